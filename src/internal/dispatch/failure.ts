@@ -1,0 +1,74 @@
+/** Decides what a peer may hear of a failure. The rest goes to the log, under a reference. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Errors from "../../Errors.ts"
+import { cut, oneLine } from "../json.ts"
+
+/** Errors that the server made for the peer. One of the same class from a handler holds that handler's text. */
+const forThePeer = new WeakSet<object>()
+
+/** Fails with an error that the peer is to be told. */
+export const reject = <E extends Errors.WireError>(error: E): Effect.Effect<never, E> => {
+  forThePeer.add(error)
+  return Effect.fail(error)
+}
+
+/** These are worded by the server, whoever fails with them. */
+const worded = [
+  Errors.MethodNotFound,
+  Errors.MissingClientCapability,
+  Errors.RateLimited,
+  Errors.Unauthorized,
+  Errors.InsufficientScope
+]
+
+/** The one error or defect in a cause. With several, something else went wrong too, and the log should have it. */
+export const soleFailure = (cause: Cause.Cause<unknown>): unknown => {
+  const failures = cause.reasons.flatMap((reason) =>
+    Cause.isFailReason(reason) ? [reason.error] : Cause.isDieReason(reason) ? [reason.defect] : []
+  )
+  const [first] = failures
+  // Concurrent asks are all declined together.
+  const alike = first instanceof Error && failures.every((other) => other?.constructor === first.constructor)
+  return failures.length === 1 || alike ? first : undefined
+}
+
+const blamesArguments = (error: unknown, depth = 0): boolean =>
+  error instanceof Errors.InvalidArgument ||
+  (depth < 16 &&
+    typeof error === "object" &&
+    error !== null &&
+    "cause" in error &&
+    blamesArguments(error.cause, depth + 1))
+
+/** The error that the peer is told, unless the failure is private. Classes count, not tags, which anything can carry. */
+export const disclose = (cause: Cause.Cause<unknown>): Errors.WireError | undefined => {
+  try {
+    const error = soleFailure(cause)
+    if (error instanceof Error && (forThePeer.has(error) || worded.some((kind) => error instanceof kind))) {
+      return error as Errors.WireError
+    }
+    return blamesArguments(error) ? new Errors.InvalidArgument({ message: "Invalid argument" }) : undefined
+  } catch {
+    // A handler can throw anything, even an object whose getters throw.
+    return undefined
+  }
+}
+
+/** A cause on one line: a handler's error may quote the peer, who must not be able to forge a log entry. */
+export const logCause = (what: string, cause: Cause.Cause<unknown>, secret?: string): Effect.Effect<void> =>
+  Effect.try(() => Cause.pretty(cause)).pipe(
+    Effect.map((text) => oneLine(cut(secret === undefined ? text : text.replaceAll(secret, "<redacted>"), 16_384))),
+    Effect.orElseSucceed(() => "(the cause cannot be printed)"),
+    Effect.flatMap((text) => Effect.logError(`${what}: ${text}`))
+  )
+
+/** An `Internal` error, and the effect that logs its cause. */
+export const conceal = (
+  where: string,
+  cause: Cause.Cause<unknown>,
+  secret?: string
+): [Errors.Internal, Effect.Effect<void>] => {
+  const error = new Errors.Internal({ reference: crypto.randomUUID().slice(-12) })
+  return [error, logCause(`${error.message} in ${where}`, cause, secret)]
+}

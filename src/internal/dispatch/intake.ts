@@ -1,0 +1,60 @@
+/** Feeds a link from a stream that can be paused, which is how stdio says "not so fast" without losing a request. */
+import * as Effect from "effect/Effect"
+import type { Violation } from "../../Errors.ts"
+import type { Incoming } from "../protocol/messages.ts"
+import type { Source } from "./contract.ts"
+import type { Link } from "./link.ts"
+import type { Outbox } from "./outbox.ts"
+
+/** A pause this long with nothing finishing may be hiding a cancel, or the end of input. */
+const stallMillis = 5000
+
+const violationIn = (message: Incoming): Violation | undefined => {
+  if (message._tag === "Batch") return message.members.map(violationIn).find((error) => error !== undefined)
+  if (message._tag !== "Refusal") return undefined
+  const { error } = message
+  return error._tag === "InputLimit" || error._tag === "InputEnvelope" || error._tag === "BatchUnsupported"
+    ? error
+    : undefined
+}
+
+export class Intake {
+  readonly #link: Link
+  readonly #outbox: Outbox
+  readonly #source: Source
+  /** The link's step at which the waiting room stalled. Until the next one, the excess is refused. */
+  #stalledAt = -1
+
+  constructor(link: Link, outbox: Outbox, source: Source) {
+    this.#link = link
+    this.#outbox = outbox
+    this.#source = source
+  }
+
+  /** Accepts the messages in order, pausing before any that there is no room for. */
+  feed(messages: ReadonlyArray<Incoming>, from = 0): Effect.Effect<void, Violation> {
+    const link = this.#link
+    const closes = link.methods.limits.onViolation === "close"
+    return this.#outbox.corked(() => {
+      for (let index = from; index < messages.length; index++) {
+        const message = messages[index]!
+        const pause = this.#pauseBefore(message)
+        if (pause !== undefined) return Effect.flatMap(pause, () => this.feed(messages, index))
+        link.accept(message, this.#source)
+        const violation = closes ? violationIn(message) : undefined
+        if (violation !== undefined) return Effect.fail(violation)
+      }
+      return Effect.void
+    })
+  }
+
+  #pauseBefore(message: Incoming): Effect.Effect<void> | undefined {
+    const link = this.#link
+    if (this.#outbox.full) return this.#outbox.room
+    if (this.#stalledAt === link.steps || !link.wouldOverflow(message, this.#source)) return undefined
+    const wasBlocked = this.#outbox.watch()
+    return Effect.map(link.awaitStep(stallMillis), (stepped) => {
+      if (!stepped && !wasBlocked()) this.#stalledAt = link.steps
+    })
+  }
+}

@@ -1,0 +1,161 @@
+/** The unwritten messages of one stream. A message counts until the writer comes back for more. */
+import * as Arr from "effect/Array"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import type * as Pull from "effect/Pull"
+import { maxOutboxBytes } from "../bounds.ts"
+import type { Answer, Notice, Outgoing } from "../protocol/messages.ts"
+import { weigh } from "../protocol/wire.ts"
+import type { Outlet } from "./contract.ts"
+import { Gate, wake } from "./gate.ts"
+
+/** A wider account that several outboxes draw on. */
+export interface Pool {
+  readonly exhausted: boolean
+  add(bytes: number): void
+}
+
+type Take = Pull.Pull<Arr.NonEmptyReadonlyArray<Outgoing>>
+
+export class Outbox implements Outlet {
+  /** Shut while the outbox is full, so that a peer who does not read has no more handlers started. */
+  readonly gate: Gate = new Gate(() => this.#bytes < maxOutboxBytes)
+  readonly #pool: Pool | undefined
+  readonly #deferred = new Map<object, () => Notice>()
+  #queue: Array<Outgoing> = []
+  #bytes = 0
+  #writingBytes = 0
+  #writer: ((messages: Take) => void) | undefined
+  #flushing = false
+  #timesFull = 0
+  #onRoom: (() => void) | undefined
+  #state: "open" | "ending" | "discarded" = "open"
+
+  constructor(pool?: Pool) {
+    this.#pool = pool
+  }
+
+  get full(): boolean {
+    return this.#bytes >= maxOutboxBytes || (this.#bytes > 0 && this.#pool?.exhausted === true)
+  }
+
+  /** Waits until the outbox is not full. */
+  readonly room: Effect.Effect<void> = Effect.callback((resume) => {
+    if (!this.full) return resume(Effect.void)
+    this.#onRoom = () => {
+      this.#onRoom = undefined
+      queueMicrotask(() => resume(Effect.void))
+    }
+  })
+
+  /** Returns a check of whether the outbox has been full at any time since now. */
+  watch(): () => boolean {
+    const before = this.#timesFull
+    return () => this.full || this.#timesFull !== before
+  }
+
+  send(notice: Notice): boolean {
+    this.#push(notice)
+    return this.#state === "open"
+  }
+
+  offer(notice: () => Notice, key?: object): void {
+    if (this.#state !== "open") return
+    if (key !== undefined) this.#deferred.delete(key)
+    if (!this.full) this.#push(notice())
+    else if (key !== undefined) this.#deferred.set(key, notice)
+  }
+
+  retract(key: object): void {
+    if (this.#deferred.size > 0) this.#deferred.delete(key)
+  }
+
+  answer(answer: Answer | undefined): void {
+    if (answer !== undefined) this.#push(answer)
+  }
+
+  /** Runs `fill`, then writes all that it added at once, without waiting for the event loop. */
+  corked<A>(fill: () => A): A {
+    const flushing = this.#flushing
+    this.#flushing = true
+    const result = fill()
+    this.#flushing = flushing
+    this.#flush()
+    return result
+  }
+
+  /** Ends the stream after what is queued. */
+  end(): void {
+    if (this.#state === "open") this.#state = "ending"
+    this.#deferred.clear()
+    this.#flush()
+  }
+
+  /** Drops everything, for a stream whose reader has gone. */
+  discard(): void {
+    this.#state = "discarded"
+    this.#queue = []
+    this.#writingBytes = this.#bytes
+    this.end()
+    this.#written()
+  }
+
+  /** All that is queued, once there is some. Taking again says that the last lot has been written. */
+  readonly take: Take = Effect.suspend(() => {
+    this.#written()
+    return (
+      this.#next() ??
+      Effect.callback((resume) => {
+        this.#writer = resume
+        this.#flush()
+        return Effect.sync(() => (this.#writer = undefined))
+      })
+    )
+  })
+
+  #push(message: Outgoing): void {
+    if (this.#state !== "open") return
+    const bytes = weigh(message)
+    this.#queue.push(message)
+    this.#bytes += bytes
+    this.#pool?.add(bytes)
+    if (this.#flushing || this.#writer === undefined) return
+    // Handlers that finish in the same turn of the event loop share a write.
+    this.#flushing = true
+    setImmediate(() => {
+      this.#flushing = false
+      this.#flush()
+    })
+  }
+
+  #next(): Take | undefined {
+    const messages = this.#queue
+    if (!Arr.isArrayNonEmpty(messages)) return this.#state === "open" ? undefined : Cause.done()
+    this.#queue = []
+    this.#writingBytes = this.#bytes
+    return Effect.succeed(messages)
+  }
+
+  #flush(): void {
+    const writer = this.#writer
+    const next = writer && this.#next()
+    if (writer === undefined || next === undefined) return
+    this.#writer = undefined
+    writer(next)
+  }
+
+  #written(): void {
+    const wasFull = this.full
+    const bytes = this.#writingBytes
+    this.#writingBytes = 0
+    this.#bytes -= bytes
+    this.#pool?.add(-bytes)
+    for (const [key, notice] of this.#deferred) {
+      if (this.full) break
+      this.offer(notice, key)
+    }
+    wake(this.gate)
+    if (wasFull) this.#timesFull++
+    if (!this.full) this.#onRoom?.()
+  }
+}

@@ -1,0 +1,68 @@
+/** JSON values, and their text as the server writes it. */
+
+export type JsonObject = { readonly [key: string]: unknown }
+
+/** Text with its length in UTF-8, which is measured once. */
+export interface Sized {
+  readonly text: string
+  readonly bytes: number
+}
+
+export const empty: JsonObject = Object.freeze({})
+
+export const isObject = (value: unknown): value is JsonObject =>
+  typeof value === "object" && value !== null && !Array.isArray(value)
+
+/** Null reads as absent in every optional field of the protocol. */
+export const isAbsent = (value: unknown): value is null | undefined => value === undefined || value === null
+
+export const objectOrEmpty = (value: unknown): JsonObject => (isObject(value) ? value : empty)
+
+/** The value under a key that a peer chose, which must not find anything inherited. */
+export const own = (object: JsonObject, key: string): unknown => (Object.hasOwn(object, key) ? object[key] : undefined)
+
+/** JSON leaves these raw, and some readers end a line at them. */
+const otherLineBreaks = /[\u0085\u2028\u2029]/g
+const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`
+
+/** JSON text that is one line to any reader. Measuring first spares ASCII, the usual case, a search for breaks. */
+export const encode = (value: unknown): Sized => {
+  const json = JSON.stringify(value)
+  const bytes = Buffer.byteLength(json)
+  if (bytes === json.length) return { text: json, bytes }
+  const text = json.replace(otherLineBreaks, escape)
+  return { text, bytes: text.length === json.length ? bytes : Buffer.byteLength(text) }
+}
+
+export const stringify = (value: unknown): string => JSON.stringify(value).replace(otherLineBreaks, escape)
+
+/** A copy that keeps nothing else alive: a slice holds on to the whole of the string that it was cut from. */
+export const detach = (text: string): string => Buffer.from(text).toString()
+
+export const cut = (text: string, length: number): string =>
+  text.length <= length ? text : detach(`${text.slice(0, length - 1)}…`)
+
+/** Text with its control characters escaped, so that it cannot end a log line or steer a terminal. */
+export const oneLine = (text: string): string =>
+  text.replace(/[\p{Cc}\u2028\u2029]/gu, (character) => (character === "\n" ? "\\n" : escape(character)))
+
+/** A peer's text, made fit for an error message or a log line. */
+export const quote = (text: string): string => oneLine(JSON.stringify(cut(text, 64)))
+
+/** Whether arrays and objects nest more than `levels` deep. It recurses no further than that. */
+export const isDeeperThan = (value: unknown, levels: number): boolean => {
+  if (typeof value !== "object" || value === null) return false
+  if (levels <= 0) return true
+  if (Array.isArray(value)) {
+    for (const element of value) if (isDeeperThan(element, levels - 1)) return true
+  } else {
+    for (const key in value) if (isDeeperThan((value as JsonObject)[key], levels - 1)) return true
+  }
+  return false
+}
+
+/** JSON with sorted keys, so that equal values have equal text. */
+export const canonical = (value: unknown): string =>
+  JSON.stringify(value, (_, inner: unknown) =>
+    isObject(inner) ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1))) : inner
+  )

@@ -1,0 +1,92 @@
+/** Gathers the pieces of one frame, be it a line or an HTTP body, and never holds more than the bound. */
+import { InputLimit, ParseError } from "../../Errors.ts"
+import { MiB } from "../bounds.ts"
+import { type Frame, type Refusal, refusal } from "./messages.ts"
+import { Scanner } from "./scanner.ts"
+
+const CR = 0x0d
+const LF = 0x0a
+const byteOrderMark = [0xef, 0xbb, 0xbf]
+/** A byte order mark and a line end are not counted, so a frame at its bound can be this much longer. */
+const uncountedBytes = 5
+
+const utf8 = new TextDecoder("utf-8", { fatal: true })
+const nothing: Uint8Array = new Uint8Array(0)
+
+const countedLength = (bytes: Uint8Array): number => {
+  let end = bytes.length
+  if (bytes[end - 1] === LF) end--
+  if (bytes[end - 1] === CR) end--
+  return bytes[0] === byteOrderMark[0] && byteOrderMark.every((byte, at) => bytes[at] === byte) ? end - 3 : end
+}
+
+export class Collector {
+  readonly #maxBytes: number
+  /** Pieces are copied here: kept as they come, a frame that arrives a byte at a time costs 200 times its size. */
+  #buffer = nothing
+  #length = 0
+  #scanner: Scanner | undefined
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes
+  }
+
+  /** The bytes held now. */
+  get length(): number {
+    return this.#length
+  }
+
+  /** Whether the frame is past its bound, and is being discarded. */
+  get overflowed(): boolean {
+    return this.#scanner !== undefined
+  }
+
+  push(piece: Uint8Array): void {
+    const length = this.#length + piece.length
+    const capacity = this.#maxBytes + uncountedBytes
+    if (this.#scanner !== undefined || length > capacity) return this.discard(piece)
+    if (length > this.#buffer.length) {
+      const grown = Buffer.allocUnsafe(Math.min(capacity, Math.max(length, 2 * this.#buffer.length)))
+      grown.set(this.#buffer.subarray(0, this.#length))
+      this.#buffer = grown
+    }
+    this.#buffer.set(piece, this.#length)
+    this.#length = length
+  }
+
+  /** Ends the frame with its last piece, and is ready for the next. A frame in one piece is never copied. */
+  finish(last: Uint8Array = nothing): Frame | Refusal {
+    let whole = last
+    if (this.#length > 0 || this.#scanner !== undefined) {
+      this.push(last)
+      whole = this.#take()
+    }
+    const bytes = countedLength(whole)
+    if (bytes > this.#maxBytes) this.discard(whole)
+    if (this.#scanner !== undefined) {
+      const { id, kind } = this.#scanner
+      this.#scanner = undefined
+      return refusal(new InputLimit({ limit: "maxMessageBytes", value: this.#maxBytes }), id, undefined, kind)
+    }
+    try {
+      return { _tag: "Frame", text: utf8.decode(whole), bytes }
+    } catch {
+      return refusal(new ParseError({ expected: "UTF-8" }))
+    }
+  }
+
+  #take(): Uint8Array {
+    const held = this.#buffer.subarray(0, this.#length)
+    this.#length = 0
+    if (this.#buffer.length > MiB) this.#buffer = nothing
+    return held
+  }
+
+  /** Gives up on keeping the frame. */
+  discard(piece: Uint8Array): void {
+    this.#scanner ??= new Scanner()
+    this.#scanner.feed(this.#take())
+    this.#scanner.feed(piece)
+    this.#buffer = nothing
+  }
+}

@@ -1,0 +1,136 @@
+/** Parses a frame and checks its JSON-RPC envelope. Every transport reads its frames here. */
+import * as Errors from "../../Errors.ts"
+import type { Limits } from "../../Limits.ts"
+import { maxIdBytes } from "../bounds.ts"
+import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty } from "../json.ts"
+import { echoOf, isTooLong } from "./id.ts"
+import { type Frame, type Incoming, type Refusal, refusal, Request, type Single } from "./messages.ts"
+import { describedBy, negotiate, type Peer, peerOf, stranger } from "./peer.ts"
+import { has, isStateless, metaKeys, newest, type Revision } from "./revision.ts"
+import { elementsOf, sourceAt } from "./source.ts"
+
+/** Room that a batch's joint reply keeps for each member, beside its id, so that at least a refusal fits. */
+const memberReserveBytes = 256
+
+const idPath = ["id"]
+const invalid = (message: string): Errors.InvalidRequest => new Errors.InvalidRequest({ message })
+
+const kindOf = (message: JsonObject): Refusal["of"] => {
+  if (typeof message.method === "string") return message.id === undefined ? "notification" : "request"
+  return message.method === undefined && ("result" in message || "error" in message) ? "response" : "request"
+}
+
+/** Reads one peer's frames in order, and remembers what its handshake said. */
+export class Reader {
+  readonly #limits: Limits
+  #peer: Peer | undefined
+  /** The revision that the peer last named, which shapes a refusal of what cannot be read. */
+  #spoken: Revision | undefined
+
+  constructor(limits: Limits, peer?: Peer, spoken: Revision | undefined = peer?.revision) {
+    this.#limits = limits
+    this.#peer = peer
+    this.#spoken = spoken
+  }
+
+  read(frame: Frame | Refusal): Incoming {
+    if (frame._tag === "Refusal") return { ...frame, revision: this.#spoken }
+    let value: unknown
+    try {
+      value = JSON.parse(frame.text)
+    } catch {
+      return this.#refuse(new Errors.ParseError({ expected: "JSON" }))
+    }
+    return Array.isArray(value) ? this.#batch(value, frame) : this.#single(value, frame, false)
+  }
+
+  #refuse(error: Errors.WireError, id?: string, of?: Refusal["of"]): Refusal {
+    return refusal(error, id, this.#spoken, of)
+  }
+
+  #single(message: unknown, frame: Frame, batched: boolean): Single {
+    if (!isObject(message)) return this.#refuse(invalid("A message must be a JSON object"))
+    const { maxDepth } = this.#limits
+    const kind = kindOf(message)
+    const id = echoOf(message.id, frame.text, idPath)
+    if (id !== undefined && isTooLong(id)) {
+      return this.#refuse(new Errors.InputEnvelope({ value: maxIdBytes }), undefined, kind)
+    }
+    // Each level takes two brackets, so a short frame cannot be too deep.
+    if (frame.bytes > 2 * maxDepth && isDeeperThan(message, batched ? maxDepth - 1 : maxDepth)) {
+      return this.#refuse(new Errors.InputLimit({ limit: "maxDepth", value: maxDepth }), id, kind)
+    }
+    if (kind === "response") return { _tag: "Response", id, text: frame.text }
+
+    const { method } = message
+    if (message.jsonrpc !== "2.0") return this.#refuse(invalid('"jsonrpc" must be "2.0"'), id, kind)
+    if (typeof method !== "string") return this.#refuse(invalid('"method" must be a string'), id)
+    const params = objectOrEmpty(message.params)
+    if (kind === "notification") {
+      const cancels = method === "notifications/cancelled" ? params.requestId : undefined
+      return { _tag: "Notification", method, cancels: echoOf(cancels, frame.text, ["params", "requestId"]) }
+    }
+    if (id === undefined) return this.#refuse(invalid('"id" must be a string or an integer'))
+    if (!isAbsent(message.params) && message.params !== params) {
+      return this.#refuse(new Errors.InvalidParams({ message: '"params" must be an object' }), id)
+    }
+    if (
+      batched &&
+      (method === "initialize" || isStateless(objectOrEmpty(params._meta)[metaKeys.version] as Revision))
+    ) {
+      return this.#refuse(invalid("This request cannot be part of a batch"), id)
+    }
+    return this.#request(id, method, params, frame)
+  }
+
+  #request(id: string, method: string, params: JsonObject, frame: Frame): Request | Refusal {
+    const meta = objectOrEmpty(params._meta)
+    let peer = this.#peer ?? stranger
+    if (!isAbsent(meta[metaKeys.version])) {
+      const described = describedBy(meta, this.#peer)
+      if ("_tag" in described) return refusal(described, id, newest)
+      peer = described
+      this.#spoken = peer.revision
+    } else if (method === "server/discover" && this.#peer === undefined) {
+      // Only a client of the newest revision knows this method.
+      peer = peerOf(newest)
+    }
+    if (method === "initialize" && !isStateless(peer.revision)) {
+      peer = this.#peer = negotiate(params)
+      this.#spoken = peer.revision
+    }
+    const { maxInputBytes } = this.#limits
+    // Arguments are part of their frame, so only a long frame needs them measured.
+    if (frame.bytes > maxInputBytes && !isAbsent(params.arguments)) {
+      if (Buffer.byteLength(sourceAt(frame.text, ["params", "arguments"])) > maxInputBytes) {
+        return refusal(new Errors.ArgumentLimit({ value: maxInputBytes }), id, peer.revision)
+      }
+    }
+    return new Request(id, method, params, peer, frame)
+  }
+
+  #batch(values: ReadonlyArray<unknown>, frame: Frame): Incoming {
+    const { maxBatchSize, maxMessageBytes } = this.#limits
+    const { revision } = this.#peer ?? stranger
+    const unsupported = (message: string): Refusal => this.#refuse(new Errors.BatchUnsupported({ message }))
+    if (maxBatchSize === 0) return unsupported("Batches are not accepted (maxBatchSize is 0); send each message alone")
+    if (has(revision, "noBatches")) return unsupported(`Revision ${revision} has no batches; send each message alone`)
+    if (values.length > maxBatchSize) return unsupported(`The batch exceeds maxBatchSize (${maxBatchSize})`)
+    if (values.length === 0) return this.#refuse(invalid("A batch must not be empty"))
+
+    const members = elementsOf(frame.text).map((text, index) =>
+      this.#single(values[index], { _tag: "Frame", text, bytes: Buffer.byteLength(text) }, true)
+    )
+    return members.reduce((bytes, member) => bytes + reserveFor(member), 1) > maxMessageBytes
+      ? unsupported(`The replies to this batch cannot fit maxMessageBytes (${maxMessageBytes})`)
+      : { _tag: "Batch", members, revision }
+  }
+}
+
+/** Whether a message gets a reply of its own. */
+export const isAnswered = (message: Single): message is Request | Refusal =>
+  message._tag === "Request" || (message._tag === "Refusal" && message.of === "request")
+
+/** The room that a joint reply keeps for this member. */
+export const reserveFor = (member: Single): number =>
+  isAnswered(member) ? memberReserveBytes + Buffer.byteLength(member.id ?? "") : 0

@@ -1,0 +1,157 @@
+/** What flows between the stages. Every `id` is JSON text, ready to echo. */
+import type { WireError } from "../../Errors.ts"
+import { encode, type JsonObject, objectOrEmpty } from "../json.ts"
+import type { Peer } from "./peer.ts"
+import type { Revision } from "./revision.ts"
+
+/** One line or body that is within its bound, and is UTF-8. */
+export interface Frame {
+  readonly _tag: "Frame"
+  readonly text: string
+  readonly bytes: number
+}
+
+/** An error on its way to the peer. It is a value, so it costs one request and never the stream. */
+export interface Refusal {
+  readonly _tag: "Refusal"
+  readonly error: WireError
+  /** The refused message's id as JSON text, when it has one that can be echoed. */
+  readonly id: string | undefined
+  /** What the refused message was. Only a request is answered. */
+  readonly of: "request" | "notification" | "response"
+  /** The revision to answer in, once the peer has named one. */
+  readonly revision: Revision | undefined
+}
+
+export const refusal = (
+  error: WireError,
+  id?: string,
+  revision?: Revision,
+  of: Refusal["of"] = "request"
+): Refusal => ({ _tag: "Refusal", error, id, of, revision })
+
+/** A well-formed request. */
+export class Request {
+  readonly _tag = "Request"
+  /** The id as JSON text. */
+  readonly id: string
+  readonly method: string
+  /** @internal */
+  readonly peer: Peer
+  /** @internal */
+  readonly frame: Frame
+  #params: JsonObject | undefined
+
+  /** @internal */
+  constructor(id: string, method: string, params: JsonObject | undefined, peer: Peer, frame: Frame) {
+    this.id = id
+    this.method = method
+    this.#params = params
+    this.peer = peer
+    this.frame = frame
+  }
+
+  /** Empty when the request has none. */
+  get params(): JsonObject {
+    return (this.#params ??= this.reparse())
+  }
+
+  /** @internal A copy of the params that nobody else holds. */
+  reparse(): JsonObject {
+    return objectOrEmpty((JSON.parse(this.frame.text) as JsonObject).params)
+  }
+
+  /** @internal Keeps only the text until the params are needed: parsed JSON takes up to 40 times the memory. */
+  shrink(): void {
+    if (this.frame.bytes > 512) this.#params = undefined
+  }
+}
+
+/** A notification. `cancels` is the id that a `notifications/cancelled` names. */
+export interface Notification {
+  readonly _tag: "Notification"
+  readonly method: string
+  readonly cancels: string | undefined
+}
+
+/** The client's response to a request of the server. It stays text until its handler has a slot again. */
+export interface Response {
+  readonly _tag: "Response"
+  readonly id: string | undefined
+  readonly text: string
+}
+
+export type Single = Request | Notification | Response | Refusal
+
+/** An admitted batch. */
+export interface Batch {
+  readonly _tag: "Batch"
+  readonly members: ReadonlyArray<Single>
+  readonly revision: Revision
+}
+
+/** What the filter makes of a frame. */
+export type Incoming = Single | Batch
+
+/** How long, and by whom, a result may be reused. */
+export interface Freshness {
+  readonly ttlMs: number
+  readonly scope: "private" | "public"
+}
+
+/** A result that is serialised and measured, and lacks only what its revision adds. */
+export interface Result {
+  /** The members of the result object as JSON text, without the braces. */
+  readonly members: string
+  /** The size of the whole object, `meta` included. */
+  readonly bytes: number
+  readonly isError: boolean
+  /** The members of its `_meta`. */
+  readonly meta?: string
+  readonly freshness?: Freshness
+  readonly inputRequired?: true
+}
+
+export const resultOf = ({ _meta, ...fields }: JsonObject, isError = false): Result => {
+  const { text, bytes } = encode(fields)
+  const result = { members: text.slice(1, -1), bytes, isError }
+  const meta = encode(objectOrEmpty(_meta))
+  if (meta.text === "{}") return result
+  return { ...result, meta: meta.text.slice(1, -1), bytes: bytes + ',"_meta":'.length + meta.bytes }
+}
+
+export const emptyResult: Result = resultOf({})
+
+/** A successful reply. */
+export interface Reply {
+  readonly _tag: "Reply"
+  readonly id: string
+  readonly revision: Revision
+  readonly result: Result
+}
+
+/** The joint reply to a batch. */
+export interface Replies {
+  readonly _tag: "Replies"
+  readonly members: ReadonlyArray<Reply | Refusal>
+  readonly bytes: number
+}
+
+/** A notification or request from the server, already in its wire form. */
+export interface Notice {
+  readonly _tag: "Notice"
+  readonly text: string
+  readonly bytes: number
+}
+
+/** `params`, and `id` for a request, are JSON text. */
+export const notice = (method: string, params?: string, id?: string): Notice => {
+  const head = `{"jsonrpc":"2.0",${id === undefined ? "" : `"id":${id},`}"method":"${method}"`
+  const text = params === undefined ? `${head}}` : `${head},"params":${params}}`
+  return { _tag: "Notice", text, bytes: Buffer.byteLength(text) }
+}
+
+export type Answer = Reply | Refusal | Replies
+
+/** What dispatch hands to the encoder. */
+export type Outgoing = Answer | Notice

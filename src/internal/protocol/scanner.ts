@@ -1,0 +1,126 @@
+/** Reads the envelope of a frame that is too long to keep, in constant memory, as its bytes are discarded. */
+import { maxIdBytes } from "../bounds.ts"
+import { echoOf, isTooLong } from "./id.ts"
+import type { Refusal } from "./messages.ts"
+
+const QUOTE = 0x22
+const COMMA = 0x2c
+const COLON = 0x3a
+const BACKSLASH = 0x5c
+const OPEN_BRACKET = 0x5b
+const CLOSE_BRACKET = 0x5d
+const OPEN_BRACE = 0x7b
+const CLOSE_BRACE = 0x7d
+const SPACE = 0x20
+
+/** An id may spell each byte of its echo as a six-byte escape. */
+const maxTokenBytes = 6 * maxIdBytes
+/** The longest key that matters, `"method"`, spelled the same way. */
+const maxKeyBytes = 6 * 6 + 2
+
+const utf8 = new TextDecoder("utf-8", { fatal: true })
+
+export class Scanner {
+  #depth = 0
+  #inString = false
+  #escaped = false
+  #state: "before" | "inside" | "closed" | "other" = "before"
+  /** The top-level key being read, or the id; anything else is skipped. */
+  #token = new Uint8Array(maxTokenBytes)
+  #length = 0
+  #room = 0
+  #key: unknown
+  #id: string | undefined
+  readonly #seen = { id: false, method: false, outcome: false }
+
+  /** The top-level id that `JSON.parse` would find, if it can be echoed. */
+  get id(): string | undefined {
+    return this.#id
+  }
+
+  /** A frame that does not clearly say otherwise counts as a request, so that its sender hears of the refusal. */
+  get kind(): Refusal["of"] {
+    const { id, method, outcome } = this.#seen
+    if (this.#state !== "closed") return "request"
+    if (method) return id ? "request" : "notification"
+    return outcome ? "response" : "request"
+  }
+
+  feed(bytes: Uint8Array): void {
+    for (let at = 0; at < bytes.length && (this.#state === "inside" || this.#state === "before"); at++) {
+      if (this.#inString && !this.#escaped && this.#length > this.#room) {
+        // The bulk of a long frame is strings that nobody keeps.
+        while (at < bytes.length - 1 && bytes[at] !== QUOTE && bytes[at] !== BACKSLASH) at++
+      }
+      const byte = bytes[at]!
+      if (this.#inString) this.#stringByte(byte)
+      else if (this.#state === "before") this.#leadingByte(byte)
+      else if (byte > SPACE) this.#structuralByte(byte)
+    }
+  }
+
+  #leadingByte(byte: number): void {
+    if (byte === OPEN_BRACE) {
+      this.#state = "inside"
+      this.#depth = 1
+      this.#expect(maxKeyBytes)
+    } else if (byte === OPEN_BRACKET || byte === QUOTE) this.#state = "other"
+  }
+
+  #stringByte(byte: number): void {
+    this.#keep(byte)
+    if (this.#escaped) this.#escaped = false
+    else if (byte === BACKSLASH) this.#escaped = true
+    else if (byte === QUOTE) this.#inString = false
+  }
+
+  #structuralByte(byte: number): void {
+    if (this.#depth === 1 && byte === COLON) return this.#endKey()
+    if (this.#depth === 1 && (byte === COMMA || byte === CLOSE_BRACE)) return this.#endValue(byte === CLOSE_BRACE)
+    this.#keep(byte)
+    if (byte === QUOTE) this.#inString = true
+    else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) this.#depth++
+    else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) this.#depth--
+  }
+
+  #endKey(): void {
+    const key = (this.#key = this.#parse()?.value)
+    if (key === "id" || key === "method") this.#seen[key] = true
+    else if (key === "result" || key === "error") this.#seen.outcome = true
+    this.#expect(key === "id" ? maxTokenBytes : 0)
+  }
+
+  #endValue(last: boolean): void {
+    if (this.#key === "id") {
+      const token = this.#parse()
+      const id = token && echoOf(token.value, token.text, [])
+      this.#id = id === undefined || isTooLong(id) ? undefined : id
+    }
+    this.#key = undefined
+    this.#expect(maxKeyBytes)
+    if (last) this.#state = "closed"
+  }
+
+  #expect(room: number): void {
+    this.#length = 0
+    this.#room = room
+  }
+
+  /** `#length` ends one past `#room` for a token that did not fit. */
+  #keep(byte: number): void {
+    if (this.#length < this.#room) this.#token[this.#length] = byte
+    if (this.#length <= this.#room) this.#length++
+  }
+
+  #parse(): { readonly text: string; readonly value: unknown } | undefined {
+    // What starts with a letter or a bracket is neither a key nor an id.
+    if (this.#length === 0 || this.#length > this.#room || this.#token[0]! > 0x39) return undefined
+    try {
+      const text = utf8.decode(this.#token.subarray(0, this.#length))
+      return { text, value: JSON.parse(text) }
+    } catch {
+      this.#state = "other"
+      return undefined
+    }
+  }
+}

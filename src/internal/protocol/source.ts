@@ -1,0 +1,64 @@
+/**
+ * Finds the source text of a value inside valid JSON. `JSON.parse` forgets it, and with it the digits of a big integer
+ * and the size of a value as it was received.
+ */
+
+const isSpace = (character: string | undefined): boolean =>
+  character === " " || character === "\n" || character === "\r" || character === "\t"
+
+const skipSpace = (json: string, from: number): number => {
+  while (isSpace(json[from])) from++
+  return from
+}
+
+const endOfString = (json: string, start: number): number => {
+  let at = start + 1
+  while (json[at] !== '"') at += json[at] === "\\" ? 2 : 1
+  return at + 1
+}
+
+const endOfValue = (json: string, start: number): number => {
+  let depth = 0
+  for (let at = start; ; at++) {
+    const character = json[at]
+    if (character === '"') at = endOfString(json, at) - 1
+    else if (character === "{" || character === "[") depth++
+    else if (depth > 0) depth -= character === "}" || character === "]" ? 1 : 0
+    else if (character === "," || character === "}" || character === "]" || isSpace(character)) return at
+  }
+}
+
+/** Visits the text of each element of an array, or of each value of an object with its key. */
+const eachChild = (json: string, visit: (text: string, key: string | undefined) => void): void => {
+  const open = skipSpace(json, 0)
+  let at = skipSpace(json, open + 1)
+  while (json[at] !== "}" && json[at] !== "]") {
+    let key: string | undefined
+    if (json[open] === "{") {
+      const end = endOfString(json, at)
+      key = JSON.parse(json.slice(at, end)) as string
+      at = skipSpace(json, skipSpace(json, end) + 1)
+    }
+    const end = endOfValue(json, at)
+    visit(json.slice(at, end), key)
+    at = skipSpace(json, end)
+    if (json[at] === ",") at = skipSpace(json, at + 1)
+  }
+}
+
+/** The text of each element of a JSON array. */
+export const elementsOf = (json: string): Array<string> => {
+  const elements: Array<string> = []
+  eachChild(json, (text) => elements.push(text))
+  return elements
+}
+
+/** The text of the value at `path`, which must exist. Of duplicate keys the last wins, as in `JSON.parse`. */
+export const sourceAt = (json: string, path: ReadonlyArray<string>): string =>
+  path.reduce((parent, name) => {
+    let found = ""
+    eachChild(parent, (text, key) => {
+      if (key === name) found = text
+    })
+    return found
+  }, json)

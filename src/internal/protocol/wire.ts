@@ -1,0 +1,93 @@
+/** Puts an outgoing message into the words of its revision. Every transport writes its frames here. */
+import { codes, OutputLimit, type WireError } from "../../Errors.ts"
+import type { Limits } from "../../Limits.ts"
+import { frameOverheadBytes } from "../bounds.ts"
+import { cut, type JsonObject, stringify } from "../json.ts"
+import { type Outgoing, type Refusal, refusal, type Reply } from "./messages.ts"
+import type { Identity } from "./peer.ts"
+import { has, isStateless, metaKeys, type Revision, revisions } from "./revision.ts"
+
+const dataOf = (error: WireError): JsonObject | undefined => {
+  switch (error._tag) {
+    case "ResourceNotFound":
+      return { uri: cut(error.uri, 512) }
+    case "UnsupportedVersion":
+      return { supported: revisions, requested: error.requested }
+    case "MissingClientCapability":
+      return { requiredCapabilities: error.capability.split(".").reduceRight((inner, key) => ({ [key]: inner }), {}) }
+    case "RateLimited":
+      return { retryAfterMs: error.retryAfterMs }
+    case "Overloaded":
+      return { retryAfterMs: 1000 }
+    default:
+      return undefined
+  }
+}
+
+export const codeOf = (tag: WireError["_tag"], revision: Revision | undefined): number =>
+  tag === "ResourceNotFound" && isStateless(revision) ? codes.InvalidParams : codes[tag]
+
+const writeRefusal = (message: Refusal, maxBytes: number): string => {
+  const { error, revision } = message
+  const id = message.id ?? (revision !== undefined && has(revision, "errorsWithoutId") ? undefined : "null")
+  const frame = (text: string, data?: JsonObject): string => {
+    const body = stringify({ code: codeOf(error._tag, revision), message: text, data })
+    return `{"jsonrpc":"2.0",${id === undefined ? "" : `"id":${id},`}"error":${body}}`
+  }
+  const text = error._tag === "InvalidArgument" ? "Invalid argument" : error.message
+  const whole = frame(text, dataOf(error))
+  // 64 units fit the overhead beside the longest id, even if each is escaped.
+  return Buffer.byteLength(whole) <= maxBytes ? whole : frame(cut(text, 64))
+}
+
+const join = (first: string, second: string | undefined): string =>
+  second === undefined || second === "" ? first : first === "" ? second : `${first},${second}`
+
+const writeReply = ({ id, revision, result }: Reply, serverMeta: string): string => {
+  let { members, meta } = result
+  if (isStateless(revision)) {
+    const { freshness, inputRequired } = result
+    members = join(inputRequired ? '"resultType":"input_required"' : '"resultType":"complete"', members)
+    if (freshness !== undefined) members += `,"ttlMs":${freshness.ttlMs},"cacheScope":"${freshness.scope}"`
+    // `server/discover` brings a fuller identity of its own.
+    if (!meta?.startsWith(`"${metaKeys.server}"`)) meta = join(serverMeta, meta)
+  }
+  if (meta !== undefined && meta !== "") members = join(members, `"_meta":{${meta}}`)
+  return `{"jsonrpc":"2.0","id":${id},"result":{${members}}}`
+}
+
+/** The text of one frame, never longer than `maxMessageBytes`. */
+export type Writer = (message: Outgoing) => string
+
+export const makeWriter = ({ maxMessageBytes }: Pick<Limits, "maxMessageBytes">, identity?: Identity): Writer => {
+  const serverMeta =
+    identity === undefined
+      ? ""
+      : `"${metaKeys.server}":${stringify({ name: identity.name, version: identity.version })}`
+  const write: Writer = (message) => {
+    switch (message._tag) {
+      case "Reply": {
+        const text = writeReply(message, serverMeta)
+        const fits =
+          message.result.bytes + frameOverheadBytes <= maxMessageBytes || Buffer.byteLength(text) <= maxMessageBytes
+        if (fits) return text
+        const error = new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })
+        return write(refusal(error, message.id, message.revision))
+      }
+      case "Refusal":
+        return writeRefusal(message, maxMessageBytes)
+      case "Replies":
+        return `[${message.members.map(write).join(",")}]`
+      case "Notice":
+        return message.text
+    }
+  }
+  return write
+}
+
+/** About what a message weighs while it waits to be written. A refusal holds an `Error`, with its stack. */
+export const weigh = (message: Outgoing): number => {
+  if (message._tag === "Reply") return message.result.bytes + message.id.length + 128
+  if (message._tag === "Refusal") return message.error.message.length + (message.id?.length ?? 0) + 1024
+  return message.bytes
+}
