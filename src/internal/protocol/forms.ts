@@ -1,0 +1,51 @@
+/** The schema of a form, which the protocol restricts to a flat object of text, numbers, booleans and choices. */
+import { type JsonObject, objectOrEmpty } from "../json.ts"
+import { has, type Revision } from "./revision.ts"
+
+const formats = new Set<unknown>(["email", "uri", "date", "date-time"])
+
+/** The values of a union of string constants, with their titles if each has one. */
+const choicesIn = (members: unknown): ReadonlyArray<{ const: unknown; title: unknown }> | undefined => {
+  if (!Array.isArray(members)) return undefined
+  const choices = members.map(objectOrEmpty).flatMap((member) => {
+    const values: ReadonlyArray<unknown> = Array.isArray(member.enum) ? member.enum : [member.const]
+    return values.map((value) => ({ const: value, title: (values.length === 1 && member.title) || value }))
+  })
+  return choices.every((choice) => typeof choice.const === "string") ? choices : undefined
+}
+
+const fieldFor = (revision: Revision, name: string, field: JsonObject): JsonObject => {
+  const { anyOf, oneOf, format, ...rest } = field
+  const choices = choicesIn(oneOf ?? anyOf)
+  if (choices !== undefined) {
+    return has(revision, "richForms")
+      ? { ...rest, type: "string", oneOf: choices }
+      : { ...rest, type: "string", enum: choices.map((c) => c.const), enumNames: choices.map((c) => c.title) }
+  }
+  if (field.type === "string") return { ...rest, format: formats.has(format) ? format : undefined }
+  if (field.type === "number" || field.type === "integer" || field.type === "boolean") return rest
+  if (field.type === undefined && Array.isArray(field.enum)) return { ...rest, type: "string" }
+
+  const items = objectOrEmpty(field.items)
+  const titled = choicesIn(items.anyOf ?? items.oneOf)
+  if (field.type !== "array" || (titled === undefined && !Array.isArray(items.enum))) {
+    throw new TypeError(`The form field "${name}" must be a string, a number, a boolean, a choice or a list of choices`)
+  }
+  const listed = { ...rest, items: titled === undefined ? { type: "string", enum: items.enum } : { anyOf: titled } }
+  if (has(revision, "richForms")) return listed
+  // Before multiple choice existed, the user types the list, and repair reads it.
+  const values = JSON.stringify(titled?.map((choice) => choice.const) ?? items.enum)
+  const description = [field.description, `A JSON array with any of ${values}`].filter(Boolean).join(". ")
+  return { type: "string", title: field.title, description }
+}
+
+export const formSchemaFor = (revision: Revision, { properties, required }: JsonObject): JsonObject => ({
+  type: "object",
+  properties: Object.fromEntries(
+    Object.entries(objectOrEmpty(properties)).map(([name, field]) => [
+      name,
+      fieldFor(revision, name, objectOrEmpty(field))
+    ])
+  ),
+  required
+})

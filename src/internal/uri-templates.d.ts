@@ -1,0 +1,3 @@
+declare module "uri-templates" {
+  export default function parse(template: string): { fromUri(uri: string): Record<string, unknown> | undefined }
+}
