@@ -1,0 +1,111 @@
+/** Makes an HTTP server an OAuth 2.1 resource server: give the result to its `auth` option. */
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import { createRemoteJWKSet, errors, type JWTPayload, jwtVerify } from "jose"
+import { InvalidConfig, Unauthorized } from "./Errors.ts"
+import { isScope } from "./internal/catalog/tools.ts"
+import type { Credentials } from "./internal/dispatch/contract.ts"
+import { isLoopback } from "./internal/http/origin.ts"
+import type { Auth } from "./internal/http/settings.ts"
+import { own } from "./internal/json.ts"
+
+export type { Auth, Credentials }
+
+/** What scopes mean to this server. */
+export interface Scopes {
+  /** The scopes that every request needs. A tool's own `scopes` come on top. */
+  readonly scopes?: ReadonlyArray<string> | undefined
+  /** The narrower scopes that a broad one stands for, such as `{ admin: ["read", "write"] }`. */
+  readonly implies?: Readonly<Record<string, ReadonlyArray<string>>> | undefined
+}
+
+const invalid = (field: string, problem: string): InvalidConfig =>
+  new InvalidConfig({ field: `auth.${field}`, problem })
+
+const widen = (granted: ReadonlyArray<string>, implies: Scopes["implies"] = {}): ReadonlyArray<string> => {
+  const scopes = new Set(granted)
+  for (const scope of scopes) for (const implied of (own(implies, scope) ?? []) as Array<string>) scopes.add(implied)
+  return [...scopes]
+}
+
+/**
+ * Checks tokens with a verifier of your own, such as an introspection call. It must check that the token was issued for
+ * this server. Failing with `Unauthorized` gives 401; any other failure gives 503, and is logged without the token.
+ */
+export const make = <R = never>(
+  options: Scopes & {
+    /** The issuers that clients are sent to for a token. */
+    readonly authorizationServers: ReadonlyArray<string>
+    readonly verify: (token: Redacted.Redacted) => Effect.Effect<Credentials, unknown, R>
+  }
+): Auth<R> => {
+  const { authorizationServers, scopes = [], implies } = options
+  const findProblem = (): InvalidConfig | undefined => {
+    if (authorizationServers.length === 0 || !authorizationServers.every((issuer) => URL.canParse(issuer))) {
+      return invalid("authorizationServers", "(the issuer) must be at least one URL, such as https://login.example.com")
+    }
+    return scopes.every(isScope) ? undefined : invalid("scopes", "must be ASCII, without spaces, quotes or backslashes")
+  }
+  return {
+    authorizationServers,
+    scopes,
+    problem: findProblem(),
+    verify: (token) =>
+      Effect.map(options.verify(token), (credentials) => {
+        if (!credentials.caller) throw new TypeError("A token verifier must name the `caller`")
+        return { ...credentials, scopes: widen(credentials.scopes, implies) }
+      })
+  }
+}
+
+/** The failures that are the token's fault, and not the key server's. */
+const faults = [
+  errors.JWTInvalid,
+  errors.JWTExpired,
+  errors.JWTClaimValidationFailed,
+  errors.JWSInvalid,
+  errors.JWSSignatureVerificationFailed,
+  errors.JOSEAlgNotAllowed,
+  errors.JOSENotSupported,
+  errors.JWKSNoMatchingKey,
+  errors.JWKSMultipleMatchingKeys
+]
+
+const credentialsIn = (claims: JWTPayload): Effect.Effect<Credentials, Unauthorized> => {
+  const caller = claims.sub ?? claims.client_id
+  if (typeof caller !== "string" || caller === "") return Effect.fail(new Unauthorized())
+  const scopes = [claims.scope ?? claims.scp]
+    .flat()
+    .flatMap((part) => (typeof part === "string" ? part.split(" ") : []))
+  return Effect.succeed({ caller, scopes: scopes.filter((scope) => scope !== ""), claims })
+}
+
+/** Checks JWTs against the issuer's published keys. A token needs `iss`, `aud` and `exp`, and its `sub` is the caller. */
+export const jwt = (
+  options: Scopes & {
+    readonly issuer: string
+    /** What `aud` must hold: as a rule, the URL of this server's endpoint. */
+    readonly audience: string | ReadonlyArray<string>
+    /** It must be `https`, except on loopback. */
+    readonly jwksUrl: string
+  }
+): Auth => {
+  const { issuer } = options
+  const audience = [options.audience].flat()
+  const url = URL.canParse(options.jwksUrl) ? new URL(options.jwksUrl) : undefined
+  const safe = url !== undefined && (url.protocol === "https:" || (url.protocol === "http:" && isLoopback(url.host)))
+  const keys = safe ? createRemoteJWKSet(url) : undefined
+  const auth = make({
+    ...options,
+    authorizationServers: [issuer],
+    verify: (token) =>
+      Effect.tryPromise({
+        try: () =>
+          jwtVerify(Redacted.value(token), keys!, { issuer, audience, requiredClaims: ["exp"], clockTolerance: 5 }),
+        catch: (error) => (faults.some((fault) => error instanceof fault) ? new Unauthorized() : error)
+      }).pipe(Effect.flatMap(({ payload }) => credentialsIn(payload)))
+  })
+  if (!safe) return { ...auth, problem: invalid("jwksUrl", "must be an https URL, or http on loopback") }
+  if (audience.length > 0 && audience.every(Boolean)) return auth
+  return { ...auth, problem: invalid("audience", "is required, so that a token for another service is not accepted") }
+}

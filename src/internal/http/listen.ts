@@ -1,0 +1,116 @@
+/** A Node server of our own: its limits on sockets, and its graceful end. */
+import { createServer, type Server } from "node:http"
+import { Server as NetServer, type Socket } from "node:net"
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import type { HttpServer } from "effect/http/HttpServer"
+import * as Scope from "effect/Scope"
+import { InvalidConfig } from "../../Errors.ts"
+import { mount } from "./routes.ts"
+import { drain, type Site } from "./site.ts"
+
+const stallMillis = 30_000
+const checkMillis = 2000
+/** Longer than the minute for which load balancers commonly keep a connection, so that it is they who close it. */
+const keepAliveMillis = 65_000
+/** How long requests that were already on their way are still served, once the server has stopped listening. */
+const graceMillis = 250
+const flushMillis = 2000
+
+/** Node has timeouts for reading, and none for a write that makes no progress. */
+const cutStalledWrites = (server: Server): Effect.Effect<never> => {
+  const sockets = new Map<Socket, { flushed: number; since: number }>()
+  server.on("connection", (socket) => {
+    sockets.set(socket, { flushed: 0, since: performance.now() })
+    socket.once("close", () => sockets.delete(socket))
+  })
+  const check = (): void => {
+    const now = performance.now()
+    for (const [socket, last] of sockets) {
+      const flushed = socket.writableLength === 0 ? Number.NaN : socket.bytesWritten - socket.writableLength
+      if (flushed !== last.flushed) Object.assign(last, { flushed, since: now })
+      else if (now - last.since >= stallMillis) socket.destroy()
+    }
+  }
+  return Effect.callback(() => {
+    const timer = setInterval(check, checkMillis).unref()
+    return Effect.sync(() => clearInterval(timer))
+  })
+}
+
+/** In real time, even under a test clock. */
+const within = (millis: number, register: (done: () => void) => void): Effect.Effect<void> =>
+  Effect.callback((resume) => {
+    const timer = setTimeout(resume, millis, Effect.void)
+    register(() => {
+      clearTimeout(timer)
+      resume(Effect.void)
+    })
+  })
+
+const shutDown = Effect.fnUntraced(function* (server: Server, site: Site) {
+  site.phase = "closing"
+  // `http.Server` would also drop its idle connections at once, under requests that are in transit.
+  const closed = new Promise<unknown>((resolve) => NetServer.prototype.close.call(server, resolve))
+  const untilClosed = (millis: number): Effect.Effect<void> => within(millis, (done) => void closed.then(done))
+  yield* untilClosed(graceMillis)
+  yield* drain(site)
+  const closeIdle = setInterval(() => server.closeIdleConnections(), 20)
+  yield* untilClosed(flushMillis)
+  clearInterval(closeIdle)
+  server.closeAllConnections()
+  server.close()
+})
+
+const reasons: Readonly<Record<string, string>> = {
+  EADDRINUSE: "is already in use; stop what is listening there, or choose another port",
+  EACCES: "may not be bound by this user; choose a port above 1023",
+  EADDRNOTAVAIL: "is not an address of this machine",
+  ENOTFOUND: "has a host name that does not resolve"
+}
+
+export const listen: (
+  site: Site,
+  host: string,
+  port: number
+) => Effect.Effect<HttpServer["Service"], InvalidConfig, Scope.Scope> = Effect.fnUntraced(function* (
+  site: Site,
+  host: string,
+  port: number
+) {
+  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
+    return yield* new InvalidConfig({ field: "port", problem: "must be a whole number from 0 to 65535" })
+  }
+  const server = createServer({
+    headersTimeout: stallMillis,
+    // A raised frame gets a second more for each 256 KiB.
+    requestTimeout: stallMillis + 1000 * Math.floor(site.engine.limits.maxMessageBytes / 2 ** 18),
+    connectionsCheckingInterval: checkMillis,
+    keepAliveTimeout: keepAliveMillis
+  })
+  server.maxConnections = 2 * site.settings.maxStreams + site.settings.maxRunning
+  yield* Effect.forkScoped(cutStalledWrites(server))
+
+  const router = yield* HttpRouter.make
+  // The server's services are provided once, below, so a request's context is a handler's as it stands.
+  yield* mount(router, site, (context) => context)
+  const options = { host, port, backlog: 4096, disablePreemptiveShutdown: true }
+  const http = yield* Effect.mapError(
+    NodeHttpServer.make(() => server, options),
+    ({ cause }) => {
+      const { code = "", message } = cause as NodeJS.ErrnoException
+      return new InvalidConfig({
+        field: `The address ${host}:${port}`,
+        problem: reasons[code] ?? `cannot be bound: ${message}`
+      })
+    }
+  )
+  const context = Context.add(site.engine.contextFor(Context.empty()), Scope.Scope, yield* Effect.scope)
+  yield* Effect.provideContext(http.serve(router.asHttpEffect()), context)
+  // Some clients offer HTTP/2 by `Upgrade` with every request. With no listener for that, Node serves them as usual.
+  server.removeAllListeners("upgrade")
+  yield* Effect.addFinalizer(() => shutDown(server, site))
+  return http
+})

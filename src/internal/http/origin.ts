@@ -1,0 +1,61 @@
+/** The `Host` and `Origin` checks that keep web pages away from a local server, and CORS for the pages that may call. */
+import { InvalidRequest } from "../../Errors.ts"
+import { quote } from "../json.ts"
+import type { Headers } from "../protocol/headers.ts"
+import type { Settings } from "./settings.ts"
+
+const loopback = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/i
+const address = /^(?:\d{1,3}(?:\.\d{1,3}){3}|\[[\da-f:.]+\])(?::\d+)?$/i
+
+/** Stands in `allowedHosts` for every IP address. DNS rebinding needs a name, so an address cannot be its vehicle. */
+export const anyAddress = "<address>"
+
+export const isLoopback = (host: string): boolean => loopback.test(host)
+
+const allowsHost = ({ hosts }: Settings, host: string): boolean =>
+  isLoopback(host) ||
+  ["*", host.toLowerCase(), host.toLowerCase().replace(/:\d+$/, "")].some((name) => hosts.has(name)) ||
+  (hosts.has(anyAddress) && address.test(host))
+
+const allowsOrigin = ({ origins }: Settings, origin: string): boolean =>
+  origins.has(origin.toLowerCase()) || origins.has("*") || isLoopback(/^https?:\/\/(.*)$/.exec(origin)?.[1] ?? "")
+
+export const objectionTo = (
+  settings: Settings,
+  host: string,
+  origin: string | undefined
+): InvalidRequest | undefined => {
+  if (!allowsHost(settings, host)) {
+    return new InvalidRequest({
+      message: `The Host ${quote(host)} is not allowed; add it to allowedHosts, or set publicUrl`
+    })
+  }
+  if (origin !== undefined && !allowsOrigin(settings, origin)) {
+    return new InvalidRequest({ message: `The Origin ${quote(origin)} is not allowed; add it to allowedOrigins` })
+  }
+  return undefined
+}
+
+/** For a response to an allowed origin. */
+export const corsHeaders = (origin: string): Record<string, string> => ({
+  "access-control-allow-origin": origin,
+  "access-control-expose-headers": "Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, Retry-After",
+  vary: "Origin"
+})
+
+const mcpHeaders =
+  "Authorization, Content-Type, Last-Event-ID, Mcp-Session-Id, MCP-Protocol-Version, Mcp-Method, Mcp-Name"
+
+/** `Mcp-Param-*` has no end of names, so an allowed origin is also granted the headers that it asks for. */
+export const preflightHeaders = (headers: Headers): Record<string, string> => {
+  const asked = (headers["access-control-request-headers"] ?? "").split(",").map((name) => name.trim())
+  return {
+    allow: "GET, POST, DELETE, OPTIONS",
+    "access-control-allow-methods": "GET, POST, DELETE",
+    "access-control-allow-headers": [mcpHeaders, ...asked.filter((name) => /^[\w!#$%&'*+.^`|~-]+$/.test(name))].join(
+      ", "
+    ),
+    "access-control-max-age": "600",
+    vary: "Origin, Access-Control-Request-Headers"
+  }
+}

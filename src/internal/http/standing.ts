@@ -1,0 +1,82 @@
+/** The GET stream of a session, which carries the notifications that belong to no request. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import type { Listener } from "../catalog/listener.ts"
+import type { Outbox } from "../dispatch/outbox.ts"
+import { standingListener } from "../methods/listen.ts"
+import { openOutbox, primer, stream, textOf } from "./events.ts"
+import type { Served } from "./respond.ts"
+import { streamName } from "./resume.ts"
+import type { Known } from "./session.ts"
+import type { Site, Visit } from "./site.ts"
+
+interface Standing {
+  readonly name: string
+  readonly outbox: Outbox
+  /** Open while the listener may lag behind the stored subscriptions. */
+  readonly stale: Latch.Latch
+}
+
+/** The GET streams at this node, by session. */
+export type Standings = Map<string, Standing>
+
+export const makeStandings = ({ relay }: Site): Standings => {
+  const standings: Standings = new Map()
+  relay.on("ended", ({ session }) => standings.get(session)?.outbox.end())
+  relay.on("subscribed", ({ session }) => standings.get(session)?.stale.openUnsafe())
+  relay.on("gap", () => standings.forEach(({ stale }) => stale.openUnsafe()))
+  // A proxy can cut a stream without the server's noticing, so the newest GET always wins.
+  relay.on("listening", ({ session, stream: name }) => {
+    const standing = standings.get(session)
+    if (standing?.name !== name) standing?.outbox.end()
+  })
+  return standings
+}
+
+/** A subscription that cannot be had at this moment is left out until the next change. */
+const catchUp = Effect.fnUntraced(function* (site: Site, session: string, listener: Listener) {
+  const wanted = new Set(yield* site.store.subscriptions(session))
+  for (const uri of listener.uris) if (!wanted.has(uri)) listener.unwatch(uri)
+  for (const uri of wanted) yield* Effect.ignoreCause(listener.watch(uri))
+})
+
+/** These notifications say only that something has changed, so a `resumed` stream gets them all afresh. */
+export const listen = (visit: Visit, standings: Standings, { id, record }: Known, resumed: boolean): Served =>
+  Effect.gen(function* () {
+    const { site, context, caller, auth, headers } = visit
+    const outbox = yield* openOutbox(site)
+    const standing = { name: streamName("g"), outbox, stale: Latch.makeUnsafe() }
+    const source = { outlet: outbox, context, session: undefined, caller, auth, headers }
+    const { listener } = yield* Effect.acquireRelease(
+      Effect.sync(() => {
+        standings.get(id)?.outbox.end()
+        standings.set(id, standing)
+        return {
+          presence: site.peers.ofSession(id, caller),
+          listener: standingListener(site.engine, record.peer, source)
+        }
+      }),
+      (held) =>
+        Effect.sync(() => {
+          if (standings.get(id) === standing) standings.delete(id)
+          held.listener.close()
+          held.presence.release()
+        })
+    )
+    yield* site.relay.publish({ type: "listening", session: id, stream: standing.name })
+    yield* catchUp(site, id, listener)
+    if (resumed) listener.refresh()
+
+    const keepUp = Effect.andThen(standing.stale.await, () => {
+      standing.stale.closeUnsafe()
+      return Effect.ignore(catchUp(site, id, listener))
+    })
+    yield* Effect.forkScoped(Effect.forever(keepUp))
+    yield* Effect.forkScoped(Effect.map(site.draining.await, () => outbox.end()))
+    let count = 0
+    return stream(
+      visit,
+      primer(record.peer.revision, `${standing.name}-0`),
+      textOf(site, outbox, () => `${standing.name}-${++count}`)
+    )
+  })
