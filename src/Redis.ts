@@ -1,0 +1,60 @@
+/** Lets any number of nodes serve one server behind a plain load balancer. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as RateLimiter from "effect/persistence/RateLimiter"
+import { Redis } from "effect/persistence/Redis"
+import * as Redacted from "effect/Redacted"
+import { InvalidConfig } from "./Errors.ts"
+import { digest } from "./internal/asking/seal.ts"
+import { Cluster } from "./internal/cluster.ts"
+import { makeBus } from "./internal/redis/bus.ts"
+import { type ClientOptions, connect } from "./internal/redis/connection.ts"
+import { makeStore } from "./internal/redis/store.ts"
+
+/** Where Redis is, and which part of it is this server's. */
+export interface Options {
+  /** Such as `redis://localhost:6379`, or `rediss://user:password@host` for TLS. One server, not a Redis Cluster. */
+  readonly url: string | Redacted.Redacted
+  /** Starts every key and the channel, and keeps two servers apart: `sluice` by default. */
+  readonly prefix?: string | undefined
+  /** Socket options of the `redis` client, such as a private CA. */
+  readonly socket?: ClientOptions["socket"]
+}
+
+/**
+ * Provide it to `Http.run` or `Http.routes`, whose options then need `stateKeys`. Sessions, notifications and rate limits
+ * are shared. While Redis is out of reach, even at the start, stateless calls go on and those in a session get 503.
+ */
+export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
+  Layer.effect(
+    Cluster,
+    Effect.gen(function* () {
+      const url = Redacted.isRedacted(options.url) ? Redacted.value(options.url) : options.url
+      if (!/^rediss?:\/\/[^/]+(?:\/\d*)?$/.test(url) || !URL.canParse(url)) {
+        return yield* new InvalidConfig({ field: "The Redis url", problem: "must look like redis://localhost:6379" })
+      }
+      if (!/^[\w.:-]{1,128}$/.test(options.prefix ?? "sluice")) {
+        return yield* new InvalidConfig({
+          field: "The Redis prefix",
+          problem: 'must be letters, digits, "_", ".", ":" and "-"'
+        })
+      }
+      const prefix = `${options.prefix ?? "sluice"}:`
+      const connection = yield* connect({ url, ...(options.socket && { socket: options.socket }) })
+      // Channels are shared by all of a server's databases, as keys are not.
+      const bus = makeBus(connection, `${prefix}bus:${Number(new URL(url).pathname.slice(1))}`)
+      const limiter = yield* RateLimiter.make.pipe(
+        Effect.provideServiceEffect(
+          RateLimiter.RateLimiterStore,
+          RateLimiter.makeStoreRedis({ prefix: `${prefix}rate:` })
+        ),
+        Effect.provideService(Redis, connection.redis)
+      )
+      return {
+        bus,
+        store: (store) => makeStore(connection.redis, prefix, bus.hearing, store),
+        // A key names a caller, who is neither to be stored nor to shape a Redis key.
+        rateLimiter: { consume: (request) => limiter.consume({ ...request, key: digest(request.key) }) }
+      } satisfies Cluster
+    })
+  )

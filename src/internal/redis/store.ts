@@ -1,0 +1,75 @@
+/** Sessions in Redis. */
+import * as Effect from "effect/Effect"
+import type * as Redis from "effect/persistence/Redis"
+import type * as Scope from "effect/Scope"
+import { Overloaded } from "../../Errors.ts"
+import { type SessionRecord, sessionsFull, type Store, type StoreOptions, subscriptionsFull } from "../cluster.ts"
+import { unavailable } from "./connection.ts"
+import * as Scripts from "./scripts.ts"
+
+/** The format of a session's record. A later release must go on reading it. */
+const version = 1
+
+const encodeRecord = (record: SessionRecord): string => JSON.stringify({ v: version, ...record })
+
+/** A record that a newer release wrote is not lost, so its client is told to try again rather than to start over. */
+const decodeRecord = (text: string): Effect.Effect<SessionRecord, Overloaded> =>
+  Effect.try(() => JSON.parse(text) as SessionRecord & { readonly v: unknown }).pipe(
+    Effect.filterOrFail(({ v }) => v === version),
+    Effect.mapError(() => new Overloaded({ reason: "this node cannot read the session's record" }))
+  )
+
+export const makeStore: (
+  redis: Redis.Redis["Service"],
+  prefix: string,
+  hearing: () => boolean,
+  options: StoreOptions
+) => Effect.Effect<Store, never, Scope.Scope> = Effect.fnUntraced(function* (
+  redis: Redis.Redis["Service"],
+  prefix: string,
+  hearing: () => boolean,
+  options: StoreOptions
+) {
+  const idleMillis = Math.ceil(options.idleMillis)
+  const run = <A>(script: Scripts.Script<A>, ...args: Array<string | number>): Effect.Effect<A, Overloaded> =>
+    Effect.mapError(redis.eval(script)(prefix, ...args), unavailable)
+  const send = <A>(command: string, ...args: Array<string>): Effect.Effect<A, Overloaded> =>
+    Effect.mapError(redis.send<A>(command, ...args), unavailable)
+  const unlessFull = (
+    made: Effect.Effect<number, Overloaded>,
+    full: () => Overloaded
+  ): Effect.Effect<void, Overloaded> => Effect.flatMap(made, (done) => (done === 1 ? Effect.void : Effect.fail(full())))
+
+  // Other nodes cannot see what runs here, so each node keeps saying which of its sessions are busy.
+  const beatMillis = Math.ceil(Math.min(5000, idleMillis / 4))
+  const beat = Effect.suspend(() => {
+    const ids = [...options.busy.keys()]
+    return ids.length === 0 ? Effect.void : Effect.ignore(run(Scripts.hold, idleMillis, 2 * beatMillis, ...ids))
+  })
+  yield* Effect.forkScoped(Effect.forever(Effect.delay(beat, beatMillis)))
+
+  return {
+    open: (id, record) =>
+      unlessFull(run(Scripts.open, id, encodeRecord(record), idleMillis, options.maxSessions), sessionsFull),
+    // A node that cannot hear the others would miss this session's cancels and answers.
+    get: (id) =>
+      Effect.flatMap(
+        Effect.suspend(() => (hearing() ? run(Scripts.get, id, idleMillis) : Effect.fail(unavailable()))),
+        (text) => (text === null ? Effect.undefined : decodeRecord(text))
+      ),
+    update: (id, record) => send("SET", `${prefix}session:${id}`, encodeRecord(record), "XX", "KEEPTTL"),
+    close: (id) => Effect.asVoid(run(Scripts.close, id)),
+    subscribe: (id, uri) => unlessFull(run(Scripts.subscribe, id, uri), subscriptionsFull),
+    unsubscribe: (id, uri) => Effect.asVoid(run(Scripts.unsubscribe, id, uri)),
+    subscriptions: (id) => send("SMEMBERS", `${prefix}subscriptions:${id}`),
+    append: (id, stream, first, { events, finished }) =>
+      Effect.asVoid(
+        run(Scripts.append, `${id}:${stream}`, Math.ceil(options.replayMillis), Number(finished), first, ...events)
+      ),
+    replay: (id, stream, after) =>
+      Effect.map(run(Scripts.replay, `${id}:${stream}`, after), ([state, ...events]) =>
+        state === undefined ? undefined : { events, finished: state === "v1 finished" }
+      ),
+    healthy: Effect.map(Effect.isSuccess(redis.send("PING")), (answers) => answers && hearing())
+  } satisfies Store
+})
