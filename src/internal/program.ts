@@ -1,0 +1,72 @@
+/** Runs a server as the whole of a process. */
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import { DuplicateTool, InvalidConfig, InvalidToolName, InvalidToolSchema } from "../Errors.ts"
+import type * as Http from "../Http.ts"
+import * as Server from "../Server.ts"
+import { identityOf } from "./config.ts"
+import { fail, type Flags, print } from "./flags.ts"
+import { boundStderr, claimStdout, exit } from "./stdio.ts"
+
+export type ProgramOptions = Http.Options & Http.Address
+
+const say = (text: string): Effect.Effect<void> => Effect.sync(() => void process.stderr.write(`${text}\n`))
+
+const overStdio = (options: ProgramOptions): Layer.Layer<never, unknown> => {
+  const waiting = `${identityOf(options).name} is waiting for MCP messages on stdin, one JSON object on each line.
+A host such as Claude Desktop starts it this way. Press Ctrl-D to stop, or see --help to serve over HTTP.`
+  return Layer.tap(Server.runStdio(options), () => (process.stdin.isTTY ? say(waiting) : Effect.void))
+}
+
+/** HTTP is loaded only here, so that a stdio server starts without it. */
+const overHttp = (options: ProgramOptions, flags: Flags, hint?: (url: string) => string): Layer.Layer<never, unknown> =>
+  Layer.unwrap(
+    Effect.promise(async () => {
+      const [{ run }, { HttpServer, formatAddress }] = await Promise.all([
+        import("../Http.ts"),
+        import("effect/http/HttpServer")
+      ])
+      const sse = flags.transport === "sse" || options.sse !== false
+      const announce = HttpServer.use(({ address }) => {
+        const root = formatAddress(address)
+        const url = `${root}${options.path ?? "/mcp"}`
+        const lines = [
+          `${identityOf(options).name} is listening on ${url}${sse ? ` and ${root}/sse` : ""}`,
+          hint?.(url)
+        ]
+        return say(lines.filter((line) => line !== undefined).join("\n"))
+      })
+      boundStderr()
+      return Layer.provide(Layer.effectDiscard(announce), run({ ...options, ...flags.address, sse }))
+    })
+  )
+
+const setupErrors = [InvalidConfig, InvalidToolName, InvalidToolSchema, DuplicateTool]
+
+/** `hint` adds to the line that announces an HTTP server. */
+export const serve = (
+  options: ProgramOptions,
+  services: Layer.Layer<never, unknown> | undefined,
+  flags: Flags,
+  hint?: (url: string) => string
+): void => {
+  const { name, version } = identityOf(options)
+  if (flags.version) return print(version)
+  // Services are built first, and must not write to stdout either.
+  if (flags.transport === "stdio") claimStdout()
+  const server = flags.transport === "stdio" ? overStdio(options) : overHttp(options, flags, hint)
+  NodeRuntime.runMain(Server.launch(Layer.provide(server, services ?? Layer.empty)), {
+    disableErrorReporting: true,
+    teardown: (end) => {
+      // A signal is how a server is meant to be stopped.
+      if (Exit.isSuccess(end) || Cause.hasInterruptsOnly(end.cause)) return exit(0)
+      const error = Cause.squash(end.cause)
+      if (setupErrors.some((kind) => error instanceof kind)) return fail(name, (error as Error).message, 1)
+      process.stderr.write(`${name}: ${Cause.pretty(end.cause)}\n`)
+      exit(1)
+    }
+  })
+}
