@@ -1,0 +1,67 @@
+/** The ceiling: parse, reply, and nothing else. It validates nothing and bounds nothing. */
+import { httpPort, identity, sleep, structuredResult, summarize, textResult } from "./common.ts"
+
+interface Message {
+  readonly id?: number
+  readonly method: string
+  readonly params: {
+    readonly name: "echo" | "summarize" | "blob" | "sleep"
+    readonly arguments: { text: string; rows: Array<{ price: number }>; bytes: number; ms: number }
+  }
+}
+
+const handshake = { protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: identity }
+
+const answer = ({ id, method, params }: Message, send: (reply: string) => void) => {
+  const reply = (result: object) => send(JSON.stringify({ jsonrpc: "2.0", id, result }))
+  if (method === "initialize") return reply(handshake)
+  switch (params.name) {
+    case "echo":
+      return reply(textResult(params.arguments.text))
+    case "summarize":
+      return reply(structuredResult(summarize(params.arguments.rows)))
+    case "blob":
+      return reply(textResult("x".repeat(params.arguments.bytes)))
+    case "sleep":
+      return void sleep(params.arguments.ms).then(() => reply(textResult("slept")))
+  }
+}
+
+const serveStdio = () => {
+  let unfinished = ""
+  let unwritten = ""
+  const flush = () => {
+    if (unwritten !== "") process.stdout.write(unwritten)
+    unwritten = ""
+  }
+  let reading = false
+  const send = (reply: string) => {
+    if (!reading && unwritten === "") setImmediate(flush)
+    unwritten += `${reply}\n`
+  }
+  process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
+    const lines = chunk.split("\n")
+    lines[0] = unfinished + lines[0]
+    unfinished = lines.pop() ?? ""
+    reading = true
+    for (const line of lines) {
+      const message = JSON.parse(line) as Message
+      if (message.id !== undefined) answer(message, send)
+    }
+    reading = false
+    flush()
+  })
+}
+
+const serveHttp = async (port: number) => {
+  const { listen } = await import("./listen.ts")
+  listen(port, (_, response, body) => {
+    const message = body as Message
+    if (message.id === undefined) return void response.writeHead(202).end()
+    if (message.method === "initialize") response.setHeader("mcp-session-id", "bare")
+    answer(message, (reply) => response.setHeader("content-type", "application/json").end(reply))
+  })
+}
+
+if (httpPort === undefined) serveStdio()
+else await serveHttp(httpPort)

@@ -1,0 +1,19 @@
+/** What every peer shares, so that they differ only in their library. */
+
+export const identity = { name: "bench-peer", version: "1.0.0" }
+
+/** The port of `-t http --address 127.0.0.1:PORT`, as the workbench is started. Absent means stdio. */
+export const httpPort = process.argv.includes("--address") ? Number(process.argv.at(-1)?.split(":")[1]) : undefined
+
+export const summarize = (rows: ReadonlyArray<{ readonly price: number }>) => ({
+  count: rows.length,
+  total: rows.reduce((sum, row) => sum + row.price, 0)
+})
+
+/** Waits as `Effect.sleep` does: zero is one turn of the event loop, where `setTimeout` would take a millisecond. */
+export const sleep = (ms: number) =>
+  new Promise<void>((resolve) => (ms > 0 ? setTimeout(resolve, ms) : setImmediate(resolve)))
+
+export const textResult = (text: string) => ({ content: [{ type: "text" as const, text }] })
+
+export const structuredResult = <A>(value: A) => ({ ...textResult(JSON.stringify(value)), structuredContent: value })

@@ -1,0 +1,22 @@
+/** The workbench's tools for both official SDKs. Built once, since a stateless server is made for each request. */
+import * as z from "zod"
+import { sleep, structuredResult, summarize, textResult } from "./common.ts"
+
+const Row = z.object({ id: z.int(), name: z.string(), price: z.number(), tags: z.array(z.string()) })
+
+export const configs = {
+  echo: { inputSchema: z.object({ text: z.string() }) },
+  summarize: {
+    inputSchema: z.object({ rows: z.array(Row) }),
+    outputSchema: z.object({ count: z.int(), total: z.number() })
+  },
+  blob: { inputSchema: z.object({ bytes: z.int() }) },
+  sleep: { inputSchema: z.object({ ms: z.int() }) }
+}
+
+export const handlers = {
+  echo: ({ text }: { text: string }) => textResult(text),
+  summarize: ({ rows }: { rows: Array<z.infer<typeof Row>> }) => structuredResult(summarize(rows)),
+  blob: ({ bytes }: { bytes: number }) => textResult("x".repeat(bytes)),
+  sleep: ({ ms }: { ms: number }) => sleep(ms).then(() => textResult("slept"))
+}
