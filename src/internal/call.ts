@@ -7,6 +7,7 @@ import { Round } from "./asking/rounds.ts"
 import type { Seal } from "./asking/seal.ts"
 import type { Config } from "./config.ts"
 import type { Credentials, Interruption, Source, Task } from "./dispatch/contract.ts"
+import * as Eager from "./eager.ts"
 import { cut, isObject, type JsonObject, objectOrEmpty, stringify } from "./json.ts"
 import { echoOf, isTooLong } from "./protocol/id.ts"
 import { type Notice, notice, Request } from "./protocol/messages.ts"
@@ -147,7 +148,9 @@ export const within = <A, E>(call: CurrentCall, body: () => Effect.Effect<A, E>)
   Effect.withFiber((fiber) => {
     const scope = Scope.makeUnsafe()
     fiber.setContext(Context.add(Context.add(fiber.context, Call, call), Scope.Scope, scope))
-    return Effect.onExitPrimitive(Effect.suspend(body), (exit) => Scope.closeUnsafe(scope, exit))
+    const effect = Eager.now(body)
+    if (Eager.isSuccess(effect) && scope.state._tag === "Empty") return effect
+    return Effect.onExitPrimitive(effect, (exit) => Scope.closeUnsafe(scope, exit))
   })
 
 /** A call for the code that runs on a subscriber's behalf between its requests. Nothing can be sent through it. */

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
-import * as Logger from "effect/Logger"
+import * as References from "effect/References"
 import * as Runtime from "effect/Runtime"
 
 /** Present under `launch`, which waits for it. */
@@ -19,7 +19,7 @@ export const launch = <A, E, R>(layer: Layer.Layer<A, E, R>): Effect.Effect<void
     return Effect.andThen(Layer.build(layer), Deferred.await(ended)).pipe(
       Effect.scoped,
       Effect.provideService(Ended, ended),
-      Effect.provideService(Logger.LogToStderr, true),
+      Effect.provideService(References.LogToStderr, true),
       // The host has gone, and a stray timer must not leave the process behind. This one keeps nothing alive itself.
       Effect.map(() => void setTimeout(() => process.exit(), 1000).unref())
     )

@@ -1,5 +1,5 @@
 /** Spans and metrics, named as OpenTelemetry's conventions for MCP say. No label holds a peer's text. */
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Headers } from "effect/http/Headers"
@@ -75,7 +75,10 @@ export class Telemetry implements Monitor {
 
   /** Metrics go to the registry of `context`. */
   constructor(context: Context.Context<never>) {
-    this.#context = context
+    // Each update looks these two up, which is quickest in a context that holds nothing else.
+    this.#context = Context.make(Metric.MetricRegistry, Context.get(context, Metric.MetricRegistry)).pipe(
+      Context.add(Metric.CurrentMetricAttributes, Context.get(context, Metric.CurrentMetricAttributes))
+    )
     for (const state of Object.keys(this.counts) as Array<Activity>) {
       const gauge = Metric.gauge("mcp.server.requests.active", {
         description: "Requests in progress",

@@ -1,7 +1,7 @@
 /** What one server offers, and the rules for changing it. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Logger from "effect/Logger"
+import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { Call } from "../../Call.ts"
@@ -83,7 +83,7 @@ export class Catalog {
       shelf.add(entry)
       this.completes ||= "complete" in entry && entry.complete !== undefined
       yield* this.hub.changed(name, entry)
-    }).pipe(Effect.provideService(Logger.LogToStderr, true))
+    }).pipe(Effect.provideService(References.LogToStderr, true))
   }
 
   get registry(): Registry["Service"] {

@@ -7,6 +7,7 @@ import type { Catalog } from "../catalog/catalog.ts"
 import type { Middleware, Options, Outcome } from "../config.ts"
 import type { Task } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
+import * as Eager from "../eager.ts"
 import { isAbsent } from "../json.ts"
 import type { Result } from "../protocol/messages.ts"
 import { isStateless } from "../protocol/revision.ts"
@@ -39,11 +40,10 @@ export const invoke = (
   const call = new CurrentCall(env, task, name)
   const { middleware } = env
   const isRetry = isStateless(peer.revision) && !(isAbsent(params.requestState) && isAbsent(params.inputResponses))
-  if (middleware === undefined && !isRetry)
-    return explain(
-      within(call, () => handle(call)),
-      call
-    )
+  if (middleware === undefined && !isRetry) {
+    const run = (): Run => Eager.now(() => handle(call))
+    return within(call, () => explain(run(), call))
+  }
 
   return within(call, () => {
     const resumed = isRetry ? resume(task, env.seal, env.config.limits) : Effect.undefined

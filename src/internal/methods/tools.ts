@@ -7,6 +7,7 @@ import type { ToolEntry } from "../catalog/tools.ts"
 import type { Route } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import { tooLong, withinOutputLimit } from "../dispatch/output.ts"
+import * as Eager from "../eager.ts"
 import { isObject, type JsonObject, quote } from "../json.ts"
 import { checkMirrors } from "../protocol/headers.ts"
 import { isToolResult, type Parts, textResult, toolResult } from "../protocol/results.ts"
@@ -68,16 +69,13 @@ const encodeReturn = ({ config: { limits } }: Env, { output }: ToolEntry, call: 
 const runTool = (env: Env, tool: ToolEntry, call: CurrentCall): Run => {
   const { input, options } = tool
   const args = call.task.request.params.arguments ?? {}
-  return Effect.flatMapEager(policyOf(env, tool, call, args), () =>
-    Effect.matchEffect(
-      options.strict ? input.convert(args) : decodeLeniently(input, args, env.config.limits.maxDepth),
-      {
-        onFailure: (miss) => refuseArguments(env, tool, call, args, miss),
-        onSuccess: (decoded) =>
-          Effect.flatMapEager(options.handler(decoded as JsonObject), (value) => encodeReturn(env, tool, call, value))
-      }
-    )
-  )
+  const onSuccess = (decoded: unknown): Run =>
+    Effect.flatMapEager(options.handler(decoded as JsonObject), (value) => encodeReturn(env, tool, call, value))
+  return Effect.flatMapEager(policyOf(env, tool, call, args), () => {
+    const decoded = options.strict ? input.convert(args) : decodeLeniently(input, args, env.config.limits.maxDepth)
+    if (Eager.isSuccess(decoded)) return onSuccess(decoded.value)
+    return Effect.matchEffect(decoded, { onSuccess, onFailure: (miss) => refuseArguments(env, tool, call, args, miss) })
+  })
 }
 
 /** The route to one tool, or with no `tool`, to the refusal of an unknown name. */
@@ -92,7 +90,7 @@ export const callRoute = (env: Env, tool: ToolEntry | undefined): Route => {
     )
   }
   const explain: Explain = (run, call) =>
-    Effect.catchCause(run, (cause) => {
+    Eager.catchCause(run, (cause) => {
       const text = shownText(cause)
       return text === undefined ? Effect.failCause(cause) : errorResult(env, call, text)
     })
