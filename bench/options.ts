@@ -2,9 +2,10 @@ import { parseArgs } from "node:util"
 import { contenders } from "./contenders.ts"
 import { httpMemoryWorkloads } from "./workloads/memory-http.ts"
 import { stdioMemoryWorkloads } from "./workloads/memory-stdio.ts"
+import { worstMemoryWorkloads } from "./workloads/memory-worst.ts"
 import { workloads } from "./workloads/throughput.ts"
 
-const memoryWorkloads = [...stdioMemoryWorkloads, ...httpMemoryWorkloads]
+const memoryWorkloads = [...stdioMemoryWorkloads, ...httpMemoryWorkloads, ...worstMemoryWorkloads]
 
 const ids = (items: ReadonlyArray<{ readonly id: string }>) => items.map(({ id }) => id)
 

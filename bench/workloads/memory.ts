@@ -5,7 +5,7 @@
 import type { Writable } from "node:stream"
 import { ours } from "../contenders.ts"
 import { checkAnswer } from "../driver/answers.ts"
-import { type Child, start } from "../driver/child.ts"
+import { type Child, type Program, start } from "../driver/child.ts"
 import * as Http from "../driver/http.ts"
 import { exchange, type Link, within } from "../driver/link.ts"
 import { LEGACY, requestFor, smallEcho } from "../driver/messages.ts"
@@ -18,6 +18,8 @@ interface Description {
   readonly title: string
   /** The growth to stay under. */
   readonly targetMiB?: number
+  /** The workbench, unless another server is named. */
+  readonly program?: Program
 }
 
 export interface Growth {
@@ -53,7 +55,7 @@ export const overStdio = (
 ): MemoryWorkload => ({
   ...description,
   run: async () => {
-    const child = start(ours)
+    const child = start(description.program ?? ours)
     try {
       const link = Stdio.connect(child)
       await Stdio.handshake(link)
@@ -69,7 +71,7 @@ export const overStdio = (
 export const overHttp = (description: Description, strain: (port: number) => Promise<string>): MemoryWorkload => ({
   ...description,
   run: async () => {
-    const { port, ...child } = await Http.serve(ours)
+    const { port, ...child } = await Http.serve(description.program ?? ours)
     const ask = async () => {
       const post = Http.post(port, await Http.openSession(port))
       return messageOf(await Http.withConnection(port, (connection) => exchange(connection, post(probe))))

@@ -96,6 +96,7 @@ export class Job implements Task, Entrant {
     if (exit !== undefined) return this.#exited(exit, millis)
 
     this.#fiber = fiber
+    this.request.shrink()
     if (this.#activity === undefined) this.#become(this.route.kind === "listen" ? "listening" : "running")
     if (this.route.kind !== "listen") this.#armDeadline()
     fiber.addObserver((later) => this.#exited(later))

@@ -66,11 +66,14 @@ const encodeReturn = ({ config: { limits } }: Env, { output }: ToolEntry, call: 
   )
 }
 
+/** Apart from `runTool`, so that what waits for the handler does not keep the raw arguments alive. */
+const runHandler = (env: Env, tool: ToolEntry, call: CurrentCall, decoded: unknown): Run =>
+  Effect.flatMapEager(tool.options.handler(decoded as JsonObject), (value) => encodeReturn(env, tool, call, value))
+
 const runTool = (env: Env, tool: ToolEntry, call: CurrentCall): Run => {
   const { input, options } = tool
   const args = call.task.request.params.arguments ?? {}
-  const onSuccess = (decoded: unknown): Run =>
-    Effect.flatMapEager(options.handler(decoded as JsonObject), (value) => encodeReturn(env, tool, call, value))
+  const onSuccess = (decoded: unknown): Run => runHandler(env, tool, call, decoded)
   return Effect.flatMapEager(policyOf(env, tool, call, args), () => {
     const decoded = options.strict ? input.convert(args) : decodeLeniently(input, args, env.config.limits.maxDepth)
     if (Eager.isSuccess(decoded)) return onSuccess(decoded.value)
