@@ -7,8 +7,8 @@ import * as Redacted from "effect/Redacted"
 import { InvalidConfig } from "./Errors.ts"
 import { digest } from "./internal/asking/seal.ts"
 import { Cluster } from "./internal/cluster.ts"
-import { makeBus } from "./internal/redis/bus.ts"
-import { type ClientOptions, connect } from "./internal/redis/connection.ts"
+import { openBus } from "./internal/redis/bus.ts"
+import type { ClientOptions } from "./internal/redis/connection.ts"
 import { makeStore } from "./internal/redis/store.ts"
 
 /** Where Redis is, and which part of it is this server's. */
@@ -21,6 +21,9 @@ export interface Options {
   readonly socket?: ClientOptions["socket"]
 }
 
+const isRedisUrl = (url: string): boolean =>
+  /^rediss?:\/\/(?:[^/%]|%[\da-fA-F]{2})+(?:\/\d*)?$/.test(url) && URL.canParse(url)
+
 /**
  * Provide it to `Http.run` or `Http.routes`, whose options then need `stateKeys`. Sessions, notifications and rate limits
  * are shared. While Redis is out of reach, even at the start, stateless calls go on and those in a session get 503.
@@ -30,8 +33,9 @@ export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
     Cluster,
     Effect.gen(function* () {
       const url = Redacted.isRedacted(options.url) ? Redacted.value(options.url) : options.url
-      if (!/^rediss?:\/\/[^/]+(?:\/\d*)?$/.test(url) || !URL.canParse(url)) {
-        return yield* new InvalidConfig({ field: "The Redis url", problem: "must look like redis://localhost:6379" })
+      if (!isRedisUrl(url)) {
+        const problem = "must look like redis://localhost:6379, with any password percent-encoded"
+        return yield* new InvalidConfig({ field: "The Redis url", problem })
       }
       if (!/^[\w.:-]{1,128}$/.test(options.prefix ?? "sluice")) {
         return yield* new InvalidConfig({
@@ -40,19 +44,19 @@ export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
         })
       }
       const prefix = `${options.prefix ?? "sluice"}:`
-      const connection = yield* connect({ url, ...(options.socket && { socket: options.socket }) })
       // Channels are shared by all of a server's databases, as keys are not.
-      const bus = makeBus(connection, `${prefix}bus:${Number(new URL(url).pathname.slice(1))}`)
+      const channel = `${prefix}bus:${Number(new URL(url).pathname.slice(1))}`
+      const { bus, redis } = yield* openBus({ url, ...(options.socket && { socket: options.socket }) }, channel)
       const limiter = yield* RateLimiter.make.pipe(
         Effect.provideServiceEffect(
           RateLimiter.RateLimiterStore,
           RateLimiter.makeStoreRedis({ prefix: `${prefix}rate:` })
         ),
-        Effect.provideService(Redis, connection.redis)
+        Effect.provideService(Redis, redis)
       )
       return {
         bus,
-        store: (store) => makeStore(connection.redis, prefix, bus.hearing, store),
+        store: (store) => makeStore(redis, prefix, store),
         // A key names a caller, who is neither to be stored nor to shape a Redis key.
         rateLimiter: { consume: (request) => limiter.consume({ ...request, key: digest(request.key) }) }
       } satisfies Cluster

@@ -65,7 +65,7 @@ export interface Bus {
    * `receive` is called as each message arrives, so nothing queues. It gets undefined after a break in the connection,
    * when messages may have been missed.
    */
-  subscribe(receive: (message: string | undefined) => void): Effect.Effect<void, never, Scope.Scope>
+  subscribe(receive: (message: string | undefined) => Effect.Effect<void>): Effect.Effect<void, never, Scope.Scope>
 }
 
 export interface Cluster {

@@ -19,8 +19,10 @@ export type Event =
   /** The client has cancelled a request, or answered an ask. With no `text`, the answer was refused. */
   | { readonly type: "cancel"; readonly session: string; readonly id: string }
   | { readonly type: "response"; readonly session: string; readonly id: string; readonly text: string | undefined }
-  /** The session has ended; its subscriptions have changed; one of its streams has new events. */
-  | { readonly type: "ended" | "subscribed" | "appended"; readonly session: string }
+  /** The session has ended; one of its streams has new events. */
+  | { readonly type: "ended" | "appended"; readonly session: string }
+  /** The session's subscriptions have changed. `added` spares a listener the wait for the store. */
+  | { readonly type: "subscribed"; readonly session: string; readonly added?: string | undefined }
   /** A GET has taken over from any other that the session has. */
   | { readonly type: "listening"; readonly session: string; readonly stream: string }
   /** A POST for the node that has the session's HTTP+SSE stream. With `echo`, its sender waits for the reply. */
@@ -34,7 +36,7 @@ export type Event =
     }
   /** With no `verdict`, the POST has arrived and its reply will follow. */
   | { readonly type: "posted"; readonly ticket: string; readonly verdict: Verdict | undefined }
-  /** Events may have been missed. It is never published. */
+  /** Events may have been missed: this node could not hear, or another could not publish. */
   | { readonly type: "gap" }
 
 type Handler<Type> = (event: Event & { readonly type: Type }) => void
@@ -46,6 +48,8 @@ export class Relay {
   readonly #bus: Bus | undefined
   readonly #node = crypto.randomUUID()
   readonly #handlers = new Map<string, Array<(event: Event) => void>>()
+  /** Whether an event has failed to reach the other nodes, and they have yet to learn of it. */
+  #owesGap = false
 
   constructor(bus: Bus | undefined) {
     this.#bus = bus
@@ -63,7 +67,11 @@ export class Relay {
 
   /** Tells the other nodes. */
   publish(event: Event): Effect.Effect<void, Overloaded> {
-    return this.#bus?.publish(JSON.stringify({ v: version, from: this.#node, event })) ?? Effect.void
+    if (this.#bus === undefined) return Effect.void
+    return this.#bus.publish(JSON.stringify({ v: version, from: this.#node, event })).pipe(
+      Effect.tapError(() => Effect.sync(() => (this.#owesGap = true))),
+      Effect.andThen(() => this.#admitGap())
+    )
   }
 
   /** Tells every node, this one first. */
@@ -75,12 +83,22 @@ export class Relay {
   }
 
   get listen(): Effect.Effect<void, never, Scope.Scope> {
-    const receive = (message: string | undefined): void => {
-      if (message === undefined) return this.#handle({ type: "gap" })
+    const receive = (message: string | undefined): Effect.Effect<void> => {
+      if (message === undefined) {
+        this.#handle({ type: "gap" })
+        return this.#admitGap()
+      }
       const { v, from, event } = JSON.parse(message) as { v: unknown; from: unknown; event: Event }
       if (v === version && from !== this.#node) this.#handle(event)
+      return Effect.void
     }
     return this.#bus?.subscribe(receive) ?? Effect.void
+  }
+
+  #admitGap(): Effect.Effect<void> {
+    if (!this.#owesGap) return Effect.void
+    this.#owesGap = false
+    return Effect.ignore(this.publish({ type: "gap" }))
   }
 
   #handle(event: Event): void {

@@ -1,8 +1,13 @@
-/** A Redis connection that never keeps a request waiting: while Redis is away, every command fails at once. */
+/**
+ * A node's two connections to Redis, one for commands and one for the channel. They come and go together, since a node
+ * that cannot hear the others would miss a session's cancels and answers. While they are away, commands fail at once.
+ */
 import * as NodeRedis from "@effect/platform-node/NodeRedis"
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
 import * as References from "effect/References"
@@ -14,16 +19,13 @@ import { oneLine } from "../json.ts"
 type Client = NodeRedis.NodeRedis["Service"]["client"]
 export type ClientOptions = NonNullable<Parameters<typeof NodeRedis.layer>[0]>
 
-export interface Connection {
-  readonly redis: Redis.Redis["Service"]
-  /** Waits for the first connection. */
-  readonly client: Effect.Effect<Client>
-}
-
-const commandMillis = 1000
-const retryMillis = 250
 /** How long a server waits for Redis before it starts without. */
-export const startMillis = 2000
+const startMillis = 2000
+const attemptMillis = 5000
+const retryMillis = 250
+/** Redis counts as lost when it owes a reply and has given none for this many ticks. */
+const silentTicks = 4
+const tickMillis = 250
 /** What may be on its way to Redis at one time. */
 const maxPendingBytes = 32 * MiB
 const commandOverheadBytes = 2048
@@ -33,69 +35,133 @@ export const unavailable = (): Overloaded => new Overloaded({ reason: "the sessi
 const failure = (message: string): Effect.Effect<never, Redis.RedisError> =>
   Effect.fail(new Redis.RedisError({ cause: new Error(message) }))
 
-export const connect: (options: ClientOptions) => Effect.Effect<Connection, never, Scope.Scope> = Effect.fnUntraced(
-  function* (options: ClientOptions) {
-    const scope = yield* Effect.scope
-    const log = Effect.runForkWith(yield* Effect.context<never>())
-    const connected = yield* Deferred.make<Client>()
-    let current: { readonly client: Client; readonly send: Redis.Redis["Service"]["send"] } | undefined
-    /** Set from a command's timeout until Redis answers again, so that a frozen server does not collect commands. */
-    let frozen = false
-    let pendingBytes = 0
-    let reported = false
+const reasonOf = (error: unknown): string => {
+  const { message, code } = (error instanceof Redis.RedisError ? error.cause : error) as NodeJS.ErrnoException
+  return oneLine(message || String(code))
+}
 
-    const reconnectStrategy = (_: number, cause: Error): number => {
-      const reason = oneLine(cause.message || String((cause as NodeJS.ErrnoException).code))
-      if (!reported) log(Effect.logWarning(`Redis is out of reach (${reason}); sessions are refused until it is back`))
-      reported = true
-      return retryMillis
-    }
-    const socket = { ...options.socket, reconnectStrategy } as NonNullable<ClientOptions["socket"]>
-    const opened = Layer.build(NodeRedis.layer({ ...options, socket, disableOfflineQueue: true })).pipe(
-      // It would log every failed attempt.
-      Effect.provideService(References.MinimumLogLevel, "Error"),
-      Effect.flatMap((context) => {
-        const { client } = Context.get(context, NodeRedis.NodeRedis)
-        const recovered = (): void => {
-          if (reported) log(Effect.logInfo("Redis is back"))
-          reported = false
-        }
-        recovered()
-        client.on("ready", recovered)
-        current = { client, send: Context.get(context, Redis.Redis).send }
-        return Deferred.succeed(connected, client)
-      })
-    )
-    yield* Effect.forkScoped(Effect.tapCause(opened, Effect.logError))
-    yield* Effect.timeoutOption(Deferred.await(connected), startMillis)
+/** The commands of one connection, for as long as it lasts. */
+class Line {
+  readonly #client: Client
+  #pendingBytes = 0
+  #silence = 0
 
-    const freeze = Effect.suspend(() => {
-      if (frozen || current === undefined) return Effect.void
-      frozen = true
-      return Effect.forkIn(
-        Effect.ensuring(
-          Effect.ignore(current.send("PING")),
-          Effect.sync(() => (frozen = false))
-        ),
-        scope
-      )
-    })
-    const send = <A>(command: string, ...args: ReadonlyArray<string>): Effect.Effect<A, Redis.RedisError> =>
-      Effect.suspend(() => {
-        if (frozen || !current?.client.isReady) return failure("Not connected")
-        if (pendingBytes >= maxPendingBytes) return failure("Too many commands in flight")
-        const bytes = args.reduce((sum, arg) => sum + arg.length, commandOverheadBytes)
-        pendingBytes += bytes
-        return current.send<A>(command, ...args).pipe(
-          Effect.timeoutOrElse({
-            duration: commandMillis,
-            orElse: () => Effect.andThen(freeze, failure("Timed out"))
-          }),
-          Effect.ensuring(Effect.sync(() => (pendingBytes -= bytes)))
-        )
-      })
-    const unused = failure("Not used")
-    const redis = yield* Redis.make({ send, subscribe: () => unused, connect: unused })
-    return { redis, client: Deferred.await(connected) }
+  constructor(client: Client) {
+    this.#client = client
   }
-)
+
+  send<A>(args: ReadonlyArray<string>): Effect.Effect<A, Redis.RedisError> {
+    if (this.#pendingBytes >= maxPendingBytes) return failure("Too many commands in flight")
+    const bytes = args.reduce((sum, arg) => sum + Buffer.byteLength(arg), commandOverheadBytes)
+    // A command counts until its reply, even if nobody waits for that any more.
+    const answered = (): void => {
+      this.#pendingBytes -= bytes
+      this.#silence = 0
+    }
+    return Effect.tryPromise({
+      try: () => {
+        this.#pendingBytes += bytes
+        return this.#client.sendCommand<A>(args).finally(answered)
+      },
+      catch: (cause) => new Redis.RedisError({ cause })
+    })
+  }
+
+  /** Silence is counted in ticks and not in time, so that a stall of this process is not blamed on Redis. */
+  isSilent(): boolean {
+    return this.#pendingBytes > 0 && ++this.#silence > silentTicks
+  }
+}
+
+/** The client's own reconnection is off: it never gives up on a socket whose far end has vanished. */
+const openClient = (options: ClientOptions, lose: (error: unknown) => void) => {
+  const socket = { ...options.socket, reconnectStrategy: false } as NonNullable<ClientOptions["socket"]>
+  return Layer.build(NodeRedis.layer({ ...options, socket, disableOfflineQueue: true })).pipe(
+    // It would log every failed attempt.
+    Effect.provideService(References.MinimumLogLevel, "Error"),
+    Effect.map((context) => Context.get(context, NodeRedis.NodeRedis)),
+    Effect.tap(({ client }) => Effect.sync(() => client.on("error", lose)))
+  )
+}
+
+const openLine = Effect.fnUntraced(function* (
+  options: ClientOptions,
+  channel: string,
+  hear: (message: string) => void,
+  lose: (error: unknown) => void
+) {
+  const commands = yield* openClient(options, lose)
+  // A write that changes nothing, and that a replica or a server which is still loading refuses.
+  yield* commands.use((client) => client.del(channel))
+  // Effect's own subscription has a queue with no bound, so messages are taken straight from the client.
+  const subscriber = yield* openClient(options, lose)
+  yield* subscriber.use((client) => client.subscribe(channel, (message) => hear(message)))
+
+  const line = new Line(commands.client)
+  const watch = setInterval(() => line.isSilent() && lose(new Error("it does not answer")), tickMillis)
+  yield* Effect.addFinalizer(() => Effect.sync(() => clearInterval(watch)))
+  return line
+})
+
+/** Stays connected until the scope closes. `hear` gets the channel's messages, and undefined after each break. */
+export const connect: (
+  options: ClientOptions,
+  channel: string,
+  hear: (message: string | undefined) => void
+) => Effect.Effect<Redis.Redis["Service"], never, Scope.Scope> = Effect.fnUntraced(function* (
+  options: ClientOptions,
+  channel: string,
+  hear: (message: string | undefined) => void
+) {
+  const tried = Latch.makeUnsafe()
+  let current: { readonly line: Line; readonly lose: (error: unknown) => void } | undefined
+  /** Attempts that have ended since the last good one began. */
+  let failures = 0
+  let lastRefusal: string | undefined
+
+  const attempt = Effect.gen(function* () {
+    const lost = yield* Deferred.make<never, unknown>()
+    const lose = (error: unknown): void => void Deferred.doneUnsafe(lost, Effect.fail(error))
+    const line = yield* Effect.timeoutOrElse(openLine(options, channel, hear, lose), {
+      duration: attemptMillis,
+      orElse: () => failure("it does not answer")
+    })
+    // After an outage the other nodes get time to subscribe again, or they would miss what is published first.
+    if (failures > 1) yield* Effect.raceFirst(Effect.sleep(2 * retryMillis), Deferred.await(lost))
+    if (failures > 0) yield* Effect.logInfo("Redis is back")
+    failures = 0
+    current = { line, lose }
+    hear(undefined)
+    tried.openUnsafe()
+    return yield* Effect.ensuring(
+      Deferred.await(lost),
+      Effect.sync(() => (current = undefined))
+    )
+  })
+  const pause = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
+    if (++failures === 1) {
+      const reason = reasonOf(Cause.squash(cause))
+      yield* Effect.logWarning(`Redis is out of reach (${reason}); sessions are refused until it is back`)
+    }
+    tried.openUnsafe()
+    // Often only the connection was dropped, as an idle one may be.
+    yield* Effect.sleep(failures === 1 ? retryMillis / 10 : retryMillis)
+  })
+  yield* Effect.forkScoped(Effect.forever(Effect.catchCause(Effect.scoped(attempt), pause)))
+  yield* Effect.timeoutOption(tried.await, startMillis)
+
+  /** Clients only hear that the store is out of reach, so the log says why Redis refuses, once for each reason. */
+  const report = (error: Redis.RedisError): Effect.Effect<void> => {
+    const reason = reasonOf(error)
+    const code = /^[A-Z]{3,}(?= )/.exec(reason)?.[0]
+    // After a failover the old primary is a replica, and a new connection finds the new one.
+    if (code === "READONLY") current?.lose(error)
+    if (code === undefined || code === "NOSCRIPT" || code === lastRefusal) return Effect.void
+    lastRefusal = code
+    return Effect.logWarning(`Redis refuses a command (${reason})`)
+  }
+  const send = <A>(...args: ReadonlyArray<string>): Effect.Effect<A, Redis.RedisError> =>
+    Effect.suspend(() => (current ? Effect.tapError(current.line.send<A>(args), report) : failure("Not connected")))
+  const unused = failure("Not used")
+  return yield* Redis.make({ send, subscribe: () => unused, connect: unused })
+})

@@ -16,7 +16,7 @@ export type Script<A> = Redis.Script<{ params: Array<string | number>; result: A
 const prelude = `
 local prefix = ARGV[1]
 local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now = clock[1] * 1000 + clock[2] / 1000
 local sessions, weights = prefix .. 'sessions', prefix .. 'subscription-bytes'
 
 -- A key that all sessions share lives as long as the longest of them.
@@ -34,6 +34,11 @@ local function close(id)
   end
 end
 
+-- Redis expires a session's own keys. Its share of the common ones goes here, a few at a time.
+local function sweep(millis)
+  for _, old in ipairs(redis.call('ZRANGEBYSCORE', sessions, '-inf', now - millis, 'LIMIT', 0, 16)) do close(old) end
+end
+
 -- A session's score is when it was last used, or for a busy one, a moment in the near future.
 local function touch(id, millis, score)
   if redis.call('PEXPIRE', prefix .. 'session:' .. id, millis) == 0 then return end
@@ -47,14 +52,16 @@ end
 const script = <A>(lua: string): Script<A> =>
   Redis.script((...args: Array<string | number>) => args, { lua: prelude + lua, numberOfKeys: 0 }).withReturnType<A>()
 
-/** id, record, idle millis, max sessions. Gives 0 if none is idle. */
+/** id, record, idle millis, max sessions, ids that are busy though not yet held. Gives 0 if none is idle. */
 export const open: Script<number> = script(`
 local id, millis = ARGV[2], ARGV[4]
-for _, old in ipairs(redis.call('ZRANGEBYSCORE', sessions, '-inf', now - millis, 'LIMIT', 0, 16)) do close(old) end
+local busy, skipped = {}, 0
+for index = 6, #ARGV do busy[ARGV[index]] = true end
+sweep(millis)
 while redis.call('ZCARD', sessions) >= tonumber(ARGV[5]) do
-  local idle = redis.call('ZRANGEBYSCORE', sessions, '-inf', now, 'LIMIT', 0, 1)[1]
+  local idle = redis.call('ZRANGEBYSCORE', sessions, '-inf', now, 'LIMIT', skipped, 1)[1]
   if not idle then return 0 end
-  close(idle)
+  if busy[idle] then skipped = skipped + 1 else close(idle) end
 end
 redis.call('SET', prefix .. 'session:' .. id, ARGV[3])
 touch(id, millis, now)
@@ -72,9 +79,10 @@ for index = 4, #ARGV do touch(ARGV[index], ARGV[2] + ARGV[3], now + ARGV[3]) end
 /** id. */
 export const close: Script<null> = script(`close(ARGV[2])`)
 
-/** id, uri. Gives 0 if there is no room. */
+/** id, uri, idle millis. Gives 0 if there is no room. */
 export const subscribe: Script<number> = script(`
 local id, uri = ARGV[2], ARGV[3]
+sweep(ARGV[4])
 local key, life = prefix .. 'subscriptions:' .. id, redis.call('PTTL', prefix .. 'session:' .. id)
 if life < 0 or redis.call('SISMEMBER', key, uri) == 1 then return 1 end
 local count, weight = redis.call('SCARD', key), #uri + 64

@@ -3,7 +3,14 @@ import * as Effect from "effect/Effect"
 import type * as Redis from "effect/persistence/Redis"
 import type * as Scope from "effect/Scope"
 import { Overloaded } from "../../Errors.ts"
-import { type SessionRecord, sessionsFull, type Store, type StoreOptions, subscriptionsFull } from "../cluster.ts"
+import {
+  type Replay,
+  type SessionRecord,
+  sessionsFull,
+  type Store,
+  type StoreOptions,
+  subscriptionsFull
+} from "../cluster.ts"
 import { unavailable } from "./connection.ts"
 import * as Scripts from "./scripts.ts"
 
@@ -12,22 +19,33 @@ const version = 1
 
 const encodeRecord = (record: SessionRecord): string => JSON.stringify({ v: version, ...record })
 
-/** A record that a newer release wrote is not lost, so its client is told to try again rather than to start over. */
+/** What a newer release wrote is not lost, so its client is told to try again rather than to start over. */
+const unreadable = (): Overloaded => new Overloaded({ reason: "this node cannot read the session's record" })
+
 const decodeRecord = (text: string): Effect.Effect<SessionRecord, Overloaded> =>
-  Effect.try(() => JSON.parse(text) as SessionRecord & { readonly v: unknown }).pipe(
-    Effect.filterOrFail(({ v }) => v === version),
-    Effect.mapError(() => new Overloaded({ reason: "this node cannot read the session's record" }))
-  )
+  Effect.try({
+    try: () => {
+      const { v, ...record } = JSON.parse(text) as SessionRecord & { readonly v: unknown }
+      if (v !== version) throw new Error("Unknown format")
+      return record
+    },
+    catch: unreadable
+  })
+
+const decodeReplay = ([state, ...events]: ReadonlyArray<string>): Effect.Effect<Replay | undefined, Overloaded> => {
+  if (state === undefined) return Effect.undefined
+  return state.startsWith("v1 ")
+    ? Effect.succeed({ events, finished: state === "v1 finished" })
+    : Effect.fail(unreadable())
+}
 
 export const makeStore: (
   redis: Redis.Redis["Service"],
   prefix: string,
-  hearing: () => boolean,
   options: StoreOptions
 ) => Effect.Effect<Store, never, Scope.Scope> = Effect.fnUntraced(function* (
   redis: Redis.Redis["Service"],
   prefix: string,
-  hearing: () => boolean,
   options: StoreOptions
 ) {
   const idleMillis = Math.ceil(options.idleMillis)
@@ -42,34 +60,34 @@ export const makeStore: (
 
   // Other nodes cannot see what runs here, so each node keeps saying which of its sessions are busy.
   const beatMillis = Math.ceil(Math.min(5000, idleMillis / 4))
+  let held = new Set<string>()
   const beat = Effect.suspend(() => {
-    const ids = [...options.busy.keys()]
-    return ids.length === 0 ? Effect.void : Effect.ignore(run(Scripts.hold, idleMillis, 2 * beatMillis, ...ids))
+    held = new Set(options.busy.keys())
+    return held.size === 0 ? Effect.void : Effect.ignore(run(Scripts.hold, idleMillis, 2 * beatMillis, ...held))
   })
   yield* Effect.forkScoped(Effect.forever(Effect.delay(beat, beatMillis)))
 
   return {
     open: (id, record) =>
-      unlessFull(run(Scripts.open, id, encodeRecord(record), idleMillis, options.maxSessions), sessionsFull),
-    // A node that cannot hear the others would miss this session's cancels and answers.
+      Effect.suspend(() => {
+        const unheld = [...options.busy.keys()].filter((busy) => !held.has(busy))
+        const opened = run(Scripts.open, id, encodeRecord(record), idleMillis, options.maxSessions, ...unheld)
+        return unlessFull(opened, sessionsFull)
+      }),
     get: (id) =>
-      Effect.flatMap(
-        Effect.suspend(() => (hearing() ? run(Scripts.get, id, idleMillis) : Effect.fail(unavailable()))),
-        (text) => (text === null ? Effect.undefined : decodeRecord(text))
+      Effect.flatMap(run(Scripts.get, id, idleMillis), (text) =>
+        text === null ? Effect.undefined : decodeRecord(text)
       ),
     update: (id, record) => send("SET", `${prefix}session:${id}`, encodeRecord(record), "XX", "KEEPTTL"),
     close: (id) => Effect.asVoid(run(Scripts.close, id)),
-    subscribe: (id, uri) => unlessFull(run(Scripts.subscribe, id, uri), subscriptionsFull),
+    subscribe: (id, uri) => unlessFull(run(Scripts.subscribe, id, uri, idleMillis), subscriptionsFull),
     unsubscribe: (id, uri) => Effect.asVoid(run(Scripts.unsubscribe, id, uri)),
     subscriptions: (id) => send("SMEMBERS", `${prefix}subscriptions:${id}`),
     append: (id, stream, first, { events, finished }) =>
       Effect.asVoid(
         run(Scripts.append, `${id}:${stream}`, Math.ceil(options.replayMillis), Number(finished), first, ...events)
       ),
-    replay: (id, stream, after) =>
-      Effect.map(run(Scripts.replay, `${id}:${stream}`, after), ([state, ...events]) =>
-        state === undefined ? undefined : { events, finished: state === "v1 finished" }
-      ),
-    healthy: Effect.map(Effect.isSuccess(redis.send("PING")), (answers) => answers && hearing())
+    replay: (id, stream, after) => Effect.flatMap(run(Scripts.replay, `${id}:${stream}`, after), decodeReplay),
+    healthy: Effect.isSuccess(redis.send("PING"))
   } satisfies Store
 })
