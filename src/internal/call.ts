@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { Call } from "../Call.ts"
+import { labelled } from "./asking/labels.ts"
 import { Round } from "./asking/rounds.ts"
 import type { Seal } from "./asking/seal.ts"
 import type { Config } from "./config.ts"
@@ -73,8 +74,8 @@ export class CurrentCall implements Call {
   }
 
   report(progress: number, total: number | undefined, message: string | undefined): void {
-    const { request, source, over } = this.task
-    if (over || !Number.isFinite(progress) || progress <= this.#progress) return
+    const { request, source } = this.task
+    if (this.#silent || !Number.isFinite(progress) || progress <= this.#progress) return
     if (this.#token === undefined) {
       const token = echoOf(this._meta.progressToken, request.frame.text, ["params", "_meta", "progressToken"])
       this.#token = token === undefined || isTooLong(token) ? null : token
@@ -91,16 +92,18 @@ export class CurrentCall implements Call {
   }
 
   write(level: LogLevel, data: unknown, logger: string | undefined): void {
-    const { request, source, over } = this.task
-    if (over || !this.#host.config.logging) return
+    const { request, source } = this.task
+    if (this.#silent || !this.#host.config.logging) return
     const least = isStateless(request.peer.revision)
       ? this._meta[metaKeys.logLevel]
       : (source.session?.logLevel ?? "info")
     if (!isLogLevel(least) || logLevels.indexOf(level) < logLevels.indexOf(least)) return
-    const build = (fields: JsonObject): Notice => notice("notifications/message", stringify({ level, ...fields }))
+    const build = (fields: string): Notice => notice("notifications/message", `{"level":"${level}",${fields}}`)
+    const from = logger === undefined ? "" : `"logger":${stringify(logger)},`
     source.outlet.offer(
       () =>
-        this.#fitting(build({ logger, data: data ?? null })) ?? build({ data: "(a log message past maxMessageBytes)" })
+        this.#fitting(build(`${from}"data":${loggable(data)}`)) ??
+        build('"data":"(a log message past maxMessageBytes)"')
     )
   }
 
@@ -119,7 +122,10 @@ export class CurrentCall implements Call {
       const exchange: Effect.Effect<[Question<A>, unknown], unknown> = isStateless(peer.revision)
         ? (this.rounds ??= new Round(task, this.#host.seal, limits)).ask(key, prepare)
         : Effect.flatMap(prepare, (question) =>
-            Effect.map(task.ask(question.method, stringify(question.params)), (answer) => [question, answer])
+            Effect.map(task.ask(question.method, stringify(labelled(task, key, question.params))), (answer) => [
+              question,
+              answer
+            ])
           )
       return Effect.flatMap(exchange, ([question, answer]) =>
         isObject(answer) ? question.read(answer, limits.maxDepth) : invalidAnswer("it must be an object")
@@ -127,8 +133,22 @@ export class CurrentCall implements Call {
     })
   }
 
+  /** The stream of a listen carries only what was subscribed to. */
+  get #silent(): boolean {
+    return this.task.over || this.method === "subscriptions/listen"
+  }
+
   #fitting(message: Notice): Notice | undefined {
     return message.bytes <= this.#host.config.limits.maxMessageBytes ? message : undefined
+  }
+}
+
+/** A log message must not fail its call, whatever it holds. */
+const loggable = (data: unknown): string => {
+  try {
+    return stringify(data ?? null)
+  } catch {
+    return '"(a log message that is not JSON)"'
   }
 }
 
