@@ -56,8 +56,10 @@ const shutDown = Effect.fnUntraced(function* (server: Server, site: Site) {
   const closed = new Promise<unknown>((resolve) => NetServer.prototype.close.call(server, resolve))
   const untilClosed = (millis: number): Effect.Effect<void> => within(millis, (done) => void closed.then(done))
   yield* untilClosed(graceMillis)
-  yield* drain(site)
+  // A balancer takes a request elsewhere when its connection is closed, and not when it is answered with 503.
+  server.closeIdleConnections()
   const closeIdle = setInterval(() => server.closeIdleConnections(), 20)
+  yield* drain(site)
   yield* untilClosed(flushMillis)
   clearInterval(closeIdle)
   server.closeAllConnections()

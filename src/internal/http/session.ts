@@ -25,7 +25,8 @@ const patienceMillis = 1000
 /** Only what the server could have made ever reaches the store, or a Redis key. */
 const sessionId = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}$/
 
-export const ownerOf = ({ caller }: Visit): string | undefined => (caller === undefined ? undefined : digest(caller))
+export const ownerOf = ({ caller }: Pick<Visit, "caller">): string | undefined =>
+  caller === undefined ? undefined : digest(caller)
 
 export const unknownSession = (id?: string): Stop =>
   Stop.rule(404, "Unknown or ended session; initialize again", undefined, id)
@@ -43,13 +44,13 @@ export const findSession = (
     : Effect.undefined
 
 const storedSession = ({ store, relay }: Site, { id, record }: Known): Session => {
-  const saved = (change: Effect.Effect<void, Overloaded>): Effect.Effect<void, Overloaded> =>
-    Effect.catch(Effect.andThen(change, relay.tell({ type: "subscribed", session: id })), reject)
+  const saved = (change: Effect.Effect<void, Overloaded>, added?: string): Effect.Effect<void, Overloaded> =>
+    Effect.catch(Effect.andThen(change, relay.tell({ type: "subscribed", session: id, added })), reject)
   return {
     logLevel: record.logLevel,
     heard: () => {},
     setLogLevel: (logLevel) => Effect.catch(store.update(id, { ...record, logLevel }), reject),
-    subscribe: (uri) => saved(store.subscribe(id, uri)),
+    subscribe: (uri) => saved(store.subscribe(id, uri), uri),
     unsubscribe: (uri) => saved(store.unsubscribe(id, uri))
   }
 }

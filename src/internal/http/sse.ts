@@ -21,6 +21,10 @@ const arrivalMillis = 2000
 type Channels = Map<string, Channel>
 type Tickets = Map<string, (verdict: Verdict | undefined) => void>
 
+/** The record is for the other nodes, and for the cap. The session's state stays here, with its stream. */
+const record = ({ store }: Site, id: string, owner: string | undefined): Effect.Effect<void, Overloaded> =>
+  store.open(id, { transport: "sse", peer: stranger, owner, logLevel: undefined })
+
 const open = (visit: Visit, channels: Channels): Served =>
   Effect.gen(function* () {
     const { site, context, caller, auth, headers } = visit
@@ -40,8 +44,7 @@ const open = (visit: Visit, channels: Channels): Served =>
         site.fork(site.store.close(id))
       })
     )
-    // The record is for the other nodes, and for the cap. The session's state stays here, with its stream.
-    yield* site.store.open(id, { transport: "sse", peer: stranger, owner: ownerOf(visit), logLevel: undefined })
+    yield* record(site, id, ownerOf(visit))
     yield* Effect.forkScoped(Effect.map(site.drained.await, () => outbox.end()))
     return stream(visit, `event: endpoint\ndata: ${rootPath(visit)}/message?sessionId=${id}\n\n`, textOf(site, outbox))
   })
@@ -107,6 +110,13 @@ const post = (visit: Visit, channels: Channels, tickets: Tickets): Served =>
 export const makeSse = (site: Site): Record<"open" | "post", (visit: Visit) => Served> => {
   const channels: Channels = new Map()
   const tickets: Tickets = new Map()
+  // Redis may have come back empty, and the other nodes would then refuse the POSTs of a stream that is still open.
+  site.relay.on("gap", () => {
+    for (const [id, { source }] of channels) {
+      const restore = (kept: unknown) => (kept || !channels.has(id) ? Effect.void : record(site, id, ownerOf(source)))
+      site.fork(Effect.flatMap(site.store.get(id), restore))
+    }
+  })
   site.relay.on("posted", ({ ticket, verdict }) => tickets.get(ticket)?.(verdict))
   site.relay.on("post", ({ session, ticket, text, echo, auth }) => {
     const channel = channels.get(session)

@@ -13,6 +13,7 @@ import type { Site, Visit } from "./site.ts"
 interface Standing {
   readonly name: string
   readonly outbox: Outbox
+  readonly listener: Listener
   /** Open while the listener may lag behind the stored subscriptions. */
   readonly stale: Latch.Latch
 }
@@ -20,10 +21,15 @@ interface Standing {
 /** The GET streams at this node, by session. */
 export type Standings = Map<string, Standing>
 
-export const makeStandings = ({ relay }: Site): Standings => {
+export const makeStandings = ({ relay, fork }: Site): Standings => {
   const standings: Standings = new Map()
   relay.on("ended", ({ session }) => standings.get(session)?.outbox.end())
-  relay.on("subscribed", ({ session }) => standings.get(session)?.stale.openUnsafe())
+  relay.on("subscribed", ({ session, added }) => {
+    const standing = standings.get(session)
+    // At once, since an update may be right behind this event.
+    if (standing !== undefined && added !== undefined) fork(standing.listener.watch(added))
+    standing?.stale.openUnsafe()
+  })
   relay.on("gap", () => standings.forEach(({ stale }) => stale.openUnsafe()))
   // A proxy can cut a stream without the server's noticing, so the newest GET always wins.
   relay.on("listening", ({ session, stream: name }) => {
@@ -45,24 +51,23 @@ export const listen = (visit: Visit, standings: Standings, { id, record }: Known
   Effect.gen(function* () {
     const { site, context, caller, auth, headers } = visit
     const outbox = yield* openOutbox(site)
-    const standing = { name: streamName("g"), outbox, stale: Latch.makeUnsafe() }
     const source = { outlet: outbox, context, session: undefined, caller, auth, headers }
-    const { listener } = yield* Effect.acquireRelease(
+    const { standing } = yield* Effect.acquireRelease(
       Effect.sync(() => {
+        const listener = standingListener(site.engine, record.peer, source)
+        const own = { name: streamName("g"), outbox, listener, stale: Latch.makeUnsafe() }
         standings.get(id)?.outbox.end()
-        standings.set(id, standing)
-        return {
-          presence: site.peers.ofSession(id, caller),
-          listener: standingListener(site.engine, record.peer, source)
-        }
+        standings.set(id, own)
+        return { standing: own, presence: site.peers.ofSession(id, caller) }
       }),
       (held) =>
         Effect.sync(() => {
-          if (standings.get(id) === standing) standings.delete(id)
-          held.listener.close()
+          if (standings.get(id) === held.standing) standings.delete(id)
+          held.standing.listener.close()
           held.presence.release()
         })
     )
+    const { listener } = standing
     yield* site.relay.publish({ type: "listening", session: id, stream: standing.name })
     yield* catchUp(site, id, listener)
     if (resumed) listener.refresh()
