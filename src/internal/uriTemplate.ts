@@ -36,47 +36,81 @@ const maxUriLength = 8192
 
 export const isTemplate = (template: string): boolean => !/[{}]/.test(template.replace(expression, ""))
 
-/** The library decodes some variables and not others. With each `%` hidden from it, all are decoded once, here. */
-const hidePercents = (text: string): string => text.replaceAll("%", "%25")
+/**
+ * The library decodes some variables and not others, and takes a list with an `=` in it for a map. So it is shown
+ * control characters, which no URI has, in place of the signs that it must leave alone.
+ */
+const hide = (text: string, equals: boolean): string =>
+  (equals ? text.replaceAll("=", "\u0002") : text).replaceAll("%", "\u0001")
+const reveal = (text: string): string => text.replaceAll("\u0002", "=").replaceAll("\u0001", "%")
 
-const readVariable = ({ operator, exploded }: Variable, found: unknown): string | ReadonlyArray<string> => {
-  const reserved = operator === "+" || operator === "#"
-  const pieces = [found].flat(2).map((piece) => {
-    if (typeof piece !== "string") throw new URIError("Not a plain value")
-    if (reserved) return decodeURIComponent(decodeURIComponent(piece))
-    if ((operator === "?" || operator === "&" ? /#/ : /[/?#]/).test(piece)) throw new URIError("Spans a delimiter")
-    return decodeURIComponent(piece)
+const splitAt = (text: string, mark: RegExp | undefined): [string, string] => {
+  const at = mark?.exec(text)?.index ?? text.length
+  return [text.slice(0, at), text.slice(at)]
+}
+
+const isInQuery = ({ operator }: Variable): boolean => operator === "?" || operator === "&"
+
+const readVariable = (variable: Variable, found: unknown): string | ReadonlyArray<string> => {
+  const { operator, exploded } = variable
+  const delimiters = operator === "+" || operator === "#" ? undefined : isInQuery(variable) ? /#/ : /[/?#]/
+  // The library splits at every comma, even inside one element of a list.
+  const pieces = [found].flat().map((piece) => {
+    const text = Array.isArray(piece) ? piece.join(",") : piece
+    if (typeof text !== "string" || delimiters?.test(text)) throw new URIError("Not one plain value")
+    return decodeURIComponent(reveal(text))
   })
   return exploded ? pieces : pieces.join(",")
 }
 
 export const matcherFor = (template: string): Effect.Effect<Matcher> =>
   Effect.promise(async () => {
-    const parsed = (await import("uri-templates")).default(hidePercents(template))
+    const { default: parse } = await import("uri-templates")
     const variables = [...template.matchAll(expression)].flatMap(([, operator = "", specs = ""]) =>
       specs.split(",").map((spec) => ({ name: spec.replace(/[*:].*/, ""), operator, exploded: spec.endsWith("*") }))
     )
-    const inQuery = variables.filter(({ operator }) => operator === "?" || operator === "&").map(({ name }) => name)
-    const fixed = [...template.matchAll(/[?&]([^{}&=]+)=/g)].map(([, name]) => name)
-    // The library would let an unknown parameter through, or add it to a path variable of the same name.
-    const withoutUnknownParameters = (uri: string): string =>
-      uri.replace(/\?([^#]*)/, (_, query: string) => {
-        const known = query.split("&").filter((pair) => [...inQuery, ...fixed].includes(pair.split("=", 1)[0]))
+    // A query is matched apart from the path, since its parameters may come in any order, and with unknown ones.
+    const hasQuery = variables.some(isInQuery)
+    const [pathTemplate, queryTemplate] = splitAt(template, hasQuery ? /\{?\?|\{&/ : undefined)
+    const hidesEquals = !pathTemplate.includes("{;")
+    const pathPattern = parse(hide(pathTemplate, hidesEquals))
+    const queryPattern = parse(hide(queryTemplate, false))
+    const parameters = new Set([
+      ...variables.filter(isInQuery).map(({ name }) => name),
+      ...[...queryTemplate.matchAll(/[?&]([^{}&=]+)=/g)].map(([, name]) => name)
+    ])
+
+    const inPath = (text: string): JsonObject | undefined => {
+      const hidden = hide(text, hidesEquals)
+      const found = pathPattern.fromUri(hidden)
+      // The library drops the values that it has no variable for, so what it found must expand to the same path.
+      return found && decodeURIComponent(pathPattern.fill(found)) === hidden ? found : undefined
+    }
+    const inQuery = (text: string): JsonObject | undefined => {
+      const withoutUnknown = text.replace(/^\?([^#]*)/, (_, query: string) => {
+        const known = query.split("&").filter((pair) => parameters.has(pair.split("=", 1)[0]))
         return known.length === 0 ? "" : `?${known.join("&")}`
       })
+      return queryPattern.fromUri(hide(withoutUnknown, false))
+    }
+    const match: Matcher = (uri) => {
+      const [path, query] = splitAt(uri, hasQuery ? /[?#]/ : undefined)
+      const fromPath = inPath(path)
+      const fromQuery = fromPath && inQuery(query)
+      if (fromQuery === undefined) return undefined
+      const found = { ...fromQuery, ...fromPath }
+      const isMissing = ({ name, operator }: Variable): boolean =>
+        operator === "" ? (own(found, name) ?? "") === "" : operator === "+" && own(found, name) === undefined
+      if (variables.some(isMissing)) return undefined
+      const present = variables.filter(({ name }) => Object.hasOwn(found, name))
+      return Object.fromEntries(
+        present.map((variable) => [variable.name, readVariable(variable, found[variable.name])])
+      )
+    }
 
     return (uri) => {
-      if (uri.length > maxUriLength) return undefined
       try {
-        const found = parsed.fromUri(hidePercents(inQuery.length > 0 ? withoutUnknownParameters(uri) : uri))
-        if (found === undefined) return undefined
-        const isMissing = ({ name, operator }: Variable): boolean =>
-          operator === "" ? (own(found, name) ?? "") === "" : operator === "+" && own(found, name) === undefined
-        if (variables.some(isMissing)) return undefined
-        const present = variables.filter(({ name }) => Object.hasOwn(found, name))
-        return Object.fromEntries(
-          present.map((variable) => [variable.name, readVariable(variable, found[variable.name])])
-        )
+        return uri.length > maxUriLength || /\p{Cc}/u.test(uri) ? undefined : match(uri)
       } catch {
         // A malformed escape, such as `%zz`, matches nothing.
         return undefined
