@@ -50,6 +50,7 @@ export class Round {
   readonly #limits: Limits
   readonly #state: State | undefined
   readonly #responses: JsonObject
+  /** The keys given out so far, each with how often it has been asked for. */
   readonly #uses = new Map<string, number>()
   readonly #answered: Array<Asked> = []
   readonly #open = new Map<string, { hash: string; request: JsonObject; fail: (error: OutputLimit) => void }>()
@@ -76,25 +77,33 @@ export class Round {
 
   /** The question with its answer. If there is none yet, the fiber is parked until the task is suspended. */
   ask<A, E>(name: string, prepare: Effect.Effect<Question<A>, E>): Effect.Effect<[Question<A>, unknown], unknown> {
-    // A key that is used again, as in a loop, names a new question each time.
-    const use = (this.#uses.get(name) ?? 0) + 1
-    const key = use === 1 ? name : `${name}#${use}`
-    this.#uses.set(name, use)
-    this.#preparing++
+    const key = this.#keyFor(name)
     return Clock.clockWith((clock) => {
-      const prepared = Effect.sync(() => {
-        this.#preparing--
-        this.#suspendSoon(clock)
-      })
-      return Effect.flatMap(Effect.ensuring(prepare, prepared), (question) => {
+      const prepared = Effect.acquireUseRelease(
+        Effect.sync(() => this.#preparing++),
+        () => prepare,
+        () =>
+          Effect.sync(() => {
+            this.#preparing--
+            this.#suspendSoon(clock)
+          })
+      )
+      return Effect.flatMap(prepared, (question) => {
         const request = { method: question.method, params: question.params }
         const hash = digest(canonical(request))
         const answer = this.#answerTo(key, hash)
-        if (isAbsent(answer)) return this.#park(key, hash, request)
+        if (isAbsent(answer)) return this.#park(key, hash, request, clock)
         this.#answered.push([key, hash, answer])
         return Effect.succeed([question, answer])
       })
     })
+  }
+
+  /** A key that is used again, as in a loop, names a new question each time. */
+  #keyFor(name: string): string {
+    const use = (this.#uses.get(name) ?? 0) + 1
+    this.#uses.set(name, use)
+    return use === 1 ? name : this.#keyFor(`${name}#${use}`)
   }
 
   #answerTo(key: string, hash: string): unknown {
@@ -103,10 +112,18 @@ export class Round {
     return asked && (asked[2] ?? own(this.#responses, key))
   }
 
-  #park(key: string, hash: string, request: JsonObject): Effect.Effect<never, OutputLimit | Overloaded> {
-    if (this.#open.size >= maxAsks) return reject(new Overloaded({ reason: `too many questions at once (${maxAsks})` }))
-    return Effect.callback((wake) => {
+  #park(
+    key: string,
+    hash: string,
+    request: JsonObject,
+    clock: Clock.Clock
+  ): Effect.Effect<never, OutputLimit | Overloaded> {
+    return Effect.callback<never, OutputLimit | Overloaded>((wake) => {
+      if (this.#open.size >= maxAsks) {
+        return wake(reject(new Overloaded({ reason: `too many questions at once (${maxAsks})` })))
+      }
       this.#open.set(key, { hash, request, fail: (error) => wake(reject(error)) })
+      this.#suspendSoon(clock)
       return Effect.sync(() => this.#open.delete(key))
     })
   }

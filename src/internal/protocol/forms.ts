@@ -14,6 +14,9 @@ const choicesIn = (members: unknown): ReadonlyArray<{ const: unknown; title: unk
   return choices.every((choice) => typeof choice.const === "string") ? choices : undefined
 }
 
+const isChoice = ({ enum: values }: JsonObject): boolean =>
+  Array.isArray(values) && values.every((value) => typeof value === "string")
+
 const fieldFor = (revision: Revision, name: string, field: JsonObject): JsonObject => {
   const { anyOf, oneOf, format, ...rest } = field
   const choices = choicesIn(oneOf ?? anyOf)
@@ -22,13 +25,14 @@ const fieldFor = (revision: Revision, name: string, field: JsonObject): JsonObje
       ? { ...rest, type: "string", oneOf: choices }
       : { ...rest, type: "string", enum: choices.map((c) => c.const), enumNames: choices.map((c) => c.title) }
   }
+  if (typeof field.const === "string") return { ...rest, const: undefined, type: "string", enum: [field.const] }
   if (field.type === "string") return { ...rest, format: formats.has(format) ? format : undefined }
   if (field.type === "number" || field.type === "integer" || field.type === "boolean") return rest
-  if (field.type === undefined && Array.isArray(field.enum)) return { ...rest, type: "string" }
+  if (field.type === undefined && isChoice(field)) return { ...rest, type: "string" }
 
   const items = objectOrEmpty(field.items)
   const titled = choicesIn(items.anyOf ?? items.oneOf)
-  if (field.type !== "array" || (titled === undefined && !Array.isArray(items.enum))) {
+  if (field.type !== "array" || (titled === undefined && !isChoice(items))) {
     throw new TypeError(`The form field "${name}" must be a string, a number, a boolean, a choice or a list of choices`)
   }
   const listed = { ...rest, items: titled === undefined ? { type: "string", enum: items.enum } : { anyOf: titled } }

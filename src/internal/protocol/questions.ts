@@ -5,7 +5,7 @@ import { reject } from "../dispatch/failure.ts"
 import { isObject, type JsonObject, objectOrEmpty } from "../json.ts"
 import type { Codec } from "../schema/codec.ts"
 import { decodeLeniently } from "../schema/compile.ts"
-import { blockFor, isContent } from "./content.ts"
+import { sampledBlockFor } from "./content.ts"
 import { formSchemaFor } from "./forms.ts"
 import type { Peer } from "./peer.ts"
 import { has, isStateless } from "./revision.ts"
@@ -90,19 +90,23 @@ const readCompletion = ({ content, model, stopReason }: JsonObject): Effect.Effe
   })
 }
 
+const isToolBlock = (block: unknown): boolean =>
+  isObject(block) && (block.type === "tool_use" || block.type === "tool_result")
+
 export const model =
   (
     messages: ReadonlyArray<{ readonly role: string; readonly content: unknown }>,
     rest: JsonObject
   ): Prepared<Completion> =>
   ({ revision, can }) => {
-    const usesTools =
-      (rest.tools ?? rest.toolChoice) !== undefined || messages.some(({ content }) => Array.isArray(content))
+    const hasToolBlocks = ({ content }: (typeof messages)[number]): boolean => [content].flat().some(isToolBlock)
+    const usesTools = (rest.tools ?? rest.toolChoice) !== undefined || messages.some(hasToolBlocks)
     const able = Effect.andThen(needs(can.model, "sampling"), needs(can.modelTools || !usesTools, "sampling.tools"))
-    const worded = messages.map(({ role, content }) => ({
-      role,
-      content: typeof content === "string" || isContent(content) ? blockFor(revision, content) : content
-    }))
+    // Only a client that takes tools is sure to take several blocks in one message.
+    const worded = messages.flatMap(({ role, content }) => {
+      const blocks = [content].flat().map((block) => sampledBlockFor(revision, block))
+      return (can.modelTools && Array.isArray(content) ? [blocks] : blocks).map((each) => ({ role, content: each }))
+    })
     return Effect.as(able, {
       method: "sampling/createMessage",
       params: { ...rest, messages: worded },
