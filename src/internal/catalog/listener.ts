@@ -9,7 +9,7 @@ import type { Overloaded } from "../../Errors.ts"
 import { KiB, maxSubscriptionBytes, maxSubscriptions } from "../bounds.ts"
 import type { CurrentCall } from "../call.ts"
 import { subscriptionsFull } from "../cluster.ts"
-import type { Outlet } from "../dispatch/contract.ts"
+import { type Outlet, tokenIn } from "../dispatch/contract.ts"
 import { logCause, reject } from "../dispatch/failure.ts"
 import { Room } from "../dispatch/lane.ts"
 import { stringify } from "../json.ts"
@@ -37,6 +37,8 @@ export class Listener implements Subscriber {
   readonly #outlet: Outlet
   readonly #context: Context.Context<never>
   readonly #maxUriBytes: number
+  /** The access token, to be left out of the log. */
+  readonly #token: string | undefined
   /** The `_meta` member that ties a notice to its listen. */
   readonly #meta: string | undefined
   readonly #lists: Map<ListName, object>
@@ -52,6 +54,7 @@ export class Listener implements Subscriber {
     this.#outlet = source.outlet
     this.#context = Context.add(source.context, Call, call)
     this.#maxUriBytes = Math.min(maxUriBytes, call.maxOutputBytes + 256)
+    this.#token = tokenIn(source.headers)
     this.#meta = subscriptionId && `"_meta":{"${metaKeys.subscription}":${subscriptionId}}`
     this.#lists = new Map(lists.map((list) => [list, {}]))
   }
@@ -98,8 +101,8 @@ export class Listener implements Subscriber {
     const key = this.#lists.get(list)
     if (key === undefined) return
     const tell = (): void => this.#offer(() => this.notice(`notifications/${list}/list_changed`), key)
-    if (entry?.visible === undefined) return tell()
-    if (this.#checks.size >= maxChecks) return
+    // A notice names no item, so a needless one costs less than a missed one.
+    if (entry?.visible === undefined || this.#checks.size >= maxChecks) return tell()
     const check = this.#fork(
       `visible of ${entry.key}`,
       Effect.map(isVisible(entry), (visible) => visible && tell())
@@ -148,7 +151,7 @@ export class Listener implements Subscriber {
 
   #fork(what: string, effect: Effect.Effect<unknown, unknown>): Fiber.Fiber<void> {
     const logged = Effect.catchCause(Effect.asVoid(Effect.scoped(effect)), (cause) =>
-      Cause.hasInterruptsOnly(cause) ? Effect.void : logCause(`The ${what} failed`, cause)
+      Cause.hasInterruptsOnly(cause) ? Effect.void : logCause(`The ${what} failed`, cause, this.#token)
     )
     return Effect.runForkWith(this.#context)(logged)
   }

@@ -1,6 +1,6 @@
 /** Change notifications: `subscriptions/listen`, and the session that does its job in earlier revisions. */
 import * as Effect from "effect/Effect"
-import { Overloaded } from "../../Errors.ts"
+import { Overloaded, ResourceNotFound } from "../../Errors.ts"
 import { maxSubscriptionBytes, maxSubscriptions } from "../bounds.ts"
 import { CurrentCall, standingCall } from "../call.ts"
 import { Listener } from "../catalog/listener.ts"
@@ -30,14 +30,17 @@ export const listen = (env: Env, task: Task): Run => {
     return reject(subscriptionsFull())
   }
   const lists = changingLists(env).filter((list) => wanted[`${list}ListChanged`] === true)
-  const listener = new Listener(env.catalog.hub, new CurrentCall(env, task, ""), lists, request.id)
-  return Effect.ensuring(
-    hold(env, task, listener, lists, uris),
-    Effect.sync(() => listener.close())
-  )
+  return withListener(env, task, lists, uris)
 }
 
-/** Apart from `listen`, so that the parsed request is not kept for as long as the subscription. */
+/** Apart from `listen`, whose closures would keep the parsed request for as long as the subscription. */
+const withListener = (env: Env, task: Task, lists: ReadonlyArray<ListName>, uris: ReadonlyArray<string>): Run =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => new Listener(env.catalog.hub, new CurrentCall(env, task, ""), lists, task.request.id)),
+    (listener) => hold(env, task, listener, lists, uris),
+    (listener) => Effect.sync(() => listener.close())
+  )
+
 const hold = Effect.fnUntraced(function* (
   { config: { limits } }: Env,
   task: Task,
@@ -64,10 +67,9 @@ const hold = Effect.fnUntraced(function* (
   return { ...emptyResult, meta, bytes: Buffer.byteLength(meta) + '{"_meta":{}}'.length }
 })
 
-/** The listener of a session, which hears of every list. */
+/** The listener of a session, which hears of every list that the server has advertised. */
 export const standingListener = (env: Env, peer: Peer, source: Source): Listener => {
-  const lists = env.config.listChanged ? (["tools", "resources", "prompts"] as const) : []
-  const listener = new Listener(env.catalog.hub, standingCall(env, peer, source), lists)
+  const listener = new Listener(env.catalog.hub, standingCall(env, peer, source), changingLists(env))
   listener.open()
   return listener
 }
@@ -94,7 +96,9 @@ export class ChannelSession implements Session {
   }
 
   subscribe(uri: string): Effect.Effect<void, unknown> {
-    return Effect.asVoid(this.#listener?.watch(uri) ?? Effect.void)
+    return Effect.flatMap(this.#listener?.watch(uri) ?? Effect.succeed(false), (watched) =>
+      watched ? Effect.void : Effect.fail(new ResourceNotFound({ uri }))
+    )
   }
 
   unsubscribe(uri: string): Effect.Effect<void> {

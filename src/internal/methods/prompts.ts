@@ -6,20 +6,21 @@ import { asItem, isVisible } from "../catalog/entry.ts"
 import type { PromptEntry } from "../catalog/prompts.ts"
 import type { Route } from "../dispatch/contract.ts"
 import { withinOutputLimit } from "../dispatch/output.ts"
-import { isObject, type JsonObject, objectOrEmpty, own, quote } from "../json.ts"
+import { isObject, type JsonObject, objectOrEmpty, quote } from "../json.ts"
 import { blockFor } from "../protocol/content.ts"
 import { resultOf } from "../protocol/messages.ts"
 import type { Revision } from "../protocol/revision.ts"
 import { decodeLeniently } from "../schema/compile.ts"
-import { allows } from "../schema/repair.ts"
 import { type Env, invalidParams, invoke } from "./env.ts"
 import { explainAsError } from "./explain.ts"
 
-/** Hosts send `""` for a box that the user left empty. Where text is no answer, it means that there is none. */
-const withoutBlanks = (args: unknown, schema: JsonObject): unknown => {
+/** Hosts send `""` for a box that the user left empty, so for an optional argument it means that there is none. */
+const withoutBlanks = (args: unknown, { properties, required }: JsonObject): unknown => {
   if (!isObject(args)) return args
   const isBlank = ([key, value]: [string, unknown]): boolean =>
-    value === "" && !allows(own(objectOrEmpty(schema.properties), key), "string", schema)
+    value === "" &&
+    Object.hasOwn(objectOrEmpty(properties), key) &&
+    !(Array.isArray(required) && required.includes(key))
   return Object.fromEntries(Object.entries(args).filter((entry) => !isBlank(entry)))
 }
 
