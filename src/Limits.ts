@@ -2,7 +2,7 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "./Errors.ts"
-import { count, frameOverheadBytes, KiB, millis } from "./internal/bounds.ts"
+import { count, frameOverheadBytes, KiB, MiB, millis } from "./internal/bounds.ts"
 
 /** Checked limits, with every default filled in and durations in milliseconds. */
 export interface Limits {
@@ -51,6 +51,8 @@ const Raised = Symbol.for("sluice-mcp/Limits/raised")
 const ceilings = ["maxInputBytes", "maxOutputBytes", "maxMessageBytes", "maxConcurrentRequests"] as const
 /** Schemas and `JSON.stringify` recurse, and a few thousand levels overflow the stack. */
 const deepest = 1000
+/** A frame is held as one string, and the runtime has none much longer than this. */
+const longest = 500 * MiB
 
 /** Lets these limits pass the ceilings, for images or big files. The memory bound grows with them. */
 export const raised = (options: Options): Options => Object.assign({ [Raised]: true }, options)
@@ -91,6 +93,8 @@ export const make: (options?: Options) => Effect.Effect<Limits, InvalidConfig> =
     const mend = "raise it, or lower maxInputBytes and maxOutputBytes"
     return yield* invalid("maxMessageBytes", `is below ${leastFrame}, the larger payload and its envelope; ${mend}`)
   }
+  const huge = ceilings.find((field) => field.endsWith("Bytes") && limits[field] > longest)
+  if (huge !== undefined) return yield* invalid(huge, `must be at most ${longest}, its envelope included`)
   if (limits.maxDepth > deepest) return yield* invalid("maxDepth", `must be at most ${deepest}`)
   if (!["refuse", "close"].includes(limits.onViolation)) {
     return yield* invalid("onViolation", 'must be "refuse" or "close"')

@@ -19,6 +19,8 @@ export const maxWaitingBytes: number = 4 * MiB
 export const maxOutboxBytes: number = MiB
 /** One peer's handlers that wait for its answer, and one handler's open questions. */
 export const maxAsks: number = 64
+/** How long the state that an ask leaves with the client can be used. */
+export const stateLifetimeMillis: number = 60 * 60 * 1000
 /** One peer's open `subscriptions/listen` requests. */
 export const maxListens: number = 16
 /** The resources that one listen or one session subscribes to, and the bytes of their URIs. */

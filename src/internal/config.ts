@@ -6,7 +6,7 @@ import { InvalidConfig } from "../Errors.ts"
 import * as Limits from "../Limits.ts"
 import { frameOverheadBytes, maxIdentityBytes } from "./bounds.ts"
 import type { Item } from "./item.ts"
-import { encode } from "./json.ts"
+import { encode, typeOf } from "./json.ts"
 
 declare const OutcomeTypeId: unique symbol
 
@@ -60,13 +60,41 @@ export interface Config {
 type AnyOptions = Options<Item<unknown>, unknown>
 
 export const identityOf = ({ name, version }: AnyOptions): Pick<Config, "name" | "version"> => ({
-  name: name?.trim() || "carbon-collab-mcp",
-  version: version?.trim() || "0.1.0"
+  name: String(name ?? "").trim() || "carbon-collab-mcp",
+  version: String(version ?? "").trim() || "0.1.0"
 })
+
+/** The types of the options, for a module in plain JavaScript, which no compiler has checked. */
+const types = {
+  name: "string",
+  version: "string",
+  title: "string",
+  description: "string",
+  websiteUrl: "string",
+  instructions: "string",
+  middleware: "function",
+  listChanged: "boolean",
+  logging: "boolean",
+  limits: "object",
+  items: "array",
+  icons: "array",
+  stateKeys: "array"
+} as const
+
+const mistyped = (options: AnyOptions): InvalidConfig | undefined => {
+  for (const [field, type] of Object.entries(types)) {
+    const value = options[field as keyof typeof types]
+    if (value === undefined || typeOf(value) === type) continue
+    return new InvalidConfig({ field, problem: `must be of type ${type}, not ${typeOf(value)}` })
+  }
+  return undefined
+}
 
 export const makeConfig: (options: AnyOptions) => Effect.Effect<Config, InvalidConfig> = Effect.fnUntraced(function* (
   options: AnyOptions
 ) {
+  const wrong = mistyped(options)
+  if (wrong !== undefined) return yield* wrong
   const limits = yield* Limits.make(options.limits)
   const identity = identityOf(options)
   if (encode(identity).bytes > maxIdentityBytes) {

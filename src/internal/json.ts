@@ -13,6 +13,10 @@ export const empty: JsonObject = Object.freeze({})
 export const isObject = (value: unknown): value is JsonObject =>
   typeof value === "object" && value !== null && !Array.isArray(value)
 
+/** As `typeof`, but it tells null and arrays from objects, as JSON does. */
+export const typeOf = (value: unknown): string =>
+  value === null ? "null" : Array.isArray(value) ? "array" : typeof value
+
 /** Null reads as absent in every optional field of the protocol. */
 export const isAbsent = (value: unknown): value is null | undefined => value === undefined || value === null
 

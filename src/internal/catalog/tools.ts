@@ -2,7 +2,8 @@
 import * as Effect from "effect/Effect"
 import { InvalidConfig, InvalidToolName, InvalidToolSchema, type RateLimited, type SetupError } from "../../Errors.ts"
 import type { Tool } from "../../Tool.ts"
-import { count, millis } from "../bounds.ts"
+import { digest } from "../asking/seal.ts"
+import { count, millis, stateLifetimeMillis } from "../bounds.ts"
 import { Gate } from "../dispatch/gate.ts"
 import { type Mirror, mirrorsIn } from "../protocol/headers.ts"
 import { describe } from "../protocol/listing.ts"
@@ -13,6 +14,15 @@ import { compile, compileArguments } from "../schema/compile.ts"
 import { wrap } from "../schema/publish.ts"
 import { type Compiled, type Entry, listingOf } from "./entry.ts"
 
+/** A request that goes on with a call which has asked something. */
+export interface Retry {
+  readonly state: string
+  /** How many questions the call has got to. */
+  readonly depth: number
+  /** Whether the call is sure to have been counted, and to have had answers since. */
+  readonly counted: boolean
+}
+
 export interface ToolEntry extends Entry {
   readonly options: Tool["options"]
   readonly input: Codec
@@ -20,8 +30,8 @@ export interface ToolEntry extends Entry {
   readonly mirrors: ReadonlyArray<Mirror>
   readonly timeout: number | undefined
   readonly gate: Gate | undefined
-  /** Takes one call from the allowance of `who`. */
-  readonly consume: ((who: ReadonlyArray<unknown>) => Effect.Effect<void, RateLimited>) | undefined
+  /** Takes one call from the caller's allowance. */
+  readonly consume: ((caller: string | undefined, retry?: Retry) => Effect.Effect<void, RateLimited>) | undefined
 }
 
 /** RFC 6749's scope-token, which a `WWW-Authenticate` header can quote as it is. */
@@ -35,7 +45,14 @@ const rateLimitOf = Effect.fnUntraced(function* ({ name, options }: Tool<unknown
   if (limit === 0 || window === 0)
     return yield* new InvalidConfig({ field, problem: "needs a limit and a window above 0" })
   const consume = yield* limiter
-  return (who: ReadonlyArray<unknown>) => consume(JSON.stringify([name, ...who]), limit, window)
+  return (caller: string | undefined, retry?: Retry) => {
+    const take = (step: number) => consume(JSON.stringify([name, caller ?? null, step]), limit, window)
+    if (retry === undefined) return take(0)
+    // A state carries its call on once. Sent again, it is a new call.
+    const once = Effect.catch(consume(JSON.stringify([digest(retry.state)]), 1, stateLifetimeMillis), () => take(0))
+    // An allowance for each step bounds the other retries, and still counts no call twice against the first.
+    return retry.counted ? once : Effect.andThen(take(retry.depth), once)
+  }
 })
 
 export const toolEntry: (
@@ -55,7 +72,10 @@ export const toolEntry: (
     ({ message }: { readonly message: string }) =>
       new InvalidToolSchema({ tool: name, problem: `its ${side} schema ${message}` })
   const input = yield* Effect.mapError(compileArguments(options.input), badSchema("input"))
-  const output = options.output && (yield* Effect.mapError(compile(options.output, "output"), badSchema("output")))
+  const output =
+    options.output === undefined
+      ? undefined
+      : yield* Effect.mapError(compile(options.output, "output"), badSchema("output"))
   const mirrors = mirrorsIn(input.json)
   if (typeof mirrors === "string") return yield* badSchema("input")({ message: mirrors })
   if (options.scopes?.every(isScope) === false) {

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { InsufficientScope } from "../../Errors.ts"
 import type { CurrentCall } from "../call.ts"
 import { asItem, isVisible } from "../catalog/entry.ts"
-import type { ToolEntry } from "../catalog/tools.ts"
+import type { Retry, ToolEntry } from "../catalog/tools.ts"
 import type { Route } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import { tooLong, withinOutputLimit } from "../dispatch/output.ts"
@@ -21,8 +21,16 @@ import { shownText } from "./explain.ts"
 const errorResult = ({ config }: Env, call: CurrentCall, content: string): Run =>
   withinOutputLimit(toolResult(call.task.request.peer.revision, { content, isError: true }), config.limits)
 
+const retryOf = ({ middleware }: Env, { visible }: ToolEntry, { rounds, task }: CurrentCall): Retry | undefined => {
+  const state = task.request.params.requestState
+  if (rounds === undefined || rounds.depth === 0 || typeof state !== "string") return undefined
+  // Middleware and `visible` may ask before the call is counted, and a client may retry without answering.
+  const counted = middleware === undefined && visible === undefined && rounds.number <= rounds.depth
+  return { state, depth: rounds.depth, counted }
+}
+
 /** Scopes, mirrored headers and the rate limit. A tool that has none of them pays for nothing here. */
-const policyOf = ({ config }: Env, tool: ToolEntry, call: CurrentCall, args: unknown): Effect.Effect<void, unknown> => {
+const policyOf = (env: Env, tool: ToolEntry, call: CurrentCall, args: unknown): Effect.Effect<void, unknown> => {
   const { request, source } = call.task
   const { headers, auth, caller } = source
   const { scopes, strict } = tool.options
@@ -31,12 +39,11 @@ const policyOf = ({ config }: Env, tool: ToolEntry, call: CurrentCall, args: unk
   }
   if (headers !== undefined && tool.mirrors.length > 0 && isStateless(request.peer.revision)) {
     // A proxy has judged the call by its headers, so they must match what the handler will get, mended or not.
-    const mended = strict ? args : repair(tool.input.json, args, config.limits.maxDepth)
+    const mended = strict ? args : repair(tool.input.json, args, env.config.limits.maxDepth)
     const mismatch = checkMirrors(tool.mirrors, mended, headers)
     if (mismatch !== undefined) return reject(mismatch)
   }
-  // Each step of a call that asks has its own allowance, so that the call as a whole counts once.
-  return tool.consume?.([caller ?? null, call.rounds?.depth ?? 0]) ?? Effect.void
+  return tool.consume?.(caller, retryOf(env, tool, call)) ?? Effect.void
 }
 
 const refuseArguments = (env: Env, tool: ToolEntry, call: CurrentCall, args: unknown, miss: Mismatch): Run => {
@@ -46,6 +53,8 @@ const refuseArguments = (env: Env, tool: ToolEntry, call: CurrentCall, args: unk
     ? errorResult(env, call, message)
     : invalidParams(message)
 }
+
+const missedOutput = (miss: Mismatch): Error => new TypeError(`The result misses its output schema: ${miss.message}`)
 
 const encodeReturn = ({ config: { limits } }: Env, { output }: ToolEntry, call: CurrentCall, value: unknown): Run => {
   const { revision } = call.task.request.peer
@@ -61,7 +70,8 @@ const encodeReturn = ({ config: { limits } }: Env, { output }: ToolEntry, call: 
   if (output === undefined || (parts.isError === true && parts.structuredContent === undefined)) {
     return withinOutputLimit(toolResult(revision, parts), limits)
   }
-  return Effect.flatMapEager(output.convert(parts.structuredContent), (structuredContent) =>
+  const encoded = Effect.mapErrorEager(output.convert(parts.structuredContent), missedOutput)
+  return Effect.flatMapEager(encoded, (structuredContent) =>
     withinOutputLimit(toolResult(revision, { ...parts, structuredContent }, output.json.type !== "object"), limits)
   )
 }

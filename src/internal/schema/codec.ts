@@ -1,7 +1,8 @@
 /** What every kind of schema comes down to: the JSON Schema to publish, and the check that enforces it. */
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
-import type * as Schema from "effect/Schema"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
 import { cut, type JsonObject, oneLine } from "../json.ts"
 
@@ -10,6 +11,10 @@ export type Standard = StandardSchemaV1 & StandardJSONSchemaV1
 
 /** An Effect Schema, a Standard Schema or raw JSON Schema. */
 export type AnySchema = Schema.Constraint | Standard | JsonObject
+
+/** Whether a value is an Effect Schema or a Standard Schema. What `z.toJSONSchema` gives is plain JSON besides. */
+export const isOtherKind = (value: unknown): boolean =>
+  Schema.isSchema(value) || (Predicate.hasProperty(value, "~standard") && !("$schema" in value))
 
 /** The value that decoding gives a handler. */
 export type Decoded<S> = S extends Schema.Constraint

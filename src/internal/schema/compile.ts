@@ -3,7 +3,16 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { isObject, type JsonObject } from "../json.ts"
-import { type AnySchema, type Codec, Mismatch, type Side, type Standard, Unusable, unusable } from "./codec.ts"
+import {
+  type AnySchema,
+  type Codec,
+  isOtherKind,
+  Mismatch,
+  type Side,
+  type Standard,
+  Unusable,
+  unusable
+} from "./codec.ts"
 import { fromEffect } from "./effect.ts"
 import { repair } from "./repair.ts"
 import { fromStandard } from "./standard.ts"
@@ -15,7 +24,7 @@ export const compile = (schema: AnySchema, side: Side, hot = true): Effect.Effec
   if (Predicate.hasProperty(schema, "~standard")) return attempt(() => fromStandard(schema as Standard, side))
   if (!isObject(schema)) return Effect.fail(unusable("it is not an Effect Schema, a Standard Schema or JSON Schema"))
   // `{ name: Schema.String }` would otherwise pass for a JSON Schema that allows anything.
-  if (Object.values(schema).some((value) => Schema.isSchema(value) || Predicate.hasProperty(value, "~standard"))) {
+  if (Object.values(schema).some(isOtherKind)) {
     return Effect.fail(unusable("it is a record of fields; wrap it in Schema.Struct or z.object"))
   }
   return Effect.flatMap(

@@ -7,7 +7,7 @@ import * as SchemaParser from "effect/SchemaParser"
 import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import { type JsonObject, objectOrEmpty } from "../json.ts"
 import { type Codec, Mismatch, type Side } from "./codec.ts"
-import { normalise } from "./publish.ts"
+import { isPortable, normalise } from "./publish.ts"
 
 const nonFiniteAsText = Schema.toCodecJson(Schema.Number).ast.encoding?.[0].transformation
 /** An empty struct passes any value through whole. With a key that no value has, it drops stray ones as others do. */
@@ -65,35 +65,76 @@ const forParsing = (ast: AST.AST): AST.AST =>
     ? copy(ast, { propertySignatures: [unusedKey] })
     : ast
 
-/** The encoded form, with what the author wrote about the decoded one, which Effect would leave behind. */
-const forPublishing = (ast: AST.AST): AST.AST => {
-  const encoded = ast.encoding?.at(-1)?.to
-  if (encoded === undefined) {
-    return ast._tag === "Union" ? copy(ast, { types: ast.types.filter((type) => !AST.isUndefined(type)) }) : ast
-  }
-  const written = { ...ast.annotations, ...AST.resolve(ast) }
-  const carried = Object.entries({
-    title: written.title,
-    description: written.description,
-    "x-mcp-header": written["x-mcp-header"],
-    format: dateTypes.has(objectOrEmpty(written.representation).id) ? "date-time" : undefined
-  }).filter(([, value]) => value !== undefined)
-  return copy(encoded, { annotations: { ...encoded.annotations, ...Object.fromEntries(carried) } })
+/** What has been written about a schema and each of its checks. The latest wins. */
+const writtenOn = (ast: AST.AST): JsonObject =>
+  Object.assign({}, ast.annotations, ...(ast.checks ?? []).map((check) => check.annotations)) as JsonObject
+
+const pick = (annotations: JsonObject, keys: ReadonlyArray<string>): JsonObject =>
+  Object.fromEntries(keys.flatMap((key) => (annotations[key] === undefined ? [] : [[key, annotations[key]]])))
+
+const wording = ["title", "description", "x-mcp-header"]
+const samples = ["default", "examples"]
+
+/** Adds keywords as one more check, which Effect publishes after all the others. A reference can take no check. */
+const withKeywords = (ast: AST.AST, keywords: JsonObject): AST.AST => {
+  if (Object.keys(keywords).length === 0) return ast
+  if (ast._tag === "Suspend") return copy(ast, { annotations: { ...ast.annotations, ...keywords } })
+  const note = Schema.makeFilter(() => true, { ...keywords, toJsonSchema: () => ({}) })
+  return copy(ast, { checks: [...(ast.checks ?? []), note] as unknown as AST.Checks })
 }
 
-const publish = (ast: AST.AST): JsonObject => {
-  const { schema, definitions } = Schema.toJsonSchemaDocument(Schema.make(rewrite(ast, forPublishing)), {
+/**
+ * Effect counts UTF-16 units where JSON Schema counts characters, so it halves a minimum length and leaves out a pattern
+ * that lacks the `u` flag. An output must not promise more than that. For an input, the model needs the rule as written.
+ */
+const asWritten = (check: AST.Check<unknown>): AST.Check<unknown> => {
+  if (check._tag !== "Filter") return check
+  const { id, payload } = objectOrEmpty(check.annotations?.representation)
+  const { minLength, minimum, maximum, source, flags } = objectOrEmpty(payload)
+  const publishing = (keywords: JsonObject): AST.Check<unknown> => check.annotate({ toJsonSchema: () => keywords })
+  if (id === "effect/schema/isMinLength") return publishing({ minLength })
+  if (id === "effect/schema/isBetweenLength") return publishing({ minLength: minimum, maxLength: maximum })
+  const isPlainPattern = id === "effect/schema/isPattern" && flags === "" && isPortable(String(source))
+  return isPlainPattern ? publishing({ pattern: source }) : check
+}
+
+/** What a schema holds, apart from `undefined`. A sample of the decoded form suits an encoded one of the same kind. */
+const kindOf = (ast: AST.AST): string =>
+  ast._tag === "Union" ? [...new Set(ast.types.filter((type) => !AST.isUndefined(type)).map(kindOf))].join() : ast._tag
+
+/** The encoded form, with all that the author wrote: Effect drops what is on a decoded form or on a custom check. */
+const forPublishing = (ast: AST.AST, side: Side): AST.AST => {
+  const written = writtenOn(ast)
+  const encoded = ast.encoding?.at(-1)?.to
+  if (encoded !== undefined) {
+    const isDate = encoded._tag === "String" && dateTypes.has(objectOrEmpty(ast.annotations?.representation).id)
+    const keys = kindOf(ast) === kindOf(encoded) ? [...wording, ...samples] : wording
+    return withKeywords(encoded, { ...pick(written, keys), ...(isDate && { format: "date-time" }) })
+  }
+  let shown = ast
+  if (ast._tag === "Union") shown = copy(ast, { types: ast.types.filter((type) => !AST.isUndefined(type)) })
+  if (ast._tag === "String" && side === "input") {
+    shown = copy(ast, { checks: ast.checks?.map(asWritten) as AST.Checks | undefined })
+  }
+  return ast.checks === undefined ? shown : withKeywords(shown, pick(written, [...wording, ...samples]))
+}
+
+const publish = (ast: AST.AST, side: Side): JsonObject => {
+  const shown = Schema.make(rewrite(ast, (node) => forPublishing(node, side)))
+  const { schema, definitions } = Schema.toJsonSchemaDocument(shown, {
     referencePolicy: () => undefined,
     includeAnnotationKey: (key) => key === "x-mcp-header"
   })
-  return normalise({ ...schema, $defs: definitions })
+  return normalise({ ...schema, $defs: definitions }, side)
 }
 
 const format = SchemaIssue.makeFormatterStandardSchemaV1()
 
 const mismatchOf = (issue: SchemaIssue.Issue): Mismatch => {
   const [first] = format(issue).issues
-  return new Mismatch({ path: (first?.path ?? []) as Array<PropertyKey>, expected: first?.message ?? "Invalid" })
+  // JSON has no `undefined` to send.
+  const expected = first?.message.replace(/ \| undefined$/, "") ?? "Invalid"
+  return new Mismatch({ path: (first?.path ?? []) as Array<PropertyKey>, expected })
 }
 
 /** With `hot`, the parser is compiled to JavaScript, which pays off for a schema that is used again and again. */
@@ -104,5 +145,5 @@ export const fromEffect = (schema: Schema.Constraint, side: Side, hot: boolean):
   if (hot) SchemaJITCompiler.enable(directed)
   // The services that a schema needs are part of its item's requirements.
   const parse = SchemaParser.decodeUnknownEffect(Schema.make<Schema.Codec<unknown>>(directed))
-  return { json: publish(ast), convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
+  return { json: publish(ast, side), convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
 }

@@ -1,18 +1,38 @@
 /** Shapes generated JSON Schema for hosts. One schema that a host dislikes can cost the server its whole tool list. */
 import { isObject, type JsonObject, objectOrEmpty } from "../json.ts"
+import type { Side } from "./codec.ts"
 
 type Node = Record<string, unknown>
 
-const holdsSchema = new Set(["items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"])
-const holdsList = new Set(["allOf", "anyOf", "oneOf", "prefixItems"])
-const holdsRecord = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"])
+const holdsSchema = new Set([
+  "items",
+  "additionalProperties",
+  "not",
+  "if",
+  "then",
+  "else",
+  "contains",
+  "propertyNames",
+  "additionalItems",
+  "unevaluatedItems",
+  "unevaluatedProperties"
+])
+const holdsList = new Set(["allOf", "anyOf", "oneOf", "prefixItems", "items"])
+const holdsRecord = new Set([
+  "properties",
+  "patternProperties",
+  "dependentSchemas",
+  "dependencies",
+  "$defs",
+  "definitions"
+])
 
 /** A copy of a schema with `change` applied to each subschema, innermost first. Data such as `default` is left alone. */
 export const mapSchema = (schema: JsonObject, change: (node: Node) => JsonObject): JsonObject => {
   const go = (value: unknown): unknown => (isObject(value) ? mapSchema(value, change) : value)
   const entries = Object.entries(schema).map(([keyword, value]) => {
-    if (holdsSchema.has(keyword)) return [keyword, go(value)]
     if (holdsList.has(keyword) && Array.isArray(value)) return [keyword, value.map(go)]
+    if (holdsSchema.has(keyword)) return [keyword, go(value)]
     if (!holdsRecord.has(keyword) || !isObject(value)) return [keyword, value]
     return [keyword, Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, go(inner)]))]
   })
@@ -30,7 +50,7 @@ export const resolve = (root: JsonObject, ref: unknown): JsonObject | undefined 
   return isObject(found) ? found : undefined
 }
 
-const wording = new Set(["title", "description"])
+const wording = new Set(["title", "description", "default", "examples", "x-mcp-header"])
 
 /** Moves the members of an `allOf`, or of a union of one, into the node itself, unless their keywords collide. */
 const hoist = (node: Node, keyword: "allOf" | "anyOf"): void => {
@@ -47,7 +67,32 @@ const hoist = (node: Node, keyword: "allOf" | "anyOf"): void => {
   if (kept.length > 0) node.allOf = [...((node.allOf as Array<unknown> | undefined) ?? []), ...kept]
 }
 
-const tidy = (node: Node): JsonObject => {
+const distinct = (members: ReadonlyArray<unknown>): Array<unknown> => [
+  ...new Map(members.map((member) => [JSON.stringify(member), member])).values()
+]
+
+/** Whether a validator can compile this pattern. They read it with the `u` flag, which refuses needless escapes. */
+export const isPortable = (pattern: string): boolean => {
+  try {
+    return new RegExp(pattern, "u").unicode
+  } catch {
+    return false
+  }
+}
+
+/** Gives every array an `items` that holds for a host which knows nothing of `prefixItems`, and reads it for all. */
+const tidyArray = (node: Node, side: Side): void => {
+  const prefix: ReadonlyArray<unknown> = Array.isArray(node.prefixItems) ? node.prefixItems : []
+  if (node.items === false) node.maxItems = prefix.length
+  const rest = node.maxItems === prefix.length ? [] : [isObject(node.items) ? node.items : {}]
+  // After an input's prefix, `items` must stay exact. Clients check outputs, so there it must not be too narrow.
+  const members = distinct(rest.length > 0 && side === "input" ? rest : [...prefix, ...rest])
+  node.items = members.length > 1 ? { anyOf: members } : (members[0] ?? {})
+}
+
+const tidy = (node: Node, side: Side): JsonObject => {
+  if (Array.isArray(node.anyOf)) node.anyOf = distinct(node.anyOf)
+  if (typeof node.pattern === "string" && !isPortable(node.pattern)) delete node.pattern
   hoist(node, "allOf")
   hoist(node, "anyOf")
   // This is how Effect describes a struct with no fields.
@@ -57,31 +102,48 @@ const tidy = (node: Node): JsonObject => {
   }
   if (node.additionalProperties === true) delete node.additionalProperties
   if (node.type === "object") node.properties ??= {}
-  if (node.type === "array" && !isObject(node.items)) {
-    const { prefixItems } = node
-    if (Array.isArray(prefixItems) && node.items === false) node.maxItems = prefixItems.length
-    // Past a closed tuple's end `items` never applies; a host that ignores `prefixItems` reads it for every element.
-    const closed = Array.isArray(prefixItems) && prefixItems.length > 0 && node.maxItems === prefixItems.length
-    if (closed) node.items = { anyOf: prefixItems }
-    else node.items ??= {}
-  }
+  if (node.type === "array") tidyArray(node, side)
   return node
 }
 
+/** Every `$ref` that can be reached from a schema, through the definitions of `root`. */
+const reachable = (root: JsonObject, from: JsonObject, found = new Set<unknown>()): Set<unknown> => {
+  const { $defs: _, ...body } = from
+  mapSchema(body, (node) => {
+    if (node.$ref !== undefined && !found.has(node.$ref)) {
+      reachable(root, resolve(root, node.$ref) ?? {}, found.add(node.$ref))
+    }
+    return node
+  })
+  return found
+}
+
+/** Puts each definition that is not recursive in the place of its references. */
+const inline = (root: JsonObject, schema: JsonObject = root): JsonObject =>
+  mapSchema(schema, (node) => {
+    const { $ref, ...beside } = node
+    const target = resolve(root, $ref)
+    if (target === undefined || reachable(root, target).has($ref)) return node
+    return { ...inline(root, target), ...beside }
+  })
+
 /** A generated schema with its root in plain view, no dialect, and none of the forms that hosts are known to refuse. */
-export const normalise = (generated: JsonObject): JsonObject => {
-  const whole = mapSchema(generated, tidy)
-  const { $schema: _, $defs, $ref, ...root } = whole
-  const target = resolve(whole, $ref) ?? ($ref === undefined ? {} : { $ref })
-  return { ...target, ...root, ...(Object.keys(objectOrEmpty($defs)).length > 0 && { $defs }) }
+export const normalise = (generated: JsonObject, side: Side): JsonObject => {
+  const whole = mapSchema(inline(generated), (node) => tidy(node, side))
+  const { $schema: _, $defs, $ref, ...beside } = whole
+  const root = { ...(resolve(whole, $ref) ?? ($ref === undefined ? {} : { $ref })), ...beside }
+  const used = new Set([...reachable(whole, root)].map((ref) => resolve(whole, String(ref).split("/", 3).join("/"))))
+  const kept = Object.entries(objectOrEmpty($defs)).filter(([, definition]) => used.has(definition as JsonObject))
+  return kept.length === 0 ? root : { ...root, $defs: Object.fromEntries(kept) }
 }
 
 /** The schema of `{ result: value }`, for the revisions in which structured content must be an object. */
 export const wrap = (schema: JsonObject): JsonObject => {
-  const { $schema, $defs, ...result } = mapSchema(schema, (node) =>
+  const { $schema, $id, $defs, ...result } = mapSchema(schema, (node) =>
     typeof node.$ref === "string" && /^#(?:$|\/(?!\$defs\/))/.test(node.$ref)
       ? { ...node, $ref: `#/properties/result${node.$ref.slice(1)}` }
       : node
   )
-  return { $schema, type: "object", properties: { result }, required: ["result"], $defs }
+  // The `$id` moves up with the definitions, since it is what references are resolved against.
+  return { $schema, $id, type: "object", properties: { result }, required: ["result"], $defs }
 }

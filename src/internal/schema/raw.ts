@@ -3,9 +3,9 @@ import { Ajv, type ErrorObject, type Options } from "ajv"
 import { Ajv2019 } from "ajv/dist/2019.js"
 import { Ajv2020 } from "ajv/dist/2020.js"
 import * as Effect from "effect/Effect"
-import { isObject, type JsonObject, objectOrEmpty, own } from "../json.ts"
-import { type Codec, Mismatch, type Side } from "./codec.ts"
-import { resolve } from "./publish.ts"
+import { isObject, type JsonObject, objectOrEmpty } from "../json.ts"
+import { type Codec, isOtherKind, Mismatch, type Side } from "./codec.ts"
+import { prune } from "./prune.ts"
 
 const options: Options = {
   strict: false,
@@ -36,31 +36,22 @@ const mismatchOf = (error: ErrorObject | undefined): Mismatch => {
   return new Mismatch({ path, expected: `${error?.message ?? "Invalid"}${allowed}` })
 }
 
-/** With any of these, `properties` is not the whole list of the keys that a schema knows. */
-const widening =
-  /^(?:(?:additional|pattern|unevaluated|min)Properties|(?:all|any|one)Of|if|dependen.*|propertyNames|\$.*[rR]ef)$/
+/** Finds a schema of another kind among the keywords, which JSON would drop or garble, leaving its field unchecked. */
+function refuseOtherKinds(this: JsonObject, key: string, value: unknown): unknown {
+  if (isOtherKind(this[key])) throw new Error(`"${key}" holds a schema of another kind, which JSON Schema cannot`)
+  return value
+}
 
-/** A valid value without the keys that its schema plainly does not know. */
-const dropUnknown = (node: unknown, value: unknown, root: JsonObject): unknown => {
-  if (!isObject(node) || typeof value !== "object" || value === null) return value
-  const target = node.properties === undefined ? resolve(root, node.$ref) : undefined
-  const schema = target ?? node
-  if (Array.isArray(value)) {
-    return "prefixItems" in schema ? value : value.map((element) => dropUnknown(schema.items, element, root))
-  }
-  const properties = objectOrEmpty(schema.properties)
-  if (Object.keys(properties).length === 0 || Object.keys(schema).some((keyword) => widening.test(keyword)))
-    return value
-  const required: ReadonlyArray<unknown> = Array.isArray(schema.required) ? schema.required : []
-  return Object.fromEntries(
-    Object.entries(value)
-      .filter(([key]) => Object.hasOwn(properties, key) || required.includes(key))
-      .map(([key, inner]) => [key, dropUnknown(own(properties, key), inner, root)])
-  )
+/** The protocol wants an object for each property at the root, and clients refuse the whole list for a boolean. */
+const withoutBooleans = (schema: JsonObject): JsonObject => {
+  if (!isObject(schema.properties)) return schema
+  const spell = (node: unknown): unknown => (node === true ? {} : node === false ? { not: {} } : node)
+  const properties = Object.entries(schema.properties).map(([key, node]) => [key, spell(node)])
+  return { ...schema, properties: Object.fromEntries(properties) }
 }
 
 export const fromJsonSchema = (given: JsonObject, side: Side): Codec => {
-  const json = JSON.parse(JSON.stringify(given)) as JsonObject
+  const json = withoutBooleans(JSON.parse(JSON.stringify(given, refuseOtherKinds)) as JsonObject)
   const { $schema, $async: _, ...schema } = json
   const dialect = typeof $schema === "string" ? dialects.find(({ uri }) => $schema.includes(uri)) : dialects[0]
   if (dialect === undefined) throw new Error("its $schema is not one of JSON Schema 2020-12, 2019-09 and draft-07")
@@ -70,14 +61,14 @@ export const fromJsonSchema = (given: JsonObject, side: Side): Codec => {
     throw new Error(checker.errorsText(checker.errors, { dataVar: "schema" }))
   // A compiler keeps all that it has ever compiled, so each schema gets its own.
   const validate = new dialect.Compiler({ ...options, validateSchema: false }).compile(schema)
+  const check = (value: unknown): Effect.Effect<unknown, Mismatch> =>
+    validate(value) ? Effect.succeed(value) : Effect.fail(mismatchOf(validate.errors?.[0]))
   return {
     json,
-    convert: (original) => {
-      // What is checked is what will be sent: without `undefined`, and with dates as text.
-      const value: unknown = side === "input" ? original : JSON.parse(JSON.stringify(original) ?? "null")
-      return validate(value)
-        ? Effect.succeed(dropUnknown(json, value, json))
-        : Effect.fail(mismatchOf(validate.errors?.[0]))
-    }
+    convert:
+      side === "input"
+        ? (value) => Effect.mapEager(check(value), () => prune(json, value))
+        : // What is checked is what will be sent: without stray keys or `undefined`, and with dates as text.
+          (value) => check(prune(json, JSON.parse(JSON.stringify(value) ?? "null")))
   }
 }

@@ -2,10 +2,8 @@
  * Mends the slips that models and hosts make in arguments: a number, boolean, array or object sent as its JSON text,
  * and `null` for an optional field. It reads the published schema, so it serves every kind of schema alike.
  */
-import { isDeeperThan, isObject, type JsonObject, objectOrEmpty, own } from "../json.ts"
+import { isDeeperThan, isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../json.ts"
 import { resolve } from "./publish.ts"
-
-const typeOf = (value: unknown): string => (value === null ? "null" : Array.isArray(value) ? "array" : typeof value)
 
 /** The plain schemas that a node stands for, through references and unions. */
 const branchesOf = (node: unknown, root: JsonObject, hops = 0): Array<JsonObject> => {
@@ -17,7 +15,7 @@ const branchesOf = (node: unknown, root: JsonObject, hops = 0): Array<JsonObject
   return Array.isArray(members) ? members.flatMap((member) => branchesOf(member, root, hops + 1)) : [schema]
 }
 
-const takes = (branch: JsonObject, type: string): boolean => {
+export const takes = (branch: JsonObject, type: string): boolean => {
   if (branch.type !== undefined)
     return [branch.type].flat().some((name) => (name === "integer" ? "number" : name) === type)
   const values = "const" in branch ? [branch.const] : branch.enum
@@ -29,11 +27,12 @@ export const allows = (node: unknown, type: string, root: JsonObject): boolean =
   branchesOf(node, root).some((branch) => takes(branch, type))
 
 /** Whether an object's tag fields, if the branch has any, select it. */
-const selects = (branch: JsonObject, value: JsonObject): boolean =>
+export const selects = (branch: JsonObject, value: JsonObject): boolean =>
   Object.entries(objectOrEmpty(branch.properties)).every(([key, property]) => {
     const tag = objectOrEmpty(property)
     const values = "const" in tag ? [tag.const] : tag.enum
-    return !Array.isArray(values) || values.length !== 1 || own(value, key) === values[0]
+    if (!Array.isArray(values) || values.length !== 1) return true
+    return Object.hasOwn(value, key) ? value[key] === values[0] : ![branch.required].flat().includes(key)
   })
 
 /** The value that a text spells, unless reading it would lose digits or pass the depth limit. */

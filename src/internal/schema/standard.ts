@@ -1,33 +1,82 @@
 /** Standard Schemas: zod, valibot, ArkType and others. */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import type { StandardSchemaV1 } from "effect/StandardSchema"
-import type { JsonObject } from "../json.ts"
+import { type JsonObject, objectOrEmpty } from "../json.ts"
 import { type Codec, Mismatch, type Side, type Standard } from "./codec.ts"
 import { normalise } from "./publish.ts"
 
-/** Some libraries end a message with what they were given. */
-const received = /[,:]?\s*(?:\(was |(?:but )?received\b).*$/is
+type Result = StandardSchemaV1.Result<unknown>
+type Validate = (input: unknown) => Result | Promise<Result>
+
+/** How zod, valibot and ArkType end a message with what they were given. */
+const received = /(?:(?:[,:]| but) received | \(was ).*$/is
 
 const mismatchOf = (issue: StandardSchemaV1.Issue | undefined, input: unknown): Mismatch => {
   const path = (issue?.path ?? []).map((segment) => (typeof segment === "object" ? segment.key : segment))
   const value = path.reduce((parent, key) => (parent as JsonObject | undefined)?.[key as string], input)
   const expected = issue?.message.replace(received, "") ?? ""
-  const quotesValue = typeof value === "string" && value.length > 3 && expected.includes(value)
+  const text = typeof value === "string" || typeof value === "number" ? String(value) : ""
+  const quotesValue = text.length > 3 && expected.includes(text)
   return new Mismatch({ path, expected: expected === "" || quotesValue ? "Does not match the schema" : expected })
 }
 
-export const fromStandard = ({ "~standard": standard }: Standard, side: Side): Codec => {
-  if (standard.jsonSchema === undefined) {
-    throw new Error(
-      `this ${standard.vendor} schema has no "~standard".jsonSchema; add its Standard JSON Schema support`
-    )
+type ZodResult = { success: true; data: unknown } | { success: false; error: StandardSchemaV1.FailureResult }
+interface Zod {
+  safeParse(input: unknown, options: object): ZodResult
+  safeParseAsync(input: unknown, options: object): Promise<ZodResult>
+}
+
+const abortEarly = { abortEarly: true }
+const fromZod = (result: ZodResult): Result => (result.success ? { value: result.data } : result.error)
+
+/** zod's standard `validate` takes no options, and so collects an issue for every field of every bad element. */
+const validatorOf = (schema: Standard): Validate => {
+  const standard = schema["~standard"]
+  if (standard.vendor !== "zod" || !Predicate.hasProperty(schema, "safeParseAsync")) {
+    return (input) => standard.validate(input, { libraryOptions: abortEarly })
   }
-  const settle = (result: StandardSchemaV1.Result<unknown>, input: unknown): Effect.Effect<unknown, Mismatch> =>
+  const zod = schema as unknown as Zod
+  return (input) => {
+    try {
+      return fromZod(zod.safeParse(input, abortEarly))
+    } catch {
+      // This is how zod says that it has met an asynchronous check.
+      return zod.safeParseAsync(input, abortEarly).then(fromZod)
+    }
+  }
+}
+
+/** Lets a library describe the everyday schemas that it would refuse to. */
+const describingOptions = (vendor: string, side: Side): Record<string, unknown> => {
+  // An action such as `trim` or `check` has no keyword, and is enforced all the same.
+  if (vendor === "valibot") return { overrideAction: ({ jsonSchema }: JsonObject) => jsonSchema }
+  if (vendor !== "zod") return {}
+  return {
+    unrepresentable: ({ zodSchema }: JsonObject) => {
+      const { type, coerce } = objectOrEmpty(objectOrEmpty(zodSchema).def)
+      // JSON writes a date as text, but only `z.coerce.date()` reads one.
+      return type === "date" && (side === "output" || coerce) ? { type: "string", format: "date-time" } : "throw"
+    }
+  }
+}
+
+export const fromStandard = (schema: Standard, side: Side): Codec => {
+  const { jsonSchema, vendor } = schema["~standard"]
+  if (jsonSchema === undefined) {
+    const mend = vendor === "valibot" ? "wrap it in toStandardJsonSchema" : "add its Standard JSON Schema support"
+    throw new Error(`this ${vendor} schema has no "~standard".jsonSchema; ${mend}`)
+  }
+  const validate = validatorOf(schema)
+  const settle = (result: Result, input: unknown): Effect.Effect<unknown, Mismatch> =>
     result.issues === undefined ? Effect.succeed(result.value) : Effect.fail(mismatchOf(result.issues[0], input))
   return {
-    json: normalise(standard.jsonSchema[side]({ target: "draft-2020-12" })),
+    json: normalise(
+      jsonSchema[side]({ target: "draft-2020-12", libraryOptions: describingOptions(vendor, side) }),
+      side
+    ),
     convert: (input) => {
-      const result = standard.validate(input, { libraryOptions: { abortEarly: true } })
+      const result = validate(input)
       if (!(result instanceof Promise)) return settle(result, input)
       return Effect.flatMap(
         Effect.promise(() => result),

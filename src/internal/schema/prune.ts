@@ -1,0 +1,82 @@
+/** Drops the keys that a raw JSON Schema does not know, as the other kinds of schema do by themselves. */
+import { isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../json.ts"
+import { resolve } from "./publish.ts"
+import { selects, takes } from "./repair.ts"
+
+const listIn = (value: unknown): ReadonlyArray<unknown> => (Array.isArray(value) ? value : [])
+
+/** With one of these, a schema has a use for keys that it does not name. */
+const isOpen = (schema: JsonObject): boolean =>
+  Boolean(schema.additionalProperties || schema.unevaluatedProperties || schema.propertyNames || schema.minProperties)
+
+const namesKeys = ({ properties, patternProperties, additionalProperties }: JsonObject): boolean =>
+  additionalProperties === false || patternProperties !== undefined || Object.keys(objectOrEmpty(properties)).length > 0
+
+/** Stands for a schema that may have a use for every part of a value. */
+const anything: JsonObject = Object.freeze({ propertyNames: true })
+
+/** Every schema that may apply to a value along with `node`. Of a union, these are the branches that could take it. */
+const expand = (node: unknown, value: object, root: JsonObject, trail: ReadonlyArray<unknown>): Array<JsonObject> => {
+  if (!isObject(node) || trail.includes(node)) return []
+  const go = (inner: unknown): Array<JsonObject> => expand(inner, value, root, [...trail, node])
+  const fits = (schema: JsonObject): boolean =>
+    takes(schema, typeOf(value)) && (!isObject(value) || selects(schema, value))
+  const found = [node]
+  const ref = node.$ref ?? node.$dynamicRef ?? node.$recursiveRef
+  if (ref !== undefined) found.push(...go(resolve(root, ref) ?? anything))
+  const dependent = Object.values(objectOrEmpty(node.dependentSchemas ?? node.dependencies))
+  for (const part of [...listIn(node.allOf), node.if, node.then, node.else, ...dependent]) found.push(...go(part))
+  for (const member of listIn(node.anyOf ?? node.oneOf)) {
+    const branch = go(member)
+    const named = [objectOrEmpty(member), resolve(root, objectOrEmpty(member).$ref) ?? {}]
+    if (member === false || !named.every(fits)) continue
+    // A branch that only lists what is required adds to its parent. Any other without keys takes them all.
+    const isFreeForm = isObject(value) && !namesKeys(node) && !branch.some((one) => namesKeys(one) || isOpen(one))
+    found.push(...branch, ...(isFreeForm ? [anything] : []))
+  }
+  return found
+}
+
+/** The subschemas for the value under `key`, by name, by pattern or as one of the rest. */
+const describing = (schema: JsonObject, key: string): Array<unknown> => {
+  const named = own(objectOrEmpty(schema.properties), key)
+  const found: Array<unknown> = named === undefined ? [] : [named]
+  for (const [pattern, inner] of Object.entries(objectOrEmpty(schema.patternProperties))) {
+    if (new RegExp(pattern, "u").test(key)) found.push(inner)
+  }
+  const rest = schema.additionalProperties ?? schema.unevaluatedProperties
+  return found.length === 0 && rest ? [rest] : found
+}
+
+const requires = ({ required, dependentRequired, dependencies }: JsonObject, key: string): boolean =>
+  listIn(required).includes(key) ||
+  Object.entries(objectOrEmpty(dependentRequired ?? dependencies))
+    .flat(2)
+    .includes(key)
+
+const elementAt = ({ prefixItems, items, additionalItems }: JsonObject, index: number): unknown =>
+  Array.isArray(items) ? (items[index] ?? additionalItems) : (listIn(prefixItems)[index] ?? items)
+
+/** A value without the keys that no part of its schema knows. An object whose schema names no keys keeps them all. */
+export const prune = (root: JsonObject, value: unknown, nodes: ReadonlyArray<unknown> = [root]): unknown => {
+  if (typeof value !== "object" || value === null) return value
+  const schemas = [...new Set(nodes.flatMap((node) => expand(node, value, root, [])))]
+  if (schemas.length === 0 || schemas.includes(anything)) return value
+  if (Array.isArray(value)) {
+    return value.map((element, index) =>
+      prune(
+        root,
+        element,
+        schemas.map((schema) => elementAt(schema, index))
+      )
+    )
+  }
+  const keepsAll = schemas.some(isOpen) || !schemas.some(namesKeys)
+  const kept: Array<[string, unknown]> = []
+  for (const [key, inner] of Object.entries(value)) {
+    const described = schemas.flatMap((schema) => describing(schema, key))
+    const isKnown = keepsAll || described.length > 0 || schemas.some((schema) => requires(schema, key))
+    if (isKnown) kept.push([key, prune(root, inner, described)])
+  }
+  return Object.fromEntries(kept)
+}
