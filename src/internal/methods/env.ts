@@ -1,5 +1,7 @@
 /** What the methods of one server share. */
+import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
 import { InvalidParams } from "../../Errors.ts"
 import { resume } from "../asking/rounds.ts"
 import { CurrentCall, type Host, within } from "../call.ts"
@@ -26,6 +28,12 @@ export const invalidParams = (message: string): Effect.Effect<never, InvalidPara
 /** Turns the failures that a method can word into its result, or into an error for the peer. */
 export type Explain = (run: Run, call: CurrentCall) => Run
 
+/** Closes the call's scope with a failure before that is worded as a result, so that a transaction in it rolls back. */
+const closingScope = (cause: Cause.Cause<unknown>): Run =>
+  Effect.flatMap(Effect.scope as Effect.Effect<Scope.Closeable>, (scope) =>
+    Effect.onExit(Effect.failCause(cause), (exit) => Scope.close(scope, exit))
+  )
+
 /** Serves a call, a read or a get: the three methods that middleware wraps, and whose handlers may ask. */
 export const invoke = (
   env: Env,
@@ -42,7 +50,7 @@ export const invoke = (
   const isRetry = isStateless(peer.revision) && !(isAbsent(params.requestState) && isAbsent(params.inputResponses))
   if (middleware === undefined && !isRetry) {
     const run = (): Run => Eager.now(() => handle(call))
-    return within(call, () => explain(run(), call))
+    return within(call, () => Eager.catchCause(run(), (cause) => explain(closingScope(cause), call)))
   }
 
   return within(call, () => {
@@ -51,7 +59,8 @@ export const invoke = (
     return Effect.flatMap(Effect.exit(resumed), (exit) => {
       if (exit._tag === "Success") call.rounds = exit.value
       const run = explain(
-        Effect.andThen(exit, () => handle(call)),
+        // In a scope of its own, the handler's finalizers see its failure, and run before middleware goes on.
+        Effect.scoped(Effect.andThen(exit, () => handle(call))),
         call
       )
       if (middleware === undefined) return run

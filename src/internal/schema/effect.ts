@@ -88,7 +88,8 @@ const withKeywords = (ast: AST.AST, keywords: JsonObject): AST.AST => {
  * that lacks the `u` flag. An output must not promise more than that. For an input, the model needs the rule as written.
  */
 const asWritten = (check: AST.Check<unknown>): AST.Check<unknown> => {
-  if (check._tag !== "Filter") return check
+  if (check._tag === "FilterGroup")
+    return new AST.FilterGroup(check.checks.map(asWritten) as unknown as AST.Checks, check.annotations)
   const { id, payload } = objectOrEmpty(check.annotations?.representation)
   const { minLength, minimum, maximum, source, flags } = objectOrEmpty(payload)
   const publishing = (keywords: JsonObject): AST.Check<unknown> => check.annotate({ toJsonSchema: () => keywords })
@@ -116,7 +117,7 @@ const forPublishing = (ast: AST.AST, side: Side): AST.AST => {
   if (ast._tag === "String" && side === "input") {
     shown = copy(ast, { checks: ast.checks?.map(asWritten) as AST.Checks | undefined })
   }
-  return ast.checks === undefined ? shown : withKeywords(shown, pick(written, [...wording, ...samples]))
+  return ast.checks === undefined ? shown : withKeywords(shown, pick(written, [...wording, ...samples, "format"]))
 }
 
 const publish = (ast: AST.AST, side: Side): JsonObject => {

@@ -37,13 +37,22 @@ const expand = (node: unknown, value: object, root: JsonObject, trail: ReadonlyA
   return found
 }
 
+const combining = /^(?:\$.*[rR]ef|(?:all|any|one)Of|if|dependen.*)$/
+
+/** Most values have one schema that combines no others, and are spared the search. */
+const applying = (nodes: ReadonlyArray<unknown>, value: object, root: JsonObject): ReadonlyArray<JsonObject> => {
+  const [only] = nodes
+  if (nodes.length === 1 && isObject(only) && !Object.keys(only).some((keyword) => combining.test(keyword)))
+    return [only]
+  return [...new Set(nodes.flatMap((node) => expand(node, value, root, [])))]
+}
+
 /** The subschemas for the value under `key`, by name, by pattern or as one of the rest. */
 const describing = (schema: JsonObject, key: string): Array<unknown> => {
   const named = own(objectOrEmpty(schema.properties), key)
   const found: Array<unknown> = named === undefined ? [] : [named]
-  for (const [pattern, inner] of Object.entries(objectOrEmpty(schema.patternProperties))) {
-    if (new RegExp(pattern, "u").test(key)) found.push(inner)
-  }
+  const patterns = objectOrEmpty(schema.patternProperties)
+  for (const pattern in patterns) if (new RegExp(pattern, "u").test(key)) found.push(patterns[pattern])
   const rest = schema.additionalProperties ?? schema.unevaluatedProperties
   return found.length === 0 && rest ? [rest] : found
 }
@@ -60,21 +69,17 @@ const elementAt = ({ prefixItems, items, additionalItems }: JsonObject, index: n
 /** A value without the keys that no part of its schema knows. An object whose schema names no keys keeps them all. */
 export const prune = (root: JsonObject, value: unknown, nodes: ReadonlyArray<unknown> = [root]): unknown => {
   if (typeof value !== "object" || value === null) return value
-  const schemas = [...new Set(nodes.flatMap((node) => expand(node, value, root, [])))]
+  const schemas = applying(nodes, value, root)
   if (schemas.length === 0 || schemas.includes(anything)) return value
   if (Array.isArray(value)) {
-    return value.map((element, index) =>
-      prune(
-        root,
-        element,
-        schemas.map((schema) => elementAt(schema, index))
-      )
-    )
+    const nodesAt = (index: number): Array<unknown> => schemas.map((schema) => elementAt(schema, index))
+    return value.map((element, index) => (typeof element === "object" ? prune(root, element, nodesAt(index)) : element))
   }
   const keepsAll = schemas.some(isOpen) || !schemas.some(namesKeys)
   const kept: Array<[string, unknown]> = []
   for (const [key, inner] of Object.entries(value)) {
-    const described = schemas.flatMap((schema) => describing(schema, key))
+    const described: Array<unknown> = []
+    for (const schema of schemas) described.push(...describing(schema, key))
     const isKnown = keepsAll || described.length > 0 || schemas.some((schema) => requires(schema, key))
     if (isKnown) kept.push([key, prune(root, inner, described)])
   }
