@@ -10,6 +10,7 @@ import { makeLane } from "./internal/dispatch/lane.ts"
 import { Link } from "./internal/dispatch/link.ts"
 import { Outbox } from "./internal/dispatch/outbox.ts"
 import { withinOutputLimit } from "./internal/dispatch/output.ts"
+import { isObject } from "./internal/json.ts"
 import { emptyResult, type Incoming, type Outgoing, type Request, resultOf } from "./internal/protocol/messages.ts"
 import type { Limits } from "./Limits.ts"
 
@@ -24,7 +25,9 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
     kind: "handler",
     run: ({ request }) =>
       Effect.flatMap(handler(request) as ReturnType<Handler<never>>, (result) =>
-        withinOutputLimit(resultOf(result), limits)
+        isObject(result)
+          ? withinOutputLimit(resultOf(result), limits)
+          : Effect.die(new TypeError("A result must be an object"))
       )
   }
   const ignore = (): undefined => undefined

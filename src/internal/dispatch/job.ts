@@ -98,7 +98,7 @@ export class Job implements Task, Entrant {
     this.#fiber = fiber
     this.request.shrink()
     if (this.#activity === undefined) this.#become(this.route.kind === "listen" ? "listening" : "running")
-    if (this.route.kind !== "listen") this.#armDeadline()
+    if (this.route.kind !== "listen" && !this.over) this.#armDeadline()
     fiber.addObserver((later) => this.#exited(later))
     if (this.interruption !== undefined) fiber.interruptUnsafe()
   }

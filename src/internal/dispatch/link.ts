@@ -31,6 +31,8 @@ export class Link implements Owner {
   /** Jobs that wait or have a fiber. */
   #size = 0
   #steps = 0
+  /** The step at which the server stopped waiting for handlers that would not unwind. */
+  #gaveUpAt = -1
 
   constructor(methods: Methods, lane: Lane, gates: ReadonlyArray<Gate>, sharedChannel: boolean) {
     this.methods = methods
@@ -69,7 +71,8 @@ export class Link implements Owner {
 
   /** Whether this message would have to wait, and the waiting room has no place for it. */
   wouldOverflow(message: Incoming, source: Source): boolean {
-    if (message._tag === "Batch") return !this.#hasRoomFor(message)
+    if (message._tag === "Batch")
+      return message.members.some(({ _tag }) => _tag === "Request") && !this.#hasRoomFor(message)
     if (message._tag !== "Request" || this.lane.waiting.fits(message.frame.bytes)) return false
     const job = this.#jobFor(message, source)
     return job.route.kind === "handler" && blockerOf(job) !== undefined
@@ -205,8 +208,10 @@ export class Link implements Owner {
     })
     return Effect.suspend(() => {
       this.#each([...this.#unanswered.values()].flat(), stop)
-      if (this.#size === 0) return Effect.void
-      return Effect.asVoid(Effect.timeoutOption(Effect.interruptible(unwound), unwindMillis))
+      if (this.#size === 0 || this.#gaveUpAt === this.#steps) return Effect.void
+      return Effect.map(Effect.timeoutOption(Effect.interruptible(unwound), unwindMillis), () => {
+        this.#gaveUpAt = this.#steps
+      })
     })
   }
 }

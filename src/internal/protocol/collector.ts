@@ -13,12 +13,18 @@ const uncountedBytes = 5
 const utf8 = new TextDecoder("utf-8", { fatal: true })
 const nothing: Uint8Array = new Uint8Array(0)
 
-const countedLength = (bytes: Uint8Array): number => {
+const withoutLineEnd = (bytes: Uint8Array): Uint8Array => {
   let end = bytes.length
   if (bytes[end - 1] === LF) end--
   if (bytes[end - 1] === CR) end--
-  return bytes[0] === byteOrderMark[0] && byteOrderMark.every((byte, at) => bytes[at] === byte) ? end - 3 : end
+  return end === bytes.length ? bytes : bytes.subarray(0, end)
 }
+
+/** The decoder drops a byte order mark. */
+const countedLength = (bytes: Uint8Array): number =>
+  bytes[0] === byteOrderMark[0] && byteOrderMark.every((byte, at) => bytes[at] === byte)
+    ? bytes.length - 3
+    : bytes.length
 
 export class Collector {
   readonly #maxBytes: number
@@ -61,6 +67,7 @@ export class Collector {
       this.push(last)
       whole = this.#take()
     }
+    whole = withoutLineEnd(whole)
     const bytes = countedLength(whole)
     if (bytes > this.#maxBytes) this.discard(whole)
     if (this.#scanner !== undefined) {

@@ -1,6 +1,6 @@
 /** What flows between the stages. Every `id` is JSON text, ready to echo. */
 import type { WireError } from "../../Errors.ts"
-import { encode, type JsonObject, objectOrEmpty } from "../json.ts"
+import { encode, isObject, type JsonObject, objectOrEmpty } from "../json.ts"
 import type { Peer } from "./peer.ts"
 import type { Revision } from "./revision.ts"
 
@@ -112,12 +112,20 @@ export interface Result {
   readonly inputRequired?: true
 }
 
+/** A `toJSON` can make anything of an object, and only an object's members can be spliced into a frame. */
+const membersOf = (json: string): string => {
+  if (json[0] !== "{") throw new TypeError("A result and its _meta must be objects in JSON")
+  return json.slice(1, -1)
+}
+
 export const resultOf = ({ _meta, ...fields }: JsonObject, isError = false): Result => {
   const { text, bytes } = encode(fields)
-  const result = { members: text.slice(1, -1), bytes, isError }
-  const meta = encode(objectOrEmpty(_meta))
+  const result = { members: membersOf(text), bytes, isError }
+  if (!isObject(_meta)) return result
+  const meta = encode(_meta)
   if (meta.text === "{}") return result
-  return { ...result, meta: meta.text.slice(1, -1), bytes: bytes + ',"_meta":'.length + meta.bytes }
+  const key = result.members === "" ? '"_meta":' : ',"_meta":'
+  return { ...result, meta: membersOf(meta.text), bytes: bytes + key.length + meta.bytes }
 }
 
 export const emptyResult: Result = resultOf({})

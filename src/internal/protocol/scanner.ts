@@ -31,7 +31,8 @@ export class Scanner {
   #room = 0
   #key: unknown
   #id: string | undefined
-  readonly #seen = { id: false, method: false, outcome: false }
+  #method: "absent" | "string" | "other" = "absent"
+  readonly #seen = { id: false, outcome: false }
 
   /** The top-level id that `JSON.parse` would find, if it can be echoed. */
   get id(): string | undefined {
@@ -40,9 +41,9 @@ export class Scanner {
 
   /** A frame that does not clearly say otherwise counts as a request, so that its sender hears of the refusal. */
   get kind(): Refusal["of"] {
-    const { id, method, outcome } = this.#seen
-    if (this.#state !== "closed") return "request"
-    if (method) return id ? "request" : "notification"
+    const { id, outcome } = this.#seen
+    if (this.#state !== "closed" || this.#method === "other") return "request"
+    if (this.#method === "string") return id ? "request" : "notification"
     return outcome ? "response" : "request"
   }
 
@@ -85,9 +86,10 @@ export class Scanner {
 
   #endKey(): void {
     const key = (this.#key = this.#parse()?.value)
-    if (key === "id" || key === "method") this.#seen[key] = true
+    if (key === "id") this.#seen.id = true
     else if (key === "result" || key === "error") this.#seen.outcome = true
-    this.#expect(key === "id" ? maxTokenBytes : 0)
+    // The first byte of a method tells whether it is a string.
+    this.#expect(key === "id" ? maxTokenBytes : key === "method" ? 1 : 0)
   }
 
   #endValue(last: boolean): void {
@@ -95,7 +97,7 @@ export class Scanner {
       const token = this.#parse()
       const id = token && echoOf(token.value, token.text, [])
       this.#id = id === undefined || isTooLong(id) ? undefined : id
-    }
+    } else if (this.#key === "method") this.#method = this.#length > 0 && this.#token[0] === QUOTE ? "string" : "other"
     this.#key = undefined
     this.#expect(maxKeyBytes)
     if (last) this.#state = "closed"

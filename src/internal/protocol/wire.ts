@@ -1,8 +1,8 @@
 /** Puts an outgoing message into the words of its revision. Every transport writes its frames here. */
 import { codes, OutputLimit, type WireError } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
-import { frameOverheadBytes } from "../bounds.ts"
-import { cut, type JsonObject, stringify } from "../json.ts"
+import { frameOverheadBytes, maxIdentityBytes } from "../bounds.ts"
+import { cut, encode, type JsonObject, stringify } from "../json.ts"
 import { type Outgoing, type Refusal, refusal, type Reply } from "./messages.ts"
 import type { Identity } from "./peer.ts"
 import { has, isStateless, metaKeys, type Revision, revisions } from "./revision.ts"
@@ -60,17 +60,15 @@ const writeReply = ({ id, revision, result }: Reply, serverMeta: string): string
 export type Writer = (message: Outgoing) => string
 
 export const makeWriter = ({ maxMessageBytes }: Pick<Limits, "maxMessageBytes">, identity?: Identity): Writer => {
-  const serverMeta =
-    identity === undefined
-      ? ""
-      : `"${metaKeys.server}":${stringify({ name: identity.name, version: identity.version })}`
+  const server = identity && encode({ name: identity.name, version: identity.version })
+  const serverMeta = server === undefined ? "" : `"${metaKeys.server}":${server.text}`
+  // A result this small fits beside any id, unmeasured. Only `Rpc.encode` used alone can bring too long an identity.
+  const surelyFits = maxMessageBytes - frameOverheadBytes - Math.max(0, (server?.bytes ?? 0) - maxIdentityBytes)
   const write: Writer = (message) => {
     switch (message._tag) {
       case "Reply": {
         const text = writeReply(message, serverMeta)
-        const fits =
-          message.result.bytes + frameOverheadBytes <= maxMessageBytes || Buffer.byteLength(text) <= maxMessageBytes
-        if (fits) return text
+        if (message.result.bytes <= surelyFits || Buffer.byteLength(text) <= maxMessageBytes) return text
         const error = new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })
         return write(refusal(error, message.id, message.revision))
       }
