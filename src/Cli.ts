@@ -8,7 +8,7 @@ import { type ProgramOptions, serve } from "./internal/program.ts"
 import type * as Server from "./Server.ts"
 
 /**
- * Reads the command line, serves, and exits: with 0 at the end of stdin or on a signal, and otherwise with one line on
+ * Reads the command line, serves, and exits: with 0 at the end of stdin or on a signal, and otherwise with the reason on
  * stderr. The HTTP options apply under `-t http` and `-t sse`. `services` provides what the handlers need.
  */
 export const run = <I extends Item<unknown> = never, R = never, RA = never, RC = never>(

@@ -110,8 +110,11 @@ export const runStdio = <I extends Item<unknown> = never, R = never>(
     Effect.gen(function* () {
       const builder = yield* Effect.fiber
       const stdout = Stdio.claimStdout()
-      // Under `launch` the claim lasts for good, so that finalizers and a crash report stay off the protocol's stream.
-      if ((yield* Lifetime.Ended) === undefined) yield* Effect.addFinalizer(() => Effect.sync(() => stdout.release()))
+      const launched = (yield* Lifetime.Ended) !== undefined
+      // Under `launch`, or after a failure, the claim stays: finalizers and a crash report are not for the host to parse.
+      yield* Effect.addFinalizer((exit) =>
+        launched || Exit.hasFails(exit) || Exit.hasDies(exit) ? Effect.void : Effect.sync(() => stdout.release())
+      )
       const server = yield* make(options)
       const ended = (exit: Exit.Exit<void>): Effect.Effect<void> =>
         options.onEnd === "continue" || (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause))

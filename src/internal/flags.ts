@@ -67,8 +67,9 @@ export const readFlags = (program: string, maxPaths: number): Flags | undefined 
   try {
     return parseFlags(process.argv.slice(2), maxPaths)
   } catch (error) {
-    // The rest of Node's message is advice about positional arguments.
-    fail(program, `${(error as Error).message.split(/\.\s/, 1)[0]}; see --help`, 2)
+    const { code, message } = error as NodeJS.ErrnoException
+    // Node's own errors, which have a code, go on with advice about positional arguments.
+    fail(program, `${code === undefined ? message : message.split(/\.\s/, 1)[0]}; see --help`, 2)
     return undefined
   }
 }

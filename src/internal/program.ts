@@ -4,7 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import { DuplicateTool, InvalidConfig, InvalidToolName, InvalidToolSchema } from "../Errors.ts"
+import * as Errors from "../Errors.ts"
 import type * as Http from "../Http.ts"
 import * as Server from "../Server.ts"
 import { identityOf } from "./config.ts"
@@ -44,7 +44,16 @@ const overHttp = (options: ProgramOptions, flags: Flags, hint?: (url: string) =>
     })
   )
 
-const setupErrors = [InvalidConfig, InvalidToolName, InvalidToolSchema, DuplicateTool]
+/** Bad options, and a violation that closes. Their messages say it all, and a stack would only bury them. */
+const explained = [
+  Errors.InvalidConfig,
+  Errors.InvalidToolName,
+  Errors.InvalidToolSchema,
+  Errors.DuplicateTool,
+  Errors.InputLimit,
+  Errors.InputEnvelope,
+  Errors.BatchUnsupported
+]
 
 /** `hint` adds to the line that announces an HTTP server. */
 export const serve = (
@@ -64,7 +73,7 @@ export const serve = (
       // A signal is how a server is meant to be stopped.
       if (Exit.isSuccess(end) || Cause.hasInterruptsOnly(end.cause)) return exit(0)
       const error = Cause.squash(end.cause)
-      if (setupErrors.some((kind) => error instanceof kind)) return fail(name, (error as Error).message, 1)
+      if (explained.some((kind) => error instanceof kind)) return fail(name, (error as Error).message, 1)
       process.stderr.write(`${name}: ${Cause.pretty(end.cause)}\n`)
       exit(1)
     }

@@ -1,0 +1,138 @@
+import { spawn, spawnSync } from "node:child_process"
+import { once } from "node:events"
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { describe, expect, it, onTestFinished } from "vitest"
+import { parseFlags } from "../src/internal/flags.ts"
+import { bin, fromRoot, startHttp, workbench } from "./support/process.ts"
+import { fixture, messagesIn, runToEnd } from "./support/programs.ts"
+import { call, eventually, request, textOf } from "./support/wire.ts"
+
+const expectOneLine = (outcome, code: number, text: string) => {
+  expect(outcome).toEqual({ code, stdout: "", stderr: expect.stringContaining(text) })
+  expect(outcome.stderr).toMatch(/^[\w-]+: .+\n$/)
+}
+
+const folderWith = (source: string) => {
+  const cwd = mkdtempSync(join(tmpdir(), "sluice-"))
+  onTestFinished(() => rmSync(cwd, { recursive: true }))
+  writeFileSync(join(cwd, "my server.mjs"), source)
+  return { cwd }
+}
+
+describe("the flags", () => {
+  it.each([
+    ["", "stdio", undefined],
+    ["-t http", "http", undefined],
+    ["--transport=sse --sse-address 0.0.0.0:80", "sse", { host: "0.0.0.0", port: 80 }],
+    ["-t http --address [::1]:65535", "http", { host: "::1", port: 65_535 }],
+    ["-t http --address :0", "http", { host: "localhost", port: 0 }],
+    ["-t http --address 9000", "http", { host: "localhost", port: 9000 }]
+  ])("read %j", (line, transport, address) => {
+    expect(parseFlags(line.split(" ").filter(Boolean), 0)).toMatchObject({ transport, address })
+  })
+
+  it.each([
+    ["-t ws", "stdio, http or sse"],
+    ["-t http --address localhost", "HOST:PORT"],
+    ["-t http --address localhost:65536", "HOST:PORT"],
+    ["-t http --address http://localhost:80", "HOST:PORT"],
+    ["--address localhost:80", "needs -t http"],
+    ["server.js", "Unexpected argument"]
+  ])("refuse %j", (line, problem) => {
+    expect(() => parseFlags(line.split(" "), 0)).toThrow(problem)
+  })
+})
+
+describe("the sluice-mcp command", () => {
+  it("serves the demo tool, and says nothing else", async () => {
+    const messages = [request(1, "tools/list"), call(2, "hello_world", { name: "雷N" })]
+    const { code, stdout, stderr } = await runToEnd([bin], messages)
+    const [list, greeting] = messagesIn(stdout)
+    const name = { type: "string", description: "Name of the person to greet" }
+    expect(list.result.tools).toMatchObject([
+      {
+        name: "hello_world",
+        description: "Say hello to someone",
+        inputSchema: { properties: { name }, required: ["name"] }
+      }
+    ])
+    expect(textOf(greeting)).toBe("Hello, 雷N!")
+    expect([code, stderr]).toEqual([0, ""])
+  })
+
+  it("serves a module at a relative path, with its services", async () => {
+    const { stdout } = await runToEnd([bin, "unruly.mjs"], [call(1, "motto")], { cwd: fromRoot("test/fixtures") })
+    expect(messagesIn(stdout).map(textOf)).toEqual(["go with the flow"])
+  })
+
+  it.each([
+    [["--nope"], 2, "Unknown option '--nope'; see --help"],
+    [["-t"], 2, "argument missing"],
+    [["-t", "http", "--address", "a. b"], 2, 'not "a. b"; see --help'],
+    [["missing.mjs"], 1, "cannot serve missing.mjs: there is no such file"]
+  ])("refuses %j in one line", async (args, code, text) => {
+    expectOneLine(await runToEnd([bin, ...args]), code, text)
+  })
+
+  it.each([
+    ["export default {", "cannot serve my server.mjs"],
+    ['setInterval(() => {}, 1000); throw new Error("one\\ntwo")', String.raw`one\ntwo`],
+    ["export const name = 1", "default export must be server options"],
+    ["export default { items: [] }; export const services = 1", "must be a Layer"],
+    ["export default { items: [], limits: { maxDepth: -1 } }", "limits.maxDepth"]
+  ])("refuses the module %j in one line", async (source, text) => {
+    expectOneLine(await runToEnd([bin, "my server.mjs"], [], folderWith(source)), 1, text)
+  })
+
+  it("ends in one line at a violation that closes", async () => {
+    const folder = folderWith('export default { name: "strict", limits: { onViolation: "close" } }')
+    const { code, stderr } = await runToEnd([bin, "my server.mjs"], ["[]"], folder)
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/^strict: Batches are not accepted.*\n$/)])
+  })
+
+  it("prints the version of a module, without what the module prints", async () => {
+    expect(await runToEnd([bin, fixture("unruly"), "-v"])).toMatchObject({ code: 0, stdout: "2.3.4\n" })
+  })
+
+  const hasScript = spawnSync("script", ["--version"], { encoding: "utf8" }).stdout?.includes("util-linux")
+
+  it.runIf(hasScript)("says in a terminal what it waits for, and ends at Ctrl-D", async () => {
+    const env = { ...process.env, NODE: process.execPath, BIN: bin }
+    const terminal = spawn("script", ["-qec", '"$NODE" "$BIN"', "/dev/null"], { env })
+    onTestFinished(() => void terminal.kill("SIGKILL"))
+    let screen = ""
+    terminal.stdout.on("data", (text) => (screen += text))
+    await eventually(() => screen.includes("sluice-mcp is waiting for MCP messages on stdin"))
+    terminal.stdin.write("\x04")
+    expect(await once(terminal, "exit")).toEqual([0, null])
+  })
+})
+
+describe.each([
+  { name: "sluice-mcp", program: bin, version: "0.1.0" },
+  { name: "workbench", program: workbench, version: "1.0.0" }
+])("$name", ({ name, program, version }) => {
+  it("prints its help", async () => {
+    const usage = new RegExp(`^Usage: ${name} .*--transport.*--address`, "s")
+    expect(await runToEnd([program, "--help"])).toEqual({ code: 0, stdout: expect.stringMatching(usage), stderr: "" })
+  })
+
+  it("prints its version", async () => {
+    expect(await runToEnd([program, "--version"])).toEqual({ code: 0, stdout: `${version}\n`, stderr: "" })
+  })
+})
+
+describe("Cli.run", () => {
+  it("takes no module", async () => {
+    expectOneLine(await runToEnd([workbench, "extra"]), 2, 'workbench: Unexpected argument "extra"')
+  })
+
+  it("says in one line that its address is taken", async () => {
+    const first = await startHttp()
+    const { host } = new URL(first.root)
+    expectOneLine(await runToEnd([workbench, "-t", "http", "--address", host]), 1, host)
+    expect(await first.stop("SIGTERM")).toBe(0)
+  })
+})
