@@ -1,7 +1,14 @@
 /** Makes an HTTP server an OAuth 2.1 resource server: give the result to its `auth` option. */
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { createRemoteJWKSet, errors, type JWTPayload, jwtVerify } from "jose"
+import {
+  createRemoteJWKSet,
+  errors,
+  type JWTPayload,
+  jwtVerify,
+  type JWTVerifyGetKey,
+  type JWTVerifyOptions
+} from "jose"
 import { InvalidConfig, Unauthorized } from "./Errors.ts"
 import { isScope } from "./internal/catalog/tools.ts"
 import type { Credentials } from "./internal/dispatch/contract.ts"
@@ -67,9 +74,22 @@ const faults = [
   errors.JWSSignatureVerificationFailed,
   errors.JOSEAlgNotAllowed,
   errors.JOSENotSupported,
-  errors.JWKSNoMatchingKey,
-  errors.JWKSMultipleMatchingKeys
+  errors.JWKSNoMatchingKey
 ]
+
+/** A token need not name its key, and while keys rotate, several may fit it. */
+const claimsOf = async (token: string, keys: JWTVerifyGetKey, rules: JWTVerifyOptions): Promise<JWTPayload> => {
+  try {
+    return (await jwtVerify(token, keys, rules)).payload
+  } catch (error) {
+    if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error
+    for await (const key of error) {
+      const verified = await jwtVerify(token, key, rules).catch(() => undefined)
+      if (verified !== undefined) return verified.payload
+    }
+    throw new errors.JWKSNoMatchingKey()
+  }
+}
 
 const credentialsIn = (claims: JWTPayload): Effect.Effect<Credentials, Unauthorized> => {
   const caller = claims.sub ?? claims.client_id
@@ -101,9 +121,9 @@ export const jwt = (
     verify: (token) =>
       Effect.tryPromise({
         try: () =>
-          jwtVerify(Redacted.value(token), keys!, { issuer, audience, requiredClaims: ["exp"], clockTolerance: 5 }),
+          claimsOf(Redacted.value(token), keys!, { issuer, audience, requiredClaims: ["exp"], clockTolerance: 5 }),
         catch: (error) => (faults.some((fault) => error instanceof fault) ? new Unauthorized() : error)
-      }).pipe(Effect.flatMap(({ payload }) => credentialsIn(payload)))
+      }).pipe(Effect.flatMap(credentialsIn))
   })
   if (!safe) return { ...auth, problem: invalid("jwksUrl", "must be an https URL, or http on loopback") }
   if (audience.length > 0 && audience.every(Boolean)) return auth
