@@ -54,7 +54,8 @@ export const run = <I extends Item<unknown> = never, R = never, RA = never, RC =
   Layer.effectContext(
     Effect.gen(function* () {
       // Node resolves `localhost` to one family, and IPv4 is the one that every client falls back to.
-      const host = options.host === undefined || options.host === "localhost" ? "127.0.0.1" : options.host
+      // It also takes an empty host, as an unset variable gives, for every interface.
+      const host = !options.host || options.host === "localhost" ? "127.0.0.1" : options.host
       const own = host === "0.0.0.0" || host === "::" ? anyAddress : host.includes(":") ? `[${host}]` : host
       const [site, services] = yield* open({ ...options, allowedHosts: [own, ...(options.allowedHosts ?? [])] })
       return Context.add(services, HttpServer, yield* listen(site, host, options.port ?? 8081))
@@ -100,7 +101,7 @@ export interface WebHandler {
   readonly dispose: () => Promise<void>
 }
 
-/** Serves web-standard requests. `services` provides what the handlers need, and is built on the first request. */
+/** Serves web-standard requests. `services` provides what the handlers need, and is built at once. */
 export const toWebHandler = <I extends Item<unknown> = never, R = never, RA = never, RC = never>(
   options: Options<I, R, RA, RC>,
   ...[services]: Provide<Requirements<I, R | RA | RC>>

@@ -10,6 +10,12 @@ import type { Settings } from "./settings.ts"
 const maxParsedBytes = 8 * MiB
 /** About what a request holds besides its body: its headers, its fiber and Node's two objects. */
 export const requestOverheadBytes: number = 8 * KiB
+/**
+ * Kept beyond `maxBufferedBytes` for small messages, and what each may take of it. A cancel, an answer to an ask or a
+ * DELETE is what frees the budget, so it must get in when that is used up.
+ */
+const reserveBytes = MiB
+const smallBytes = requestOverheadBytes + 16 * KiB
 
 export const buffersFull = (): Overloaded => new Overloaded({ reason: "capacity.maxBufferedBytes is used up" })
 export const streamsFull = (): Overloaded => new Overloaded({ reason: "capacity.maxStreams is used up" })
@@ -22,6 +28,8 @@ export class Budget implements Pool {
   /** Replies and events that have not been flushed. */
   replyBytes = 0
   streams = 0
+  /** Requests that wait behind another on their connection. */
+  pipelined = 0
   readonly #settings: Settings
 
   constructor(settings: Settings) {
@@ -36,8 +44,13 @@ export class Budget implements Pool {
     )
   }
 
+  /** Negative once it is overdrawn. */
+  get freeBytes(): number {
+    return this.#settings.maxBufferedBytes - this.requestBytes - this.replyBytes
+  }
+
   get exhausted(): boolean {
-    return this.requestBytes + this.replyBytes >= this.#settings.maxBufferedBytes
+    return this.freeBytes <= 0
   }
 
   add(bytes: number): void {
@@ -58,6 +71,8 @@ export class Budget implements Pool {
 
 /** What one request has drawn on the budget. */
 export class Charge {
+  /** Whether it has drawn on the reserve, in which case it may start no work. */
+  onReserve = false
   readonly #budget: Budget
   #bytes = 0
 
@@ -67,7 +82,10 @@ export class Charge {
 
   /** False, with nothing drawn, if the budget is used up. */
   draw(bytes: number): boolean {
-    if (this.#budget.exhausted) return false
+    if (this.#budget.exhausted) {
+      if (this.#bytes + bytes > smallBytes || this.#budget.freeBytes <= -reserveBytes) return false
+      this.onReserve = true
+    }
     this.#bytes += bytes
     this.#budget.requestBytes += bytes
     return true
@@ -77,6 +95,7 @@ export class Charge {
   transfer(): Charge {
     const heir = new Charge(this.#budget)
     heir.#bytes = this.#bytes
+    heir.onReserve = this.onReserve
     this.#bytes = 0
     return heir
   }

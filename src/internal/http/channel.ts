@@ -77,6 +77,7 @@ export class Channel {
     if (this.#site.phase === "draining") return stopping()
     if (this.#outbox.full) return new Overloaded({ reason: "the event stream is not being read" })
     // The joint reply of a batch is held while it grows.
-    return charge.draw(batch ? this.#site.engine.limits.maxMessageBytes : 0) ? undefined : buffersFull()
+    const drawn = charge.draw(batch ? this.#site.engine.limits.maxMessageBytes : 0)
+    return drawn && !charge.onReserve ? undefined : buffersFull()
   }
 }

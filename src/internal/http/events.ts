@@ -65,9 +65,12 @@ export const stream = (
   rest: Pull.Pull<string>,
   headers?: ResponseHeaders
 ): HttpResponse => {
-  visit.site.listener ??= (visit.node?.request.socket as { server?: NetServer } | undefined)?.server
+  const { site, node } = visit
+  site.listener ??= (node?.request.socket as { server?: NetServer } | undefined)?.server
   // Its headers may be gone by the time that the server stops, so they cannot say that the connection will close.
-  visit.node?.response.once("finish", () => visit.site.phase !== "open" && visit.node?.request.socket.destroySoon())
+  node?.response.once("finish", () => {
+    if (site.phase !== "open" || site.listener?.listening === false) node.request.socket.destroySoon()
+  })
   const chunks = Stream.fromPull(Effect.succeed(Effect.map(rest, (text) => [Buffer.from(text)] as const)))
   return Response.stream(Stream.prepend(chunks, [Buffer.from(first)]), {
     contentType: "text/event-stream",

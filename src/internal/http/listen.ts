@@ -19,19 +19,29 @@ const keepAliveMillis = 65_000
 const graceMillis = 250
 const flushMillis = 2000
 
-/** Node has timeouts for reading, and none for a write that makes no progress. */
-const cutStalledWrites = (server: Server): Effect.Effect<never> => {
+/** Node tells nothing of a write or a body until all of it has passed, so each 256 KiB gets a second more. */
+const patienceFor = (bytes: number): number => stallMillis + 1000 * Math.floor(bytes / 2 ** 18)
+
+/** The open connections, each with when its writes last made progress. */
+type Sockets = ReadonlyMap<Socket, { flushed: number; since: number }>
+
+const socketsOf = (server: Server): Sockets => {
   const sockets = new Map<Socket, { flushed: number; since: number }>()
   server.on("connection", (socket) => {
     sockets.set(socket, { flushed: 0, since: performance.now() })
     socket.once("close", () => sockets.delete(socket))
   })
+  return sockets
+}
+
+/** Node has timeouts for reading, and none for a write that makes no progress. */
+const cutStalledWrites = (sockets: Sockets): Effect.Effect<never> => {
   const check = (): void => {
     const now = performance.now()
     for (const [socket, last] of sockets) {
       const flushed = socket.writableLength === 0 ? Number.NaN : socket.bytesWritten - socket.writableLength
       if (flushed !== last.flushed) Object.assign(last, { flushed, since: now })
-      else if (now - last.since >= stallMillis) socket.destroy()
+      else if (now - last.since >= patienceFor(socket.writableLength)) socket.destroy()
     }
   }
   return Effect.callback(() => {
@@ -50,18 +60,22 @@ const within = (millis: number, register: (done: () => void) => void): Effect.Ef
     })
   })
 
-const shutDown = Effect.fnUntraced(function* (server: Server, site: Site) {
+const shutDown = Effect.fnUntraced(function* (server: Server, sockets: Sockets, site: Site) {
   site.phase = "closing"
   // `http.Server` would also drop its idle connections at once, under requests that are in transit.
   const closed = new Promise<unknown>((resolve) => NetServer.prototype.close.call(server, resolve))
   const untilClosed = (millis: number): Effect.Effect<void> => within(millis, (done) => void closed.then(done))
   yield* untilClosed(graceMillis)
+  const closeIdle = (): void => {
+    // To Node, a connection whose last reply is still being flushed is idle too.
+    if ([...sockets.keys()].every((socket) => socket.writableLength === 0)) server.closeIdleConnections()
+  }
   // A balancer takes a request elsewhere when its connection is closed, and not when it is answered with 503.
-  server.closeIdleConnections()
-  const closeIdle = setInterval(() => server.closeIdleConnections(), 20)
+  closeIdle()
+  const closing = setInterval(closeIdle, 20)
   yield* drain(site)
   yield* untilClosed(flushMillis)
-  clearInterval(closeIdle)
+  clearInterval(closing)
   server.closeAllConnections()
   server.close()
 })
@@ -87,13 +101,13 @@ export const listen: (
   }
   const server = createServer({
     headersTimeout: stallMillis,
-    // A raised frame gets a second more for each 256 KiB.
-    requestTimeout: stallMillis + 1000 * Math.floor(site.engine.limits.maxMessageBytes / 2 ** 18),
+    requestTimeout: patienceFor(site.engine.limits.maxMessageBytes),
     connectionsCheckingInterval: checkMillis,
     keepAliveTimeout: keepAliveMillis
   })
   server.maxConnections = 2 * site.settings.maxStreams + site.settings.maxRunning
-  yield* Effect.forkScoped(cutStalledWrites(server))
+  const sockets = socketsOf(server)
+  yield* Effect.forkScoped(cutStalledWrites(sockets))
 
   const router = yield* HttpRouter.make
   // The server's services are provided once, below, so a request's context is a handler's as it stands.
@@ -113,6 +127,6 @@ export const listen: (
   yield* Effect.provideContext(http.serve(router.asHttpEffect()), context)
   // Some clients offer HTTP/2 by `Upgrade` with every request. With no listener for that, Node serves them as usual.
   server.removeAllListeners("upgrade")
-  yield* Effect.addFinalizer(() => shutDown(server, site))
+  yield* Effect.addFinalizer(() => shutDown(server, sockets, site))
   return http
 })

@@ -1,10 +1,10 @@
 /** How clients find this server from outside, and where to get a token for it: RFC 9728 and RFC 6750. */
 import { tokenIn } from "../dispatch/contract.ts"
 import type { JsonObject } from "../json.ts"
-import type { Auth } from "./settings.ts"
+import { type Auth, isPlainPath, type Settings } from "./settings.ts"
 import type { Visit } from "./site.ts"
 
-export const metadataPath = "/.well-known/oauth-protected-resource"
+const metadataPath = "/.well-known/oauth-protected-resource"
 
 const pathOf = (url: string): string =>
   url
@@ -26,14 +26,24 @@ const rootUrl = (visit: Visit): string => {
   return `${visit.site.settings.publicUrl?.origin ?? `${scheme}://${host}`}${rootPath(visit)}`
 }
 
-/** A client checks that the metadata names the URL which it connected to, so HTTP+SSE has a document of its own. */
 const endpointOf = ({ site: { settings }, request }: Visit): string =>
-  settings.sse && /^(?:\/\.well-known\/[^/]+)?\/(?:sse|message)$/.test(pathOf(request.url))
-    ? "/sse"
-    : settings.path.replace(/\/$/, "")
+  settings.sse && /^\/(?:sse|message)$/.test(pathOf(request.url)) ? "/sse" : pathOf(settings.path)
 
-export const metadataFor = (visit: Visit, auth: Auth): JsonObject => ({
-  resource: `${rootUrl(visit)}${endpointOf(visit)}`,
+/**
+ * Where each document is, with the endpoint that it describes. A client checks that the metadata names the URL which it
+ * connected to, so HTTP+SSE has one of its own. Without a challenge, a client looks for it under the whole public path.
+ */
+export const documentsOf = ({ path, sse, publicUrl }: Settings): Map<`/${string}`, string> => {
+  const prefixes = publicUrl !== undefined && isPlainPath(publicUrl.prefix) ? ["", publicUrl.prefix] : [""]
+  const documents = new Map<`/${string}`, string>([[metadataPath, pathOf(path)]])
+  for (const endpoint of sse ? ["/sse", pathOf(path)] : [pathOf(path)]) {
+    for (const prefix of prefixes) documents.set(`${metadataPath}${prefix}${endpoint}`, endpoint)
+  }
+  return documents
+}
+
+export const metadataFor = (visit: Visit, auth: Auth, endpoint: string): JsonObject => ({
+  resource: `${rootUrl(visit)}${endpoint}`,
   authorization_servers: auth.authorizationServers,
   bearer_methods_supported: ["header"],
   scopes_supported: auth.scopes.length === 0 ? undefined : auth.scopes,

@@ -8,7 +8,7 @@ const loopback = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/i
 const address = /^(?:\d{1,3}(?:\.\d{1,3}){3}|\[[\da-f:.]+\])(?::\d+)?$/i
 
 /** Stands in `allowedHosts` for every IP address. DNS rebinding needs a name, so an address cannot be its vehicle. */
-export const anyAddress = "<address>"
+export const anyAddress = "\0address"
 
 export const isLoopback = (host: string): boolean => loopback.test(host)
 

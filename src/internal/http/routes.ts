@@ -9,10 +9,11 @@ import type * as Scope from "effect/Scope"
 import { refusal } from "../protocol/messages.ts"
 import { buffersFull, Charge, requestOverheadBytes } from "./budget.ts"
 import { identify } from "./identify.ts"
-import { metadataFor, metadataPath } from "./metadata.ts"
+import { documentsOf, metadataFor } from "./metadata.ts"
 import { objectionTo, preflightHeaders } from "./origin.ts"
 import { awaitTurn } from "./pipelining.ts"
 import { body, empty, type HttpResponse, type Served, Stop } from "./respond.ts"
+import type { Auth } from "./settings.ts"
 import type { Site, Visit } from "./site.ts"
 import { makeSse } from "./sse.ts"
 import { makeStreamable } from "./streamable.ts"
@@ -71,6 +72,13 @@ const health: Serve = (visit) => {
   })
 }
 
+const metadata =
+  (auth: Auth, endpoint: string): Serve =>
+  (visit) =>
+    ["GET", "HEAD"].includes(visit.request.method)
+      ? Effect.succeed(body(visit, 200, JSON.stringify(metadataFor(visit, auth, endpoint))))
+      : Effect.fail(Stop.method("GET, HEAD"))
+
 export const mount = (router: HttpRouter, site: Site, contextFor: ContextFor): Effect.Effect<void> => {
   const { path, auth, sse } = site.settings
   const add = (method: "*" | "GET", at: `/${string}`, serve: Serve): Effect.Effect<void> => {
@@ -96,9 +104,6 @@ export const mount = (router: HttpRouter, site: Site, contextFor: ContextFor): E
     // A load balancer probes by address, so the health route has no `Host` check. It says nothing private.
     if (site.settings.health !== false) yield* add("GET", site.settings.health, health)
     if (auth === undefined) return
-    const metadata = guarded((visit) => Effect.succeed(body(visit, 200, JSON.stringify(metadataFor(visit, auth)))))
-    for (const suffix of new Set(["", path === "/" ? "" : path, sse ? "/sse" : ""])) {
-      yield* add("*", `${metadataPath}${suffix}`, metadata)
-    }
+    for (const [at, endpoint] of documentsOf(site.settings)) yield* add("*", at, guarded(metadata(auth, endpoint)))
   })
 }

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import { InvalidConfig, type Unauthorized } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
-import { count, MiB, millis } from "../bounds.ts"
+import { count, KiB, MiB, millis } from "../bounds.ts"
 import type { Credentials } from "../dispatch/contract.ts"
 
 /** A way to check access tokens, whose verifier needs the services `R`. */
@@ -22,7 +22,7 @@ export interface Auth<out R = never> {
 export interface Capacity {
   /** Running handlers: 256. */
   readonly maxRunning?: number | undefined
-  /** Bodies and unflushed replies: 64 MiB, or 16 frames if that is more. */
+  /** Bodies and unflushed replies: 64 MiB, or 16 frames if that is more. At least two frames. */
   readonly maxBufferedBytes?: number | undefined
   /** Sessions: 10,000. */
   readonly maxSessions?: number | undefined
@@ -72,6 +72,11 @@ export interface Settings {
 
 const invalid = (field: string, problem: string): InvalidConfig => new InvalidConfig({ field, problem })
 
+/** One that a router takes as it stands, with no pattern in it. */
+export const isPlainPath = (path: string): boolean => /^(?:\/[\w.~-]+)*\/?$/.test(path) && path !== ""
+
+const capacities = ["maxRunning", "maxBufferedBytes", "maxSessions", "maxStreams", "sessionTimeout"]
+
 const originOf = (text: string): string | undefined => {
   if (text === "*") return text
   // Editors and extensions have schemes of their own, for which `URL.origin` is "null".
@@ -84,7 +89,8 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
     const { auth, capacity = {}, health = "/health", sse = true } = options
     const path = (options.path ?? "/mcp").replace(/(.)\/$/, "$1") as `/${string}`
     const paths = [path, ...(health === false ? [] : [health]), ...(sse ? ["/sse", "/message"] : [])]
-    if (!paths.every((each) => /^\/[\w.~/-]*$/.test(each)) || new Set(paths).size < paths.length) {
+    const distinct = new Set(paths.map((each) => each.replace(/\/$/, "").toLowerCase()))
+    if (!paths.every(isPlainPath) || distinct.size < paths.length) {
       return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
     }
     if (auth?.problem !== undefined) return yield* auth.problem
@@ -105,7 +111,15 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
       return yield* invalid("allowedHosts", "must be host names without a scheme, such as mcp.example.com")
     }
 
-    const bufferedBytes = Math.max(64 * MiB, 16 * limits.maxMessageBytes)
+    const unknown = Object.keys(capacity).find((field) => !capacities.includes(field))
+    if (unknown !== undefined) return yield* invalid(`capacity.${unknown}`, `is not one of ${capacities.join(", ")}`)
+    const usualBytes = Math.max(64 * MiB, 16 * limits.maxMessageBytes)
+    const maxBufferedBytes = yield* count("capacity.maxBufferedBytes", capacity.maxBufferedBytes, usualBytes)
+    // With less, a body within its own bound could be told to try again for ever.
+    const leastBytes = 2 * Math.max(limits.maxMessageBytes, 16 * KiB)
+    if (maxBufferedBytes < leastBytes) {
+      return yield* invalid("capacity.maxBufferedBytes", `must be at least ${leastBytes}, a request and its reply`)
+    }
     return {
       path,
       sse,
@@ -116,7 +130,7 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
       auth: auth as Settings["auth"],
       caller: options.caller as Settings["caller"],
       maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, 256),
-      maxBufferedBytes: yield* count("capacity.maxBufferedBytes", capacity.maxBufferedBytes, bufferedBytes),
+      maxBufferedBytes,
       maxSessions: yield* count("capacity.maxSessions", capacity.maxSessions, 10_000),
       maxStreams: yield* count("capacity.maxStreams", capacity.maxStreams, 4096),
       sessionMillis: yield* millis("capacity.sessionTimeout", capacity.sessionTimeout, 30 * 60_000)

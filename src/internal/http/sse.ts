@@ -124,7 +124,7 @@ export const makeSse = (site: Site): Record<"open" | "post", (visit: Visit) => S
     const respond = (verdict?: Verdict): void => site.fork(site.relay.publish({ type: "posted", ticket, verdict }))
     const frame = { _tag: "Frame", text, bytes: Buffer.byteLength(text) } as const
     const charge = new Charge(site.budget)
-    // If this draws nothing, the budget is used up, and the channel refuses.
+    // If the budget is used up, the channel refuses.
     charge.draw(requestOverheadBytes + frame.bytes)
     if (echo) respond()
     channel.post({ frame, source: { auth }, charge, echo, respond })

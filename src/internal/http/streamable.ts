@@ -6,6 +6,7 @@ import { Reader } from "../protocol/envelope.ts"
 import type { Frame, Incoming, Refusal } from "../protocol/messages.ts"
 import { isRevision, isStateless, newest } from "../protocol/revision.ts"
 import { readBody } from "./body.ts"
+import { buffersFull } from "./budget.ts"
 import { type Accepts, acceptsOf, isJson } from "./media.ts"
 import { empty, type Served, Stop } from "./respond.ts"
 import { eventId, follow, makeFollowers } from "./resume.ts"
@@ -34,8 +35,11 @@ const route = (visit: Visit, frame: Frame | Refusal, known: Known | undefined, a
   const named = version === newest ? newest : known?.record.peer.revision
   const message = new Reader(site.engine.limits, known?.record.peer, named).read(frame)
   const id = idOf(message)
-  if (site.phase === "draining" && (message._tag === "Request" || message._tag === "Batch")) {
-    return Effect.fail(Stop.of(stopping(), { id }, named))
+  if (
+    (site.phase === "draining" || visit.charge.onReserve) &&
+    (message._tag === "Request" || message._tag === "Batch")
+  ) {
+    return Effect.fail(Stop.of(site.phase === "draining" ? stopping() : buffersFull(), { id }, named))
   }
   const revision =
     message._tag === "Request" ? message.peer.revision : message._tag === "Refusal" ? message.revision : named
