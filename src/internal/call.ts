@@ -9,7 +9,7 @@ import type { Seal } from "./asking/seal.ts"
 import type { Config } from "./config.ts"
 import type { Credentials, Interruption, Source, Task } from "./dispatch/contract.ts"
 import * as Eager from "./eager.ts"
-import { cut, isObject, type JsonObject, objectOrEmpty, stringify } from "./json.ts"
+import { cut, empty, isObject, type JsonObject, objectOrEmpty, stringify } from "./json.ts"
 import { echoOf, isTooLong } from "./protocol/id.ts"
 import { type Notice, notice, Request } from "./protocol/messages.ts"
 import { type Abilities, type Identity, isLogLevel, type LogLevel, logLevels, type Peer } from "./protocol/peer.ts"
@@ -44,12 +44,16 @@ export class CurrentCall implements Call {
     return this.task.request.method
   }
   get arguments(): JsonObject {
+    if (this.#listens) return empty
     if (this.#arguments !== undefined) return this.#arguments
     const sent = this.task.request.reparse().arguments
     return (this.#arguments = objectOrEmpty(typeof sent === "string" ? parseOrNothing(sent) : sent))
   }
   get _meta(): JsonObject {
-    return objectOrEmpty(this.task.request.params._meta)
+    const { request } = this.task
+    // A listen can last for days, and must not keep its request parsed.
+    if (this.#listens) queueMicrotask(() => request.shrink())
+    return objectOrEmpty(request.params._meta)
   }
   get round(): number {
     return this.rounds?.number ?? 0
@@ -133,9 +137,13 @@ export class CurrentCall implements Call {
     })
   }
 
+  get #listens(): boolean {
+    return this.method === "subscriptions/listen"
+  }
+
   /** The stream of a listen carries only what was subscribed to. */
   get #silent(): boolean {
-    return this.task.over || this.method === "subscriptions/listen"
+    return this.task.over || this.#listens
   }
 
   #fitting(message: Notice): Notice | undefined {
