@@ -16,7 +16,7 @@ export const running = (effect, more = {}) =>
 
 export const valueOf = (reply) => JSON.parse(reply.result.content[0].text)
 
-export const open = async (revision, options, { capabilities = everyAsk, services = undefined } = {}) => {
+export const open = async (revision, options, { capabilities = everyAsk, services } = {}) => {
   const connection = await connect(options, services)
   const isStateless = revision === "2026-07-28"
   let count = 0

@@ -36,6 +36,11 @@ describe("a round", () => {
     expect(keysOf(await step()).sort()).toEqual(["a", "b", "c", "raw"])
   })
 
+  it("gives each question a key of its own", async () => {
+    const { step } = await serve(Effect.all([word("a"), word("a"), word("a#2")], { concurrency: 3 }))
+    expect(keysOf(await step())).toEqual(["a", "a#2", "a#2#2"])
+  })
+
   it("runs the handler again from the top, unwinds it each time, and holds nothing in between", async () => {
     const runs = []
     const record = Effect.map(Call.Call, ({ round, interruption }) => runs.push([round, interruption]))
