@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { InvalidParams, OutputLimit, Overloaded } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
-import { maxAsks } from "../bounds.ts"
+import { maxAsks, stateLifetimeMillis } from "../bounds.ts"
 import type { Task } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import { canonical, isAbsent, isObject, type JsonObject, objectOrEmpty, own } from "../json.ts"
@@ -18,8 +18,6 @@ interface State {
   readonly questions: ReadonlyArray<Asked>
 }
 type Asked = readonly [key: string, hash: string, answer?: unknown]
-
-const lifetimeMillis = 60 * 60 * 1000
 
 /** State opens only for the caller and the request that it was sealed for. */
 const bindingOf = ({ request, source }: Task): string => {
@@ -155,7 +153,7 @@ export class Round {
       .map(([key, hash]): Asked => [key, hash, this.#answerTo(key, hash)])
       .filter(([key, , answer]) => !reached.has(key) && !isAbsent(answer))
     const state: State = {
-      expires: now + lifetimeMillis,
+      expires: now + stateLifetimeMillis,
       round: this.number + 1,
       questions: [...this.#answered, ...unreached, ...open.map(([key, { hash }]): Asked => [key, hash])]
     }
