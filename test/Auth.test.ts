@@ -5,7 +5,7 @@ import { generateKeyPair, UnsecuredJWT } from "jose"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import * as Auth from "../src/Auth.ts"
 import * as Call from "../src/Call.ts"
-import { Unauthorized } from "../src/Errors.ts"
+import { InsufficientScope, Unauthorized } from "../src/Errors.ts"
 import * as Tool from "../src/Tool.ts"
 import { listen, openSession, openSse, post, postStateless, replyIn } from "./support/http.ts"
 import { audience, bearer, startIssuer } from "./support/issuer.ts"
@@ -17,6 +17,7 @@ const whoami = call(1, "whoami")
 const tools = [
   Tool.make("credentials", { handler: () => Effect.map(Call.Call, ({ auth }) => JSON.stringify(auth)) }),
   Tool.make("erase", { scopes: ["write", "erase"], handler: () => Effect.succeed("erased") }),
+  Tool.make("picky", { handler: () => Effect.fail(new InsufficientScope({ scopes: ["billing"] })) }),
   Tool.make("leak", {
     handler: () => Effect.flatMap(HttpServerRequest, ({ headers }) => Effect.die(new Error(headers.authorization)))
   })
@@ -214,7 +215,7 @@ describe("Auth.make", () => {
   })
 
   it.each([
-    ["fails", (token) => Effect.fail(new Error(`no answer for ${Redacted.value(token)}`))],
+    ["fails", (token) => Effect.fail(new Error(`no answer for ${String(Redacted.value(token))}`))],
     ["throws", (token) => JSON.parse(Redacted.value(token))],
     ["names no caller", () => Effect.succeed({ caller: "", scopes: [] })]
   ])("gives 503 when the verifier %s, and keeps the token out of the log", async (_, verify) => {
@@ -256,6 +257,10 @@ describe("scopes", () => {
     }
     const steppedUp = await post(`${root}/mcp`, erase, { ...session.headers, ...bearer(strong) })
     expect(textOf(await replyIn(steppedUp))).toBe("erased")
+  })
+
+  it("can be asked for by a handler", async () => {
+    expect(challengeIn(await (await open(opaque())).ask("one", call(1, "picky")))).toEqual(needs("billing"))
   })
 
   it("follow from broader ones, through any number of steps and never back", async () => {

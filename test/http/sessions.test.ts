@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
 import * as TestClock from "effect/testing/TestClock"
 import { describe, expect, it } from "vitest"
 import * as Resource from "../../src/Resource.ts"
@@ -148,6 +149,24 @@ describe("the GET stream", () => {
     await readEvents(response).inbox.notice("notifications/tools/list_changed")
     await eventually(() => older.ended)
     expect(older.inbox.messages).toEqual([])
+  })
+
+  it("leaves no subscription running, and its session idle, once it is dropped", async () => {
+    let watchers = 0
+    const watching = Effect.acquireRelease(
+      Effect.sync(() => watchers++),
+      () => Effect.sync(() => watchers--)
+    )
+    const changes = Stream.unwrap(Effect.as(watching, Stream.never))
+    const live = Resource.make("notes://live", { name: "live", handler: () => Effect.succeed("text"), changes })
+    const { root } = await open({ items: [live], capacity: { maxSessions: 1 } })
+    const session = await openSession(root)
+    const stream = readEvents(await session.get())
+    await session.ask(request(1, "resources/subscribe", { uri: live.uri }))
+    await eventually(() => watchers === 1)
+    await stream.close()
+    await eventually(() => watchers === 0)
+    expect((await post(`${root}/mcp`, initialize())).status).toBe(200)
   })
 
   it("tells a client that resumes it of what it may have missed", async () => {

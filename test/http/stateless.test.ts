@@ -42,7 +42,7 @@ describe("a stateless POST", () => {
     await stream.inbox.notice("notifications/progress")
     release()
     await eventually(() => stream.ended)
-    expect(stream.inbox.messages.map(({ params, id }) => params?.progress ?? `reply ${id}`)).toEqual([1, 2, "reply 1"])
+    expect(stream.inbox.messages.map(({ params, id }) => params?.progress ?? { id })).toEqual([1, 2, { id: 1 }])
     expect(stream.text).not.toMatch(/^id:/m)
   })
 

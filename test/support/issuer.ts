@@ -35,7 +35,7 @@ export const startIssuer = async () => {
     response.writeHead(status, { "content-type": "application/json" }).end(document)
   })
   await once(server.listen(0, "127.0.0.1"), "listening")
-  onTestFinished(() => void server.close().closeAllConnections())
+  onTestFinished(() => server.close().closeAllConnections())
   const url = `http://127.0.0.1:${server.address().port}`
   const issuer = {
     server,

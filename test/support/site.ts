@@ -61,7 +61,7 @@ export const makeTools = () => {
 }
 
 /** A request with headers that `fetch` would not send as they are. */
-export const send = async (url: string, { body = undefined, ...options } = {}) => {
+export const send = async (url: string, { body, ...options } = {}) => {
   const [response] = await once(nodeRequest(url, { agent: false, ...options }).end(body), "response")
   return { status: response.statusCode, headers: response.headers, text: await text(response) }
 }
