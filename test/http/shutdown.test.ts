@@ -21,6 +21,7 @@ it("stops admitting, ends the listening streams, and finishes the calls of every
   const { items, running, release } = makeTools()
   const { root, runtime, server } = await listen({ items, limits: { drainTimeout: "1 minute" } })
   const [session, sse, late] = [await openSession(root), await openSse(root), await openSocket(root)]
+  const unused = await openSocket(root)
   const bytes = rawPost(call(7, "echo", { text: "a" }))
   late.socket.write(bytes.slice(0, -1))
   const standing = readEvents(await session.get())
@@ -30,7 +31,7 @@ it("stops admitting, ends the listening streams, and finishes the calls of every
   await running(3)
 
   const stopped = runtime.dispose()
-  await eventually(() => standing.ended && listening.ended)
+  await eventually(() => standing.ended && listening.ended && unused.socket.closed)
   expect(await listening.inbox.reply(1)).toHaveProperty("result")
   late.socket.write(bytes.slice(-1))
   await late.hears("the server is stopping")

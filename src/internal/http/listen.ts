@@ -67,7 +67,8 @@ const shutDown = Effect.fnUntraced(function* (server: Server, sockets: Sockets, 
   const untilClosed = (millis: number): Effect.Effect<void> => within(millis, (done) => void closed.then(done))
   yield* untilClosed(graceMillis)
   const closeIdle = (): void => {
-    // To Node, a connection whose last reply is still being flushed is idle too.
+    // To Node, a connection that has never been used is not idle, and one whose last reply is being flushed is.
+    for (const socket of sockets.keys()) if (socket.bytesRead === 0) socket.destroy()
     if ([...sockets.keys()].every((socket) => socket.writableLength === 0)) server.closeIdleConnections()
   }
   // A balancer takes a request elsewhere when its connection is closed, and not when it is answered with 503.
