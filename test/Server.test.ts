@@ -67,19 +67,21 @@ describe("serve", () => {
     expect(inbox.lines).toEqual([])
   })
 
-  it("does so in a blocked write too, with the outbox and the waiting room in use", async () => {
+  it("does so in a blocked write too, with requests running and waiting", async () => {
     const { server, events, note, running } = await make()
     const hangs = Array.from({ length: 10 }, (_, id) => call(id, "hang"))
-    const pings = Array.from({ length: 10_000 }, () => request("ping", "ping"))
-    const input = Stream.ensuring(Stream.concat(linesOf(...hangs, ...pings), Stream.never), note("input"))
-    const output = Sink.forEach(() => Effect.onInterrupt(Effect.never, () => note("output")))
-    const fiber = Effect.runFork(server.serve({ input, output }))
-    await eventually(() => Effect.runSync(server.stats).waiting > 0)
-    const started = Effect.runSync(server.stats).running
+    const input = Stream.ensuring(
+      Stream.concat(linesOf(request("ping", "ping"), ...hangs), Stream.never),
+      note("input")
+    )
+    const blocked = Effect.onInterrupt(Effect.never, () => note("output"))
+    const fiber = Effect.runFork(
+      server.serve({ input, output: Sink.forEach(() => Effect.andThen(note("write"), blocked)) })
+    )
+    await running(8)
+    await eventually(() => events.includes("write"))
     await Effect.runPromise(Fiber.interrupt(fiber))
-    await running(0)
-    expect(events.filter((event) => event !== "handler").sort()).toEqual(["input", "output"])
-    expect(events.length).toBeGreaterThanOrEqual(started + 2)
+    expect(events.sort()).toEqual([...Array(8).fill("handler"), "input", "output", "write"])
     expect(Effect.runSync(server.stats)).toEqual({ running: 0, waiting: 0, asking: 0, listening: 0 })
   })
 

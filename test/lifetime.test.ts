@@ -9,6 +9,7 @@ describe("runStdio among other layers", () => {
   it.each([
     ["Server", "merged"],
     ["Server", "merged-with-slow"],
+    ["Server", "merged-with-endless"],
     ["Server", "below-slow"],
     ["Layer", "above"],
     ["Layer", "below"]
@@ -40,5 +41,10 @@ describe("runStdio among other layers", () => {
   it.each(["Server", "Layer"])("reports bad options on stderr, not to the host, under %s.launch", async (launcher) => {
     const outcome = await runToEnd([layers, launcher, "above", "duplicate"])
     expect(outcome).toEqual({ code: 1, stdout: "", stderr: expect.stringContaining("DuplicateTool") })
+  })
+
+  it("reports on stderr too that a layer failed before the server was built, under Server.launch", async () => {
+    const outcome = await runToEnd([layers, "Server", "above-broken"])
+    expect(outcome).toEqual({ code: 1, stdout: "", stderr: expect.stringContaining("no database") })
   })
 })

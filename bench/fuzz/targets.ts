@@ -33,7 +33,8 @@ const framing: Target = (random, note) => {
   ])
   const input = note(Buffer.concat(pieces.flat()))
   const lines = linesOf(input)
-  const bound = Math.max(8, random.pick(lines).length - 2 + random.below(9))
+  const { length } = random.shuffle(lines).find((line) => line.length >= 8) ?? { length: 8 }
+  const bound = length + random.pick([-1, 0, 0, 1, 5])
   const expected = lines.flatMap((line): Array<unknown> => {
     if (line.length > bound) return ["InputLimit"]
     if (!isUtf8(line)) return ["ParseError"]
