@@ -52,7 +52,7 @@ export interface Source {
 
 /** The access token that came with a request, so that a log can leave it out. */
 export const tokenIn = (headers: Source["headers"]): string | undefined =>
-  /^Bearer +([\w.~+/-]+=*) *$/i.exec(headers?.authorization ?? "")?.[1]
+  /^Bearer +(\S+) *$/i.exec(headers?.authorization ?? "")?.[1]
 
 /** Why the server interrupted a handler. */
 export type Interruption = "cancelled" | "suspended" | "timed out"
