@@ -1,0 +1,51 @@
+/** The server under the soak, with default limits. Its parent asks for a census over IPC. */
+import * as Effect from "effect/Effect"
+import { formatAddress, HttpServer } from "effect/http/HttpServer"
+import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { Ask, Call, Resource, Server, Tool } from "sluice-mcp"
+import * as Http from "sluice-mcp/Http"
+import { instruments, middleware, skipAnHour, takeCensus } from "./census.ts"
+
+const text = Schema.Struct({ text: Schema.String })
+const Confirmation = Schema.Struct({ ok: Schema.Boolean })
+const ask = ({ text }: { readonly text: string }) =>
+  Effect.map(Ask.form("confirm", { message: text, schema: Confirmation }), ({ ok }) => `ok=${ok}`)
+
+const items = [
+  Tool.make("echo", { input: text, handler: ({ text }) => Effect.succeed(text) }),
+  Tool.make("nap", { input: text, handler: ({ text }) => Effect.delay(Effect.succeed(text), 1) }),
+  Tool.make("blob", {
+    input: Schema.Struct({ bytes: Schema.Int }),
+    handler: ({ bytes }) => Effect.succeed("x".repeat(bytes))
+  }),
+  Tool.make("crash", { handler: () => Effect.die(new Error("crash")) }),
+  Tool.make("hold", { handler: () => Effect.andThen(Call.progress(1), Effect.never) }),
+  Tool.make("confirm", { input: text, handler: ask }),
+  Tool.make("nag", { input: text, timeout: 50, handler: ask }),
+  Resource.template("notes://{id}", { name: "note", handler: () => Effect.succeed(""), changes: () => Stream.never })
+]
+const options = { items, middleware, listChanged: true }
+
+const report = (root: string) =>
+  Server.Server.useSync(({ stats }) => {
+    process.on("message", () => {
+      skipAnHour()
+      void takeCensus(Effect.runSync(stats)).then((census) => process.send?.(census))
+    })
+    process.send?.(root)
+  })
+
+const overStdio = Layer.provide(Layer.effectDiscard(report("")), Server.runStdio(options))
+const overHttp = Layer.provide(
+  Layer.effectDiscard(HttpServer.use(({ address }) => report(formatAddress(address)))),
+  // Expired sessions are swept four times in each timeout.
+  Http.run({ ...options, port: 0, capacity: { sessionTimeout: "10 seconds" } })
+)
+
+process.on("disconnect", () => process.exit(1))
+const server = process.argv[2] === "stdio" ? overStdio : overHttp
+// Every `crash` would be logged, and bury a real failure.
+await Effect.runPromise(Server.launch(server).pipe(Effect.provide(Layer.merge(instruments, Logger.layer([])))))
