@@ -6,6 +6,7 @@ import type { Headers } from "effect/http/Headers"
 import * as HttpTraceContext from "effect/http/HttpTraceContext"
 import * as Metric from "effect/Metric"
 import * as Option from "effect/Option"
+import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
 import type { WireError } from "../Errors.ts"
 import type { Activity, Monitor, Route, Task } from "./dispatch/contract.ts"
@@ -35,16 +36,24 @@ const attributesOf = ({ method, target }: Route, { request, source }: Task): Rec
   }
 }
 
-const describeEnd = (span: Tracer.Span, task: Task, exit: Exit.Exit<Result, unknown>): void => {
-  if (Exit.isSuccess(exit)) return exit.value.isError ? span.attribute("error.type", "tool_error") : undefined
-  if (task.interruption === "suspended") return
-  if (task.interruption !== undefined) {
-    return span.attribute("error.type", task.interruption === "cancelled" ? "cancelled" : "TimedOut")
-  }
-  const tag = disclose(exit.cause)?._tag ?? "Internal"
-  span.attribute("error.type", tag)
+/** Why a request failed, in a word that is neither the peer's nor the handler's. */
+const failureOf = (span: Tracer.Span, task: Task, exit: Exit.Exit<Result, unknown>): string | undefined => {
+  if (Exit.isSuccess(exit)) return exit.value.isError ? "tool_error" : undefined
+  if (task.interruption === "suspended") return undefined
+  if (task.interruption === "cancelled") return "cancelled"
+  const tag = task.interruption === undefined ? (disclose(exit.cause)?._tag ?? "Internal") : "TimedOut"
   span.attribute("rpc.response.status_code", String(codeOf(tag, task.request.peer.revision)))
+  return tag
 }
+
+/** Exporters publish a span's exit, so it gets the failure's tag alone: the cause may hold a secret, or a whole frame. */
+const end = (span: Tracer.Span, task: Task, exit: Exit.Exit<Result, unknown>): Effect.Effect<void> =>
+  Effect.gen(function* () {
+    const failure = failureOf(span, task, exit)
+    if (failure !== undefined) span.attribute("error.type", failure)
+    const shown = failure === undefined ? Exit.void : failure === "cancelled" ? Exit.interrupt() : Exit.fail(failure)
+    span.end((yield* References.TracerTimingEnabled) ? yield* Clock.currentTimeNanos : 0n, shown)
+  })
 
 const traced = (route: Route, task: Task): Effect.Effect<Result, unknown> => {
   const { traceparent } = objectOrEmpty(task.request.params._meta)
@@ -59,7 +68,7 @@ const traced = (route: Route, task: Task): Effect.Effect<Result, unknown> => {
   return Effect.useSpan(name, options, (span) =>
     Effect.suspend(() => route.run(task)).pipe(
       Effect.withParentSpan(span),
-      Effect.onExit((exit) => Effect.sync(() => describeEnd(span, task, exit)))
+      Effect.onExit((exit) => end(span, task, exit))
     )
   )
 }
