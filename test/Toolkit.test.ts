@@ -88,7 +88,7 @@ describe("arguments", () => {
   it.effect("are decoded once", () =>
     Effect.gen(function* () {
       let decoded = 0
-      const decode = SchemaGetter.transform((text) => `${text}${++decoded}`)
+      const decode = SchemaGetter.transform((text: string) => `${text}${++decoded}`)
       const q = Schema.String.pipe(Schema.decodeTo(Schema.String, { decode, encode: SchemaGetter.passthrough() }))
       const tool = AiTool.make("t", {
         parameters: Schema.Struct({ q }),
@@ -252,7 +252,7 @@ describe.each(["2025-06-18", "2026-07-28"])("needsApproval in %s", (revision) =>
   const attempt = Effect.fnUntraced(function* (needsApproval, approval, { input = { sum: 5 }, can } = {}) {
     let runs = 0
     const tool = AiTool.make("pay", { parameters, needsApproval })
-    const client = yield* serve(tool, () => Effect.sync(() => void runs++), { revision, can })
+    const client = yield* serve(tool, () => Effect.sync(() => runs++), { revision, can })
     const outcome = yield* Effect.match(client.call("pay", input, { answers: { approval } }), {
       onSuccess: ({ isError }) => (isError ? "isError" : "ok"),
       onFailure: ({ code }) => code

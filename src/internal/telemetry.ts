@@ -1,4 +1,5 @@
 /** Spans and metrics, named as OpenTelemetry's conventions for MCP say. No label holds a peer's text. */
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"

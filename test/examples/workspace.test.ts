@@ -5,6 +5,9 @@ import { describe, expect, it } from "vitest"
 import { connectClient, stdioClients } from "../support/clients.ts"
 import { example, makeFolder } from "../support/examples.ts"
 
+/** Files named 0, 1, 2 and so on. */
+const numbered = (texts: Array<string>) => Object.fromEntries(texts.entries())
+
 const open = async (cwd: string, kind = stdioClients[0]) => {
   const { client, call } = await connectClient(kind, { args: [example("workspace")], cwd })
   /** The structured content of every page. */
@@ -21,7 +24,7 @@ const open = async (cwd: string, kind = stdioClients[0]) => {
     client,
     pages,
     read: async (path: string) => (await pages("read_file", { path })).map(({ text }) => text).join(""),
-    list: async (path?: string) => (await pages("list_files", { path })).flatMap(({ files }) => files),
+    list: async (path?: string) => (await pages("list_files", { path })).flatMap<string>(({ files }) => files),
     search: async (query: string, path?: string) =>
       (await pages("search", { query, path })).flatMap(({ matches }) => matches)
   }
@@ -38,7 +41,7 @@ describe("read_file", () => {
   it("fits the limit, and splits no character, whatever the text", async () => {
     const units = ["x", "\u0001", '"', "\\", "\n", "\u0085", "\u2028", "\ufeff", "é", "😀", "😀\u0001", "a雷"]
     const texts = [...units.map((unit) => unit.repeat(150_000)), "", `${"\u0001".repeat(30_000)}${"x".repeat(200_000)}`]
-    const { read } = await open(makeFolder({ ...texts }))
+    const { read } = await open(makeFolder(numbered(texts)))
     for (const [index, text] of texts.entries())
       expect((await read(String(index))) === text, `text ${index}`).toBe(true)
   })
@@ -112,7 +115,7 @@ it("lists each file of a big tree once, as a tool and as resources", async () =>
   )
   const all = await pages("list_files")
   expect(all.length).toBeGreaterThan(3)
-  expect(all.flatMap(({ files }) => files).sort()).toEqual(paths.toSorted())
+  expect(all.flatMap<string>(({ files }) => files).sort()).toEqual(paths.toSorted())
   expect((await list("d3/")).sort()).toEqual(paths.filter((path) => path.startsWith("d3/")).sort())
 
   const listed = [await client.listResources()]
@@ -147,14 +150,14 @@ describe("search", () => {
       { length: 12 },
       (_, n) => `${"x".repeat(n)}${"😀".repeat(16_381)}nee雷dle${"😀".repeat(40_000)}\nnee雷dle`
     )
-    const { search } = await open(makeFolder({ ...shifted, many: "nee雷dle ".repeat(300_000) }))
+    const { search } = await open(makeFolder({ ...numbered(shifted), many: "nee雷dle ".repeat(300_000) }))
     const found = await search("nee雷dle")
     expect(found.map(({ line }) => line)).toEqual([...shifted.flatMap(() => [1, 2]), 1])
     expect(found.every(({ text }) => text.includes("nee雷dle") && text.isWellFormed() && text.length <= 207)).toBe(true)
   })
 
   it("stops after a bounded amount of work, and goes on from there", async () => {
-    const { pages } = await open(makeFolder({ ...Array.from({ length: 2100 }, () => "hay"), last: "needle" }))
+    const { pages } = await open(makeFolder({ ...numbered(Array(2100).fill("hay")), last: "needle" }))
     const all = await pages("search", { query: "needle" })
     expect(all.map(({ matches }) => matches)).toEqual([[], [{ path: "last", line: 1, text: "needle" }]])
   })
