@@ -182,6 +182,21 @@ it.effect("leaves it to the server to refuse arguments", () =>
   })
 )
 
+it.effect("follows the test clock for a rate limit, and after a handler has kept the event loop busy", () =>
+  Effect.gen(function* () {
+    const block = Effect.sync(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20))
+    const busy = Tool.make("busy", { rateLimit: { limit: 1, window: "1 hour" }, handler: () => block })
+    const client = yield* clientOf([busy, nap])
+    yield* client.call(busy)
+    const fiber = yield* Effect.forkChild(client.call(nap, { hours: 0.5 }))
+    yield* TestClock.adjust("30 minutes")
+    expect((yield* Fiber.join(fiber)).text).toBe("up")
+    expect((yield* Effect.flip(client.call(busy))).data).toEqual({ retryAfterMs: 1_800_000 })
+    yield* TestClock.adjust("30 minutes")
+    expect((yield* client.call(busy)).isError).toBe(false)
+  })
+)
+
 it.effect("gathers every page of a list", () =>
   Effect.gen(function* () {
     const names = ["a", "b", "c", "d", "e"]

@@ -131,7 +131,7 @@ describe("a span", () => {
       const fiber = yield* Effect.forkChild(client.call("t"))
       yield* Deferred.await(started)
       yield* Fiber.interrupt(fiber)
-      yield* client.list("tools")
+      yield* Effect.ignore(client.call("unknown"))
       expect([spans[0].status._tag, spans[0].attributes.get("error.type")]).toEqual(["Ended", "cancelled"])
     })
   )
@@ -183,7 +183,7 @@ describe("metrics", () => {
       const fibers = yield* Effect.forEach([1, 2, 3], () =>
         Effect.forkChild(client.call("hangs"), { startImmediately: true })
       )
-      yield* client.list("tools")
+      yield* Effect.repeat(Effect.andThen(Effect.yieldNow, active), { until: ({ running }) => running === 2 })
       expect(yield* active).toEqual({ running: 2, waiting: 1, asking: 0, listening: 0 })
       yield* Fiber.interruptAll(fibers)
       yield* client.call("ok")
