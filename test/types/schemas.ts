@@ -28,7 +28,7 @@ Tool.make("t", {
 })
 Tool.make("t", { output: Count, handler: () => Effect.succeed(Tool.result({ content: "no", isError: true })) })
 const State = z.object({ state: z.enum(["on", "off"]), tags: z.array(z.string()) })
-Tool.make("t", { input: Count, output: State, handler: (_) => Effect.succeed({ state: "on", tags: ["a"] }) })
+Tool.make("t", { input: Count, output: State, handler: (_input) => Effect.succeed({ state: "on", tags: ["a"] }) })
 Tool.make("t", { output: State, handler: () => Effect.succeed({ state: "on" as const, tags: [] }) })
 // @ts-expect-error: the wrong type
 Tool.make("t", { output: Count, handler: () => Effect.succeed({ count: "1" }) })
