@@ -124,7 +124,7 @@ export class CurrentCall implements Call {
       const { peer } = task.request
       const prepare = Effect.suspend(() => prepared(peer))
       const exchange: Effect.Effect<[Question<A>, unknown], unknown> = isStateless(peer.revision)
-        ? (this.rounds ??= new Round(task, this.#host.seal, limits)).ask(key, prepare)
+        ? this.openRound().ask(key, prepare)
         : Effect.flatMap(prepare, (question) =>
             Effect.map(task.ask(question.method, stringify(labelled(task, key, question.params))), (answer) => [
               question,
@@ -139,6 +139,11 @@ export class CurrentCall implements Call {
 
   get #listens(): boolean {
     return this.method === "subscriptions/listen"
+  }
+
+  /** This run of a stateless request. */
+  openRound(): Round {
+    return (this.rounds ??= new Round(this.task, this.#host.seal, this.#host.config.limits))
   }
 
   /** The stream of a listen carries only what was subscribed to. */

@@ -89,17 +89,20 @@ describe.each([
 })
 
 describe("the retry of a call that asks", () => {
-  it("passes however soon after another's it comes", async () => {
-    const handler = () => Effect.as(question("a"), "done")
-    const peer = await limited({ items: [tool("t", { rateLimit: perMinute(1), handler })] }, "2026-07-28")
-    const first = await peer.call("t")
-    await peer.wait("1 minute")
-    for (const { result } of [first, await peer.call("t")]) {
-      expect(textOf(await peer.call("t", {}, { requestState: result.requestState, inputResponses: { a: yes } }))).toBe(
-        "done"
-      )
+  it.each([undefined, (run) => run])(
+    "passes however soon after another's it comes, with middleware %s",
+    async (middleware) => {
+      const handler = () => Effect.as(question("a"), "done")
+      const peer = await limited({ items: [tool("t", { rateLimit: perMinute(1), handler })], middleware }, "2026-07-28")
+      const first = await peer.call("t")
+      await peer.wait("1 minute")
+      for (const { result } of [first, await peer.call("t")]) {
+        expect(
+          textOf(await peer.call("t", {}, { requestState: result.requestState, inputResponses: { a: yes } }))
+        ).toBe("done")
+      }
     }
-  })
+  )
 
   it("is counted when it was middleware that asked", async () => {
     const middleware = (run) => Effect.andThen(question("a"), run)

@@ -16,6 +16,8 @@ interface State {
   readonly expires: number
   readonly round: number
   readonly questions: ReadonlyArray<Asked>
+  /** Present once the call has been counted against its tool's rate limit. */
+  readonly counted?: true
 }
 type Asked = readonly [key: string, hash: string, answer?: unknown]
 
@@ -43,6 +45,8 @@ export const resume = (task: Task, seal: Seal, limits: Limits): Effect.Effect<Ro
 
 /** One run of a handler. */
 export class Round {
+  /** Whether this run has passed its tool's rate limit. */
+  counted = false
   readonly #task: Task
   readonly #seal: Seal
   readonly #limits: Limits
@@ -68,9 +72,10 @@ export class Round {
     return this.#state?.round ?? 0
   }
 
-  /** How many questions the earlier rounds got to. Unlike `number`, a client cannot raise it by not answering. */
-  get depth(): number {
-    return this.#state?.questions.length ?? 0
+  /** Whether this run goes on with a call that has been counted. A retry that answers nothing is a new call. */
+  get continuesCounted(): boolean {
+    const isAnsweredNow = ([key, , answer]: Asked): boolean => isAbsent(answer) && !isAbsent(own(this.#responses, key))
+    return this.#state?.counted === true && this.#state.questions.some(isAnsweredNow)
   }
 
   /** The question with its answer. If there is none yet, the fiber is parked until the task is suspended. */
@@ -155,7 +160,8 @@ export class Round {
     const state: State = {
       expires: now + stateLifetimeMillis,
       round: this.number + 1,
-      questions: [...this.#answered, ...unreached, ...open.map(([key, { hash }]): Asked => [key, hash])]
+      questions: [...this.#answered, ...unreached, ...open.map(([key, { hash }]): Asked => [key, hash])],
+      ...(this.counted && { counted: true })
     }
     const inputRequests = Object.fromEntries(open.map(([key, { request }]) => [key, request]))
     const requestState = this.#seal.close(JSON.stringify(state), bindingOf(this.#task))

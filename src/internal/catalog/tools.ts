@@ -14,15 +14,6 @@ import { compile, compileArguments } from "../schema/compile.ts"
 import { wrap } from "../schema/publish.ts"
 import { type Compiled, type Entry, listingOf } from "./entry.ts"
 
-/** A request that goes on with a call which has asked something. */
-export interface Retry {
-  readonly state: string
-  /** How many questions the call has got to. */
-  readonly depth: number
-  /** Whether the call is sure to have been counted, and to have had answers since. */
-  readonly counted: boolean
-}
-
 export interface ToolEntry extends Entry {
   readonly options: Tool["options"]
   readonly input: Codec
@@ -30,8 +21,8 @@ export interface ToolEntry extends Entry {
   readonly mirrors: ReadonlyArray<Mirror>
   readonly timeout: number | undefined
   readonly gate: Gate | undefined
-  /** Takes one call from the caller's allowance. */
-  readonly consume: ((caller: string | undefined, retry?: Retry) => Effect.Effect<void, RateLimited>) | undefined
+  /** Takes one call from the caller's allowance, unless `state` is that of a counted call, and is new. */
+  readonly consume: ((caller: string | undefined, state?: string) => Effect.Effect<void, RateLimited>) | undefined
 }
 
 /** RFC 6749's scope-token, which a `WWW-Authenticate` header can quote as it is. */
@@ -45,13 +36,10 @@ const rateLimitOf = Effect.fnUntraced(function* ({ name, options }: Tool<unknown
   if (limit === 0 || window === 0)
     return yield* new InvalidConfig({ field, problem: "needs a limit and a window above 0" })
   const consume = yield* limiter
-  return (caller: string | undefined, retry?: Retry) => {
-    const take = (step: number) => consume(JSON.stringify([name, caller ?? null, step]), limit, window)
-    if (retry === undefined) return take(0)
+  return (caller: string | undefined, state?: string) => {
+    const take = (): Effect.Effect<void, RateLimited> => consume(JSON.stringify([name, caller ?? null]), limit, window)
     // A state carries its call on once. Sent again, it is a new call.
-    const once = Effect.catch(consume(JSON.stringify([digest(retry.state)]), 1, stateLifetimeMillis), () => take(0))
-    // An allowance for each step bounds the other retries, and still counts no call twice against the first.
-    return retry.counted ? once : Effect.andThen(take(retry.depth), once)
+    return state === undefined ? take() : Effect.catch(consume(digest(state), 1, stateLifetimeMillis), take)
   }
 })
 

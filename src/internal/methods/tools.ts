@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { InsufficientScope } from "../../Errors.ts"
 import type { CurrentCall } from "../call.ts"
 import { asItem, isVisible } from "../catalog/entry.ts"
-import type { Retry, ToolEntry } from "../catalog/tools.ts"
+import type { ToolEntry } from "../catalog/tools.ts"
 import type { Route } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import { tooLong, withinOutputLimit } from "../dispatch/output.ts"
@@ -21,14 +21,6 @@ import { shownText } from "./explain.ts"
 const errorResult = ({ config }: Env, call: CurrentCall, content: string): Run =>
   withinOutputLimit(toolResult(call.task.request.peer.revision, { content, isError: true }), config.limits)
 
-const retryOf = ({ middleware }: Env, { visible }: ToolEntry, { rounds, task }: CurrentCall): Retry | undefined => {
-  const state = task.request.params.requestState
-  if (rounds === undefined || rounds.depth === 0 || typeof state !== "string") return undefined
-  // Middleware and `visible` may ask before the call is counted, and a client may retry without answering.
-  const counted = middleware === undefined && visible === undefined && rounds.number <= rounds.depth
-  return { state, depth: rounds.depth, counted }
-}
-
 /** Scopes, mirrored headers and the rate limit. A tool that has none of them pays for nothing here. */
 const policyOf = (env: Env, tool: ToolEntry, call: CurrentCall, args: unknown): Effect.Effect<void, unknown> => {
   const { request, source } = call.task
@@ -43,7 +35,12 @@ const policyOf = (env: Env, tool: ToolEntry, call: CurrentCall, args: unknown): 
     const mismatch = checkMirrors(tool.mirrors, mended, headers)
     if (mismatch !== undefined) return reject(mismatch)
   }
-  return tool.consume?.(caller, retryOf(env, tool, call)) ?? Effect.void
+  if (tool.consume === undefined) return Effect.void
+  if (!isStateless(request.peer.revision)) return tool.consume(caller)
+  // A call that asks runs several times, and counts once.
+  const round = call.openRound()
+  const state = round.continuesCounted ? (request.params.requestState as string) : undefined
+  return Effect.map(tool.consume(caller, state), () => void (round.counted = true))
 }
 
 const refuseArguments = (env: Env, tool: ToolEntry, call: CurrentCall, args: unknown, miss: Mismatch): Run => {

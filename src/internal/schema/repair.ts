@@ -23,7 +23,7 @@ export const takes = (branch: JsonObject, type: string): boolean => {
 }
 
 /** Whether a subschema of `root` allows some value of this JSON type. */
-export const allows = (node: unknown, type: string, root: JsonObject): boolean =>
+const allows = (node: unknown, type: string, root: JsonObject): boolean =>
   branchesOf(node, root).some((branch) => takes(branch, type))
 
 /** Whether an object's tag fields, if the branch has any, select it. */
