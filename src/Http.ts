@@ -43,7 +43,7 @@ const open: (
     const server = yield* Server.make(options as Server.Options)
     const settings = yield* makeSettings(options, server.config.limits)
     yield* Effect.addFinalizer(() => server.finish)
-    return [yield* makeSite(server.engine, settings), Server.servicesOf(server)]
+    return [yield* makeSite(server.engine, settings), server.services()]
   }
 )
 

@@ -61,6 +61,8 @@ export class Server extends Context.Service<
     readonly engine: Engine
     /** @internal */
     readonly finish: Effect.Effect<void>
+    /** @internal This server as `Server` and `Registry`. */
+    readonly services: () => Context.Context<Server | Registry>
   }
 >()("sluice-mcp/Server") {}
 
@@ -72,10 +74,6 @@ const pipeline = <E, R>(engine: Engine, { input, output }: Transport<E, R>): Eff
     Rpc.encode(engine.limits, engine.config),
     Stream.run(output)
   )
-
-/** @internal */
-export const servicesOf = (server: Server["Service"]): Context.Context<Server | Registry> =>
-  Context.add(Context.make(Server, server), Registry, server.registry)
 
 /** Checks the options and registers the items. It starts no I/O. Handlers get the services that are in context here. */
 export const make = <I extends Item<unknown> = never, R = never>(
@@ -93,9 +91,10 @@ export const make = <I extends Item<unknown> = never, R = never>(
         engine.whileServing(pipeline<E | E2, R1 | R2>(engine, transport)).pipe(Effect.asVoid, Effect.ensuring(finish)),
       done: Deferred.await(done),
       engine,
-      finish
+      finish,
+      services: () => services
     }
-    const services = servicesOf(server)
+    const services = Context.add(Context.make(Server, server), Registry, server.registry)
     return server
   })
 
@@ -126,7 +125,7 @@ export const runStdio = <I extends Item<unknown> = never, R = never>(
         Effect.onExit(ended),
         Effect.forkScoped
       )
-      return servicesOf(server)
+      return server.services()
     })
   ) as Layer.Layer<Server | Registry, SetupError, Requirements<I, R>>
 
