@@ -2,7 +2,7 @@
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { Content } from "./Content.ts"
-import type { Common, Item } from "./internal/item.ts"
+import type { Common, Item, NeedsOutput } from "./internal/item.ts"
 import type { JsonObject } from "./internal/json.ts"
 import { ToolResultTypeId } from "./internal/protocol/results.ts"
 import type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices } from "./internal/schema/codec.ts"
@@ -49,7 +49,9 @@ export interface Options<I, O, R, RV = R> extends Common<RV> {
   readonly handler: (
     input: Decoded<NoInfer<I>>
   ) => Effect.Effect<
-    [O] extends [undefined] ? Blocks | Result : Encodable<NoInfer<O>> | Result<Encodable<NoInfer<O>>>,
+    [O] extends [undefined]
+      ? Blocks | Result<{} | null | undefined | NeedsOutput> | NeedsOutput | Array<NeedsOutput>
+      : Encodable<NoInfer<O>> | Result<Encodable<NoInfer<O>>>,
     unknown,
     R
   >
@@ -84,7 +86,7 @@ export const make = <
 type Fields = Pick<Result, "content" | "isError" | "_meta">
 
 /** A result with more than one part. Without `content`, the structured content is also sent as JSON text. */
-export function result<const A>(fields: Fields & { readonly structuredContent: A }): Result<A>
+export function result<A>(fields: Fields & { readonly structuredContent: A }): Result<A>
 export function result(fields: Fields & { readonly isError: true }): Result<never>
 export function result(fields: Fields): Result<undefined>
 export function result(fields: Fields & { readonly structuredContent?: unknown }): Result {

@@ -50,3 +50,15 @@ export type Completers<Key extends PropertyKey> = { readonly [K in Key]?: Comple
 export type CompleterServices<C> = {
   [K in keyof C]: C[K] extends (...args: never) => Effect.Effect<unknown, unknown, infer R> ? R : never
 }[keyof C]
+
+declare const Impossible: unique symbol
+type Literal = "" | NeedsOutput | Array<Literal>
+
+/**
+ * No value has this type. Beside an inline `output`, TypeScript reads a handler as if there were none, and would widen
+ * `"on"` to `string`, which then misses the schema. With this among the choices it keeps literals as they are.
+ */
+export interface NeedsOutput {
+  readonly [Impossible]: never
+  readonly [key: string]: Literal
+}

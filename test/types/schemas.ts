@@ -27,9 +27,29 @@ Tool.make("t", {
   handler: () => Effect.succeed(Tool.result({ content: "one", structuredContent: { count: 1 } }))
 })
 Tool.make("t", { output: Count, handler: () => Effect.succeed(Tool.result({ content: "no", isError: true })) })
-const State = z.object({ state: z.enum(["on", "off"]), tags: z.array(z.string()) })
-Tool.make("t", { input: Count, output: State, handler: (_input) => Effect.succeed({ state: "on", tags: ["a"] }) })
-Tool.make("t", { output: State, handler: () => Effect.succeed({ state: "on" as const, tags: [] }) })
+Tool.make("t", { output: z.object({ state: z.enum(["on", "off"]) }), handler: () => Effect.succeed({ state: "on" }) })
+Tool.make("t", {
+  output: Schema.Struct({ state: Schema.Literal("on") }),
+  handler: () => Effect.succeed({ state: "on" })
+})
+Tool.make("t", {
+  output: Schema.Struct({ tags: Schema.mutable(Schema.Array(Schema.String)) }),
+  handler: () => Effect.succeed(Tool.result({ structuredContent: { tags: ["a"] } }))
+})
+Tool.make("t", {
+  output: z.object({ tags: z.array(z.string()) }),
+  handler: () => Effect.succeed(Tool.result({ structuredContent: { tags: ["a"] } }))
+})
+Tool.make("t", {
+  output: Schema.Array(Schema.Struct({ state: Schema.Literal("on") })),
+  handler: Effect.fnUntraced(function* () {
+    return [{ state: "on", note: yield* text }]
+  })
+})
+Tool.make("t", {
+  output: z.object({ state: z.literal("on"), tags: z.array(z.enum(["a", "b"])) }),
+  handler: () => Effect.succeed(Tool.result({ structuredContent: { state: "on", tags: ["a"] } }))
+})
 // @ts-expect-error: the wrong type
 Tool.make("t", { output: Count, handler: () => Effect.succeed({ count: "1" }) })
 // @ts-expect-error: a missing field
