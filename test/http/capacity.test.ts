@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it } from "vitest"
+import * as Limits from "../../src/Limits.ts"
 import { listen, mirrorsOf, openSession, openSse, post, postStateless, readEvents, replyIn } from "../support/http.ts"
 import { makeTools, openSocket, rawPost, send, tracked } from "../support/site.ts"
 import { call, cancel, eventually, request, stateless, textOf, toText } from "../support/wire.ts"
@@ -142,10 +143,12 @@ describe("maxBufferedBytes", () => {
   })
 
   it("counts replies until they are read, or their clients leave", async () => {
-    const { root } = await open({ capacity })
-    const peers = await Promise.all(times(4, () => openSocket(root)))
-    // More than the kernel takes from a socket that nobody reads.
-    for (const { socket } of peers) socket.pause().write(rawPost(call(1, "blob", { bytes: 260_000 })).repeat(64))
+    // More than the kernel takes from a socket that nobody reads. Two such replies fit the budget, and a third fills it.
+    const bytes = 16_000_000
+    const limits = Limits.raised({ maxOutputBytes: bytes + 100, drainTimeout: 50 })
+    const { root } = await open({ limits, capacity: { maxBufferedBytes: 2.5 * bytes } })
+    const peers = await Promise.all(times(3, () => openSocket(root)))
+    for (const { socket } of peers) socket.pause().write(rawPost(call(1, "blob", { bytes })))
     await answers(root, 503)
     for (const { socket } of peers) socket.destroy()
     await answers(root, 200)
