@@ -41,30 +41,29 @@ export interface Stats {
   readonly listening: number
 }
 
+interface Service {
+  readonly config: Config
+  readonly stats: Effect.Effect<Stats>
+  readonly registry: Registry["Service"]
+  /**
+   * Serves one connection until its input ends and its replies are written. It may be run again, or several times at
+   * once. Interrupting it interrupts the handlers and releases both ends.
+   */
+  readonly serve: <E = never, R = never, E2 = never, R2 = never>(
+    transport: Pick<Transport<E, R>, "input"> & Pick<Transport<E2, R2>, "output">
+  ) => Effect.Effect<void, E | E2 | Violation, R | R2>
+  /** Completes when the first connection has ended, or over HTTP, when the server has stopped. */
+  readonly done: Effect.Effect<void>
+  /** @internal */
+  readonly engine: Engine
+  /** @internal */
+  readonly finish: Effect.Effect<void>
+  /** @internal This server as `Server` and `Registry`. */
+  readonly services: () => Context.Context<Server | Registry>
+}
+
 /** A server. Every handler has it, and `runStdio` and `Http.run` provide it. */
-export class Server extends Context.Service<
-  Server,
-  {
-    readonly config: Config
-    readonly stats: Effect.Effect<Stats>
-    readonly registry: Registry["Service"]
-    /**
-     * Serves one connection until its input ends and its replies are written. It may be run again, or several times at
-     * once. Interrupting it interrupts the handlers and releases both ends.
-     */
-    readonly serve: <E = never, R = never, E2 = never, R2 = never>(
-      transport: Pick<Transport<E, R>, "input"> & Pick<Transport<E2, R2>, "output">
-    ) => Effect.Effect<void, E | E2 | Violation, R | R2>
-    /** Completes when the first connection has ended, or over HTTP, when the server has stopped. */
-    readonly done: Effect.Effect<void>
-    /** @internal */
-    readonly engine: Engine
-    /** @internal */
-    readonly finish: Effect.Effect<void>
-    /** @internal This server as `Server` and `Registry`. */
-    readonly services: () => Context.Context<Server | Registry>
-  }
->()("sluice-mcp/Server") {}
+export class Server extends Context.Service<Server, Service>()("sluice-mcp/Server") {}
 
 const pipeline = <E, R>(engine: Engine, { input, output }: Transport<E, R>): Effect.Effect<unknown, E | Violation, R> =>
   input.pipe(
