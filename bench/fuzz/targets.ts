@@ -6,19 +6,13 @@ import * as Stream from "effect/Stream"
 import * as Frame from "sluice-mcp/Frame"
 import * as Limits from "sluice-mcp/Limits"
 import * as Rpc from "sluice-mcp/Rpc"
-import type * as Cursor from "../../dist/internal/methods/cursor.js"
-import type * as Source from "../../dist/internal/protocol/source.js"
+import { fromCursor, toCursor } from "../../src/internal/methods/cursor.ts"
+import { elementsOf, sourceAt } from "../../src/internal/protocol/source.ts"
 import { anyMessage, chunksOf, perhapsDamaged } from "./inputs.ts"
 import { assertEcho, assertId, depthOf, isId, isObject, isTooLong, kindOf, linesOf, parse } from "./oracle.ts"
 import type { Random } from "./random.ts"
 
 export type Target = (random: Random, note: (input: Buffer) => Buffer) => void
-
-/** The package does not export these, and a relative path would not hold both before and after the build. */
-const internal = <A>(path: string): Promise<A> =>
-  import(new URL(`internal/${path}`, import.meta.resolve("sluice-mcp")).href)
-const { fromCursor, toCursor } = await internal<typeof Cursor>("methods/cursor.js")
-const { elementsOf, sourceAt } = await internal<typeof Source>("protocol/source.js")
 
 const collect = <A>(stream: Stream.Stream<A>): Array<A> => Effect.runSync(Stream.runCollect(stream))
 
