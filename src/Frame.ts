@@ -14,9 +14,11 @@ export type { Frame, Refusal }
 const LF = 0x0a
 /** The next stage parses a whole array at once, so an array stays small however large the chunks are. */
 const maxArrayBytes = 64 * KiB
-const maxArrayLength = 1024
+/** The first replies to a burst then leave while the rest is being served, so that the client works at the same time. */
+const maxArrayLength = 32
 
-const isBlank = (frame: Frame | Refusal): boolean => frame._tag === "Frame" && !/\S/.test(frame.text)
+const isBlank = (frame: Frame | Refusal): boolean =>
+  frame._tag === "Frame" && !frame.text.startsWith("{") && frame.text.trim() === ""
 
 /** The lines of some chunks, an array at a time. An unfinished line stays in the collector. */
 function* split(chunks: Iterable<Uint8Array>, collector: Collector): Generator<Array<Frame | Refusal>, undefined> {

@@ -4,10 +4,10 @@
  */
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
+import type * as Exit from "effect/Exit"
 
 export const isSuccess = <A, E>(effect: Effect.Effect<A, E>): effect is Exit.Success<A, never> =>
-  Exit.isExit(effect) && effect._tag === "Success"
+  (effect as Partial<Exit.Exit<A, E>> | undefined)?._tag === "Success"
 
 /** `Effect.suspend`, for code that is already running in the fiber. */
 export const now = <A, E>(make: () => Effect.Effect<A, E>): Effect.Effect<A, E> => {

@@ -38,6 +38,13 @@ export const encode = (value: unknown): Sized => {
   return { text, bytes: text.length === json.length ? bytes : Buffer.byteLength(text) }
 }
 
+/** `encode` for a string. ASCII stays ASCII, so its JSON needs no measuring, which would copy a long one once more. */
+export const encodeText = (value: string): Sized => {
+  if (Buffer.byteLength(value) !== value.length) return encode(value)
+  const text = JSON.stringify(value)
+  return { text, bytes: text.length }
+}
+
 export const stringify = (value: unknown): string => JSON.stringify(value).replace(otherLineBreaks, escape)
 
 /** A copy that keeps nothing else alive: a slice holds on to the whole of the string that it was cut from. */
@@ -58,9 +65,12 @@ export const isDeeperThan = (value: unknown, levels: number): boolean => {
   if (typeof value !== "object" || value === null) return false
   if (levels <= 0) return true
   if (Array.isArray(value)) {
-    for (const element of value) if (isDeeperThan(element, levels - 1)) return true
+    for (const element of value) if (typeof element === "object" && isDeeperThan(element, levels - 1)) return true
   } else {
-    for (const key in value) if (isDeeperThan((value as JsonObject)[key], levels - 1)) return true
+    for (const key in value) {
+      const inner = (value as JsonObject)[key]
+      if (typeof inner === "object" && isDeeperThan(inner, levels - 1)) return true
+    }
   }
   return false
 }

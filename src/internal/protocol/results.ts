@@ -1,6 +1,6 @@
 /** What a tool's handler returns, as the result that each revision expects. */
 import * as Predicate from "effect/Predicate"
-import { encode, isObject, type JsonObject } from "../json.ts"
+import { encodeText, isObject, type JsonObject } from "../json.ts"
 import { blockFor } from "./content.ts"
 import { type Result, resultOf } from "./messages.ts"
 import { has, type Revision } from "./revision.ts"
@@ -20,7 +20,7 @@ const textShellBytes = '{"content":[{"type":"text","text":}]}'.length
 
 /** The commonest result, written with no objects in between. */
 export const textResult = (text: string): Result => {
-  const quoted = encode(text)
+  const quoted = encodeText(text)
   return {
     members: `"content":[{"type":"text","text":${quoted.text}}]`,
     bytes: textShellBytes + quoted.bytes,
