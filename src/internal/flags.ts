@@ -1,5 +1,4 @@
 /** The command line that `Cli.run` and the `sluice-mcp` command share. */
-import { parseArgs } from "node:util"
 import { oneLine, quote } from "./json.ts"
 import { exit } from "./stdio.ts"
 
@@ -28,7 +27,8 @@ const addressOf = (text: string): NonNullable<Flags["address"]> => {
 
 /** Throws an error whose message is fit to print. */
 export const parseFlags = (args: ReadonlyArray<string>, maxPaths: number): Flags => {
-  const { values, positionals } = parseArgs({
+  // An import would load every part of `node:util`, and each millisecond of a start counts.
+  const { values, positionals } = process.getBuiltinModule("node:util").parseArgs({
     args: [...args],
     allowPositionals: true,
     options: {

@@ -38,8 +38,14 @@ export const encode = (value: unknown): Sized => {
   return { text, bytes: text.length === json.length ? bytes : Buffer.byteLength(text) }
 }
 
+/** Below this, a text is always copied: it may be a slice, and many slices could each keep a long string alive. */
+const longText = 65_536
+const needsNoEscape = /^[ !#-[\]-~]*$/
+
 /** `encode` for a string. ASCII stays ASCII, so its JSON needs no measuring, which would copy a long one once more. */
 export const encodeText = (value: string): Sized => {
+  // Checking base64 and its like takes half as long as copying it.
+  if (value.length >= longText && needsNoEscape.test(value)) return { text: `"${value}"`, bytes: value.length + 2 }
   if (Buffer.byteLength(value) !== value.length) return encode(value)
   const text = JSON.stringify(value)
   return { text, bytes: text.length }
