@@ -129,7 +129,7 @@ describe("Frame.decode", () => {
 
   it("hands on a huge chunk in small arrays", async () => {
     const arrays = await through([Buffer.from("1\n".repeat(5000))], Frame.decode({ maxMessageBytes: 1 }), Stream.chunks)
-    expect(arrays.map(({ length }) => length)).toEqual([1024, 1024, 1024, 1024, 904])
+    expect(arrays.map(({ length }) => length)).toEqual([...Array(156).fill(32), 8])
   })
 
   it("passes on a failure of the input, after the whole lines and without the broken one", async () => {

@@ -55,11 +55,15 @@ const serveStdio = () => {
 
 const serveHttp = async (port: number) => {
   const { listen } = await import("./listen.ts")
+  // The replies of one turn of the event loop are written together, as ours are, or this would be no ceiling.
+  const ready: Array<() => void> = []
+  const later = (write: () => void) =>
+    ready.push(write) === 1 && setImmediate(() => ready.splice(0).forEach((each) => each()))
   listen(port, (_, response, body) => {
     const message = body as Message
     if (message.id === undefined) return void response.writeHead(202).end()
     if (message.method === "initialize") response.setHeader("mcp-session-id", "bare")
-    answer(message, (reply) => response.setHeader("content-type", "application/json").end(reply))
+    answer(message, (reply) => later(() => response.setHeader("content-type", "application/json").end(reply)))
   })
 }
 

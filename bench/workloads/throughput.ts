@@ -66,6 +66,14 @@ export const workloads: ReadonlyArray<Workload> = [
     inFlight: 4,
     target: 1
   },
+  // Text with nothing to escape takes a shorter way through our encoder, so this is the same size with lines and quotes.
+  {
+    ...pipelined,
+    id: "prose",
+    title: "stdio, echo of 192 KiB with line breaks, 4 in flight",
+    call: echo(`${'Some words, and a "quote".'.padEnd(63)}\n`.repeat(3 * 1024)),
+    inFlight: 4
+  },
   // Eight is as many handlers as we run at once by default. The peers have no such limit.
   { ...pipelined, id: "suspend", title: "stdio, a handler that suspends, 8 in flight", call: sleep(0), inFlight: 8 },
   {

@@ -31,13 +31,24 @@ const fromNode =
       })
     })
 
+/** For a body that has all arrived. */
+const fromBuffer =
+  (message: IncomingMessage): Feed =>
+  (consume) => {
+    const whole = message.read() as Uint8Array | null
+    if (whole !== null) consume(whole)
+    return Effect.void
+  }
+
 const feedOf = ({ node, headers, request }: Visit): Feed => {
+  // The application's middleware has read the body, and Effect has kept it.
   if (node?.request.readableEnded) {
-    // The application's middleware has read the body, and Effect has kept it.
     return (consume) => Effect.map(request.arrayBuffer, (bytes) => void consume(new Uint8Array(bytes)))
   }
-  if (node !== undefined && headers.expect === undefined && headers.upgrade === undefined) return fromNode(node.request)
-  return (consume) => Stream.runForEachWhile(request.stream, (chunk) => Effect.succeed(consume(chunk)))
+  if (node === undefined || headers.expect !== undefined || headers.upgrade !== undefined) {
+    return (consume) => Stream.runForEachWhile(request.stream, (chunk) => Effect.succeed(consume(chunk)))
+  }
+  return node.request.complete ? fromBuffer(node.request) : fromNode(node.request)
 }
 
 export const readBody = (visit: Visit): Effect.Effect<Frame | Refusal, Stop> => {

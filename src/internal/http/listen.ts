@@ -10,6 +10,7 @@ import * as Scope from "effect/Scope"
 import { InvalidConfig } from "../../Errors.ts"
 import { mount } from "./routes.ts"
 import { drain, type Site } from "./site.ts"
+import { inTurns } from "./turns.ts"
 
 const stallMillis = 30_000
 const checkMillis = 2000
@@ -125,9 +126,8 @@ export const listen: (
     }
   )
   const context = Context.add(site.engine.contextFor(Context.empty()), Scope.Scope, yield* Effect.scope)
-  yield* Effect.provideContext(http.serve(router.asHttpEffect()), context)
-  // Some clients offer HTTP/2 by `Upgrade` with every request. With no listener for that, Node serves them as usual.
-  server.removeAllListeners("upgrade")
+  // With no listener for `upgrade`, a request that offers HTTP/2, as some clients' do, is served like any other.
+  server.on("request", yield* Effect.provideContext(inTurns(router.asHttpEffect()), context))
   yield* Effect.addFinalizer(() => shutDown(server, sockets, site))
   return http
 })
