@@ -30,11 +30,3 @@ export const contenders: ReadonlyArray<Contender> = [
 ]
 
 export const isPeer = ({ role }: Contender) => role === "official" || role === "peer"
-
-/** Our server with `count` registered tools. */
-export const withTools = (count: number): Contender => ({
-  ...ours,
-  label: `${count.toLocaleString("en-US")} tools`,
-  script: built("servers/many-tools.js"),
-  env: { BENCH_TOOLS: String(count) }
-})

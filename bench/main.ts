@@ -5,11 +5,11 @@ import { parseOptions, usage } from "./options.ts"
 import { chart } from "./report/chart.ts"
 import { preamble } from "./report/preamble.ts"
 import { memorySection, startupSection } from "./report/resources.ts"
-import { comparisonSection, summarySection, toolCountSection } from "./report/throughput.ts"
+import { comparisonSection, overheadSection, summarySection } from "./report/throughput.ts"
 import { attempt, type Outcome } from "./rounds.ts"
 import type { Growth, MemoryWorkload } from "./workloads/memory.ts"
 import { compareStartups } from "./workloads/startup.ts"
-import { compare, compareToolCounts, type Comparison } from "./workloads/throughput.ts"
+import { compare, type Comparison } from "./workloads/throughput.ts"
 
 const run = async (options: ReturnType<typeof parseOptions>) => {
   const { contenders, timing } = options
@@ -28,7 +28,7 @@ const run = async (options: ReturnType<typeof parseOptions>) => {
     writeFileSync(options.chart, chart(headlines.length > 0 ? headlines : comparisons))
   }
 
-  if (withOurs && options.toolCounts) console.log(toolCountSection(await compareToolCounts(timing)))
+  for (const overhead of withOurs ? options.overheads : []) console.log(overheadSection(await overhead.run(timing)))
   if (options.startup) console.log(startupSection(await compareStartups(contenders, timing.rounds)))
 
   if (withOurs && options.memory.length > 0) {

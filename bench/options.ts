@@ -3,6 +3,7 @@ import { contenders } from "./contenders.ts"
 import { httpMemoryWorkloads } from "./workloads/memory-http.ts"
 import { stdioMemoryWorkloads } from "./workloads/memory-stdio.ts"
 import { worstMemoryWorkloads } from "./workloads/memory-worst.ts"
+import { overheads } from "./workloads/overheads.ts"
 import { workloads } from "./workloads/throughput.ts"
 
 const memoryWorkloads = [...stdioMemoryWorkloads, ...httpMemoryWorkloads, ...worstMemoryWorkloads]
@@ -10,7 +11,7 @@ const memoryWorkloads = [...stdioMemoryWorkloads, ...httpMemoryWorkloads, ...wor
 const ids = (items: ReadonlyArray<{ readonly id: string }>) => items.map(({ id }) => id)
 
 const groups = new Map([
-  ["speed", [...ids(workloads), "tools", "startup"]],
+  ["speed", [...ids(workloads), ...ids(overheads), "startup"]],
   ["memory", ids(memoryWorkloads)]
 ])
 
@@ -61,7 +62,7 @@ export const parseOptions = (args: Array<string>) => {
     chart: values.chart,
     contenders: contenders.filter(({ id }) => servers.has(id)),
     throughput: workloads.filter(({ id }) => chosen.has(id)),
-    toolCounts: chosen.has("tools"),
+    overheads: overheads.filter(({ id }) => chosen.has(id)),
     startup: chosen.has("startup"),
     memory: memoryWorkloads.filter(({ id }) => chosen.has(id)),
     timing: {

@@ -33,13 +33,15 @@ export const comparisonSection = ({ workload, speeds }: Comparison, contenders: 
   return section(workload.title, table(["Server", ...columns], rows))
 }
 
-export const toolCountSection = (comparison: Comparison) => {
-  const [few, many] = ratesOf(comparison)
+export const overheadSection = (comparison: Comparison) => {
+  const [base, other] = ratesOf(comparison)
   const rows = Array.from(comparison.speeds, ([{ label }, speed]) => [label, ...cells(speed)])
   return section(
     comparison.workload.title,
-    table(["Registered", ...columns], rows),
-    few && many && `With ${many.contender.label}: ${times(many.rate / few.rate)} the speed with ${few.contender.label}.`
+    table(["Server", ...columns], rows),
+    base &&
+      other &&
+      `With ${other.contender.label}: ${times(other.rate / base.rate)} the speed with ${base.contender.label}.`
   )
 }
 

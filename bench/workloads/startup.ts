@@ -1,6 +1,5 @@
 /** Time from spawn to the `initialize` reply over stdio, and memory at that moment. */
-import { build } from "esbuild"
-import { fileURLToPath } from "node:url"
+import { bundle } from "../bundle.ts"
 import type { Contender } from "../contenders.ts"
 import { type Program, start } from "../driver/child.ts"
 import { residentMiB } from "../driver/rss.ts"
@@ -21,22 +20,6 @@ export interface Startup {
 
 /** The most that we aim to take, in time and in memory, as a ratio to the best official SDK. */
 export const target = 1.15
-
-const bundle = async ({ id, script }: Contender): Promise<Program> => {
-  const outfile = fileURLToPath(new URL(`../bundles/${id}.mjs`, import.meta.url))
-  await build({
-    entryPoints: [script],
-    outfile,
-    bundle: true,
-    minify: true,
-    platform: "node",
-    format: "esm",
-    // CommonJS dependencies call `require` for Node's own modules.
-    banner: { js: `import { createRequire } from "node:module"; const require = createRequire(import.meta.url);` },
-    logLevel: "silent"
-  })
-  return { script: outfile }
-}
 
 const startOnce = async (program: Program): Promise<Start> => {
   const spawned = performance.now()
@@ -63,7 +46,7 @@ export const compareStartups = async (
   // A start is short and noisy, so a round has two. One more comes first and is not counted: it fills the file cache.
   const results = await interleave(entrants, 1 + 2 * rounds, async ({ contender, bundled }) => {
     if (!bundled) return startOnce(contender)
-    const program = bundles.get(contender) ?? (await bundle(contender))
+    const program = bundles.get(contender) ?? (await bundle(contender.id, contender.script))
     bundles.set(contender, program)
     return startOnce(program)
   })

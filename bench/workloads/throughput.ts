@@ -1,5 +1,5 @@
 /** Calls a second and latency, for each server under the same load. */
-import { type Contender, withTools } from "../contenders.ts"
+import type { Contender } from "../contenders.ts"
 import { type Client, type Load, open } from "../driver/clients.ts"
 import type { Sample } from "../driver/load.ts"
 import { echo, LEGACY, MODERN, sleep, smallEcho, summarize } from "../driver/messages.ts"
@@ -35,7 +35,7 @@ export interface Comparison {
   readonly speeds: ReadonlyMap<Contender, Outcome<Speed>>
 }
 
-const pipelined = { transport: "stdio", revision: LEGACY, call: smallEcho, inFlight: 64 } as const
+export const pipelined = { transport: "stdio", revision: LEGACY, call: smallEcho, inFlight: 64 } as const
 
 export const workloads: ReadonlyArray<Workload> = [
   { ...pipelined, id: "echo", title: "stdio, small echo, 64 in flight, 2025-11-25", target: 4, headline: true },
@@ -147,11 +147,3 @@ export const compare = async (
   }
   return { workload, speeds }
 }
-
-/** Our server against itself, with 10 and with 1,000 registered tools. */
-export const compareToolCounts = (timing: Timing) =>
-  compare(
-    { ...pipelined, id: "tools", title: "10 against 1,000 tools: stdio, small echo, 64 in flight" },
-    [withTools(10), withTools(1000)],
-    timing
-  )

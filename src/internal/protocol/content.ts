@@ -5,7 +5,7 @@ import { has, type Revision } from "./revision.ts"
 
 export const ContentTypeId: unique symbol = Symbol.for("sluice-mcp/Content")
 
-export const isContent = (value: unknown): boolean => Predicate.hasProperty(value, ContentTypeId)
+const isContent = (value: unknown): boolean => Predicate.hasProperty(value, ContentTypeId)
 
 export const toBase64 = (data: Uint8Array | string): string =>
   typeof data === "string" ? data : Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString("base64")
