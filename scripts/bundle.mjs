@@ -7,7 +7,7 @@ const entries = readdirSync("src").filter((name) => name.endsWith(".ts"))
 
 /** Loaded only by those who use them. */
 const apart =
-  /src[\\/](?:(?:bin|index|Auth|Http|Redis|Testing|Toolkit)\.ts|internal[\\/](?:http|redis|testing|toolkit|demo|rateLimit|schema[\\/]raw))/
+  /src[\\/](?:(?:bin|index|Auth|Http|Redis|Testing|Toolkit)\.ts|internal[\\/](?:http|redis|testing|toolkit|demo|rateLimit|schema[\\/](?:raw|effort)))/
 
 await build({
   input: Object.fromEntries(entries.map((name) => [name.slice(0, -".ts".length), `./src/${name}`])),

@@ -25,12 +25,16 @@ export type AskError = Declined | MissingClientCapability | InvalidParams | Over
 const ask = <A>(key: string, prepared: Questions.Prepared<A>): Effect.Effect<A, AskError, Call> =>
   Effect.flatMap(Call, (call) => call.ask(key, prepared) as Effect.Effect<A, AskError>)
 
+const noSchema = (): never => {
+  throw new TypeError("Ask.form needs a `schema`")
+}
+
 /** Asks the user to fill in a form: a flat object of strings, numbers, booleans and choices. Never ask for a secret. */
 export const form = <const S extends AnySchema>(
   key: string,
   options: { readonly message: string; readonly schema: S }
 ): Effect.Effect<Decoded<S>, AskError, Call | DecodingServices<S>> => {
-  const compiled = Effect.orDie(Effect.suspend(() => compileArguments(options.schema, false)))
+  const compiled = Effect.orDie(Effect.suspend(() => compileArguments(options.schema ?? noSchema(), false)))
   return ask(key, Questions.form(options.message, compiled) as Questions.Prepared<Decoded<S>>)
 }
 

@@ -5,7 +5,7 @@ import type { Credentials, Interruption } from "./internal/dispatch/contract.ts"
 import type { Abilities, Identity, LogLevel } from "./internal/protocol/peer.ts"
 import type { Prepared } from "./internal/protocol/questions.ts"
 
-export type { LogLevel }
+export type { Abilities, Credentials, Identity, Interruption, LogLevel }
 
 /** The request being served. Every handler has it: `const call = yield* Call.Call`. */
 export interface Call {

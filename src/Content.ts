@@ -1,6 +1,8 @@
 /** The blocks that a tool's result and a prompt's messages are made of. A plain string stands for a text block. */
 import { ContentTypeId, toBase64 } from "./internal/protocol/content.ts"
 
+export type { JsonObject } from "./internal/json.ts"
+
 /** Hints for the host on how to use a block or a resource. */
 export interface Annotations {
   readonly audience?: ReadonlyArray<"user" | "assistant"> | undefined
@@ -42,13 +44,16 @@ const block = (type: Content["type"], fields: object, { annotations, _meta }: Ex
 /** Text. You need this only to add annotations. */
 export const text = (value: string, extras: Extras = {}): Content => block("text", { text: value }, extras)
 
+const medium = (type: "image" | "audio", media: Media): Content => {
+  if (typeof media.mimeType !== "string") throw new TypeError(`Content.${type} needs a mimeType`)
+  return block(type, { data: toBase64(media.data), mimeType: media.mimeType }, media)
+}
+
 /** An image. */
-export const image = (media: Media): Content =>
-  block("image", { data: toBase64(media.data), mimeType: media.mimeType }, media)
+export const image = (media: Media): Content => medium("image", media)
 
 /** A sound. A client of revision 2024-11-05 gets a line of text in its place. */
-export const audio = (media: Media): Content =>
-  block("audio", { data: toBase64(media.data), mimeType: media.mimeType }, media)
+export const audio = (media: Media): Content => medium("audio", media)
 
 /** A resource, with its text or bytes embedded. */
 export const resource = (

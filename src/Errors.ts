@@ -7,7 +7,12 @@
 import * as Data from "effect/Data"
 
 /** A failure whose `message` is meant for the model: the call ends as an `isError` result with that text. */
-export class ToolError extends Data.TaggedError("ToolError")<{ readonly message: string; readonly cause?: unknown }> {}
+export class ToolError extends Data.TaggedError("ToolError")<{ readonly message: string; readonly cause?: unknown }> {
+  constructor(fields: { readonly message: string; readonly cause?: unknown }) {
+    if (typeof fields.message !== "string") throw new TypeError("ToolError takes an object: new ToolError({ message })")
+    super(fields)
+  }
+}
 
 /** A handler's verdict that the arguments are wrong. The peer gets a fixed text, never this `message`. */
 export class InvalidArgument extends Data.TaggedError("InvalidArgument")<{
@@ -218,7 +223,7 @@ export type WireError =
   | InsufficientScope
 
 /** The JSON-RPC code of each tag. From revision 2026-07-28, `ResourceNotFound` takes that of `InvalidParams`. */
-export const codes: { readonly [Tag in WireError["_tag"]]: number } = {
+export const codes: { readonly [Tag in WireError["_tag"]]: number } = Object.freeze({
   ParseError: -32700,
   InvalidRequest: -32600,
   InputLimit: -32600,
@@ -239,4 +244,4 @@ export const codes: { readonly [Tag in WireError["_tag"]]: number } = {
   TimedOut: -31002,
   Unauthorized: -31003,
   InsufficientScope: -31004
-}
+})

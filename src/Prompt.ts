@@ -36,6 +36,6 @@ export const make = <
 ): Prompt<R | RV | DecodingServices<I> | CompleterServices<C>, I> => ({
   _tag: "Prompt",
   name,
-  input: options.input as I,
+  input: options?.input as I,
   options: options as unknown as Prompt["options"]
 })

@@ -9,18 +9,18 @@ import type { Variables } from "./internal/uriTemplate.ts"
 
 export type { Variables }
 
-/** One part of a resource that has several, or its own media type. Without them, it takes those of the request. */
+/** One part of a resource. `uri` and `mimeType` default to the resource's own. A `blob` is bytes, or their base64. */
 export type Part = {
   readonly uri?: string | undefined
   readonly mimeType?: string | undefined
   readonly _meta?: JsonObject | undefined
-} & ({ readonly text: string } | { readonly blob: Uint8Array })
+} & ({ readonly text: string } | { readonly blob: Uint8Array | string })
 
 /** What reading gives: text, bytes or parts. */
 export type Contents = string | Uint8Array | Part | ReadonlyArray<Part>
 
 /** What fixed resources and templates both take. */
-export interface Shared<R> extends Common<R> {
+export interface BaseOptions<R> extends Common<R> {
   readonly name: string
   readonly mimeType?: string | undefined
   readonly annotations?: Annotations | undefined
@@ -29,7 +29,7 @@ export interface Shared<R> extends Common<R> {
 }
 
 /** A resource that a template's `list` names. */
-export interface Listed extends Omit<Shared<never>, "visible" | "cache"> {
+export interface Listed extends Omit<BaseOptions<never>, "visible" | "cache"> {
   readonly uri: string
   /** In bytes. */
   readonly size?: number | undefined
@@ -44,7 +44,7 @@ export interface Resource<out R = never> extends Item<R> {
 }
 
 /** What a fixed resource is made from. */
-export interface Options<R, RV, RC> extends Shared<RV> {
+export interface Options<R, RV, RC> extends BaseOptions<RV> {
   /** In bytes. */
   readonly size?: number | undefined
   /** Fail with `ResourceNotFound` if there is nothing there. */
@@ -57,7 +57,7 @@ export interface Options<R, RV, RC> extends Shared<RV> {
 export const make = <R = never, RV = never, RC = never>(
   uri: string,
   options: Options<R, RV, RC>
-): Resource<R | RV | RC> => ({ _tag: "Resource", name: options.name, uri, options: options as Resource["options"] })
+): Resource<R | RV | RC> => ({ _tag: "Resource", name: options?.name, uri, options: options as Resource["options"] })
 
 /** A family of resources, whose effects need the services `R`. */
 export interface Template<out R = never> extends Item<R> {
@@ -68,7 +68,7 @@ export interface Template<out R = never> extends Item<R> {
 }
 
 /** What a template is made from. `V` is its variables. */
-export interface TemplateOptions<V, C, R, RV, RC, RL> extends Shared<RV> {
+export interface TemplateOptions<V, C, R, RV, RC, RL> extends BaseOptions<RV> {
   /** Gets the variables decoded, so one may hold `/` or `..`. Fail with `ResourceNotFound` if there is nothing there. */
   readonly handler: (variables: V) => Effect.Effect<Contents, unknown, R>
   /** The resources to show in `resources/list`, in a stable order. A stream is read only as far as a page needs. */
@@ -92,7 +92,7 @@ export const template = <
   options: TemplateOptions<Variables<T>, C, R, RV, RC, RL>
 ): Template<R | RV | RC | RL | CompleterServices<C>> => ({
   _tag: "ResourceTemplate",
-  name: options.name,
+  name: options?.name,
   uriTemplate,
   options: options as unknown as Template["options"]
 })

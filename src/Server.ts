@@ -24,9 +24,9 @@ export type { Config, Middleware, Options, Outcome } from "./internal/config.ts"
 export type Requirements<I, R = never> = Unmet<ServicesOf<I> | R>
 
 /** The two ends of a connection. */
-export interface Transport<E, R> {
+export interface Transport<E = never, R = never, E2 = E, R2 = R> {
   readonly input: Stream.Stream<Uint8Array, E, R>
-  readonly output: Sink.Sink<unknown, Uint8Array, unknown, E, R>
+  readonly output: Sink.Sink<unknown, Uint8Array, unknown, E2, R2>
 }
 
 /** What a server holds at one moment. */
@@ -41,7 +41,8 @@ export interface Stats {
   readonly listening: number
 }
 
-interface Service {
+/** What `make` gives, and the `Server` key stands for. */
+export interface Service {
   readonly config: Config
   readonly stats: Effect.Effect<Stats>
   readonly registry: Registry["Service"]
@@ -50,7 +51,7 @@ interface Service {
    * once. Interrupting it interrupts the handlers and releases both ends.
    */
   readonly serve: <E = never, R = never, E2 = never, R2 = never>(
-    transport: Pick<Transport<E, R>, "input"> & Pick<Transport<E2, R2>, "output">
+    transport: Transport<E, R, E2, R2>
   ) => Effect.Effect<void, E | E2 | Violation, R | R2>
   /** Completes when the first connection has ended, or over HTTP, when the server has stopped. */
   readonly done: Effect.Effect<void>
@@ -77,16 +78,16 @@ const pipeline = <E, R>(engine: Engine, { input, output }: Transport<E, R>): Eff
 /** Checks the options and registers the items. It starts no I/O. Handlers get the services that are in context here. */
 export const make = <I extends Item<unknown> = never, R = never>(
   options: Options<I, R>
-): Effect.Effect<Server["Service"], SetupError, Requirements<I, R>> =>
+): Effect.Effect<Service, SetupError, Requirements<I, R>> =>
   Effect.gen(function* () {
     const engine: Engine = yield* makeEngine(options, () => services)
     const done = yield* Deferred.make<void>()
     const finish = Effect.asVoid(Deferred.succeed(done, undefined))
-    const server: Server["Service"] = {
+    const server: Service = {
       config: engine.config,
       stats: Effect.sync(() => ({ ...engine.monitor.counts })),
       registry: engine.catalog.registry,
-      serve: <E, R1, E2, R2>(transport: Pick<Transport<E, R1>, "input"> & Pick<Transport<E2, R2>, "output">) =>
+      serve: <E, R1, E2, R2>(transport: Transport<E, R1, E2, R2>) =>
         engine.whileServing(pipeline<E | E2, R1 | R2>(engine, transport)).pipe(Effect.asVoid, Effect.ensuring(finish)),
       done: Deferred.await(done),
       engine,

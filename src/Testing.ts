@@ -17,7 +17,7 @@ import type { Tool } from "./Tool.ts"
 
 export { RpcError }
 export type { Answer } from "./internal/testing/answers.ts"
-export type { RequestOptions }
+export type { Notification, RequestOptions, Revision }
 
 /** What kind of client to be. */
 export interface Options {

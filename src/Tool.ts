@@ -3,9 +3,11 @@ import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { Content } from "./Content.ts"
 import type { Common, Item, NeedsOutput } from "./internal/item.ts"
-import type { JsonObject } from "./internal/json.ts"
+import { isObject, type JsonObject } from "./internal/json.ts"
 import { ToolResultTypeId } from "./internal/protocol/results.ts"
 import type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices } from "./internal/schema/codec.ts"
+
+export type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices }
 
 /** Hints about a tool's behaviour, which a host may use to decide whether to ask the user first. */
 export interface Annotations {
@@ -39,7 +41,7 @@ export interface Options<I, O, R, RV = R> extends Common<RV> {
   readonly strict?: boolean | undefined
   /** Takes the place of `limits.requestTimeout`. */
   readonly timeout?: Duration.Input | undefined
-  /** How many calls may run at once, over all peers. A call that waits for this holds up no other tool. */
+  /** How many calls may run at once, over all peers. A call that waits for this holds no slot. */
   readonly concurrency?: number | undefined
   /** How many calls each caller may make in a window of time. Anonymous callers count as one. */
   readonly rateLimit?: { readonly limit: number; readonly window: Duration.Input } | undefined
@@ -78,8 +80,8 @@ export const make = <
 ): Tool<R | RV | DecodingServices<I> | EncodingServices<O>, I, O> => ({
   _tag: "Tool",
   name,
-  input: options.input as I,
-  output: options.output as O,
+  input: options?.input as I,
+  output: options?.output as O,
   options: options as unknown as Tool["options"]
 })
 
@@ -90,5 +92,6 @@ export function result<A>(fields: Fields & { readonly structuredContent: A }): R
 export function result(fields: Fields & { readonly isError: true }): Result<never>
 export function result(fields: Fields): Result<undefined>
 export function result(fields: Fields & { readonly structuredContent?: unknown }): Result {
+  if (!isObject(fields)) throw new TypeError("Tool.result takes an object, such as { content, isError }")
   return { structuredContent: undefined, ...fields, [ToolResultTypeId]: true }
 }

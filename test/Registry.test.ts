@@ -14,7 +14,7 @@ const saying = (name, text) => tool(name, { handler: () => Effect.succeed(text) 
 const namesOf = async (peer) => (await peer.list()).map(({ name }) => name)
 
 describe("a tool's name", () => {
-  it.each(["", "a b", "a/b", "é", "a\n", "n".repeat(129), undefined])("cannot be %j", async (name) => {
+  it.each(["", "a b", "a/b", "é", "a\n", "n".repeat(129)])("cannot be %j", async (name) => {
     expect(await setupError({ items: [tool(name)] })).toMatchObject({ _tag: "InvalidToolName", tool: name })
   })
 
@@ -54,8 +54,7 @@ describe("register", () => {
 
   it.each([
     ["is too long for any frame", { description: "x".repeat(266_240) }],
-    ["cannot be written as JSON", { _meta: { n: 1n } }],
-    ["needs a handler", { handler: undefined }]
+    ["cannot be written as JSON", { _meta: { n: 1n } }]
   ])("refuses a definition that %s", async (problem, options) => {
     const error = await setupError({ items: [tool("t", options)] })
     expect(error).toMatchObject({ _tag: "InvalidToolSchema", message: expect.stringContaining(problem) })

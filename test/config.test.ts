@@ -2,11 +2,14 @@ import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
 import * as Limits from "../src/Limits.ts"
 import * as Prompt from "../src/Prompt.ts"
+import * as Resource from "../src/Resource.ts"
 import * as Server from "../src/Server.ts"
+import * as Tool from "../src/Tool.ts"
 import { connect } from "./support/memory.ts"
 import { setupError, tool } from "./support/tools.ts"
 import { initialize, request, stateless } from "./support/wire.ts"
 
+const handler = () => Effect.succeed("")
 const configOf = async (options) => (await Effect.runPromise(Server.make(options))).config
 
 describe("a server's config", () => {
@@ -35,7 +38,22 @@ describe("a server's config", () => {
     ["limits", { limits: null }],
     ["items", { items: tool("t") }],
     ["items", { items: [undefined] }],
-    ["middleware", { middleware: [] }]
+    ["middleware", { middleware: [] }],
+    ["tools", { tools: [] }],
+    ["authentication", { authentication: {} }],
+    ["caller", { caller: () => "anyone" }],
+    ["t.inputSchema", { items: [tool("t", { inputSchema: {} })] }],
+    ["t.visibile", { items: [tool("t", { visibile: Effect.succeed(false) })] }],
+    ["t.visible", { items: [tool("t", { visible: false })] }],
+    ["t.scopes", { items: [tool("t", { scopes: "admin" })] }],
+    ["t.description", { items: [tool("t", { description: 5 })] }],
+    ["t", { items: [Tool.make("t")] }],
+    ["t", { items: [Tool.make("t", {})] }],
+    ["An item", { items: [Tool.make({ name: "t", handler })] }],
+    ["An item", { items: [Resource.make({ uri: "r://r", handler })] }],
+    ["p.arguments", { items: [Prompt.make("p", { handler, arguments: [] })] }],
+    ["r://r.changes", { items: [Resource.make("r://r", { name: "r", handler, changes: handler })] }],
+    ["r://{id}.list", { items: [Resource.template("r://{id}", { name: "r", handler, list: handler })] }]
   ])("names a wrong %s", async (field, options) => {
     expect(await setupError(options)).toMatchObject({ _tag: "InvalidConfig", field })
   })

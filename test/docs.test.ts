@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process"
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
 import { codes } from "../src/Errors.ts"
@@ -13,22 +13,26 @@ const read = (page) => readFileSync(fromRoot(page), "utf8")
 const blocksOf = (page, language) =>
   [...read(page).matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\`$`, "gms"))].map(([, code]) => code)
 
-// Inside the package, so that the samples can import it by its name.
+// A project that has the package installed. It finds all else in our own `node_modules`.
 const folder = fromRoot("build/docs")
 
 beforeAll(() => {
   rmSync(folder, { recursive: true, force: true })
-  mkdirSync(folder, { recursive: true })
+  for (const name of ["dist", "package.json"]) {
+    cpSync(fromRoot(name), join(folder, "node_modules/sluice-mcp", name), { recursive: true })
+  }
+  writeFileSync(join(folder, "package.json"), '{"type":"module"}')
   writeFileSync(join(folder, "server.mjs"), blocksOf("README.md", "ts")[0])
 })
 
 describe("the docs", () => {
-  it("have TypeScript that compiles", () => {
+  it("have TypeScript that compiles, in a project that writes declarations", () => {
     const samples = pages.flatMap((page) =>
       blocksOf(page, "ts").map((code, index) => [`${page.replace(/\W/g, "-")}-${index}.ts`, code])
     )
     for (const [name, code] of samples) writeFileSync(join(folder, name), code)
-    const compilerOptions = { noEmit: true, declaration: false, rootDir: "." }
+    cpSync(fromRoot("test/fixtures/library.ts"), join(folder, "library.ts"))
+    const compilerOptions = { rootDir: ".", outDir: "out" }
     writeFileSync(
       join(folder, "tsconfig.json"),
       JSON.stringify({ extends: "../../tsconfig.json", compilerOptions, include: ["*.ts"] })

@@ -5,8 +5,10 @@ import type { Icon } from "../Content.ts"
 import { InvalidConfig } from "../Errors.ts"
 import * as Limits from "../Limits.ts"
 import { frameOverheadBytes, maxIdentityBytes } from "./bounds.ts"
+import type { HttpOptions } from "./http/settings.ts"
 import type { Item } from "./item.ts"
-import { encode, typeOf } from "./json.ts"
+import { encode } from "./json.ts"
+import { checkOptions, type Types } from "./options.ts"
 
 declare const OutcomeTypeId: unique symbol
 
@@ -64,37 +66,39 @@ export const identityOf = ({ name, version }: AnyOptions): Pick<Config, "name" |
   version: String(version ?? "").trim() || "0.1.0"
 })
 
-/** The types of the options, for a module in plain JavaScript, which no compiler has checked. */
-const types = {
+/** One object of options can go to any way of running a server, so those of all of them are known here. */
+const types: Types<Options & HttpOptions & Record<"onEnd" | "host" | "port", unknown>> = {
   name: "string",
   version: "string",
   title: "string",
   description: "string",
   websiteUrl: "string",
+  icons: "array",
   instructions: "string",
+  items: "array",
+  limits: "object",
   middleware: "function",
   listChanged: "boolean",
   logging: "boolean",
-  limits: "object",
-  items: "array",
-  icons: "array",
-  stateKeys: "array"
-} as const
-
-const mistyped = (options: AnyOptions): InvalidConfig | undefined => {
-  for (const [field, type] of Object.entries(types)) {
-    const value = options[field as keyof typeof types]
-    if (value === undefined || typeOf(value) === type) continue
-    return new InvalidConfig({ field, problem: `must be of type ${type}, not ${typeOf(value)}` })
-  }
-  return undefined
+  stateKeys: "array",
+  onEnd: "string",
+  host: "string",
+  port: "other",
+  path: "string",
+  sse: "boolean",
+  health: "other",
+  publicUrl: "string",
+  allowedHosts: "array",
+  allowedOrigins: "array",
+  auth: "object",
+  caller: "Effect",
+  capacity: "object"
 }
 
 export const makeConfig: (options: AnyOptions) => Effect.Effect<Config, InvalidConfig> = Effect.fnUntraced(function* (
   options: AnyOptions
 ) {
-  const wrong = mistyped(options)
-  if (wrong !== undefined) return yield* wrong
+  yield* checkOptions(options, types)
   const limits = yield* Limits.make(options.limits)
   const identity = identityOf(options)
   if (encode(identity).bytes > maxIdentityBytes) {

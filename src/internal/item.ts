@@ -51,7 +51,6 @@ export type CompleterServices<C> = {
   [K in keyof C]: C[K] extends (...args: never) => Effect.Effect<unknown, unknown, infer R> ? R : never
 }[keyof C]
 
-declare const Impossible: unique symbol
 type Literal = "" | NeedsOutput | Array<Literal>
 
 /**
@@ -59,6 +58,6 @@ type Literal = "" | NeedsOutput | Array<Literal>
  * `"on"` to `string`, which then misses the schema. With this among the choices it keeps literals as they are.
  */
 export interface NeedsOutput {
-  readonly [Impossible]: never
+  readonly "to return data, give the tool an output schema": never
   readonly [key: string]: Literal
 }

@@ -1,5 +1,6 @@
 /** JSON values, and their text as the server writes it. */
 
+/** An object of JSON, whose members are not known. */
 export type JsonObject = { readonly [key: string]: unknown }
 
 /** Text with its length in UTF-8, which is measured once. */

@@ -55,6 +55,9 @@ const privateValues = {
   "a look-alike of InvalidArgument": () => ({ _tag: "InvalidArgument", message: secret }),
   "its own InvalidParams": () => new Errors.InvalidParams({ message: secret }),
   "its own Overloaded": () => new Errors.Overloaded({ reason: secret }),
+  "an InsufficientScope with no list": () => new Errors.InsufficientScope({ scopes: secret }),
+  "a RateLimited with no number": () => new Errors.RateLimited({ retryAfterMs: 1n }),
+  "a MissingClientCapability with no capability": () => new Errors.MissingClientCapability({}),
   "its own Internal": () => new Errors.Internal({ reference: secret })
 }
 

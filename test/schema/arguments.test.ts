@@ -7,7 +7,7 @@ import * as SchemaGetter from "effect/SchemaGetter"
 import * as v from "valibot"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
-import { probe, serve, tool } from "../support/tools.ts"
+import { keeping, probe, serve, tool } from "../support/tools.ts"
 import { revisions } from "../support/wire.ts"
 
 /** One schema, of each kind. Every field is optional. */
@@ -198,4 +198,66 @@ it("gives an Effect Schema its services, to decode and to encode", async () => {
   const items = [tool("t", { input: schema, output: schema, handler: Effect.succeed })]
   const peer = await serve({ items }, { services: Layer.succeed(Prefix, ">") })
   expect((await peer.call("t", { a: "x" })).result.structuredContent).toEqual({ a: ">>x" })
+})
+
+it("drops unknown keys for a library that keeps them, and leaves it those that it forbids", async () => {
+  const inner = { type: "object", properties: { id: {} } }
+  const closed = { ...inner, additionalProperties: false }
+  const { decode } = await probe(keeping({ type: "object", properties: { inner, closed } }))
+  const sent = { id: 1, extra: 2 }
+  expect(await decode({ inner: sent, closed: sent, extra: 2 })).toEqual({ value: { inner: { id: 1 }, closed: sent } })
+})
+
+describe("asynchronous code in a zod schema", () => {
+  it.each([
+    ["refine", (code) => z.string().refine(code)],
+    ["superRefine", (code) => z.string().superRefine(code)],
+    ["check", (code) => z.string().check(code)],
+    ["transform", (code) => z.string().transform(code)],
+    ["preprocess", (code) => z.preprocess(code, z.string())],
+    ["lazy", (code) => z.lazy(() => z.string().refine(code))],
+    ["a union", (code) => z.union([z.number(), z.string().refine(code).optional()])]
+  ])("runs once, and its rejection costs one request, in %s", async (_, make) => {
+    let runs = 0
+    const { decode } = await probe(z.object({ a: make(() => Promise.reject(new Error(`run ${++runs}`))) }))
+    expect(await decode({ a: "x" })).toMatchObject({ error: { code: -32603 } })
+    expect(runs).toBe(1)
+  })
+})
+
+describe("the work of checking raw JSON Schema", () => {
+  const unionOf = (kinds) => ({
+    type: "object",
+    properties: { a: { $ref: "#/$defs/node" } },
+    $defs: {
+      node: {
+        anyOf: kinds.map((kind) => ({
+          type: "object",
+          properties: { children: { type: "array", items: { $ref: "#/$defs/node" } }, kind }
+        }))
+      }
+    }
+  })
+  const tree = (levels, leaf) => (levels === 0 ? leaf : { children: [tree(levels - 1, leaf)], kind: "column" })
+
+  it("does not double with each level of a tagged union", async () => {
+    const { decode } = await probe(unionOf([{ const: "row" }, { enum: ["column"] }]), { strict: true })
+    expect(await decode({ a: tree(60, {}) })).toEqual({ value: { a: tree(60, {}) } })
+    expect((await decode({ a: tree(60, { children: 1 }) })).miss).toMatch(/^a\.kind: /)
+  })
+
+  it("is given up where it would, and the next call is served", async () => {
+    const { decode } = await probe(unionOf([{ pattern: "row" }, { pattern: "column" }]))
+    expect(await decode({ a: tree(60, {}) })).toEqual({ miss: "Nested too deeply to check against a union" })
+    expect(await decode({ a: tree(5, {}) })).toHaveProperty("value")
+  })
+
+  it("finds equal elements among many, whatever the order of their keys", async () => {
+    const { decode } = await probe({ type: "object", properties: { a: { uniqueItems: true } } })
+    const many = Array.from({ length: 20_000 }, (_, index) => [index])
+    expect(await decode({ a: [...many, 1, "1"] })).toHaveProperty("value")
+    expect(await decode({ a: [{ x: 1, y: 2 }, ...many, { y: 2, x: 1 }] })).toEqual({
+      miss: "a: must NOT have duplicate items"
+    })
+  })
 })

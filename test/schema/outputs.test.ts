@@ -4,7 +4,7 @@ import * as S from "effect/Schema"
 import * as v from "valibot"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
-import { serve, tool } from "../support/tools.ts"
+import { keeping, serve, setupError, tool } from "../support/tools.ts"
 import { revisions, textOf } from "../support/wire.ts"
 
 const returning = async (output, value, revision?) => {
@@ -44,6 +44,9 @@ describe("a stray field", () => {
     ["JSON Schema", raw(user), stray, clean],
     ["a closed object", raw(user, { additionalProperties: false }), stray, clean],
     ["a chain of references", raw({ $ref: "#/$defs/alias" }), stray, clean],
+    ["an anchor", raw({ $ref: "#user" }, { $defs: { user: { ...user, $anchor: "user" } } }), stray, clean],
+    ["an $id", raw({ $ref: "urn:test:user" }, { $defs: { user: { ...user, $id: "urn:test:user" } } }), stray, clean],
+    ["a library that keeps unknown keys", keeping(raw(user)), stray, clean],
     ["anyOf", raw({ anyOf: [{ $ref: "#/$defs/user" }, { type: "null" }] }), stray, clean],
     ["allOf", raw({ allOf: [user, { properties: { b: {} } }] }), { ...stray, b: 2 }, { id: 1, b: 2 }],
     [
@@ -65,6 +68,12 @@ describe("a stray field", () => {
     const { result } = await returning(output, { a, token: "hunter2" })
     expect(result).toEqual({ structuredContent: { a: sent }, content: [{ type: "text", text: expect.any(String) }] })
     expect(JSON.parse(result.content[0].text)).toEqual({ a: sent })
+  })
+
+  it("cannot hide behind a reference that is not followed", async () => {
+    const $defs = { user: { ...user, $id: "https://example.com/user" } }
+    const output = raw({ $ref: "user" }, { $id: "https://example.com/root", $defs })
+    expect((await setupError({ items: [tool("t", { output })] })).message).toContain('its reference "user" must be')
   })
 
   it.each([

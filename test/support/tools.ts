@@ -38,3 +38,8 @@ export const probe = async (input, options = {}) => {
 
 /** The typed failure of making a server. */
 export const setupError = (options) => Effect.runPromise(Effect.flip(Server.make(options)))
+
+/** A Standard Schema that, like ArkType's, passes a value on with all of its keys. */
+export const keeping = (json, check = (value) => ({ value })) => ({
+  "~standard": { version: 1, vendor: "other", validate: check, jsonSchema: { input: () => json, output: () => json } }
+})

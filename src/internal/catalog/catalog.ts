@@ -12,10 +12,12 @@ import type { Resource, Template } from "../../Resource.ts"
 import type { Tool } from "../../Tool.ts"
 import type { Config } from "../config.ts"
 import type { Item } from "../item.ts"
+import { checkOptions } from "../options.ts"
 import { revisions } from "../protocol/revision.ts"
 import type { Consume } from "../rateLimit.ts"
 import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import { Hub } from "./hub.ts"
+import { optionTypes } from "./options.ts"
 import { promptEntry } from "./prompts.ts"
 import { resourceEntry, templateEntry } from "./resources.ts"
 import { type ListName, Shelf, type Shelves } from "./shelf.ts"
@@ -37,6 +39,7 @@ const placeOf = (item: AnyItem): [shelf: keyof Shelves, key: string] | undefined
 }
 
 const notAnItem = new InvalidConfig({ field: "items", problem: "must be made by Tool, Resource or Prompt" })
+const unnamed = new InvalidConfig({ field: "An item", problem: "takes its name or URI first, and then its options" })
 
 export class Catalog {
   readonly shelves: Shelves = {
@@ -71,10 +74,14 @@ export class Catalog {
     const item = given as AnyItem
     const place = placeOf(item)
     if (place === undefined) return Effect.fail(notAnItem)
-    const [name] = place
+    const [name, key] = place
     const shelf: Shelf<Entry> = this.shelves[name]
     return Effect.gen({ self: this }, function* () {
       yield* this.#mayChange()
+      if (typeof key !== "string") return yield* unnamed
+      yield* checkOptions(item.options, optionTypes[item._tag], key)
+      if (item.options.handler === undefined)
+        return yield* new InvalidConfig({ field: key, problem: "needs a handler" })
       const compiled = yield* this.#compile(item)
       // From here on nothing suspends, so two registrations of one name cannot both pass.
       const entry = { ...compiled, order: ++this.#registered, services }
@@ -130,7 +137,6 @@ export class Catalog {
       item._tag === "Tool"
         ? new InvalidToolSchema({ tool: key, problem: `its definition ${problem}` })
         : new InvalidConfig({ field: `${item._tag} ${JSON.stringify(key)}`, problem })
-    if (typeof item.options.handler !== "function") return invalid("needs a handler")
     if (shelf.has(key)) {
       return item._tag === "Tool" ? new DuplicateTool({ tool: key }) : invalid("is already registered; remove it first")
     }

@@ -29,6 +29,14 @@ export const listingOf = (build: (revision: Revision) => JsonObject): Entry["lis
 /** The bytes of a page that are left for its items, beside the envelope, the list's key and a cursor. */
 export const pageBytes = (limits: Limits): number => limits.maxMessageBytes - frameOverheadBytes - 96
 
+/** What a user's function returned. In plain JavaScript it may be a promise, whose rejection would end the process. */
+export const asEffect = <A, E, R>(returned: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> => {
+  if (Effect.isEffect(returned)) return returned
+  Promise.resolve(returned).catch(() => {})
+  const mend = "use Effect.succeed(value), or Effect.promise(async () => ...) around asynchronous code"
+  return Effect.die(new TypeError(`A handler must return an Effect; ${mend}`))
+}
+
 /** Runs an item's own code. Where both have a service, the request's wins over the registration's. */
 export const asItem = <A, E>({ services }: Entry, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   services === undefined

@@ -91,10 +91,15 @@ export class Listener implements Subscriber {
     const topic = this.#topics.get(uri)
     if (topic === undefined) return
     this.#topics.delete(uri)
-    this.#uris.remove(Buffer.byteLength(uri))
-    this.#hub.subscriptions.remove(topic.weight)
     this.#outlet.retract(topic)
-    topic.fiber?.interruptUnsafe()
+    const free = (): void => {
+      this.#uris.remove(Buffer.byteLength(uri))
+      this.#hub.subscriptions.remove(topic.weight)
+    }
+    if (topic.fiber === undefined) return free()
+    // The place is held until `changes` has unwound, or subscribing and leaving in turn could pile up slow finalizers.
+    topic.fiber.addObserver(free)
+    topic.fiber.interruptUnsafe()
   }
 
   listChanged(list: ListName, entry?: Entry): void {

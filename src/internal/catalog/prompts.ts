@@ -33,7 +33,7 @@ export const promptEntry = ({
 }: Prompt<unknown>): Effect.Effect<Compiled<PromptEntry>, InvalidConfig> => {
   const invalid = (problem: string): InvalidConfig =>
     new InvalidConfig({ field: `The prompt ${JSON.stringify(name)}`, problem })
-  if (typeof name !== "string" || name === "") return Effect.fail(invalid("needs a name"))
+  if (name === "") return Effect.fail(invalid("needs a name"))
   return Effect.mapBoth(compileArguments(options.input), {
     onFailure: ({ message }) => invalid(`has an input schema that ${message}`),
     onSuccess: (input) => ({

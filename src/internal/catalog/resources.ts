@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { InvalidConfig } from "../../Errors.ts"
-import type { Contents, Listed, Resource, Shared, Template } from "../../Resource.ts"
+import type { BaseOptions, Contents, Listed, Resource, Template } from "../../Resource.ts"
 import { millis } from "../bounds.ts"
 import type { Completers } from "../item.ts"
 import type { JsonObject } from "../json.ts"
@@ -31,7 +31,7 @@ export const describeResource = (revision: Revision, resource: Listed): JsonObje
   return { uri, name, ...describe(revision, resource), mimeType, size, annotations }
 }
 
-const shared = Effect.fnUntraced(function* (key: string, options: Shared<never>) {
+const shared = Effect.fnUntraced(function* (key: string, options: BaseOptions<never>) {
   if (typeof options.name !== "string" || options.name === "") {
     return yield* new InvalidConfig({ field: `The resource ${key}`, problem: "needs a name" })
   }
@@ -68,6 +68,9 @@ export const templateEntry: (template: Template<unknown>) => Effect.Effect<Compi
       return yield* new InvalidConfig({ field: `The resource template ${JSON.stringify(uriTemplate)}`, problem })
     }
     const { name, mimeType, annotations, list } = options
+    if (list !== undefined && !Stream.isStream(list) && !Effect.isEffect(list)) {
+      return yield* new InvalidConfig({ field: `${uriTemplate}.list`, problem: "must be an Effect or a Stream" })
+    }
     return {
       ...(yield* shared(uriTemplate, options)),
       match: yield* matcherFor(uriTemplate),

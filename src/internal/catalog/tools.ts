@@ -51,7 +51,7 @@ export const toolEntry: (
   limiter: Effect.Effect<Consume>
 ) {
   const { name, options } = tool
-  if (typeof name !== "string" || !/^[\w.-]{1,128}$/.test(name)) return yield* new InvalidToolName({ tool: name })
+  if (!/^[\w.-]{1,128}$/.test(name)) return yield* new InvalidToolName({ tool: name })
   if (name.includes(".") || name.length > 64) {
     yield* Effect.logWarning(`The tool name "${name}" has a dot or over 64 characters, which some hosts refuse`)
   }

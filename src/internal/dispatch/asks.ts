@@ -27,8 +27,8 @@ export class Awaited {
 
 /** The job's hold on its slot. */
 export interface Seat {
-  /** Gives the slot up. False if too many of the peer's handlers wait for it already. */
-  stepAside(): boolean
+  /** Gives the slot up, with the answers so far, which the handler may still hold. False if there is no room to wait. */
+  stepAside(answerBytes: number): boolean
   /** Queues for a slot, and leads to `resume`. */
   comeBack(): void
 }
@@ -48,6 +48,7 @@ export class Asks {
   readonly #seat: Seat
   readonly #open = new Set<string>()
   #ready: Array<() => void> = []
+  #answerBytes = 0
   #abandoned = false
 
   constructor(task: Task, awaited: Awaited, limits: Limits, seat: Seat) {
@@ -67,10 +68,15 @@ export class Asks {
       if (request.bytes > maxMessageBytes) {
         return resume(reject(new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })))
       }
-      if (this.#open.size >= maxAsks || !this.#seat.stepAside()) {
-        return resume(reject(new Overloaded({ reason: `too many requests wait for the client (${maxAsks})` })))
+      if (this.#open.size >= maxAsks || !this.#seat.stepAside(this.#answerBytes)) {
+        return resume(
+          reject(new Overloaded({ reason: `too many requests wait for the client (${maxAsks}, or 4 MiB)` }))
+        )
       }
-      const answered = (response: string | undefined): void => this.#close(id, () => resume(resultIn(response)))
+      const answered = (response: string | undefined): void => {
+        this.#answerBytes += Buffer.byteLength(response ?? "")
+        this.#close(id, () => resume(resultIn(response)))
+      }
       this.#open.add(id)
       this.#awaited.handlers.set(id, answered)
       if (!this.#task.source.outlet.send(request)) answered(undefined)

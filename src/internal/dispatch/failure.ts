@@ -1,6 +1,7 @@
 /** Decides what a peer may hear of a failure. The rest goes to the log, under a reference. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Errors from "../../Errors.ts"
 import { cut, oneLine } from "../json.ts"
 
@@ -13,14 +14,13 @@ export const reject = <E extends Errors.WireError>(error: E): Effect.Effect<neve
   return Effect.fail(error)
 }
 
-/** These are worded by the server, whoever fails with them. */
-const worded = [
-  Errors.MethodNotFound,
-  Errors.MissingClientCapability,
-  Errors.RateLimited,
-  Errors.Unauthorized,
-  Errors.InsufficientScope
-]
+/** These are worded by the server, whoever fails with them. Plain JavaScript can make one that has no such words. */
+export const isWorded = (error: unknown): error is Errors.WireError =>
+  error instanceof Errors.MethodNotFound ||
+  error instanceof Errors.Unauthorized ||
+  (error instanceof Errors.MissingClientCapability && typeof error.capability === "string") ||
+  (error instanceof Errors.RateLimited && Number.isFinite(error.retryAfterMs)) ||
+  (error instanceof Errors.InsufficientScope && Array.isArray(error.scopes) && error.scopes.every(Predicate.isString))
 
 /** The one error or defect in a cause. With several, something else went wrong too, and the log should have it. */
 export const soleFailure = (cause: Cause.Cause<unknown>): unknown => {
@@ -45,7 +45,7 @@ const blamesArguments = (error: unknown, depth = 0): boolean =>
 export const disclose = (cause: Cause.Cause<unknown>): Errors.WireError | undefined => {
   try {
     const error = soleFailure(cause)
-    if (error instanceof Error && (forThePeer.has(error) || worded.some((kind) => error instanceof kind))) {
+    if (error instanceof Error && (forThePeer.has(error) || isWorded(error))) {
       return error as Errors.WireError
     }
     return blamesArguments(error) ? new Errors.InvalidArgument({ message: "Invalid argument" }) : undefined

@@ -55,6 +55,7 @@ export class Job implements Task, Entrant {
   #deadline: Fiber.Fiber<void> | undefined
   #suspension: Result | undefined
   #asks: Asks | undefined
+  #askingBytes = 0
 
   constructor(owner: Owner, request: Request, source: Source, route: Route, gates: ReadonlyArray<Gate>) {
     this.#owner = owner
@@ -123,8 +124,11 @@ export class Job implements Task, Entrant {
   ask(method: string, params: string): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
     const { awaited, lane, methods } = this.#owner
     this.#asks ??= new Asks(this, awaited, methods.limits, {
-      stepAside: () => {
-        if (this.#activity !== "asking" && !lane.asking.every((room) => room.fits(this.bytes))) return false
+      stepAside: (answerBytes) => {
+        if (this.#activity !== "asking") {
+          this.#askingBytes = this.bytes + answerBytes
+          if (!lane.asking.every((room) => room.fits(this.#askingBytes))) return false
+        }
         this.#become("asking")
         this.#leaveGates()
         return true
@@ -215,9 +219,9 @@ export class Job implements Task, Entrant {
     const { lane, methods } = this.#owner
     this.#activity = next
     if (previous === undefined) this.#owner.track(this)
-    else if (previous === "asking") for (const room of lane.asking) room.remove(this.bytes)
+    else if (previous === "asking") for (const room of lane.asking) room.remove(this.#askingBytes)
     else if (previous !== "running") lane[previous].remove(this.bytes)
-    if (next === "asking") for (const room of lane.asking) room.add(this.bytes)
+    if (next === "asking") for (const room of lane.asking) room.add(this.#askingBytes)
     else if (next === "waiting" || next === "listening") lane[next].add(this.bytes)
     methods.monitor.moved(previous, next)
   }

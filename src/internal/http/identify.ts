@@ -3,8 +3,9 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { InsufficientScope, Overloaded, Unauthorized } from "../../Errors.ts"
+import { asEffect } from "../catalog/entry.ts"
 import { tokenIn } from "../dispatch/contract.ts"
-import { logCause, soleFailure } from "../dispatch/failure.ts"
+import { isWorded, logCause, soleFailure } from "../dispatch/failure.ts"
 import { Stop } from "./respond.ts"
 import type { Auth } from "./settings.ts"
 import type { Visit } from "./site.ts"
@@ -12,7 +13,8 @@ import type { Visit } from "./site.ts"
 /** A check that cannot be made lets nobody in, and is no reason for a client to throw its token away. */
 const refuse = (visit: Visit, what: string, cause: Cause.Cause<unknown>): Effect.Effect<never, Stop> => {
   const error = soleFailure(cause)
-  if (error instanceof Unauthorized || error instanceof InsufficientScope) return Effect.fail(Stop.of(error))
+  const isVerdict = error instanceof Unauthorized || error instanceof InsufficientScope
+  if (isVerdict && isWorded(error)) return Effect.fail(Stop.of(error))
   const stop = Stop.of(new Overloaded({ reason: "credentials cannot be checked at the moment" }))
   return Effect.andThen(logCause(`${what} failed`, cause, tokenIn(visit.headers)), Effect.fail(stop))
 }
@@ -21,7 +23,7 @@ const verify = (visit: Visit, auth: Auth): Effect.Effect<void, unknown> => {
   const token = tokenIn(visit.headers)
   if (token === undefined) return Effect.fail(new Unauthorized())
   return Effect.flatMap(
-    Effect.suspend(() => auth.verify(Redacted.make(token))),
+    Effect.suspend(() => asEffect(auth.verify(Redacted.make(token)))),
     (credentials) => {
       visit.auth = credentials
       visit.caller = credentials.caller

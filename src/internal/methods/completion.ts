@@ -1,7 +1,7 @@
 /** `completion/complete`. */
 import * as Effect from "effect/Effect"
 import { CurrentCall, within } from "../call.ts"
-import { asItem, isVisible } from "../catalog/entry.ts"
+import { asEffect, asItem, isVisible } from "../catalog/entry.ts"
 import type { Task } from "../dispatch/contract.ts"
 import { withinOutputLimit } from "../dispatch/output.ts"
 import type { Completer } from "../item.ts"
@@ -34,7 +34,9 @@ export const complete = (env: Env, task: Task): Run => {
       return yield* invalidParams(`Unknown ${isPrompt ? "prompt" : "resource template"}: ${quote(key)}`)
     }
     const completer = own(objectOrEmpty("complete" in entry && entry.complete), name) as Completer<never> | undefined
-    const all = completer ? yield* asItem(entry, completer((value ?? "") as string, Object.fromEntries(others))) : []
+    const all = completer
+      ? yield* asItem(entry, asEffect(completer((value ?? "") as string, Object.fromEntries(others))))
+      : []
     const completion = { values: all.slice(0, maxValues), total: all.length, hasMore: all.length > maxValues }
     return yield* withinOutputLimit(resultOf({ completion }), env.config.limits)
   })

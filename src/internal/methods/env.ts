@@ -6,6 +6,7 @@ import { InvalidParams } from "../../Errors.ts"
 import { resume } from "../asking/rounds.ts"
 import { CurrentCall, type Host, within } from "../call.ts"
 import type { Catalog } from "../catalog/catalog.ts"
+import { asEffect } from "../catalog/entry.ts"
 import type { Middleware, Options, Outcome } from "../config.ts"
 import type { Task } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
@@ -64,7 +65,7 @@ export const invoke = (
         call
       )
       if (middleware === undefined) return run
-      const outcome = Effect.suspend(() => middleware(run as unknown as Effect.Effect<Outcome, unknown>))
+      const outcome = Effect.suspend(() => asEffect(middleware(run as unknown as Effect.Effect<Outcome, unknown>)))
       return explain(Effect.map(outcome, asResult), call)
     })
   })

@@ -2,12 +2,12 @@
 import * as Effect from "effect/Effect"
 import type { Message } from "../../Prompt.ts"
 import type { CurrentCall } from "../call.ts"
-import { asItem, isVisible } from "../catalog/entry.ts"
+import { asEffect, asItem, isVisible } from "../catalog/entry.ts"
 import type { PromptEntry } from "../catalog/prompts.ts"
 import type { Route } from "../dispatch/contract.ts"
 import { withinOutputLimit } from "../dispatch/output.ts"
 import { isObject, type JsonObject, objectOrEmpty, quote } from "../json.ts"
-import { blockFor } from "../protocol/content.ts"
+import { blockFor, isContent } from "../protocol/content.ts"
 import { resultOf } from "../protocol/messages.ts"
 import type { Revision } from "../protocol/revision.ts"
 import { decodeLeniently } from "../schema/compile.ts"
@@ -24,10 +24,14 @@ const withoutBlanks = (args: unknown, { properties, required }: JsonObject): unk
   return Object.fromEntries(Object.entries(args).filter((entry) => !isBlank(entry)))
 }
 
-const messageFor = (revision: Revision, message: Message): JsonObject =>
-  typeof message !== "string" && "role" in message
-    ? { role: message.role, content: blockFor(revision, message.content) }
-    : { role: "user", content: blockFor(revision, message) }
+const messageFor = (revision: Revision, message: Message): JsonObject => {
+  if (typeof message === "string" || isContent(message)) return { role: "user", content: blockFor(revision, message) }
+  const { role, content } = objectOrEmpty(message)
+  if (role === "user" || role === "assistant") return { role, content: blockFor(revision, content) }
+  throw new TypeError(
+    `A prompt's message must be a string, a block from Content, or { role: "user" | "assistant", content }`
+  )
+}
 
 /** The route to one prompt, or with no `named`, to the refusal of an unknown name. */
 export const getRoute = (env: Env, named: PromptEntry | undefined): Route => {
@@ -42,7 +46,7 @@ export const getRoute = (env: Env, named: PromptEntry | undefined): Route => {
       asItem(prompt, decodeLeniently(input, withoutBlanks(params.arguments ?? {}, input.json), limits.maxDepth)),
       (miss) => invalidParams(`Invalid arguments for ${quote(prompt.key)}: ${miss.message}`)
     )
-    const returned = yield* asItem(prompt, options.handler(args as JsonObject))
+    const returned = yield* asItem(prompt, asEffect(options.handler(args as JsonObject)))
     const messages = [returned].flat().map((message) => messageFor(peer.revision, message))
     return yield* withinOutputLimit(resultOf({ description: options.description, messages }), limits)
   })

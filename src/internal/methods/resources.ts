@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { ResourceNotFound } from "../../Errors.ts"
 import type { Contents, Part } from "../../Resource.ts"
 import { CurrentCall, within } from "../call.ts"
-import { asItem } from "../catalog/entry.ts"
+import { asEffect, asItem } from "../catalog/entry.ts"
 import { type Found, findResource } from "../catalog/resources.ts"
 import type { Task } from "../dispatch/contract.ts"
 import { withinOutputLimit } from "../dispatch/output.ts"
@@ -34,7 +34,7 @@ const bodyOf = (part: Part): JsonObject => {
 export const read = (env: Env, task: Task): Run => {
   const handle = Effect.fnUntraced(function* (call: CurrentCall) {
     const { entry, variables } = yield* find(env, call.name)
-    const contents = partsOf(yield* asItem(entry, entry.read(variables))).map((part) => ({
+    const contents = partsOf(yield* asItem(entry, asEffect(entry.read(variables)))).map((part) => ({
       uri: part.uri ?? call.name,
       mimeType: part.mimeType ?? entry.mimeType,
       ...bodyOf(part),

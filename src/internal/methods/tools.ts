@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { InsufficientScope } from "../../Errors.ts"
 import type { CurrentCall } from "../call.ts"
-import { asItem, isVisible } from "../catalog/entry.ts"
+import { asEffect, asItem, isVisible } from "../catalog/entry.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
 import type { Route } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
@@ -75,7 +75,9 @@ const encodeReturn = ({ config: { limits } }: Env, { output }: ToolEntry, call: 
 
 /** Apart from `runTool`, so that what waits for the handler does not keep the raw arguments alive. */
 const runHandler = (env: Env, tool: ToolEntry, call: CurrentCall, decoded: unknown): Run =>
-  Effect.flatMapEager(tool.options.handler(decoded as JsonObject), (value) => encodeReturn(env, tool, call, value))
+  Effect.flatMapEager(asEffect(tool.options.handler(decoded as JsonObject)), (value) =>
+    encodeReturn(env, tool, call, value)
+  )
 
 const runTool = (env: Env, tool: ToolEntry, call: CurrentCall): Run => {
   const { input, options } = tool

@@ -5,7 +5,7 @@ import { has, type Revision } from "./revision.ts"
 
 export const ContentTypeId: unique symbol = Symbol.for("sluice-mcp/Content")
 
-const isContent = (value: unknown): boolean => Predicate.hasProperty(value, ContentTypeId)
+export const isContent = (value: unknown): boolean => Predicate.hasProperty(value, ContentTypeId)
 
 export const toBase64 = (data: Uint8Array | string): string =>
   typeof data === "string" ? data : Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString("base64")
@@ -19,7 +19,8 @@ const linkText = ({ name, uri, description }: Fields): string =>
 export const blockFor = (revision: Revision, content: unknown): JsonObject => {
   if (typeof content === "string") return { type: "text", text: content }
   if (!isContent(content)) {
-    throw new TypeError("Expected a string or a block from Content. To return data, give the tool an `output` schema.")
+    const mend = "To return data, give the tool an `output` schema; for { content, isError }, use Tool.result"
+    throw new TypeError(`Expected a string or a block from Content. ${mend}`)
   }
   const block = content as Fields
   const asText = (text: string): JsonObject => ({ type: "text", text, annotations: block.annotations })

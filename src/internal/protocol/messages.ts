@@ -61,7 +61,7 @@ export class Request {
     return objectOrEmpty((JSON.parse(this.frame.text) as JsonObject).params)
   }
 
-  /** @internal Keeps only the text until the params are needed: parsed JSON takes up to 40 times the memory. */
+  /** @internal Keeps only the text until the params are needed: parsed JSON takes up to 50 times the memory. */
   shrink(): void {
     if (this.frame.bytes > 512) this.#params = undefined
   }
@@ -135,6 +135,7 @@ export interface Reply {
   readonly _tag: "Reply"
   readonly id: string
   readonly revision: Revision
+  /** @internal */
   readonly result: Result
 }
 
@@ -142,6 +143,7 @@ export interface Reply {
 export interface Replies {
   readonly _tag: "Replies"
   readonly members: ReadonlyArray<Reply | Refusal>
+  /** @internal */
   readonly bytes: number
 }
 

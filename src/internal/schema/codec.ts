@@ -30,7 +30,10 @@ export type Encodable<S> = S extends Schema.Constraint
     ? StandardSchemaV1.InferInput<S>
     : Schema.Json
 
+/** What decoding needs from the application. */
 export type DecodingServices<S> = S extends Schema.Constraint ? S["DecodingServices"] : never
+
+/** What encoding needs from the application. */
 export type EncodingServices<S> = S extends Schema.Constraint ? S["EncodingServices"] : never
 
 /** An input is decoded from JSON, and an output is encoded to it. */

@@ -1,6 +1,6 @@
-/** Drops the keys that a raw JSON Schema does not know, as the other kinds of schema do by themselves. */
+/** Drops the keys that a JSON Schema does not know, for the kinds of schema that do not do so by themselves. */
 import { isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../json.ts"
-import { resolve } from "./publish.ts"
+import { refOf, resolve } from "./publish.ts"
 import { selects, takes } from "./repair.ts"
 
 const listIn = (value: unknown): ReadonlyArray<unknown> => (Array.isArray(value) ? value : [])
@@ -22,7 +22,7 @@ const expand = (node: unknown, value: object, root: JsonObject, trail: ReadonlyA
   const fits = (schema: JsonObject): boolean =>
     takes(schema, typeOf(value)) && (!isObject(value) || selects(schema, value))
   const found = [node]
-  const ref = node.$ref ?? node.$dynamicRef ?? node.$recursiveRef
+  const ref = refOf(node)
   if (ref !== undefined) found.push(...go(resolve(root, ref) ?? anything))
   const dependent = Object.values(objectOrEmpty(node.dependentSchemas ?? node.dependencies))
   for (const part of [...listIn(node.allOf), node.if, node.then, node.else, ...dependent]) found.push(...go(part))
@@ -85,3 +85,7 @@ export const prune = (root: JsonObject, value: unknown, nodes: ReadonlyArray<unk
   }
   return Object.fromEntries(kept)
 }
+
+/** What is sent of an output: no stray keys, no `undefined`, and dates as text. */
+export const pruneAsJson = (root: JsonObject, value: unknown): unknown =>
+  prune(root, JSON.parse(JSON.stringify(value) ?? "null"))

@@ -39,9 +39,27 @@ export const mapSchema = (schema: JsonObject, change: (node: Node) => JsonObject
   return change(Object.fromEntries(entries) as Node)
 }
 
+export const refOf = (node: JsonObject): unknown => node.$ref ?? node.$dynamicRef ?? node.$recursiveRef
+
+const named = new WeakMap<JsonObject, ReadonlyMap<unknown, JsonObject>>()
+
+/** The subschemas that have an `$id` or an anchor, by the references to them. */
+const namedIn = (root: JsonObject): ReadonlyMap<unknown, JsonObject> => {
+  const found = new Map<unknown, JsonObject>()
+  mapSchema(root, (node) => {
+    for (const anchor of [node.$anchor, node.$dynamicAnchor])
+      if (typeof anchor === "string") found.set(`#${anchor}`, node)
+    if (typeof node.$id === "string") found.set(node.$id, node)
+    return node
+  })
+  named.set(root, found)
+  return found
+}
+
 /** The subschema that a local `$ref` points to. */
 export const resolve = (root: JsonObject, ref: unknown): JsonObject | undefined => {
-  if (typeof ref !== "string" || !(ref === "#" || ref.startsWith("#/"))) return undefined
+  if (typeof ref !== "string") return undefined
+  if (ref !== "#" && !ref.startsWith("#/")) return (named.get(root) ?? namedIn(root)).get(ref)
   const keys = ref.split("/").slice(1)
   const found = keys.reduce<unknown>(
     (node, key) => objectOrEmpty(node)[decodeURIComponent(key).replaceAll("~1", "/").replaceAll("~0", "~")],

@@ -5,7 +5,9 @@ import { Ajv2020 } from "ajv/dist/2020.js"
 import * as Effect from "effect/Effect"
 import { isObject, type JsonObject, objectOrEmpty } from "../json.ts"
 import { type Codec, isOtherKind, Mismatch, type Side } from "./codec.ts"
-import { prune } from "./prune.ts"
+import { compileBounded, TooCostly } from "./effort.ts"
+import { prune, pruneAsJson } from "./prune.ts"
+import { mapSchema, refOf, resolve } from "./publish.ts"
 
 const options: Options = {
   strict: false,
@@ -50,6 +52,16 @@ const withoutBooleans = (schema: JsonObject): JsonObject => {
   return { ...schema, properties: Object.fromEntries(properties) }
 }
 
+/** Behind a reference that cannot be followed, the stray keys of an output could not be told from the rest. */
+const refuseLostReferences = (root: JsonObject): void =>
+  void mapSchema(root, (node) => {
+    const ref = refOf(node)
+    if (typeof ref !== "string" || resolve(root, ref) !== undefined || ref.includes("//json-schema.org/")) return node
+    throw new Error(
+      `its reference "${ref}" must be a pointer such as #/$defs/name, an anchor, or an $id as it is written`
+    )
+  })
+
 export const fromJsonSchema = (given: JsonObject, side: Side): Codec => {
   const json = withoutBooleans(JSON.parse(JSON.stringify(given, refuseOtherKinds)) as JsonObject)
   const { $schema, $async: _, ...schema } = json
@@ -60,15 +72,16 @@ export const fromJsonSchema = (given: JsonObject, side: Side): Codec => {
   if (checker.validateSchema(schema) !== true)
     throw new Error(checker.errorsText(checker.errors, { dataVar: "schema" }))
   // A compiler keeps all that it has ever compiled, so each schema gets its own.
-  const validate = new dialect.Compiler({ ...options, validateSchema: false }).compile(schema)
-  const check = (value: unknown): Effect.Effect<unknown, Mismatch> =>
-    validate(value) ? Effect.succeed(value) : Effect.fail(mismatchOf(validate.errors?.[0]))
-  return {
-    json,
-    convert:
-      side === "input"
-        ? (value) => Effect.mapEager(check(value), () => prune(json, value))
-        : // What is checked is what will be sent: without stray keys or `undefined`, and with dates as text.
-          (value) => check(prune(json, JSON.parse(JSON.stringify(value) ?? "null")))
+  const validate = compileBounded(new dialect.Compiler({ ...options, validateSchema: false }), schema)
+  const check = (value: unknown): Effect.Effect<unknown, Mismatch> => {
+    try {
+      return validate(value) ? Effect.succeed(value) : Effect.fail(mismatchOf(validate.errors?.[0]))
+    } catch (error) {
+      if (!(error instanceof TooCostly)) throw error
+      return Effect.fail(new Mismatch({ path: [], expected: "Nested too deeply to check against a union" }))
+    }
   }
+  if (side === "input") return { json, convert: (value) => Effect.mapEager(check(value), () => prune(json, value)) }
+  refuseLostReferences(json)
+  return { json, convert: (value) => check(pruneAsJson(json, value)) }
 }

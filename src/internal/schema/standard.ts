@@ -1,10 +1,11 @@
 /** Standard Schemas: zod, valibot, ArkType and others. */
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import type { StandardSchemaV1 } from "effect/StandardSchema"
 import { type JsonObject, objectOrEmpty } from "../json.ts"
 import { type Codec, Mismatch, type Side, type Standard } from "./codec.ts"
-import { normalise } from "./publish.ts"
+import { prune, pruneAsJson } from "./prune.ts"
+import { mapSchema, normalise } from "./publish.ts"
+import { isZod, zodValidator } from "./zod.ts"
 
 type Result = StandardSchemaV1.Result<unknown>
 type Validate = (input: unknown) => Result | Promise<Result>
@@ -21,31 +22,10 @@ const mismatchOf = (issue: StandardSchemaV1.Issue | undefined, input: unknown): 
   return new Mismatch({ path, expected: expected === "" || quotesValue ? "Does not match the schema" : expected })
 }
 
-type ZodResult = { success: true; data: unknown } | { success: false; error: StandardSchemaV1.FailureResult }
-interface Zod {
-  safeParse(input: unknown, options: object): ZodResult
-  safeParseAsync(input: unknown, options: object): Promise<ZodResult>
-}
-
-const abortEarly = { abortEarly: true }
-const fromZod = (result: ZodResult): Result => (result.success ? { value: result.data } : result.error)
-
-/** zod's standard `validate` takes no options, and so collects an issue for every field of every bad element. */
-const validatorOf = (schema: Standard): Validate => {
-  const standard = schema["~standard"]
-  if (standard.vendor !== "zod" || !Predicate.hasProperty(schema, "safeParseAsync")) {
-    return (input) => standard.validate(input, { libraryOptions: abortEarly })
-  }
-  const zod = schema as unknown as Zod
-  return (input) => {
-    try {
-      return fromZod(zod.safeParse(input, abortEarly))
-    } catch {
-      // This is how zod says that it has met an asynchronous check.
-      return zod.safeParseAsync(input, abortEarly).then(fromZod)
-    }
-  }
-}
+const validatorOf = (schema: Standard): Validate =>
+  isZod(schema)
+    ? zodValidator(schema)
+    : (input) => schema["~standard"].validate(input, { libraryOptions: { abortEarly: true } })
 
 /** Lets a library describe the everyday schemas that it would refuse to. */
 const describingOptions = (vendor: string, side: Side): Record<string, unknown> => {
@@ -61,6 +41,16 @@ const describingOptions = (vendor: string, side: Side): Record<string, unknown> 
   }
 }
 
+/** For a library that may keep unknown keys, as ArkType does. */
+const pruning = (convert: Codec["convert"], json: JsonObject, side: Side): Codec["convert"] => {
+  if (side === "output") return (value) => Effect.mapEager(convert(value), (encoded) => pruneAsJson(json, encoded))
+  // The keys that a schema forbids stay, for it to refuse.
+  const open = mapSchema(json, (node) =>
+    node.additionalProperties === false ? { ...node, propertyNames: true } : node
+  )
+  return (value) => convert(prune(open, value))
+}
+
 export const fromStandard = (schema: Standard, side: Side): Codec => {
   const { jsonSchema, vendor } = schema["~standard"]
   if (jsonSchema === undefined) {
@@ -70,18 +60,15 @@ export const fromStandard = (schema: Standard, side: Side): Codec => {
   const validate = validatorOf(schema)
   const settle = (result: Result, input: unknown): Effect.Effect<unknown, Mismatch> =>
     result.issues === undefined ? Effect.succeed(result.value) : Effect.fail(mismatchOf(result.issues[0], input))
-  return {
-    json: normalise(
-      jsonSchema[side]({ target: "draft-2020-12", libraryOptions: describingOptions(vendor, side) }),
-      side
-    ),
-    convert: (input) => {
-      const result = validate(input)
-      if (!(result instanceof Promise)) return settle(result, input)
-      return Effect.flatMap(
-        Effect.promise(() => result),
-        (later) => settle(later, input)
-      )
-    }
+  const convert: Codec["convert"] = (input) => {
+    const result = validate(input)
+    if (!(result instanceof Promise)) return settle(result, input)
+    return Effect.flatMap(
+      Effect.promise(() => result),
+      (later) => settle(later, input)
+    )
   }
+  const described = jsonSchema[side]({ target: "draft-2020-12", libraryOptions: describingOptions(vendor, side) })
+  const json = normalise(described, side)
+  return { json, convert: vendor === "zod" || vendor === "valibot" ? convert : pruning(convert, described, side) }
 }

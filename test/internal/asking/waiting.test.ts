@@ -45,6 +45,19 @@ describe("a handler that waits for the client", () => {
     for (const id of ids) expect(textOf(await peer.inbox.reply(id))).toBe("The client did not answer the request")
   })
 
+  it("is charged for the answers that it has had", async () => {
+    const peer = await serve(Effect.andThen(roots, roots))
+    const answer = { roots: [{ uri: "x".repeat(255 * 1024) }] }
+    const askAgain = async () => {
+      const id = peer.start("tools/call", run)
+      peer.respond((await peer.question()).id, answer)
+      return id
+    }
+    for (let asking = 0; asking < 16; asking++) await askAgain().then(peer.question)
+    expect((await peer.inbox.reply(await askAgain())).error.code).toBe(-31000)
+    await peer.holds({ asking: 16 })
+  })
+
   it("sends concurrent questions together, and takes their answers in any order", async () => {
     const peer = await serve(Effect.all([roots, roots], { concurrency: 2 }))
     const reply = peer.request("tools/call", run)

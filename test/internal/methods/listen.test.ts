@@ -142,6 +142,19 @@ describe("resources/subscribe", () => {
     await peer.request("resources/unsubscribe", { uri: "n://0" })
     expect((await subscribe("n://more")).result).toEqual({})
   })
+
+  it("keeps a subscription's place until its changes have unwound", async () => {
+    const unwound = Latch.makeUnsafe()
+    const changes = () => Stream.ensuring(Stream.never, unwound.await)
+    const peer = await open("2025-11-25", { items: [notes({ changes })] })
+    const subscribe = () => peer.request("resources/subscribe", { uri: "n://0" })
+    for (const uri of uris(1024)) peer.start("resources/subscribe", { uri })
+    await peer.request("resources/unsubscribe", { uri: "n://0" })
+    expect((await subscribe()).error.code).toBe(-31000)
+    unwound.openUnsafe()
+    await peer.request("ping")
+    expect((await subscribe()).result).toEqual({})
+  })
 })
 
 describe("subscriptions/listen", () => {
