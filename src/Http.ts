@@ -106,7 +106,7 @@ export const toWebHandler = <I extends Item<unknown> = never, R = never, RA = ne
   options: Options<I, R, RA, RC>,
   ...[services]: Provide<Requirements<I, R | RA | RC>>
 ): WebHandler => {
-  const mounted = routes({ health: "/health", ...options } as Options)
+  const mounted = routes({ ...options, health: options.health ?? "/health" } as Options)
   const { handler, dispose } = HttpRouter.toWebHandler(Layer.provide(mounted, services ?? Layer.empty), {
     disableLogger: true
   })

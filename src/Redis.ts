@@ -1,4 +1,5 @@
 /** Lets any number of nodes serve one server behind a plain load balancer. */
+import type { ConnectionOptions } from "node:tls"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as RateLimiter from "effect/persistence/RateLimiter"
@@ -7,8 +8,8 @@ import * as Redacted from "effect/Redacted"
 import { InvalidConfig } from "./Errors.ts"
 import { digest } from "./internal/asking/seal.ts"
 import { Cluster } from "./internal/cluster.ts"
+import { checkOptions } from "./internal/options.ts"
 import { openBus } from "./internal/redis/bus.ts"
-import type { ClientOptions } from "./internal/redis/connection.ts"
 import { makeStore } from "./internal/redis/store.ts"
 
 /** Where Redis is, and which part of it is this server's. */
@@ -17,8 +18,8 @@ export interface Options {
   readonly url: string | Redacted.Redacted
   /** Starts every key and the channel, and keeps two servers apart: `sluice` by default. */
   readonly prefix?: string | undefined
-  /** Socket options of the `redis` client, such as a private CA. */
-  readonly socket?: ClientOptions["socket"]
+  /** For a `rediss://` URL: a private CA, a client certificate, or the name to ask for, as `tls.connect` takes them. */
+  readonly tls?: Pick<ConnectionOptions, "ca" | "cert" | "key" | "servername"> | undefined
 }
 
 const isRedisUrl = (url: string): boolean =>
@@ -32,10 +33,14 @@ export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
   Layer.effect(
     Cluster,
     Effect.gen(function* () {
+      yield* checkOptions(options, { url: "other", prefix: "string", tls: "object" }, "Redis")
       const url = Redacted.isRedacted(options.url) ? Redacted.value(options.url) : options.url
       if (!isRedisUrl(url)) {
         const problem = "must look like redis://localhost:6379, with any password percent-encoded"
         return yield* new InvalidConfig({ field: "The Redis url", problem })
+      }
+      if (options.tls !== undefined && !url.startsWith("rediss:")) {
+        return yield* new InvalidConfig({ field: "Redis.tls", problem: "needs a url that starts with rediss://" })
       }
       if (!/^[\w.:-]{1,128}$/.test(options.prefix ?? "sluice")) {
         return yield* new InvalidConfig({
@@ -46,7 +51,10 @@ export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
       const prefix = `${options.prefix ?? "sluice"}:`
       // Channels are shared by all of a server's databases, as keys are not.
       const channel = `${prefix}bus:${Number(new URL(url).pathname.slice(1))}`
-      const { bus, redis } = yield* openBus({ url, ...(options.socket && { socket: options.socket }) }, channel)
+      const { bus, redis } = yield* openBus(
+        { url, ...(options.tls && { socket: { ...options.tls, tls: true } }) },
+        channel
+      )
       const limiter = yield* RateLimiter.make.pipe(
         Effect.provideServiceEffect(
           RateLimiter.RateLimiterStore,

@@ -181,7 +181,16 @@ describe("Auth.jwt", () => {
     issuer.fault = [500]
     expect((await ask(await issuer.sign())).status).toBe(503)
     issuer.fault = undefined
-    expect((await ask(await issuer.sign())).status).toBe(200)
+    await eventually(async () => (await ask(await issuer.sign())).status === 200)
+  })
+
+  it("asks a failing key server, and logs it, once a second", async () => {
+    const { issuer, ask, logs } = await openJwt()
+    issuer.fault = [500]
+    const token = await issuer.sign()
+    const started = performance.now()
+    for (let count = 0; count < 20; count++) expect((await ask(token)).status).toBe(503)
+    expect(logs.length).toBeLessThanOrEqual(1 + (performance.now() - started) / 1000)
   })
 
   it.each([
@@ -191,7 +200,9 @@ describe("Auth.jwt", () => {
     [{ audience: "" }, "auth.audience"],
     [{ audience: [] }, "auth.audience"],
     [{ issuer: "" }, "auth.authorizationServers"],
-    [{ scopes: ["two words"] }, "auth.scopes"]
+    [{ scopes: ["two words"] }, "auth.scopes"],
+    [{ scopes: "read" }, "auth.scopes"],
+    [{ scope: ["read"] }, "auth.scope"]
   ])("refuses to start with %j, before any request is made", async (options, field) => {
     const fetch = vi.spyOn(globalThis, "fetch").mockRejectedValue(new Error("No request is expected"))
     onTestFinished(() => fetch.mockRestore())

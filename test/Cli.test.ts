@@ -27,10 +27,11 @@ describe("the flags", () => {
     ["-t http", "http", undefined],
     ["--transport=sse --sse-address 0.0.0.0:80", "sse", { host: "0.0.0.0", port: 80 }],
     ["-t http --address [::1]:65535", "http", { host: "::1", port: 65_535 }],
-    ["-t http --address :0", "http", { host: "localhost", port: 0 }],
-    ["-t http --address 9000", "http", { host: "localhost", port: 9000 }]
+    ["-t http --address :0", "http", { port: 0 }],
+    ["-t http --address 9000", "http", { port: 9000 }]
   ])("read %j", (line, transport, address) => {
-    expect(parseFlags(line.split(" ").filter(Boolean), 0)).toMatchObject({ transport, address })
+    const flags = parseFlags(line.split(" ").filter(Boolean), 0)
+    expect([flags.transport, flags.address]).toStrictEqual([transport, address])
   })
 
   it.each([

@@ -5,7 +5,7 @@ import { exit } from "./stdio.ts"
 export interface Flags {
   readonly transport: "stdio" | "http" | "sse"
   /** Undefined unless the command line names one. */
-  readonly address: { readonly host: string; readonly port: number } | undefined
+  readonly address: { readonly host?: string; readonly port: number } | undefined
   readonly help: boolean
   readonly version: boolean
   readonly paths: ReadonlyArray<string>
@@ -22,7 +22,7 @@ const addressOf = (text: string): NonNullable<Flags["address"]> => {
   if (port === undefined || Number(port) > 65_535) {
     throw new Error(`The address must be HOST:PORT, such as localhost:8081, not ${quote(text)}`)
   }
-  return { host: host?.replace(/^\[|\]$/g, "") || "localhost", port: Number(port) }
+  return { ...(host && { host: host.replace(/^\[|\]$/g, "") }), port: Number(port) }
 }
 
 /** Throws an error whose message is fit to print. */

@@ -122,6 +122,13 @@ describe("Http.toWebHandler", () => {
     return { ...tools, dispose, fetch, send, ask }
   }
 
+  it.each([
+    [undefined, 200],
+    [false, 404]
+  ])("with health: %j, answers /health with %i", async (health, status) => {
+    expect((await open({ health }).fetch({}, "http://localhost/health")).status).toBe(status)
+  })
+
   it("serves both eras with the services that it is given", async () => {
     const { ask, send, fetch } = open()
     expect(textOf(await replyIn(await ask(call(1, "user"))))).toBe("layer")

@@ -221,6 +221,15 @@ describe("a dropped POST", () => {
     expect(textOf(await replyIn(await resume(events[0])))).toBe("released")
   })
 
+  it("is resumed by at most 8 GETs at once", async () => {
+    const { events, resume, release } = await drop(tracked)
+    const followers = await Promise.all(Array.from({ length: 8 }, () => resume(events[1])))
+    expect((await resume(events[1])).status).toBe(503)
+    release()
+    for (const follower of followers) expect(textOf(await replyIn(follower))).toBe("released")
+    await eventually(async () => (await resume(events[1])).status === 200)
+  })
+
   it("ends its resumed stream without a reply when it is cancelled", async () => {
     const { session, events, resume } = await drop(tracked)
     const resumed = readEvents(await resume(events[1]))

@@ -27,6 +27,13 @@ it.each(["", "a b", "a*", "x".repeat(129)])("refuses the prefix %j", async (pref
   expect(await failureOf({ url: "redis://localhost", prefix })).toMatchObject({ field: "The Redis prefix" })
 })
 
+it.each([
+  ["Redis.keyPrefix", { keyPrefix: "a" }],
+  ["Redis.tls", { tls: { ca: "" } }]
+])("refuses %s, which would have no effect", async (field, options) => {
+  expect(await failureOf({ url: "redis://localhost", ...options })).toMatchObject({ field })
+})
+
 describeRedis("Redis.layer", () => {
   const cluster = useCluster()
   const stateKeys = [new Uint8Array(32)]

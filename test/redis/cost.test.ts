@@ -38,6 +38,8 @@ const requests = {
     await eventually(() => stream.ended)
   },
   "Notification in a session": ({ session }) => session.post(notification("notifications/initialized")),
+  "Response in a session that no ask could have caused": ({ session }) =>
+    session.post({ jsonrpc: "2.0", id: 99, result: {} }),
   "Cancel in a session": ({ session }) => session.post(cancel(1)),
   "`logging/setLevel`": ({ session }) => session.ask(request(1, "logging/setLevel", { level: "info" })),
   "`resources/subscribe`": ({ session }) => session.ask(request(1, "resources/subscribe", { uri: "notes://1" })),

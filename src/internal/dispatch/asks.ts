@@ -8,6 +8,9 @@ import { notice } from "../protocol/messages.ts"
 import type { Task } from "./contract.ts"
 import { reject } from "./failure.ts"
 
+/** Whether this could be the id of one of our requests. */
+export const isAskId = (id: string): boolean => /^"[\da-f-]{36}"$/.test(id)
+
 /** The responses that one peer owes. */
 export class Awaited {
   closed = false

@@ -3,7 +3,6 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { InsufficientScope, Overloaded, Unauthorized } from "../../Errors.ts"
-import { asEffect } from "../catalog/entry.ts"
 import { tokenIn } from "../dispatch/contract.ts"
 import { isWorded, logCause, soleFailure } from "../dispatch/failure.ts"
 import { Stop } from "./respond.ts"
@@ -16,6 +15,8 @@ const refuse = (visit: Visit, what: string, cause: Cause.Cause<unknown>): Effect
   const isVerdict = error instanceof Unauthorized || error instanceof InsufficientScope
   if (isVerdict && isWorded(error)) return Effect.fail(Stop.of(error))
   const stop = Stop.of(new Overloaded({ reason: "credentials cannot be checked at the moment" }))
+  // That is how a verifier repeats a failure which is in the log already.
+  if (error instanceof Overloaded) return Effect.fail(stop)
   return Effect.andThen(logCause(`${what} failed`, cause, tokenIn(visit.headers)), Effect.fail(stop))
 }
 
@@ -23,7 +24,7 @@ const verify = (visit: Visit, auth: Auth): Effect.Effect<void, unknown> => {
   const token = tokenIn(visit.headers)
   if (token === undefined) return Effect.fail(new Unauthorized())
   return Effect.flatMap(
-    Effect.suspend(() => asEffect(auth.verify(Redacted.make(token)))),
+    Effect.suspend(() => auth.verify(Redacted.make(token))),
     (credentials) => {
       visit.auth = credentials
       visit.caller = credentials.caller

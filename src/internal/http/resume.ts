@@ -5,6 +5,7 @@ import * as Latch from "effect/Latch"
 import * as Pull from "effect/Pull"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
+import { Overloaded } from "../../Errors.ts"
 import type { Outbox } from "../dispatch/outbox.ts"
 import type { Revision } from "../protocol/revision.ts"
 import { buffersFull } from "./budget.ts"
@@ -62,13 +63,16 @@ export const recorded: (
   return stream(visit, primer(revision, `${name}-0`), yield* counted(site, Queue.take(live)))
 })
 
-/** Those who follow a session's recorded streams at this node. */
-export type Followers = Map<string, Set<Latch.Latch>>
+/** Those who follow a session's recorded streams at this node, each with the name of its stream. */
+export type Followers = Map<string, Map<Latch.Latch, string>>
+
+/** Each holds a copy of the stream's events. A client needs one, and the others are for connections that died unseen. */
+const maxFollowers = 8
 
 export const makeFollowers = ({ relay }: Site): Followers => {
   const followers: Followers = new Map()
   const wake = ({ session }: { readonly session: string }): void =>
-    followers.get(session)?.forEach((latch) => latch.openUnsafe())
+    followers.get(session)?.forEach((_, latch) => latch.openUnsafe())
   relay.on("appended", wake)
   relay.on("gap", () => followers.forEach((_, session) => wake({ session })))
   return followers
@@ -79,8 +83,11 @@ export const follow = (visit: Visit, followers: Followers, session: string, name
   Effect.gen(function* () {
     const { site } = visit
     const nudge = Latch.makeUnsafe()
-    const latches = followers.get(session) ?? new Set()
-    followers.set(session, latches.add(nudge))
+    const latches = followers.get(session) ?? new Map<Latch.Latch, string>()
+    if ([...latches.values()].filter((followed) => followed === name).length >= maxFollowers) {
+      return yield* new Overloaded({ reason: `too many GETs resume this stream (${maxFollowers})` })
+    }
+    followers.set(session, latches.set(nudge, name))
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => latches.delete(nudge) && latches.size === 0 && followers.delete(session))
     )
@@ -99,9 +106,10 @@ export const follow = (visit: Visit, followers: Followers, session: string, name
 const tail = (site: Site, nudge: Latch.Latch, session: string, name: string, after: number): Pull.Pull<string> => {
   let finished = false
   const read: Pull.Pull<string> = Effect.gen(function* () {
-    if (finished || site.budget.exhausted) return yield* Cause.done()
+    if (finished) return yield* Cause.done()
     nudge.closeUnsafe()
     const replay = yield* Effect.orElseSucceed(site.store.replay(session, name, after), () => undefined)
+    if (site.budget.exhausted) return yield* Cause.done()
     const last = replay?.events.at(-1)
     finished = replay === undefined || replay.finished
     if (last !== undefined) {

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Overloaded } from "../../Errors.ts"
 import { digest } from "../asking/seal.ts"
 import type { SessionRecord } from "../cluster.ts"
+import { isAskId } from "../dispatch/asks.ts"
 import type { Session, Source } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import { isAnswered } from "../protocol/envelope.ts"
@@ -89,7 +90,7 @@ export const relayed = ({ relay, peers }: Site, session: string, message: Single
   if (message._tag === "Notification") {
     return message.cancels === undefined ? Effect.void : relay.tell({ type: "cancel", session, id: message.cancels })
   }
-  if (isAnswered(message) || message.id === undefined) return Effect.void
+  if (isAnswered(message) || message.id === undefined || !isAskId(message.id)) return Effect.void
   const event = {
     type: "response",
     session,

@@ -2,17 +2,23 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
+import type { Covariant } from "effect/Types"
 import { InvalidConfig, type Unauthorized } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
 import { count, KiB, MiB, millis } from "../bounds.ts"
 import type { Credentials } from "../dispatch/contract.ts"
 
+declare const Needs: unique symbol
+
 /** A way to check access tokens, whose verifier needs the services `R`. */
 export interface Auth<out R = never> {
-  /** The issuers that clients are sent to for a token. */
+  /** Exists in the type alone. */
+  readonly [Needs]?: { readonly services: Covariant<R> }
+  /** @internal The issuers that clients are sent to for a token. */
   readonly authorizationServers: ReadonlyArray<string>
-  /** The scopes that every request needs. */
+  /** @internal The scopes that every request needs. */
   readonly scopes: ReadonlyArray<string>
+  /** @internal */
   readonly verify: (token: Redacted.Redacted) => Effect.Effect<Credentials, unknown, R>
   /** @internal */
   readonly problem: InvalidConfig | undefined
@@ -93,6 +99,8 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
     if (!paths.every(isPlainPath) || distinct.size < paths.length) {
       return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
     }
+    if (auth !== undefined && !("problem" in auth))
+      return yield* invalid("auth", "must be made by Auth.jwt or Auth.make")
     if (auth?.problem !== undefined) return yield* auth.problem
 
     const given = options.publicUrl

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Redis from "effect/persistence/Redis"
 import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
 import { Overloaded } from "../../Errors.ts"
 import {
   type Replay,
@@ -16,6 +17,9 @@ import * as Scripts from "./scripts.ts"
 
 /** The format of a session's record. A later release must go on reading it. */
 const version = 1
+
+/** How many commands with a long reply may be under way. Redis, and then this node, would hold all of their replies. */
+const maxLongReads = 4
 
 const encodeRecord = (record: SessionRecord): string => JSON.stringify({ v: version, ...record })
 
@@ -53,6 +57,9 @@ export const makeStore: (
     Effect.mapError(redis.eval(script)(prefix, ...args), unavailable)
   const send = <A>(command: string, ...args: Array<string>): Effect.Effect<A, Overloaded> =>
     Effect.mapError(redis.send<A>(command, ...args), unavailable)
+  const longReads = yield* Semaphore.make(maxLongReads)
+  const inTurn = <A>(read: Effect.Effect<A, Overloaded>): Effect.Effect<A, Overloaded> =>
+    longReads.withPermit(Effect.uninterruptible(read))
   const unlessFull = (
     made: Effect.Effect<number, Overloaded>,
     full: () => Overloaded
@@ -82,12 +89,12 @@ export const makeStore: (
     close: (id) => Effect.asVoid(run(Scripts.close, id)),
     subscribe: (id, uri) => unlessFull(run(Scripts.subscribe, id, uri, idleMillis), subscriptionsFull),
     unsubscribe: (id, uri) => Effect.asVoid(run(Scripts.unsubscribe, id, uri)),
-    subscriptions: (id) => send("SMEMBERS", `${prefix}subscriptions:${id}`),
+    subscriptions: (id) => inTurn(send("SMEMBERS", `${prefix}subscriptions:${id}`)),
     append: (id, stream, first, { events, finished }) =>
       Effect.asVoid(
         run(Scripts.append, `${id}:${stream}`, Math.ceil(options.replayMillis), Number(finished), first, ...events)
       ),
-    replay: (id, stream, after) => Effect.flatMap(run(Scripts.replay, `${id}:${stream}`, after), decodeReplay),
+    replay: (id, stream, after) => Effect.flatMap(inTurn(run(Scripts.replay, `${id}:${stream}`, after)), decodeReplay),
     healthy: Effect.isSuccess(redis.send("PING"))
   } satisfies Store
 })
