@@ -2,11 +2,11 @@
 import { createServer, type Server } from "node:http"
 import { Server as NetServer, type Socket } from "node:net"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServer } from "effect/http/HttpServer"
-import * as Scope from "effect/Scope"
+import type * as Scope from "effect/Scope"
 import { InvalidConfig } from "../../Errors.ts"
 import { mount } from "./routes.ts"
 import { drain, type Site } from "./site.ts"
@@ -125,9 +125,10 @@ export const listen: (
       })
     }
   )
-  const context = Context.add(site.engine.contextFor(Context.empty()), Scope.Scope, yield* Effect.scope)
+  // Merged into one flat map, which has room for what each request adds. A layered one would be copied every time.
+  const context = site.engine.contextFor(yield* Effect.context<Scope.Scope>()) as Context.Context<Scope.Scope>
   // With no listener for `upgrade`, a request that offers HTTP/2, as some clients' do, is served like any other.
-  server.on("request", yield* Effect.provideContext(inTurns(router.asHttpEffect()), context))
+  server.on("request", yield* Effect.setContext(inTurns(router.asHttpEffect()), context))
   yield* Effect.addFinalizer(() => shutDown(server, sockets, site))
   return http
 })
