@@ -20,8 +20,8 @@ export const usage = `Usage: npm run bench -- [flags]
   -w, --workloads LIST  workloads or groups, with commas between (default: all)
 ${Array.from(groups, ([group, members]) => `${" ".repeat(26)}${group}: ${members.join(", ")}`).join("\n")}
   -s, --servers LIST    of ${ids(contenders).join(", ")} (default: all)
-      --rounds N        measured rounds for each server (default: 3)
-      --seconds N       length of a round (default: 1)
+      --rounds N        measured rounds for each server (default: 9)
+      --seconds N       length of a round (default: 0.5)
       --warmup N        most seconds of load before the first round (default: 4)
       --chart FILE      write the headline workloads as an SVG bar chart
   -h, --help
@@ -48,8 +48,8 @@ export const parseOptions = (args: Array<string>) => {
     options: {
       workloads: { type: "string", short: "w" },
       servers: { type: "string", short: "s" },
-      rounds: { type: "string", default: "3" },
-      seconds: { type: "string", default: "1" },
+      rounds: { type: "string", default: "9" },
+      seconds: { type: "string", default: "0.5" },
       warmup: { type: "string", default: "4" },
       chart: { type: "string" },
       help: { type: "boolean", short: "h" }
