@@ -1,5 +1,6 @@
 import { type Contender, isPeer, ours } from "../contenders.ts"
 import type { Outcome } from "../rounds.ts"
+import { median } from "../stats.ts"
 import { type Comparison, loadFor, type Speed } from "../workloads/throughput.ts"
 import { milliseconds, percent, section, table, times, verdict, whole } from "./format.ts"
 
@@ -33,15 +34,17 @@ export const comparisonSection = ({ workload, speeds }: Comparison, contenders: 
   return section(workload.title, table(["Server", ...columns], rows))
 }
 
-export const overheadSection = (comparison: Comparison) => {
-  const [base, other] = ratesOf(comparison)
-  const rows = Array.from(comparison.speeds, ([{ label }, speed]) => [label, ...cells(speed)])
+/** These differences are smaller than a machine's drift, so each round is compared with its own partner. */
+export const overheadSection = ({ workload, speeds }: Comparison) => {
+  const [base, other] = [...speeds].flatMap(([{ label }, speed]) =>
+    speed instanceof Error ? [] : [{ label, ...speed }]
+  )
+  const rows = Array.from(speeds, ([{ label }, speed]) => [label, ...cells(speed)])
+  const ratio = base && other && median(other.rates.map((rate, round) => rate / base.rates[round]!))
   return section(
-    comparison.workload.title,
+    workload.title,
     table(["Server", ...columns], rows),
-    base &&
-      other &&
-      `With ${other.contender.label}: ${times(other.rate / base.rate)} the speed with ${base.contender.label}.`
+    ratio !== undefined && `With ${other?.label}: ${times(ratio)} the speed with ${base?.label}, in the median round.`
   )
 }
 

@@ -27,6 +27,8 @@ export interface Timing {
 export interface Speed extends Sample {
   /** The fastest round less the slowest, as a share of the median. */
   readonly spread: number
+  /** Calls a second in each round. */
+  readonly rates: ReadonlyArray<number>
 }
 
 export interface Comparison {
@@ -105,6 +107,7 @@ export const loadFor = (contender: Contender, load: Load): Load | undefined => {
 const speedOf = (samples: ReadonlyArray<Sample>): Speed => {
   const rates = samples.map((sample) => sample.callsPerSecond)
   return {
+    rates,
     callsPerSecond: median(rates),
     p50Ms: median(samples.map((sample) => sample.p50Ms)),
     p99Ms: median(samples.map((sample) => sample.p99Ms)),
