@@ -52,7 +52,7 @@ export const make = <R = never>(
     readonly verify: (token: Redacted.Redacted) => Effect.Effect<Credentials, unknown, R>
   }
 ): Auth<R> => {
-  const { authorizationServers = [], scopes = [], implies } = options
+  const { authorizationServers, scopes = [], implies } = options
   const findProblem = (): InvalidConfig | undefined => {
     const objection = objectionToOptions(
       options,
@@ -61,6 +61,7 @@ export const make = <R = never>(
     )
     if (objection !== undefined) return objection
     if (options.verify === undefined) return invalid("verify", "is required")
+    if (authorizationServers === undefined) return invalid("authorizationServers", "is required")
     if (authorizationServers.length === 0 || !authorizationServers.every((issuer) => URL.canParse(issuer))) {
       return invalid("authorizationServers", "(the issuer) must be at least one URL, such as https://login.example.com")
     }

@@ -213,6 +213,11 @@ describe("Auth.jwt", () => {
 })
 
 describe("Auth.make", () => {
+  it.each(["authorizationServers", "verify"])("refuses to start without %s", async (name) => {
+    const refusal = { _tag: "InvalidConfig", field: `auth.${name}`, problem: "is required" }
+    await expect(open(opaque({ [name]: undefined }))).rejects.toMatchObject(refusal)
+  })
+
   it.each([
     ["Bearer one", 200],
     ["bearer  one", 200],
