@@ -1,5 +1,20 @@
 import { defineConfig } from "vitest/config"
 
+const source = (path: string): string => new URL(`src/internal/${path}`, import.meta.url).pathname
+
 export default defineConfig({
-  test: { include: ["test/**/*.test.ts"], maxWorkers: 2, testTimeout: 60_000, hookTimeout: 60_000 }
+  resolve: {
+    alias: {
+      "#primitives": source("node/primitives.ts"),
+      "#node-stdio": source("node/index.ts"),
+      "#node-http": source("node/http/index.ts")
+    }
+  },
+  test: {
+    include: ["test/**/*.test.ts"],
+    maxWorkers: 2,
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    retry: Number(process.env.TEST_RETRIES ?? 0)
+  }
 })

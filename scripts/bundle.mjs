@@ -5,12 +5,36 @@ import { build } from "rolldown"
 
 const entries = readdirSync("src").filter((name) => name.endsWith(".ts"))
 
-/** Loaded only by those who use them. */
-const apart =
-  /src[\\/](?:(?:bin|index|Auth|Http|Redis|Testing|Toolkit)\.ts|internal[\\/](?:http|redis|testing|toolkit|demo|rateLimit|schema[\\/](?:raw|effort)))/
+/** What `imports` in package.json chooses between. */
+const conditional = [
+  "internal/node/primitives.ts",
+  "internal/base/web.ts",
+  "internal/base/workerd.ts",
+  "internal/node/index.ts",
+  "internal/node/http/index.ts",
+  "internal/base/absent.ts"
+]
+
+/** Loaded only by those who use them, or only on some runtimes. Each is the start of a path under `src/`. */
+const apartPaths = [
+  "(bin|index|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
+  "internal/(gateway|openapi|http|redis|client|toolkit|node)/",
+  "internal/extensions/(tasks|paging|search)/(?!extension|settings)",
+  "internal/(extensions/apps/(?!link)|call/apps|protocol/apps)",
+  "internal/(extensions|server|protocol)/skills",
+  "internal/base/(web|workerd|absent)",
+  "internal/cluster/(?!cluster)",
+  "internal/schema/(raw|ajv|check|interpreter)"
+]
+const apart = new RegExp(`src/(${apartPaths.join("|")})`)
+
+/** Node loads it by its URL, on another thread. */
+const hooks = "internal/node/shell/watch/hooks.ts"
 
 await build({
-  input: Object.fromEntries(entries.map((name) => [name.slice(0, -".ts".length), `./src/${name}`])),
+  input: Object.fromEntries(
+    [...entries, ...conditional, hooks].map((name) => [name.slice(0, -".ts".length), `./src/${name}`])
+  ),
   external: /^[^./]/,
   platform: "node",
   preserveEntrySignatures: "strict",
@@ -19,7 +43,15 @@ await build({
     cleanDir: true,
     chunkFileNames: "internal/[name].js",
     comments: { jsdoc: false },
+    // One character beyond Latin-1 makes V8 hold a whole file at two bytes a character, a user's bundle included.
+    minify: { compress: false, mangle: false, codegen: { removeWhitespace: false, asciiOnly: true } },
     minifyInternalExports: false,
-    codeSplitting: { groups: [{ name: "core", test: (id) => !apart.test(id) }] }
+    codeSplitting: {
+      groups: [
+        { name: "core", test: (id) => !apart.test(id.replaceAll("\\", "/")) },
+        { name: "stdio", test: /node[\\/](?:index|lifetime|stdio|unstarted)\.ts/ },
+        { name: "program", test: /node[\\/](?:flags|program|shell[\\/]identity)\.ts/ }
+      ]
+    }
   }
 })

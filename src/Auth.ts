@@ -1,30 +1,22 @@
-/** Makes an HTTP server an OAuth 2.1 resource server: give the result to its `auth` option. */
+/** Makes an HTTP server check OAuth 2.1 access tokens or API keys. Pass the result as the server's `auth` option. */
+import type { Auth, Token } from "./internal/http/auth/auth.ts"
 import * as Effect from "effect/Effect"
-import * as Redacted from "effect/Redacted"
-import {
-  createRemoteJWKSet,
-  customFetch,
-  errors,
-  type FetchImplementation,
-  type JWTPayload,
-  jwtVerify,
-  type JWTVerifyGetKey,
-  type JWTVerifyOptions
-} from "jose"
-import { InvalidConfig, Overloaded, Unauthorized } from "./Errors.ts"
-import { asEffect } from "./internal/catalog/entry.ts"
+import { InvalidConfig, Unauthorized } from "./Errors.ts"
+import { isAbsent, type JsonObject, objectOrEmpty, own } from "./internal/base/json.ts"
+import { objectionToOptions, type Types } from "./internal/base/options.ts"
 import { isScope } from "./internal/catalog/tools.ts"
 import type { Credentials } from "./internal/dispatch/contract.ts"
-import { isLoopback } from "./internal/http/origin.ts"
-import type { Auth } from "./internal/http/settings.ts"
-import { own } from "./internal/json.ts"
-import { objectionToOptions, type Types } from "./internal/options.ts"
+import { isPlaceholder, lookupIn, objectionToTable } from "./internal/http/auth/apiKeys.ts"
+import { verifiedClaimsOf } from "./internal/http/auth/jwt.ts"
+import { keysAt, keysOf } from "./internal/http/auth/keys.ts"
+import { TokenRefused } from "./internal/http/auth/refusal.ts"
+import { credentialsFrom, scopesIn, type Verified } from "./internal/http/auth/verifier.ts"
 
 export type { Auth, Credentials }
 
-/** What scopes mean to this server. */
+/** The scope options that every kind of authorization takes. */
 export interface ScopeOptions {
-  /** The scopes that every request needs. A tool's own `scopes` come on top. */
+  /** The scopes that every request needs. A tool's own `scopes` are required in addition. */
   readonly scopes?: ReadonlyArray<string> | undefined
   /** The narrower scopes that a broad one stands for, such as `{ admin: ["read", "write"] }`. */
   readonly implies?: Readonly<Record<string, ReadonlyArray<string>>> | undefined
@@ -34,22 +26,40 @@ const invalid = (field: string, problem: string): InvalidConfig =>
   new InvalidConfig({ field: `auth.${field}`, problem })
 
 const scopeTypes: Types<ScopeOptions> = { scopes: "array", implies: "object" }
+const scopeRule = "must be ASCII, without spaces, quotes or backslashes"
 
-const widen = (granted: ReadonlyArray<string>, implies: ScopeOptions["implies"] = {}): ReadonlyArray<string> => {
-  const scopes = new Set(granted)
-  for (const scope of scopes) for (const implied of (own(implies, scope) ?? []) as Array<string>) scopes.add(implied)
-  return [...scopes]
+const objectionToScopes = ({ scopes = [], implies }: ScopeOptions): InvalidConfig | undefined => {
+  const broad = Object.entries(implies ?? {}).find(([, narrower]) => typeof narrower === "string")?.[0]
+  if (broad !== undefined) return invalid(`implies.${broad}`, 'must be an array of scopes, such as ["read"]')
+  return scopes.every(isScope) ? undefined : invalid("scopes", scopeRule)
 }
 
 /**
- * Checks tokens with a verifier of your own, such as an introspection call. It must check that the token was issued for
- * this server. Failing with `Unauthorized` gives 401; any other failure gives 503, and is logged without the token.
+ * Checks tokens with a verifier of your own, such as a call to an introspection endpoint. The verifier must check that
+ * the token was issued for this server. If it returns `undefined` or fails with `Unauthorized`, the response is 401.
+ * After any other failure the response is 503, and the failure is logged without the token.
+ *
+ * @example
+ * ```ts
+ * import * as Auth from "sluice-mcp/Auth"
+ *
+ * declare const introspect: (token: string) => Promise<{ active: boolean; aud: string; sub: string }>
+ *
+ * const auth = Auth.make({
+ *   authorizationServers: ["https://login.example.com"],
+ *   verify: async (token) => {
+ *     const { active, aud, sub } = await introspect(token.value)
+ *     return active && aud === "https://notes.example.com/mcp" ? { caller: sub } : undefined
+ *   }
+ * })
+ * ```
  */
 export const make = <R = never>(
   options: ScopeOptions & {
     /** The issuers that clients are sent to for a token. */
     readonly authorizationServers: ReadonlyArray<string>
-    readonly verify: (token: Redacted.Redacted) => Effect.Effect<Credentials, unknown, R>
+    /** Returns the token's owner, directly, in a promise or in an Effect. The token's text is `token.value`. */
+    readonly verify: (token: Token) => Verified<R>
   }
 ): Auth<R> => {
   const { authorizationServers, scopes = [], implies } = options
@@ -65,81 +75,172 @@ export const make = <R = never>(
     if (authorizationServers.length === 0 || !authorizationServers.every((issuer) => URL.canParse(issuer))) {
       return invalid("authorizationServers", "(the issuer) must be at least one URL, such as https://login.example.com")
     }
-    return scopes.every(isScope) ? undefined : invalid("scopes", "must be ASCII, without spaces, quotes or backslashes")
+    return objectionToScopes(options)
   }
   return {
+    kind: "oauth",
     authorizationServers,
     scopes,
     problem: findProblem(),
-    verify: (token) =>
-      Effect.map(asEffect(options.verify(token)), (credentials) => {
-        if (!credentials.caller) throw new TypeError("A token verifier must name the `caller`")
-        return { ...credentials, scopes: widen(credentials.scopes, implies) }
-      })
+    verify: (token) => credentialsFrom(options.verify(token), implies, () => new Unauthorized())
   }
 }
 
-/** The failures that are the token's fault, and not the key server's. */
-const faults = [
-  errors.JWTInvalid,
-  errors.JWTExpired,
-  errors.JWTClaimValidationFailed,
-  errors.JWSInvalid,
-  errors.JWSSignatureVerificationFailed,
-  errors.JOSEAlgNotAllowed,
-  errors.JOSENotSupported,
-  errors.JWKSNoMatchingKey
-]
+/** The options of `Auth.apiKeys`. Give either `keys` or `verify`. */
+type ApiKeyOptions<R> = ScopeOptions &
+  (
+    | {
+        /** Maps each key to its caller and scopes. A caller may have several keys. */
+        readonly keys: Readonly<
+          Record<string, { readonly caller: string; readonly scopes?: ReadonlyArray<string> | undefined }>
+        >
+        readonly verify?: undefined
+      }
+    | {
+        /**
+         * Returns the key's owner, directly, in a promise or in an Effect. The response is 401 if it returns
+         * `undefined`, and 503 if it fails.
+         */
+        readonly verify: (key: string) => Verified<R>
+        readonly keys?: undefined
+      }
+  )
 
-/** A token need not name its key, and while keys rotate, several may fit it. */
-const claimsOf = async (token: string, keys: JWTVerifyGetKey, rules: JWTVerifyOptions): Promise<JWTPayload> => {
-  try {
-    return (await jwtVerify(token, keys, rules)).payload
-  } catch (error) {
-    if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error
-    for await (const key of error) {
-      const verified = await jwtVerify(token, key, rules).catch(() => undefined)
-      if (verified !== undefined) return verified.payload
-    }
-    throw new errors.JWKSNoMatchingKey()
+const apiKeyTypes: Types<ApiKeyOptions<never>> = { ...scopeTypes, keys: "object", verify: "function" }
+
+const objectionToApiKeys = <R>(options: ApiKeyOptions<R>): InvalidConfig | undefined => {
+  // An unknown option is not named: it is a key, if the table was given in place of the options.
+  if (Object.keys(objectOrEmpty(options)).some((name) => !Object.hasOwn(apiKeyTypes, name))) {
+    return new InvalidConfig({ field: "auth", problem: "takes only keys, verify, scopes and implies" })
+  }
+  const objection = objectionToOptions(options, apiKeyTypes, "auth")
+  if (objection !== undefined) return objection
+  if ((options.keys === undefined) === (options.verify === undefined)) {
+    return invalid("keys", "or auth.verify is required, but not both")
+  }
+  const problem = options.keys && objectionToTable(options.keys)
+  return problem === undefined ? objectionToScopes(options) : invalid("keys", problem)
+}
+
+/**
+ * Requires an API key in the `Authorization: Bearer` or `X-API-Key` header. The server publishes no OAuth metadata.
+ *
+ * @example
+ * ```ts
+ * import * as Auth from "sluice-mcp/Auth"
+ *
+ * const auth = Auth.apiKeys({ keys: { [process.env.REPORTS_KEY!]: { caller: "reports", scopes: ["read"] } } })
+ * ```
+ */
+export const apiKeys = <R = never>(options: ApiKeyOptions<R>): Auth<R> => {
+  const problem = objectionToApiKeys(options)
+  const { keys = {}, verify = lookupIn(keys), scopes = [], implies } = problem === undefined ? options : {}
+  return {
+    kind: "apiKeys",
+    authorizationServers: [],
+    scopes,
+    problem,
+    verify: ({ value: key }) =>
+      isPlaceholder(key)
+        ? Effect.fail(new TokenRefused("placeholder"))
+        : credentialsFrom(verify(key), implies, () => new TokenRefused("apiKey"))
   }
 }
 
-/** jose waits before it fetches keys again only after a success. After a failure, any junk token would cost a fetch. */
-const onceASecond = (): FetchImplementation => {
-  let last = Number.NEGATIVE_INFINITY
-  return (url, options) => {
-    if (performance.now() < last + 1000)
-      return Promise.reject(new Overloaded({ reason: "the key server has just failed" }))
-    last = performance.now()
-    return fetch(url, options)
-  }
-}
-
-const credentialsIn = (claims: JWTPayload): Effect.Effect<Credentials, Unauthorized> => {
+const credentialsIn = (
+  claims: JsonObject,
+  scopeClaims: ReadonlyArray<string>,
+  prefix: string
+): Effect.Effect<Credentials, Unauthorized> => {
   const caller = claims.sub ?? claims.client_id
-  if (typeof caller !== "string" || caller === "") return Effect.fail(new Unauthorized())
-  const scopes = [claims.scope ?? claims.scp]
-    .flat()
-    .flatMap((part) => (typeof part === "string" ? part.split(" ") : []))
-  return Effect.succeed({ caller, scopes: scopes.filter((scope) => scope !== ""), claims })
+  if (typeof caller !== "string" || caller === "") return Effect.fail(new TokenRefused("subject"))
+  const granted = scopesIn(scopeClaims.map((name) => own(claims, name)).find((claim) => !isAbsent(claim)))
+  const scopes = granted.map((scope) => (scope.startsWith(prefix) ? scope : `${prefix}${scope}`))
+  return Effect.succeed({ caller, scopes, claims })
 }
 
-/** Checks JWTs against the issuer's published keys. A token needs `iss`, `aud` and `exp`, and its `sub` is the caller. */
+const isName = (value: unknown): boolean => typeof value === "string" && value !== ""
+
+/**
+ * Checks JWTs against the issuer's published keys. A token must have the claims `iss`, `aud` and `exp`, and its `sub`
+ * claim becomes the caller. A token that is recognizable as an ID, refresh or logout token is refused.
+ *
+ * @example
+ * ```ts
+ * import * as Auth from "sluice-mcp/Auth"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * const server = Http.run({
+ *   publicUrl: "https://notes.example.com",
+ *   auth: Auth.jwt({ issuer: "https://login.example.com", audience: "https://notes.example.com/mcp" })
+ * })
+ * ```
+ */
 export const jwt = (
   options: ScopeOptions & {
+    /** The value that the `iss` claim must have. Clients are sent to this URL for a token. */
     readonly issuer: string
-    /** What `aud` must hold: as a rule, the URL of this server's endpoint. */
+    /** Other values of `iss` that the same issuer writes, for the same users and keys. Clients are not told of them. */
+    readonly issuerAliases?: ReadonlyArray<string> | undefined
+    /** The value that the `aud` claim must contain, which is usually the URL of this server's endpoint. */
     readonly audience: string | ReadonlyArray<string>
-    /** It must be `https`, except on loopback. */
-    readonly jwksUrl: string
+    /** The values of `client_id` with which a token may have no `aud`. A token that has one must match `audience`. */
+    readonly clientsWithoutAudience?: ReadonlyArray<string> | undefined
+    /**
+     * The URL of the issuer's keys. By default it comes from the issuer's metadata. It must be `https`, except on
+     * loopback.
+     */
+    readonly jwksUrl?: string | undefined
+    /**
+     * The claims that may hold the scopes. The first one that a token has is used. The default is `["scope", "scp"]`.
+     */
+    readonly scopeClaims?: ReadonlyArray<string> | undefined
+    /**
+     * A prefix to add to each of a token's scopes, for an issuer that is asked for `api://app/read` and writes `read`.
+     */
+    readonly scopePrefix?: string | undefined
+    /**
+     * Accepts tokens with an `at_hash` or `nonce` claim, which issuers such as Dex put in access tokens. That issuer's
+     * ID tokens are then accepted too.
+     */
+    readonly allowIdTokenClaims?: boolean | undefined
   }
 ): Auth => {
-  const { issuer } = options
-  const audience = [options.audience].flat()
-  const url = URL.canParse(options.jwksUrl) ? new URL(options.jwksUrl) : undefined
-  const safe = url !== undefined && (url.protocol === "https:" || (url.protocol === "http:" && isLoopback(url.host)))
-  const keys = safe ? createRemoteJWKSet(url, { [customFetch]: onceASecond() }) : undefined
+  const { issuer, issuerAliases = [], clientsWithoutAudience = [] } = options
+  const { scopeClaims = ["scope", "scp"], scopePrefix = "", allowIdTokenClaims = false } = options
+  const audiences = [options.audience].flat()
+  const issuers = [issuer, issuerAliases].flat()
+  const keys = options.jwksUrl === undefined ? keysOf(issuer) : keysAt(options.jwksUrl)
+  const findProblem = (): InvalidConfig | undefined => {
+    const objection = objectionToOptions(
+      options,
+      {
+        ...scopeTypes,
+        issuer: "string",
+        issuerAliases: "array",
+        audience: "other",
+        clientsWithoutAudience: "array",
+        jwksUrl: "string",
+        scopeClaims: "array",
+        scopePrefix: "string",
+        allowIdTokenClaims: "boolean"
+      },
+      "auth"
+    )
+    if (objection !== undefined) return objection
+    if (keys === undefined && options.jwksUrl === undefined) {
+      return invalid("issuer", "must be an https URL, or http on loopback, with no query, unless jwksUrl is given")
+    }
+    if (keys === undefined) return invalid("jwksUrl", "must be an https URL, or http on loopback")
+    if (audiences.length === 0 || !audiences.every(Boolean)) {
+      return invalid("audience", "is required, so that a token for another service is not accepted")
+    }
+    for (const [field, names] of Object.entries({ issuerAliases, clientsWithoutAudience, scopeClaims })) {
+      if (!names.every(isName)) return invalid(field, "must hold only strings that are not empty")
+    }
+    if (scopeClaims.length === 0) return invalid("scopeClaims", 'must name at least one claim, such as ["scope"]')
+    return scopePrefix === "" || isScope(scopePrefix) ? undefined : invalid("scopePrefix", scopeRule)
+  }
   const auth = make({
     scopes: options.scopes,
     implies: options.implies,
@@ -147,17 +248,15 @@ export const jwt = (
     verify: (token) =>
       Effect.tryPromise({
         try: () =>
-          claimsOf(Redacted.value(token), keys!, { issuer, audience, requiredClaims: ["exp"], clockTolerance: 5 }),
-        catch: (error) => (faults.some((fault) => error instanceof fault) ? new Unauthorized() : error)
-      }).pipe(Effect.flatMap(credentialsIn))
+          verifiedClaimsOf(token.value, {
+            keys: keys!,
+            issuers,
+            audiences,
+            clientsWithoutAudience,
+            allowIdTokenClaims
+          }),
+        catch: (error) => error
+      }).pipe(Effect.flatMap((claims) => credentialsIn(claims, scopeClaims, scopePrefix)))
   })
-  const problem = objectionToOptions(
-    options,
-    { ...scopeTypes, issuer: "string", audience: "other", jwksUrl: "string" },
-    "auth"
-  )
-  if (problem !== undefined) return { ...auth, problem }
-  if (!safe) return { ...auth, problem: invalid("jwksUrl", "must be an https URL, or http on loopback") }
-  if (audience.length > 0 && audience.every(Boolean)) return auth
-  return { ...auth, problem: invalid("audience", "is required, so that a token for another service is not accepted") }
+  return { ...auth, problem: findProblem() ?? auth.problem }
 }

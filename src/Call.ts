@@ -1,32 +1,36 @@
-/** What a handler, or middleware, can see of the request that it serves, and send while it runs. */
+/** Lets a handler or middleware read the request that it is serving, and send progress and log messages. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { NotAwaitable, refuseIfAwaited } from "./internal/call/awaited.ts"
+import type { Prepared } from "./internal/call/questions.ts"
 import type { Credentials, Interruption } from "./internal/dispatch/contract.ts"
 import type { Abilities, Identity, LogLevel } from "./internal/protocol/peer.ts"
-import type { Prepared } from "./internal/protocol/questions.ts"
 
 export type { Abilities, Credentials, Identity, Interruption, LogLevel }
 
-/** The request being served. Every handler has it: `const call = yield* Call.Call`. */
+/** The request that is being served. */
 export interface Call {
-  /** Such as `tools/call`. */
+  /** The request's method, such as `tools/call`. */
   readonly method: string
-  /** The name of the tool or prompt, or the URI of the resource, as the client sent it. */
+  /** The name of the tool or prompt, or the resource's URI. A URI in an equivalent form is given as it was registered. */
   readonly name: string
-  /** As the client sent them, before repair and decoding. The handler's copy is a different one. */
+  /** The arguments as the client sent them, before repair and decoding. The handler gets a separate copy. */
   readonly arguments: Readonly<Record<string, unknown>>
+  /** The request's `_meta` object. */
   readonly _meta: Readonly<Record<string, unknown>>
-  /** 0, then one more each time that the handler runs again with the answers to its asks. */
+  /** Starts at 0, and rises by one each time that the handler runs again with the answers to its asks. */
   readonly round: number
-  /** What the client calls itself, which nothing verifies. */
+  /** The name and version that the client reports. They are not verified. */
   readonly client: Identity | undefined
-  /** Which asks the client answers. */
+  /** Which kinds of ask the client can answer. */
   readonly can: Abilities
+  /** The settings of each extension that both the client and this server have, by its id. */
+  readonly extensions?: Readonly<Record<string, Readonly<Record<string, unknown>>>>
   /** Who is calling, from the access token or the `caller` option. Undefined on stdio, and for anonymous HTTP. */
   readonly caller: string | undefined
-  /** What the access token says, under `Auth`. */
+  /** The verified credentials, if the server has the `auth` option. */
   readonly auth: Credentials | undefined
-  /** The bound on the encoded result, for a handler that pages its output. */
+  /** The largest size that the encoded result may have, for a handler that pages its own output. */
   readonly maxOutputBytes: number
   /** Why the server has interrupted the handler, if it has. `suspended` means that it will run again after an ask. */
   readonly interruption: Interruption | undefined
@@ -36,26 +40,77 @@ export interface Call {
   write(level: LogLevel, data: unknown, logger: string | undefined): void
   /** @internal */
   ask<A>(key: string, prepared: Prepared<A>): Effect.Effect<A, unknown>
+  /** @internal `work` gives the result as text. */
+  step<E, R>(name: string, work: Effect.Effect<string, E, R>): Effect.Effect<string, E, R>
 }
 
-/** The key of the current call. */
-export const Call: Context.Service<Call, Call> = Context.Service<Call>("sluice-mcp/Call")
+/**
+ * Every handler can use this service to get the current request.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Call, Tool } from "sluice-mcp"
+ *
+ * const whoami = Tool.make("whoami", {
+ *   handler: () => Effect.map(Call.Call, (call) => call.caller ?? "anonymous")
+ * })
+ * ```
+ */
+export const Call: Context.Service<Call, Call> = Object.defineProperty(
+  Context.Service<Call>("sluice-mcp/Call"),
+  // oxlint-disable-next-line unicorn/no-thenable
+  "then",
+  {
+    get: () => refuseIfAwaited("Call.Call is an Effect, which await does not run. Use the last parameter of execute")
+  }
+)
 
 /**
- * Tells the client how far the work has come. It is sent only if the client asked for progress, the value has risen
- * and the request is still open. It never waits: a client that reads slowly gets the latest value.
+ * Tells the client how far the work has come. The notification is sent only if the client asked for progress, the value
+ * has risen and the request is still open. It never waits: a client that reads slowly gets the latest value.
+ *
+ * @example
+ * ```ts
+ * import { Call } from "sluice-mcp"
+ *
+ * const halfway = Call.progress(50, { total: 100, message: "Indexing" })
+ * ```
  */
 export const progress = (
   value: number,
-  options?: { readonly total?: number | undefined; readonly message?: string | undefined }
-): Effect.Effect<void, never, Call> => Effect.map(Call, (call) => call.report(value, options?.total, options?.message))
+  options?: {
+    /** The value at which the work is complete, if it is known. */
+    readonly total?: number | undefined
+    /** A description of the current step, for the user. */
+    readonly message?: string | undefined
+  }
+): Effect.Effect<void, never, Call> =>
+  new NotAwaitable(
+    "Call.progress",
+    Effect.map(Call, (call) => call.report(value, options?.total, options?.message))
+  )
 
 /**
  * Sends the client a log message, if the server has `logging: true` and the client wants that level. It never waits: a
  * client that reads slowly loses messages. For the server's own log, use `Effect.log`.
+ *
+ * @example
+ * ```ts
+ * import { Call } from "sluice-mcp"
+ *
+ * const warn = Call.log("warning", { freeBytes: 1024 }, { logger: "disk" })
+ * ```
  */
 export const log = (
   level: LogLevel,
   data: unknown,
-  options?: { readonly logger?: string | undefined }
-): Effect.Effect<void, never, Call> => Effect.map(Call, (call) => call.write(level, data, options?.logger))
+  options?: {
+    /** The name of the part of the server that the message comes from. */
+    readonly logger?: string | undefined
+  }
+): Effect.Effect<void, never, Call> =>
+  new NotAwaitable(
+    "Call.log",
+    Effect.map(Call, (call) => call.write(level, data, options?.logger))
+  )

@@ -1,20 +1,29 @@
-/** The third stage: runs requests under the limits on concurrency, waiting, time and unwritten output. */
+/**
+ * Runs requests within the limits on concurrency, waiting, time and unwritten output. This is the third of a server's
+ * four stages.
+ */
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
 import * as Stream from "effect/Stream"
 import type { Violation } from "./Errors.ts"
+import { isObject } from "./internal/base/json.ts"
+import { Mistake } from "./internal/base/mistake.ts"
+import { Connection } from "./internal/dispatch/connection.ts"
 import type { Methods, Route } from "./internal/dispatch/contract.ts"
+import { ConnectionCredentials } from "./internal/dispatch/identity.ts"
 import { Intake } from "./internal/dispatch/intake.ts"
-import { makeLane } from "./internal/dispatch/lane.ts"
-import { Link } from "./internal/dispatch/link.ts"
 import { Outbox } from "./internal/dispatch/outbox.ts"
 import { withinOutputLimit } from "./internal/dispatch/output.ts"
-import { isObject } from "./internal/json.ts"
+import { makeQuota } from "./internal/dispatch/gate.ts"
+import { Scheduler } from "./internal/dispatch/scheduler.ts"
 import { emptyResult, type Incoming, type Outgoing, type Request, resultOf } from "./internal/protocol/messages.ts"
 import type { Limits } from "./Limits.ts"
 
-/** Gives the `result` of a request. Its failures are kept from the peer as a tool's are. */
+/**
+ * A function that returns the `result` of a request. As with a tool, the details of its failures are not sent to the
+ * peer.
+ */
 export type Handler<R> = (request: Request) => Effect.Effect<Readonly<Record<string, unknown>>, unknown, R>
 
 /** One handler as all of a server's methods. `ping` must never wait for a slot, so it is answered here. */
@@ -27,18 +36,19 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
       Effect.flatMap(handler(request) as ReturnType<Handler<never>>, (result) =>
         isObject(result)
           ? withinOutputLimit(resultOf(result), limits)
-          : Effect.die(new TypeError("A result must be an object"))
+          : Effect.die(new Mistake("A result must be an object"))
       )
   }
   const ignore = (): undefined => undefined
   return {
     limits,
     monitor: {
-      run: (route, task) => Effect.suspend(() => route.run(task)),
+      run: (route, context) => Effect.suspend(() => route.run(context)),
       moved: ignore,
       finished: ignore,
       refused: ignore
     },
+    scheduler: new Scheduler(),
     route: ({ method }) => (method === "ping" ? ping : rest),
     contextFor: (context) => context,
     openSession: ignore
@@ -46,8 +56,20 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
 }
 
 /**
- * Gives each request exactly one reply, or none if it is cancelled. Reading pauses while the replies are not being
- * taken or the waiting room is full. At the end of input, running requests drain before the stream ends.
+ * Runs `handler` for each request. Each request gets exactly one reply, or none if it is cancelled. Reading pauses
+ * while the replies are not being consumed or too many requests are waiting. At the end of input, running requests get
+ * time to finish before the stream ends.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Stream } from "effect"
+ * import { Dispatch, Frame, Limits, Rpc } from "sluice-mcp"
+ *
+ * const echo = Dispatch.run(Limits.defaults, (request) => Effect.succeed({ method: request.method }))
+ *
+ * const replies = (input: Stream.Stream<Uint8Array>) =>
+ *   input.pipe(Frame.decode(Limits.defaults), Rpc.filter(Limits.defaults), echo)
+ * ```
  */
 export function run<R>(
   limits: Limits,
@@ -68,20 +90,22 @@ export function run<R>(
       messages,
       Effect.fnUntraced(function* (pull, scope) {
         const outbox = new Outbox()
-        const lane = makeLane(limits.maxConcurrentRequests, limits.maxWaitingRequests)
-        const link = new Link(methods, lane, [outbox.gate], true)
-        const context = methods.contextFor(yield* Effect.context<never>())
-        const channel = { outlet: outbox, context, caller: undefined, auth: undefined, headers: undefined }
+        const quota = makeQuota(limits.maxConcurrentRequests, limits.maxWaitingRequests)
+        const connection = new Connection(methods, quota, [outbox.gate], true)
+        connection.onIdle = () => outbox.hurry()
+        const services = methods.contextFor(yield* Effect.context<never>())
+        const auth = yield* ConnectionCredentials
+        const channel = { outlet: outbox, services, caller: auth?.caller, auth, headers: undefined }
         const session = methods.openSession(channel)
-        const intake = new Intake(link, outbox, { ...channel, session })
+        const intake = new Intake(connection, outbox, { ...channel, session })
 
         const drain = Effect.suspend(() => {
-          link.awaited.close()
-          return link.drain(() => outbox.watch())
+          connection.pending.close()
+          return connection.drain(() => outbox.watch())
         })
         const stop = Effect.suspend(() => {
           session?.close()
-          return link.abort
+          return connection.abort
         })
         const reader = yield* pull.pipe(
           Effect.flatMap((array) => intake.feed(array)),

@@ -1,33 +1,49 @@
 /**
- * Every failure that the server names, and the one table that gives each its JSON-RPC code.
+ * Defines the server's errors and their JSON-RPC codes.
  *
- * A handler speaks to the model with `ToolError` and blames the request with `InvalidArgument` or `ResourceNotFound`.
- * Whatever else it fails with becomes `Internal`, whose cause stays in the log.
+ * A handler fails with `ToolError` to send a message to the model, and with `InvalidArgument` or `ResourceNotFound` to
+ * say that the request is wrong. Any other failure becomes `Internal`, and its cause is only logged.
  */
 import * as Data from "effect/Data"
+import { Mistake } from "./internal/base/mistake.ts"
 
-/** A failure whose `message` is meant for the model: the call ends as an `isError` result with that text. */
+/**
+ * A failure whose `message` is meant for the model. The call ends as an `isError` result with that text.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Errors, Tool } from "sluice-mcp"
+ *
+ * const weather = Tool.make("weather", {
+ *   handler: () => Effect.fail(new Errors.ToolError({ message: "The weather station is offline" }))
+ * })
+ * ```
+ */
 export class ToolError extends Data.TaggedError("ToolError")<{ readonly message: string; readonly cause?: unknown }> {
   constructor(fields: { readonly message: string; readonly cause?: unknown }) {
-    if (typeof fields.message !== "string") throw new TypeError("ToolError takes an object: new ToolError({ message })")
+    if (typeof fields.message !== "string") throw new Mistake("ToolError takes an object: new ToolError({ message })")
     super(fields)
   }
 }
 
-/** A handler's verdict that the arguments are wrong. The peer gets a fixed text, never this `message`. */
+/** A handler fails with this when the arguments are wrong. The peer gets a fixed text, never this `message`. */
 export class InvalidArgument extends Data.TaggedError("InvalidArgument")<{
   readonly message: string
   readonly cause?: unknown
 }> {}
 
-/** No resource has this URI. From a handler, the peer is told the URI that it asked for. */
+/** No resource has this URI. When a handler fails with it, the peer is told only the URI that it asked for. */
 export class ResourceNotFound extends Data.TaggedError("ResourceNotFound")<{ readonly uri: string }> {
   override get message(): string {
     return "Resource not found"
   }
 }
 
-/** An ask got no answer: the user refused or dismissed it, or the client failed or left. Uncaught, it is `isError`. */
+/**
+ * An ask got no answer, because the user declined or dismissed it, or the client failed or disconnected. If the handler
+ * does not catch it, the call ends as an `isError` result.
+ */
 export class Declined extends Data.TaggedError("Declined")<{ readonly action: "decline" | "cancel" | "unanswered" }> {
   override get message(): string {
     return {
@@ -57,7 +73,7 @@ export class ParseError extends Data.TaggedError("ParseError")<{ readonly expect
 /** A message breaks a rule of JSON-RPC or of its transport. */
 export class InvalidRequest extends Data.TaggedError("InvalidRequest")<{ readonly message: string }> {}
 
-/** A frame is too long or too deep. */
+/** A message is too long or too deeply nested. */
 export class InputLimit extends Data.TaggedError("InputLimit")<{
   readonly limit: "maxMessageBytes" | "maxDepth"
   readonly value: number
@@ -74,7 +90,7 @@ export class InputEnvelope extends Data.TaggedError("InputEnvelope")<{ readonly 
   }
 }
 
-/** A batch was refused whole: none of its members ran. */
+/** A whole batch was refused, and none of its members ran. */
 export class BatchUnsupported extends Data.TaggedError("BatchUnsupported")<{ readonly message: string }> {}
 
 /** The server does not have this method, in the peer's revision. */
@@ -104,14 +120,14 @@ export class OutputLimit extends Data.TaggedError("OutputLimit")<{
   }
 }
 
-/** A handler failed in a way that is not the peer's business. The log has the cause under `reference`. */
+/** A handler failed for a reason that is kept private. Search the log for `reference` to find the cause. */
 export class Internal extends Data.TaggedError("Internal")<{ readonly reference: string }> {
   override get message(): string {
     return `Internal error (reference ${this.reference})`
   }
 }
 
-/** An `Mcp-*` header is missing, malformed or at odds with the body. */
+/** An `Mcp-*` header is missing, is malformed or disagrees with the body. */
 export class HeaderMismatch extends Data.TaggedError("HeaderMismatch")<{ readonly message: string }> {}
 
 /** A request names a protocol revision that the server does not speak. */
@@ -121,7 +137,7 @@ export class UnsupportedVersion extends Data.TaggedError("UnsupportedVersion")<{
   }
 }
 
-/** The server cannot take this now; `reason` names what ran out. */
+/** The server cannot take the request now. `reason` names the resource that ran out. */
 export class Overloaded extends Data.TaggedError("Overloaded")<{ readonly reason: string }> {
   override get message(): string {
     return `Overloaded: ${this.reason}; try again shortly`
@@ -161,7 +177,7 @@ export class InsufficientScope extends Data.TaggedError("InsufficientScope")<{
   }
 }
 
-/** An option is wrong. The message names it, and the mend. */
+/** An option is wrong. The message names the option and says how to fix it. */
 export class InvalidConfig extends Data.TaggedError("InvalidConfig")<{
   readonly field: string
   readonly problem: string
@@ -171,7 +187,7 @@ export class InvalidConfig extends Data.TaggedError("InvalidConfig")<{
   }
 }
 
-/** A tool's name is not 1 to 128 of `A-Za-z0-9_.-`. */
+/** A tool's name is not 1 to 128 characters from `A-Za-z0-9_.-`. */
 export class InvalidToolName extends Data.TaggedError("InvalidToolName")<{ readonly tool: string }> {
   override get message(): string {
     return `The tool name ${JSON.stringify(this.tool)} must be 1 to 128 of A-Z, a-z, 0-9, "_", "." and "-"`
@@ -195,13 +211,13 @@ export class InvalidToolSchema extends Data.TaggedError("InvalidToolSchema")<{
   }
 }
 
-/** What building a server, or registering an item, can fail with. */
+/** The errors that building a server or registering an item can fail with. */
 export type SetupError = InvalidConfig | InvalidToolName | DuplicateTool | InvalidToolSchema
 
-/** The refusals that end `serve` under `onViolation: "close"`. */
+/** The errors that end `serve` when `limits.onViolation` is `"close"`. */
 export type Violation = InputLimit | InputEnvelope | BatchUnsupported
 
-/** What a peer can be told as a JSON-RPC error. */
+/** The errors that can be sent to a peer as JSON-RPC errors. */
 export type WireError =
   | Violation
   | ParseError
@@ -222,7 +238,17 @@ export type WireError =
   | Unauthorized
   | InsufficientScope
 
-/** The JSON-RPC code of each tag. From revision 2026-07-28, `ResourceNotFound` takes that of `InvalidParams`. */
+/**
+ * The JSON-RPC code of each error, by its tag. From revision 2026-07-28, `ResourceNotFound` is sent with the code of
+ * `InvalidParams`.
+ *
+ * @example
+ * ```ts
+ * import { Errors } from "sluice-mcp"
+ *
+ * const shouldRetry = (code: number) => code === Errors.codes.Overloaded || code === Errors.codes.RateLimited
+ * ```
+ */
 export const codes: { readonly [Tag in WireError["_tag"]]: number } = Object.freeze({
   ParseError: -32700,
   InvalidRequest: -32600,

@@ -1,4 +1,4 @@
-/** Serves over Streamable HTTP and HTTP+SSE, through the same filter, admission and encoder as stdio. */
+/** Serves over Streamable HTTP and HTTP+SSE, with the same message checks and limits as stdio. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
@@ -6,76 +6,129 @@ import { HttpServer } from "effect/http/HttpServer"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import type { SetupError } from "./Errors.ts"
-import { listen } from "./internal/http/listen.ts"
-import { anyAddress } from "./internal/http/origin.ts"
+import { nodeHttp } from "#node-http"
+import { InvalidConfig, type SetupError } from "./Errors.ts"
+import type { Item, Provide } from "./internal/catalog/item.ts"
+import type { Credentials } from "./internal/dispatch/contract.ts"
+import { handoverOf, type Handovers } from "./internal/http/handover.ts"
+import { anyAddress } from "./internal/http/headers.ts"
 import { mount } from "./internal/http/routes.ts"
 import { type HttpOptions, makeSettings } from "./internal/http/settings.ts"
-import { drain, makeSite, type Site } from "./internal/http/site.ts"
-import type { Item, Provide } from "./internal/item.ts"
+import { type HttpState, makeHttpState } from "./internal/http/state.ts"
+import { type Embedded, embedInWeb } from "./internal/http/web.ts"
+import { warnOfIgnored } from "./internal/server/config.ts"
 import type { Registry } from "./Registry.ts"
 import * as Server from "./Server.ts"
 
 export type { Capacity } from "./internal/http/settings.ts"
 
-/** A server's options with those of HTTP. `R`, `RA` and `RC` are what `middleware`, `auth` and `caller` need. */
+/**
+ * The options of every server, together with those for HTTP. `R`, `RA` and `RC` are the services that `middleware`,
+ * `auth` and `caller` need.
+ */
 export interface Options<I extends Item<unknown> = Item, R = never, RA = never, RC = never>
   extends Server.Options<I, R>, HttpOptions<RA, RC> {}
 
-/** What the application must provide. Over HTTP, handlers also get the `HttpServerRequest`. */
+/**
+ * The services that the application must provide. `HttpServerRequest` is left out, because the server provides it to
+ * handlers.
+ */
 export type Requirements<I, R = never> = Exclude<Server.Requirements<I, R>, HttpServerRequest>
 
-/** Where `run` listens. */
+/** The address that `Http.run` listens on. */
 export interface Address {
-  /** `127.0.0.1` by default. Any other host exposes the server, so give it `auth`. */
+  /** The host to listen on. The default is `127.0.0.1`. Any other host exposes the server, so set `auth` too. */
   readonly host?: string | undefined
-  /** 8081 by default. With 0 the system picks one, which the `HttpServer` service then has. */
+  /**
+   * The port to listen on. The default is 8081. With 0 the system picks one, which you can read from the `HttpServer`
+   * service.
+   */
   readonly port?: number | undefined
 }
 
 type AnyOptions = Options<Item<unknown>, unknown, unknown, unknown>
 
+const needsNode = (field: string): InvalidConfig =>
+  new InvalidConfig({ field, problem: "needs Node's modules; use Http.toWebHandler here" })
+
 const open: (
   options: AnyOptions
-) => Effect.Effect<[Site, Context.Context<Server.Server | Registry>], SetupError, Scope.Scope> = Effect.fnUntraced(
+) => Effect.Effect<[HttpState, Context.Context<Server.Server | Registry>], SetupError, Scope.Scope> = Effect.fnUntraced(
   function* (options: AnyOptions) {
-    // What the handlers need is in the types of the three functions below.
+    // What the handlers need is in the types of the functions below.
     const server = yield* Server.make(options as Server.Options)
-    const settings = yield* makeSettings(options, server.config.limits)
+    const settings = yield* makeSettings(options, server.core.limits)
     yield* Effect.addFinalizer(() => server.finish)
-    return [yield* makeSite(server.engine, settings), server.services()]
+    return [yield* makeHttpState(server.core, settings), server.services()]
   }
 )
 
-/** Listens until its scope closes; it then admits no more requests, and lets those that are running finish. */
+/**
+ * Makes a layer that listens on a port until its scope closes. It then admits no more requests, and lets running ones
+ * finish.
+ *
+ * @example
+ * ```ts
+ * import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
+ * import { Server, Tool } from "sluice-mcp"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * const now = Tool.make("now", { execute: () => new Date().toISOString() })
+ *
+ * Http.run({ name: "clock", items: [now], port: 8081 }).pipe(Server.launch, NodeRuntime.runMain)
+ * ```
+ */
 export const run = <I extends Item<unknown> = never, R = never, RA = never, RC = never>(
   options: Options<I, R, RA, RC> & Address
-): Layer.Layer<Server.Server | Registry | HttpServer, SetupError, Requirements<I, R | RA | RC>> =>
-  Layer.effectContext(
+): Layer.Layer<Server.Server | Registry | HttpServer, SetupError, Requirements<I, R | RA | RC>> => {
+  nodeHttp?.expectStart("Http.run")
+  return Layer.effectContext(
     Effect.gen(function* () {
+      if (nodeHttp === undefined) return yield* needsNode("Http.run")
       // Node resolves `localhost` to one family, and IPv4 is the one that every client falls back to.
       // It also takes an empty host, as an unset variable gives, for every interface.
       const host = !options.host || options.host === "localhost" ? "127.0.0.1" : options.host
       const own = host === "0.0.0.0" || host === "::" ? anyAddress : host.includes(":") ? `[${host}]` : host
-      const [site, services] = yield* open({ ...options, allowedHosts: [own, ...(options.allowedHosts ?? [])] })
-      return Context.add(services, HttpServer, yield* listen(site, host, options.port ?? 8081))
+      const given = options.allowedHosts ?? []
+      // A string is passed on to be refused. Spread into its characters, `*.example.com` would allow every host.
+      const allowedHosts = typeof given === "string" ? given : [own, ...given]
+      const [state, services] = yield* open({ ...options, allowedHosts })
+      yield* warnOfIgnored("Http.run", options)
+      return Context.add(services, HttpServer, yield* nodeHttp.listen(state, host, options.port ?? 8081))
+    })
+  )
+}
+
+const mounted = (
+  options: AnyOptions,
+  handovers?: Handovers
+): Layer.Layer<Server.Server | Registry, SetupError, HttpRouter.HttpRouter> =>
+  Layer.effectContext(
+    Effect.gen(function* () {
+      const [state, services] = yield* open(options)
+      yield* warnOfIgnored("A mounted server", options)
+      const router = yield* HttpRouter.HttpRouter
+      const sockets = nodeHttp && new nodeHttp.NodeSockets(state)
+      yield* mount(router, state, (context) => state.core.contextFor(context), sockets?.socketOf, handovers)
+      if (sockets !== undefined) yield* Effect.forkScoped(sockets.drainWhenUnbound)
+      return services
     })
   )
 
-/** An application's server waits for open streams before it closes the routes, so they watch for it to stop listening. */
-const drainWhenUnbound = (site: Site): Effect.Effect<void> =>
-  Effect.callback<void>((resume) => {
-    const timer = setInterval(() => site.listener?.listening === false && stop(drain(site)), 250).unref()
-    const stop = (next: Effect.Effect<void>): void => {
-      clearInterval(timer)
-      resume(next)
-    }
-    return Effect.sync(() => clearInterval(timer))
-  })
-
 /**
- * Mounts the server in an application's own `HttpRouter`. What its handlers need is a requirement of each request, so
- * router middleware can provide it; where the layer's context has the same service, the request's wins.
+ * Mounts the server in an application's own `HttpRouter`. The services that its handlers need become requirements of
+ * each request, so router middleware can provide them. If the layer's context has the same service, the request's is
+ * used.
+ *
+ * @example
+ * ```ts
+ * import * as HttpRouter from "effect/http/HttpRouter"
+ * import { Tool } from "sluice-mcp"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * const now = Tool.make("now", { execute: () => new Date().toISOString() })
+ * const app = HttpRouter.serve(Http.routes({ name: "clock", items: [now], path: "/api/mcp" }))
+ * ```
  */
 export const routes = <I extends Item<unknown> = never, R = never, RA = never, RC = never>(
   options: Options<I, R, RA, RC>
@@ -84,31 +137,111 @@ export const routes = <I extends Item<unknown> = never, R = never, RA = never, R
   SetupError,
   | HttpRouter.HttpRouter
   | HttpRouter.Request.From<"Requires", Exclude<Requirements<I, R | RA | RC>, HttpRouter.Provided>>
-> =>
-  Layer.effectContext(
-    Effect.gen(function* () {
-      const [site, services] = yield* open({ ...options, health: options.health ?? false })
-      yield* mount(yield* HttpRouter.HttpRouter, site, (context) => site.engine.contextFor(context))
-      yield* Effect.forkScoped(drainWhenUnbound(site))
-      return services
-    })
-  )
+> => mounted({ ...options, health: options.health ?? false })
 
-/** A server as a function, for frameworks that speak web-standard requests. */
+/**
+ * What the application knows about a request. `R` is the services that the handlers need and the server's layer does
+ * not provide.
+ */
+export type Identified<R = never> = {
+  /**
+   * The user whose sessions, limits and fair share the request uses. The default is `auth.caller`. With neither, the
+   * request is anonymous.
+   */
+  readonly caller?: string | undefined
+  /** The scopes and claims that the application has verified. */
+  readonly auth?: Credentials | undefined
+} & ([R] extends [never]
+  ? { readonly services?: Context.Context<never> | undefined }
+  : { readonly services: Context.Context<R> })
+
+/**
+ * The handlers, of type `H`, that embed a server in a framework. `R` is the services that are still missing. There is a
+ * plain `handler` only if none is missing.
+ */
+export type Handlers<H, R = never> = {
+  /** The handler for a caller whom the application has identified. It is cheap enough to call for each request. */
+  readonly handlerFor: (identified: Identified<R>) => H
+  /** Lets running requests finish, and runs the finalizers. */
+  readonly dispose: () => Promise<void>
+} & ([R] extends [never] ? { readonly handler: H } : unknown)
+
+const handlersOf = <H>({ handlerWith, dispose }: Embedded<H>): Handlers<H> => ({
+  handler: handlerWith({}),
+  handlerFor: (identified) => handlerWith(handoverOf(identified)),
+  dispose
+})
+
+/** A server as a function, for frameworks that use the web-standard `Request` and `Response`. */
 export interface WebHandler {
   readonly handler: (request: Request) => Promise<Response>
   /** Lets running requests finish, and runs the finalizers. */
   readonly dispose: () => Promise<void>
 }
 
-/** Serves web-standard requests. `services` provides what the handlers need, and is built at once. */
-export const toWebHandler = <I extends Item<unknown> = never, R = never, RA = never, RC = never>(
+/**
+ * Makes a function from a web-standard `Request` to a `Response`. The `services` layer provides what the handlers need.
+ * It is built at once or, on a runtime without Node's modules, on the first request.
+ *
+ * @example
+ * ```ts
+ * import { Tool } from "sluice-mcp"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * const now = Tool.make("now", { execute: () => new Date().toISOString() })
+ * const { handler } = Http.toWebHandler({ name: "clock", items: [now], allowedHosts: ["mcp.example.com"] })
+ *
+ * export default { fetch: handler }
+ * ```
+ */
+export function toWebHandler<I extends Item<unknown> = never, R = never, RA = never, RC = never>(
   options: Options<I, R, RA, RC>,
   ...[services]: Provide<Requirements<I, R | RA | RC>>
-): WebHandler => {
-  const mounted = routes({ ...options, health: options.health ?? "/health" } as Options)
-  const { handler, dispose } = HttpRouter.toWebHandler(Layer.provide(mounted, services ?? Layer.empty), {
-    disableLogger: true
-  })
-  return { handler: (request) => handler(request), dispose }
+): Handlers<WebHandler["handler"]>
+/** What `services` does not provide must be given to `handlerFor`. */
+export function toWebHandler<I extends Item<unknown> = never, R = never, RA = never, RC = never, A = never>(
+  options: Options<I, R, RA, RC>,
+  services?: Layer.Layer<A, unknown>
+): Handlers<WebHandler["handler"], Exclude<Requirements<I, R | RA | RC>, A>>
+export function toWebHandler(options: AnyOptions, services?: Layer.Layer<never, unknown>): unknown {
+  const handovers: Handovers = new WeakMap()
+  const layer = Layer.provide(mounted({ ...options }, handovers), services ?? Layer.empty)
+  return handlersOf(embedInWeb(layer, handovers, nodeHttp === undefined))
+}
+
+/**
+ * Takes the request and response of `node:http` or Express, or the request and reply of Fastify. The promise resolves when the
+ * response has ended or the client has gone.
+ */
+export type NodeHandler = (
+  request: { readonly headers: object; readonly socket: object },
+  response: { readonly statusCode: number }
+) => Promise<void>
+
+/**
+ * Makes a handler for an application's own `node:http`, Express or Fastify server. It works under any path prefix,
+ * whether or not a parser has read the body. The `services` layer is built at once. Any service that the handlers need
+ * and that layer does not provide must be given to `handlerFor`.
+ *
+ * @example
+ * ```ts
+ * import { createServer } from "node:http"
+ * import { Tool } from "sluice-mcp"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * const now = Tool.make("now", { execute: () => new Date().toISOString() })
+ * const { handler } = Http.toNodeHandler({ name: "clock", items: [now] })
+ *
+ * createServer((request, response) => void handler(request, response)).listen(8081, "127.0.0.1")
+ * ```
+ */
+export const toNodeHandler = <I extends Item<unknown> = never, R = never, RA = never, RC = never, A = never>(
+  options: Options<I, R, RA, RC>,
+  services?: Layer.Layer<A, unknown>
+): Handlers<NodeHandler, Exclude<Requirements<I, R | RA | RC>, NoInfer<A>>> => {
+  if (nodeHttp === undefined) throw needsNode("Http.toNodeHandler")
+  const opened = Effect.flatMap(open(options), ([state]) =>
+    Effect.as(warnOfIgnored("A mounted server", options), state)
+  )
+  return handlersOf(nodeHttp.embed(opened, services ?? Layer.empty)) as never
 }

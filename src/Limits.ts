@@ -1,39 +1,59 @@
-/** The bounds that a server holds its peers to. A value exactly at its bound passes. */
+/** Sets the limits that a server enforces on its peers. A value that is exactly at its limit is accepted. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "./Errors.ts"
-import { count, frameOverheadBytes, KiB, MiB, millis } from "./internal/bounds.ts"
+import { count, frameOverheadBytes, KiB, millis } from "./internal/base/bounds.ts"
+import { aboveCeiling, longestFrameBytes, Raised } from "./internal/base/ceilings.ts"
 
 /** Checked limits, with every default filled in and durations in milliseconds. */
 export interface Limits {
-  /** The UTF-8 bytes of one request's `arguments`, as received. */
+  /** The most UTF-8 bytes that one request's `arguments` may have, as received. The default is 256 KiB. */
   readonly maxInputBytes: number
-  /** One encoded result, without the fields that the protocol adds. */
+  /** The most bytes in one encoded result, without the fields that the protocol adds. The default is 256 KiB. */
   readonly maxOutputBytes: number
-  /** One frame or body, in or out, without its line end. */
+  /**
+   * The most bytes in one incoming or outgoing frame or body, without its line end. The default is 260 KiB, or 4 KiB
+   * more than a raised input or output limit.
+   */
   readonly maxMessageBytes: number
-  /** The nesting of a message, whose envelope is the first level. */
+  /** How deeply a message may nest, counting its envelope as the first level. The default is 128. */
   readonly maxDepth: number
-  /** Running handlers of one stdio connection, HTTP session or known caller. */
+  /** How many handlers may run at once for one stdio connection, HTTP session or known caller. The default is 8. */
   readonly maxConcurrentRequests: number
-  /** Requests of one such peer that wait for a slot. */
+  /** How many requests of one such peer may wait for their turn to run. The default is 1,024. */
   readonly maxWaitingRequests: number
-  /** Members of a batch, in the revisions that have batches. At 0, every batch is refused. */
+  /** How many messages a batch may have, in the revisions that have batches. The default, 0, refuses every batch. */
   readonly maxBatchSize: number
-  /** One run of a handler, its waits for the client included. */
+  /** How long one run of a handler may take, including its waits for the client. The default is 10 minutes. */
   readonly requestTimeout: number
-  /** How long running handlers may go without any of them replying, once input has ended. */
+  /** How long running handlers may go without any of them replying, once input has ended. The default is 5 seconds. */
   readonly drainTimeout: number
-  /** Whether a `Violation` costs one request, or ends `serve` with that error. */
+  /**
+   * Whether a `Violation` fails only its own request (`"refuse"`, the default) or ends `serve` with that error
+   * (`"close"`).
+   */
   readonly onViolation: "refuse" | "close"
 }
 
-/** Limits as a user gives them. An omitted or zero bound selects its default. */
+/**
+ * The `limits` option of a server. It has the fields of `Limits`, and the timeouts may be any duration, such as `"30
+ * seconds"`. A limit that is omitted or zero gets its default.
+ */
 export type Options = {
   readonly [Field in keyof Limits]?: (Field extends `${string}Timeout` ? Duration.Input : Limits[Field]) | undefined
 }
 
-/** The default limits. Those for input, output, message and concurrency are also ceilings: see `raised`. */
+/**
+ * The default limits. Those for input, output, message size and concurrency are also ceilings, which only
+ * `Limits.raised` can exceed.
+ *
+ * @example
+ * ```ts
+ * import { Limits } from "sluice-mcp"
+ *
+ * const limits: Limits.Options = { maxOutputBytes: Limits.defaults.maxOutputBytes / 4 }
+ * ```
+ */
 export const defaults: Limits = Object.freeze({
   maxInputBytes: 256 * KiB,
   maxOutputBytes: 256 * KiB,
@@ -47,17 +67,34 @@ export const defaults: Limits = Object.freeze({
   onViolation: "refuse"
 })
 
-const Raised = Symbol.for("sluice-mcp/Limits/raised")
 const ceilings = ["maxInputBytes", "maxOutputBytes", "maxMessageBytes", "maxConcurrentRequests"] as const
 /** Schemas and `JSON.stringify` recurse, and a few thousand levels overflow the stack. */
 const deepest = 1000
-/** A frame is held as one string, and the runtime has none much longer than this. */
-const longest = 500 * MiB
 
-/** Lets these limits pass the ceilings, for images or big files. The memory bound grows with them. */
+/**
+ * Lets the limits of a server or of one item exceed the ceilings, for example to send images or big files. The server's
+ * memory bound grows with them.
+ *
+ * @example
+ * ```ts
+ * import { Limits, Server } from "sluice-mcp"
+ *
+ * const server = Server.runStdio({ name: "photos", limits: Limits.raised({ maxOutputBytes: 4 * 1024 * 1024 }) })
+ * ```
+ */
 export const raised = (options: Options): Options => Object.assign({ [Raised]: true }, options)
 
-/** Checks limits and fills in the defaults. Servers call it; you need it only to use a stage alone. */
+/**
+ * Checks limits and fills in the defaults. A server does this itself, so you need it only to use a stage alone.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Limits, Rpc } from "sluice-mcp"
+ *
+ * const filter = Effect.map(Limits.make({ maxDepth: 32 }), (limits) => Rpc.filter(limits))
+ * ```
+ */
 export const make: (options?: Options) => Effect.Effect<Limits, InvalidConfig> = Effect.fnUntraced(function* (
   options: Options = {}
 ) {
@@ -86,15 +123,13 @@ export const make: (options?: Options) => Effect.Effect<Limits, InvalidConfig> =
   }
 
   const over = Raised in options ? undefined : ceilings.find((field) => limits[field] > defaults[field])
-  if (over !== undefined) {
-    return yield* invalid(over, `is above its ceiling of ${defaults[over]}; to go higher, use Limits.raised({ ... })`)
-  }
+  if (over !== undefined) return yield* invalid(over, aboveCeiling(defaults[over]))
   if (limits.maxMessageBytes < leastFrame) {
     const mend = "raise it, or lower maxInputBytes and maxOutputBytes"
     return yield* invalid("maxMessageBytes", `is below ${leastFrame}, the larger payload and its envelope; ${mend}`)
   }
-  const huge = ceilings.find((field) => field.endsWith("Bytes") && limits[field] > longest)
-  if (huge !== undefined) return yield* invalid(huge, `must be at most ${longest}, its envelope included`)
+  const huge = ceilings.find((field) => field.endsWith("Bytes") && limits[field] > longestFrameBytes)
+  if (huge !== undefined) return yield* invalid(huge, `must be at most ${longestFrameBytes}, its envelope included`)
   if (limits.maxDepth > deepest) return yield* invalid("maxDepth", `must be at most ${deepest}`)
   if (!["refuse", "close"].includes(limits.onViolation)) {
     return yield* invalid("onViolation", 'must be "refuse" or "close"')

@@ -1,33 +1,46 @@
-/** Lets any number of nodes serve one server behind a plain load balancer. */
-import type { ConnectionOptions } from "node:tls"
+/** Shares state through Redis, so that any number of nodes can act as one server behind a plain load balancer. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as RateLimiter from "effect/persistence/RateLimiter"
 import { Redis } from "effect/persistence/Redis"
 import * as Redacted from "effect/Redacted"
 import { InvalidConfig } from "./Errors.ts"
-import { digest } from "./internal/asking/seal.ts"
-import { Cluster } from "./internal/cluster.ts"
-import { checkOptions } from "./internal/options.ts"
+import { checkOptions } from "./internal/base/options.ts"
+import { digest } from "./internal/base/platform.ts"
+import { Cluster } from "./internal/cluster/cluster.ts"
+import { addressOf, type ConnectionOptions } from "./internal/redis/address.ts"
 import { openBus } from "./internal/redis/bus.ts"
 import { makeStore } from "./internal/redis/store.ts"
+import { makeTexts } from "./internal/redis/texts.ts"
 
-/** Where Redis is, and which part of it is this server's. */
+/** The options of `Redis.layer`. */
 export interface Options {
-  /** Such as `redis://localhost:6379`, or `rediss://user:password@host` for TLS. One server, not a Redis Cluster. */
+  /**
+   * The address of Redis, such as `redis://localhost:6379`, or `rediss://user:password@host` for TLS. Redis Cluster is
+   * not supported.
+   */
   readonly url: string | Redacted.Redacted
-  /** Starts every key and the channel, and keeps two servers apart: `sluice` by default. */
+  /** The prefix of every key and of the channel, which keeps two servers apart. The default is `sluice`. */
   readonly prefix?: string | undefined
-  /** For a `rediss://` URL: a private CA, a client certificate, or the name to ask for, as `tls.connect` takes them. */
+  /** A private CA, a client certificate or a server name for a `rediss://` URL, as `tls.connect` takes them. */
   readonly tls?: Pick<ConnectionOptions, "ca" | "cert" | "key" | "servername"> | undefined
 }
 
-const isRedisUrl = (url: string): boolean =>
-  /^rediss?:\/\/(?:[^/%]|%[\da-fA-F]{2})+(?:\/\d*)?$/.test(url) && URL.canParse(url)
-
 /**
- * Provide it to `Http.run` or `Http.routes`, whose options then need `stateKeys`. Sessions, notifications and rate limits
- * are shared. While Redis is out of reach, even at the start, stateless calls go on and those in a session get 503.
+ * Shares sessions, notifications, rate limits and paged results between nodes. Provide it to `Http.run` or
+ * `Http.routes`, whose options must then include `stateKeys`. While Redis is unreachable, even at startup, stateless
+ * calls keep working and calls in a session get 503.
+ *
+ * @example
+ * ```ts
+ * import { Layer } from "effect"
+ * import * as Http from "sluice-mcp/Http"
+ * import * as Redis from "sluice-mcp/Redis"
+ *
+ * const server = Http.run({ name: "notes", stateKeys: [process.env.STATE_KEY!] }).pipe(
+ *   Layer.provide(Redis.layer({ url: "redis://localhost:6379" }))
+ * )
+ * ```
  */
 export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
   Layer.effect(
@@ -35,7 +48,8 @@ export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
     Effect.gen(function* () {
       yield* checkOptions(options, { url: "other", prefix: "string", tls: "object" }, "Redis")
       const url = Redacted.isRedacted(options.url) ? Redacted.value(options.url) : options.url
-      if (!isRedisUrl(url)) {
+      const address = addressOf(url, options.tls)
+      if (address === undefined) {
         const problem = "must look like redis://localhost:6379, with any password percent-encoded"
         return yield* new InvalidConfig({ field: "The Redis url", problem })
       }
@@ -50,21 +64,19 @@ export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
       }
       const prefix = `${options.prefix ?? "sluice"}:`
       // Channels are shared by all of a server's databases, as keys are not.
-      const channel = `${prefix}bus:${Number(new URL(url).pathname.slice(1))}`
-      const { bus, redis } = yield* openBus(
-        { url, ...(options.tls && { socket: { ...options.tls, tls: true } }) },
-        channel
-      )
+      const channel = `${prefix}bus:${address.database}`
+      const { bus, connection } = yield* openBus(address, channel)
       const limiter = yield* RateLimiter.make.pipe(
         Effect.provideServiceEffect(
           RateLimiter.RateLimiterStore,
           RateLimiter.makeStoreRedis({ prefix: `${prefix}rate:` })
         ),
-        Effect.provideService(Redis, redis)
+        Effect.provideService(Redis, connection.redis)
       )
       return {
         bus,
-        store: (store) => makeStore(redis, prefix, store),
+        store: (store) => makeStore(connection, prefix, store),
+        texts: makeTexts(connection, prefix),
         // A key names a caller, who is neither to be stored nor to shape a Redis key.
         rateLimiter: { consume: (request) => limiter.consume({ ...request, key: digest(request.key) }) }
       } satisfies Cluster

@@ -1,50 +1,85 @@
-/** A server: its items behind the four stages. */
+/** Builds a server from tools, resources and prompts, and serves it over stdio or a transport of your own. */
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
 import type * as Sink from "effect/Sink"
 import * as Stream from "effect/Stream"
+import { nodeStdio } from "#node-stdio"
 import * as Dispatch from "./Dispatch.ts"
-import type { SetupError, Violation } from "./Errors.ts"
+import { InvalidConfig, type SetupError, type Violation } from "./Errors.ts"
 import * as Frame from "./Frame.ts"
-import type { Config, Options } from "./internal/config.ts"
-import { type Engine, makeEngine } from "./internal/engine.ts"
-import type { Item, ServicesOf, Unmet } from "./internal/item.ts"
-import * as Lifetime from "./internal/lifetime.ts"
-import * as Stdio from "./internal/stdio.ts"
+import { extensionsFor, type Item, type Needs, type Provides, type Unmet } from "./internal/catalog/item.ts"
+import { paging } from "./internal/extensions/paging/extension.ts"
+import { toolSearch } from "./internal/extensions/search/extension.ts"
+import { readAll } from "./internal/protocol/envelope.ts"
+import { assemble, forOneClient } from "./internal/server/assemble.ts"
+import { type Config, type Middleware, type Options, type Outcome, warnOfIgnored } from "./internal/server/config.ts"
+import type { ServerCore } from "./internal/server/core.ts"
 import { Registry } from "./Registry.ts"
 import * as Rpc from "./Rpc.ts"
 
-export type { Config, Middleware, Options, Outcome } from "./internal/config.ts"
+export type { Config, Middleware, Options, Outcome } from "./internal/server/config.ts"
 
-/** What a server with the items `I`, and middleware that needs `R`, needs from the application. */
-export type Requirements<I, R = never> = Unmet<ServicesOf<I> | R>
+/** The services that the application must provide to a server with the items `I` and middleware that needs `R`. */
+export type Requirements<I, R = never> = Unmet<Needs<I, R>>
 
-/** The two ends of a connection. */
+/**
+ * The middleware that `Server.providing` returns. It is not a plain function type, because TypeScript would then count
+ * the arguments of `Cli.run` too early.
+ */
+export type Providing<R, P> = Middleware<R | Provides<P>> & { readonly length: number }
+
+/**
+ * Makes middleware that provides the services `P` to `run`. Handlers can then use those services, and the application
+ * does not have to provide them to the server.
+ *
+ * @example
+ * ```ts
+ * import { Context, Effect } from "effect"
+ * import { Call, Server } from "sluice-mcp"
+ *
+ * class Tenant extends Context.Service<Tenant, string>()("Tenant") {}
+ *
+ * const tenant = Effect.map(Call.Call, (call) => call.caller ?? "local")
+ * const middleware = Server.providing<Tenant>()((run) => Effect.provideServiceEffect(run, Tenant, tenant))
+ * ```
+ */
+export const providing =
+  <P>() =>
+  <R = never>(
+    middleware: (run: Effect.Effect<Outcome, unknown, P>) => Effect.Effect<Outcome, unknown, R>
+  ): Providing<R, P> =>
+    middleware
+
+/** The input and output of one connection, as bytes. */
 export interface Transport<E = never, R = never, E2 = E, R2 = R> {
   readonly input: Stream.Stream<Uint8Array, E, R>
   readonly output: Sink.Sink<unknown, Uint8Array, unknown, E2, R2>
 }
 
-/** What a server holds at one moment. */
+/** Counts of the work that a server has in progress at one moment. */
 export interface Stats {
-  /** Handlers that have a slot, and have suspended. */
+  /** How many handlers have started and are now suspended. One that finishes without suspending is not counted. */
   readonly running: number
-  /** Requests that wait for a slot. */
+  /** How many requests are waiting for their turn to run. */
   readonly waiting: number
-  /** Handlers that wait for the client's answer. */
+  /** How many handlers are waiting for the client's answer. */
   readonly asking: number
-  /** Open `subscriptions/listen` requests. */
+  /** How many `subscriptions/listen` requests are open. */
   readonly listening: number
 }
 
-/** What `make` gives, and the `Server` key stands for. */
+/** A server, as `Server.make` returns it and the `Server` service holds it. */
 export interface Service {
+  /** The server's settings, with every default filled in. */
   readonly config: Config
+  /** Reads the current counts of running and waiting work. */
   readonly stats: Effect.Effect<Stats>
+  /** Adds and removes the server's items. */
   readonly registry: Registry["Service"]
   /**
    * Serves one connection until its input ends and its replies are written. It may be run again, or several times at
@@ -56,71 +91,133 @@ export interface Service {
   /** Completes when the first connection has ended, or over HTTP, when the server has stopped. */
   readonly done: Effect.Effect<void>
   /** @internal */
-  readonly engine: Engine
+  readonly core: ServerCore
   /** @internal */
   readonly finish: Effect.Effect<void>
   /** @internal This server as `Server` and `Registry`. */
   readonly services: () => Context.Context<Server | Registry>
 }
 
-/** A server. Every handler has it, and `runStdio` and `Http.run` provide it. */
+/**
+ * The service that holds the current server. Every handler can use it, and `Server.runStdio` and `Http.run` provide it.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Server } from "sluice-mcp"
+ *
+ * const waiting = Effect.gen(function* () {
+ *   const server = yield* Server.Server
+ *   return (yield* server.stats).waiting
+ * })
+ * ```
+ */
 export class Server extends Context.Service<Server, Service>()("sluice-mcp/Server") {}
 
-const pipeline = <E, R>(engine: Engine, { input, output }: Transport<E, R>): Effect.Effect<unknown, E | Violation, R> =>
+const pipeline = <E, R>(
+  core: ServerCore,
+  { input, output }: Transport<E, R>
+): Effect.Effect<unknown, E | Violation, R> =>
   input.pipe(
-    Frame.decode(engine.limits),
-    Rpc.filter(engine.limits),
-    Dispatch.run(engine.limits, engine),
-    Rpc.encode(engine.limits, engine.config),
+    Frame.decode(core.limits),
+    (frames) => readAll(frames, core.limits, core.extensionIds),
+    Dispatch.run(core.limits, core),
+    Rpc.encode(core.limits, core.config),
     Stream.run(output)
   )
 
-/** Checks the options and registers the items. It starts no I/O. Handlers get the services that are in context here. */
+/**
+ * Checks the options and registers the items, but does not start serving. Handlers get the services in the current
+ * context. Anything that an item holds open, such as a process, is closed with the current scope or, if there is no
+ * scope, when the server is `done`.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Server, Tool } from "sluice-mcp"
+ *
+ * const serve = Effect.fn(function* (transport: Server.Transport) {
+ *   const server = yield* Server.make({ name: "greeter", items: [Tool.make("hello", { execute: () => "Hello!" })] })
+ *   yield* server.serve(transport)
+ * })
+ * ```
+ */
 export const make = <I extends Item<unknown> = never, R = never>(
   options: Options<I, R>
 ): Effect.Effect<Service, SetupError, Requirements<I, R>> =>
   Effect.gen(function* () {
-    const engine: Engine = yield* makeEngine(options, () => services)
+    nodeStdio?.noteStart()
+    const outer = Context.getOrUndefined(yield* Effect.context<never>(), Scope.Scope)
+    const scope = outer === undefined ? Scope.makeUnsafe() : Scope.forkUnsafe(outer)
+    const core: ServerCore = yield* assemble(options, scope, () => services)
     const done = yield* Deferred.make<void>()
-    const finish = Effect.asVoid(Deferred.succeed(done, undefined))
+    const closed = outer === undefined ? Scope.close(scope, Exit.void) : Effect.void
+    const finish = Effect.asVoid(Effect.andThen(closed, Deferred.succeed(done, undefined)))
     const server: Service = {
-      config: engine.config,
-      stats: Effect.sync(() => ({ ...engine.monitor.counts })),
-      registry: engine.catalog.registry,
+      config: core.config,
+      stats: Effect.sync(() => ({ ...core.monitor.counts })),
+      registry: core.catalog.registry,
       serve: <E, R1, E2, R2>(transport: Transport<E, R1, E2, R2>) =>
-        engine.whileServing(pipeline<E | E2, R1 | R2>(engine, transport)).pipe(Effect.asVoid, Effect.ensuring(finish)),
+        core.whileServing(pipeline<E | E2, R1 | R2>(core, transport)).pipe(Effect.asVoid, Effect.ensuring(finish)),
       done: Deferred.await(done),
-      engine,
+      core,
       finish,
       services: () => services
     }
     const services = Context.add(Context.make(Server, server), Registry, server.registry)
+    yield* core.openExtensions(extensionsFor(options, { paging, toolSearch })).pipe(
+      Effect.andThen(Effect.forEach(options.items ?? [], (item) => core.catalog.add(item), { discard: true })),
+      Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause)))
+    )
     return server
   })
 
 /**
- * Serves the stdin and stdout of the process, and sends whatever else is written to stdout to stderr. At the end of stdin
- * it ends the application, unless `onEnd` is `"continue"`. Start it with `launch`.
+ * Makes a layer that serves on the process's stdin and stdout. Anything else that is written to stdout is redirected to
+ * stderr. Start the layer with `Server.launch`.
+ *
+ * @example
+ * ```ts
+ * import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
+ * import { Server, Tool } from "sluice-mcp"
+ *
+ * const hello = Tool.make("hello", { execute: () => "Hello!" })
+ *
+ * Server.runStdio({ name: "greeter", items: [hello] }).pipe(Server.launch, NodeRuntime.runMain)
+ * ```
  */
 export const runStdio = <I extends Item<unknown> = never, R = never>(
-  options: Options<I, R> & { readonly onEnd?: "exit" | "continue" | undefined }
-): Layer.Layer<Server | Registry, SetupError, Requirements<I, R>> =>
-  Layer.effectContext(
+  options: Options<I, R> & {
+    /**
+     * What happens at the end of stdin. `"exit"`, the default, ends the application, and `"continue"` leaves it
+     * running.
+     */
+    readonly onEnd?: "exit" | "continue" | undefined
+  }
+): Layer.Layer<Server | Registry, SetupError, Requirements<I, R>> => {
+  nodeStdio?.expectStart("Server.runStdio")
+  return Layer.effectContext(
     Effect.gen(function* () {
+      if (nodeStdio === undefined) {
+        const problem = "needs Node's modules; use Http.toWebHandler here"
+        return yield* new InvalidConfig({ field: "Server.runStdio", problem })
+      }
+      const { claimStdout, endApplication, Ended, isHangUp, stdin } = nodeStdio
       const builder = yield* Effect.fiber
-      const stdout = Stdio.claimStdout()
-      const launched = (yield* Lifetime.Ended) !== undefined
+      const stdout = claimStdout()
+      const launched = (yield* Ended) !== undefined
       // Under `launch`, or after a failure, the claim stays: finalizers and a crash report are not for the host to parse.
       yield* Effect.addFinalizer((exit) =>
         launched || Exit.hasFails(exit) || Exit.hasDies(exit) ? Effect.void : Effect.sync(() => stdout.release())
       )
-      const server = yield* make(options)
+      const server = yield* make(forOneClient(options))
+      yield* warnOfIgnored("Server.runStdio", options)
       const ended = (exit: Exit.Exit<void>): Effect.Effect<void> =>
         options.onEnd === "continue" || (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause))
           ? Effect.ignoreCause(exit, { log: Exit.hasDies(exit) })
-          : Lifetime.endApplication(builder, exit)
-      yield* server.serve({ input: Stdio.stdin, output: stdout.output }).pipe(
-        Effect.catchIf(Stdio.isHangUp, () => Effect.void),
+          : endApplication(builder, exit)
+      yield* server.serve({ input: stdin, output: stdout.output }).pipe(
+        Effect.catchIf(isHangUp, () => Effect.void),
         Effect.orDie,
         Effect.onExit(ended),
         Effect.forkScoped
@@ -128,9 +225,20 @@ export const runStdio = <I extends Item<unknown> = never, R = never>(
       return server.services()
     })
   ) as Layer.Layer<Server | Registry, SetupError, Requirements<I, R>>
+}
 
 /**
- * Builds an application, waits until its stdio server is done, and runs its finalizers, however its layers are merged.
- * A process that something else still keeps alive is ended a second later. With no stdio server it runs until interrupted.
+ * Builds an application's layer, waits until its stdio server is done, and runs its finalizers, however its layers are
+ * merged. If something else still keeps the process alive, the process is ended a second later. An application with no
+ * stdio server runs until it is interrupted.
+ *
+ * @example
+ * ```ts
+ * import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
+ * import { Server } from "sluice-mcp"
+ *
+ * NodeRuntime.runMain(Server.launch(Server.runStdio({ name: "notes" })))
+ * ```
  */
-export const launch: <A, E, R>(layer: Layer.Layer<A, E, R>) => Effect.Effect<void, E, R> = Lifetime.launch
+export const launch: <A, E, R>(layer: Layer.Layer<A, E, R>) => Effect.Effect<void, E, R> = (layer) =>
+  (nodeStdio?.launch ?? Layer.launch)(layer)

@@ -1,44 +1,56 @@
-/** A client for tests. It talks to a server in memory, through the same pipeline and limits as any other. */
+/**
+ * Provides a client for tests. It talks to a server in memory, through the same pipeline and limits as any other
+ * client.
+ */
 import * as Effect from "effect/Effect"
 import type * as Queue from "effect/Queue"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { StandardSchemaV1 } from "effect/StandardSchema"
-import type { JsonObject } from "./internal/json.ts"
+import type { JsonObject } from "./internal/base/json.ts"
+import { RpcError } from "./internal/client/errors.ts"
+import type { Notification } from "./internal/client/incoming.ts"
+import { callTool } from "./internal/client/testing/calls.ts"
+import { open, type RequestOptions } from "./internal/client/testing/session.ts"
+import { ConnectionCredentials } from "./internal/dispatch/identity.ts"
 import type { Abilities } from "./internal/protocol/peer.ts"
 import { newest, type Revision } from "./internal/protocol/revision.ts"
 import type { Decoded, DecodingServices } from "./internal/schema/codec.ts"
-import { callTool } from "./internal/testing/calls.ts"
-import { type Notification, RpcError } from "./internal/testing/connection.ts"
-import { open, type RequestOptions } from "./internal/testing/session.ts"
 import type { Prompt } from "./Prompt.ts"
 import type { Server } from "./Server.ts"
 import type { Tool } from "./Tool.ts"
 
 export { RpcError }
-export type { Answer } from "./internal/testing/answers.ts"
+export type { Answer } from "./internal/client/testing/answers.ts"
 export type { Notification, RequestOptions, Revision }
 
-/** What kind of client to be. */
+/** The options of `Testing.connect`. */
 export interface Options {
-  /** The newest by default. */
+  /** The protocol revision that the client speaks. The default is the newest. */
   readonly revision?: Revision | undefined
-  /** Which asks it declares that it answers: all that its revision has, unless turned off here. */
+  /** Which kinds of ask the client says that it can answer. By default, that is all the kinds in its revision. */
   readonly can?: Partial<Abilities> | undefined
+  /**
+   * The caller's name, as `auth` would give it. If this or `scopes` is set, a tool's scopes are checked as they are
+   * over HTTP.
+   */
+  readonly caller?: string | undefined
+  /** The caller's scopes. If `caller` is omitted, the caller is named `"test"`. */
+  readonly scopes?: ReadonlyArray<string> | undefined
 }
 
-/** A tool's result. An `isError` one is a result too, not a failure. */
+/** The result of a tool call. An `isError` result is returned like any other, and does not fail the Effect. */
 export interface ToolResult<out A = unknown> {
   readonly isError: boolean
   /** The text blocks, with a line break between them. */
   readonly text: string
   readonly content: ReadonlyArray<JsonObject>
-  /** The structured content: decoded by the tool's `output`, or for a call by name, as it was sent. */
+  /** The structured content, decoded by the tool's `output` schema. For a call by name, it is left as it was sent. */
   readonly output: A | undefined
   readonly _meta: JsonObject | undefined
 }
 
-/** What a caller writes for the schema `S`. */
+/** The type of the arguments that a caller sends for the schema `S`. */
 type Written<S> = S extends Schema.Constraint
   ? S["Encoded"]
   : S extends StandardSchemaV1
@@ -48,7 +60,7 @@ type Written<S> = S extends Schema.Constraint
 type Arguments<A> = {} extends A ? [input?: A, options?: RequestOptions] : [input: A, options?: RequestOptions]
 type Output<S> = S extends Schema.Constraint | StandardSchemaV1 ? Decoded<S> : unknown
 
-/** One connection. Interrupting any of its requests cancels it. */
+/** A client on one connection. Interrupting one of its requests cancels that request. */
 export interface Client {
   /** Calls a tool. Name it by a string to send arguments that its schema does not allow. */
   readonly call: {
@@ -69,11 +81,11 @@ export interface Client {
     input?: Readonly<Record<string, string>>,
     options?: RequestOptions
   ) => Effect.Effect<ReadonlyArray<{ readonly role: "user" | "assistant"; readonly content: JsonObject }>, RpcError>
-  /** Every page of a list. */
+  /** Lists all the items of one kind, reading every page. */
   readonly list: (
     kind: "tools" | "prompts" | "resources" | "resourceTemplates"
   ) => Effect.Effect<ReadonlyArray<JsonObject & { readonly name: string }>, RpcError>
-  /** From now on, hears of changes to the lists and to these resources. */
+  /** Subscribes to changes in the lists and in these resources. */
   readonly listen: (uris?: ReadonlyArray<string>) => Effect.Effect<void, RpcError>
   /** Sends any other request, such as `completion/complete`, and gives its result as it was sent. */
   readonly request: (
@@ -81,22 +93,42 @@ export interface Client {
     params?: JsonObject,
     options?: RequestOptions
   ) => Effect.Effect<JsonObject, RpcError>
-  /** Progress, logs and changes, in the order of their arrival. */
+  /** A queue of progress, log and change notifications, in the order that they arrived. */
   readonly notifications: Queue.Dequeue<Notification>
 }
 
-/** Connects until the scope closes. Handlers get the services that are in context here, over those of the server. */
+const openAs = (
+  server: Server["Service"],
+  { revision = newest, can = {}, caller, scopes }: Options
+): ReturnType<typeof open> => {
+  const auth =
+    (caller ?? scopes) === undefined ? undefined : { caller: caller ?? "test", scopes: [scopes ?? []].flat() }
+  return Effect.provideService(open(server, revision, can), ConnectionCredentials, auth)
+}
+
+/**
+ * Connects a client to a server until the scope closes. Handlers get the services in the current context, which take
+ * precedence over the server's own.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Server, Tool } from "sluice-mcp"
+ * import * as Testing from "sluice-mcp/Testing"
+ *
+ * const hello = Tool.make("hello", { execute: () => "Hello!" })
+ *
+ * const greeting = Effect.gen(function* () {
+ *   const client = yield* Testing.connect(yield* Server.make({ items: [hello] }))
+ *   return (yield* client.call(hello)).text
+ * }).pipe(Effect.scoped)
+ * ```
+ */
 export const connect = (server: Server["Service"], options: Options = {}): Effect.Effect<Client, never, Scope.Scope> =>
-  Effect.map(open(server, options.revision ?? newest, options.can ?? {}), (session) => {
-    const { request, listen, notifications } = session
+  Effect.map(openAs(server, options), (session) => {
+    const { request, list, listen, notifications } = session
     const member = <A>(key: string, sent: Effect.Effect<JsonObject, RpcError>): Effect.Effect<A, RpcError> =>
       Effect.map(sent, (result) => result[key] as A)
-    const list: Client["list"] = Effect.fnUntraced(function* (kind) {
-      const method = kind === "resourceTemplates" ? "resources/templates/list" : `${kind}/list`
-      const pages = [yield* request(method)]
-      for (let cursor; (cursor = pages.at(-1)?.nextCursor);) pages.push(yield* request(method, { cursor }))
-      return pages.flatMap((page) => page[kind] as Array<{ readonly name: string }>)
-    })
     return {
       call: ((tool: Tool<unknown> | string, input?: JsonObject, more?: RequestOptions) =>
         callTool(session, tool, input, more)) as Client["call"],
@@ -105,7 +137,7 @@ export const connect = (server: Server["Service"], options: Options = {}): Effec
         const name = typeof prompt === "string" ? prompt : prompt.name
         return member("messages", request("prompts/get", { name, arguments: input }, more))
       },
-      list,
+      list: list as Client["list"],
       listen,
       request,
       notifications

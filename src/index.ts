@@ -1,4 +1,4 @@
-/** The core namespaces. `Http`, `Auth`, `Redis`, `Toolkit`, `Testing` and `Cli` are imported by their own paths. */
+/** The core namespaces. The others, such as `Http`, `Auth` and `Cli`, are imported by their own paths. */
 export * as Ask from "./Ask.ts"
 export * as Call from "./Call.ts"
 export * as Content from "./Content.ts"
@@ -11,4 +11,5 @@ export * as Registry from "./Registry.ts"
 export * as Resource from "./Resource.ts"
 export * as Rpc from "./Rpc.ts"
 export * as Server from "./Server.ts"
+export * as Task from "./Task.ts"
 export * as Tool from "./Tool.ts"

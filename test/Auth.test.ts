@@ -156,10 +156,10 @@ describe("Auth.jwt", () => {
       ({ options }) => new UnsecuredJWT({ iss: options.issuer, aud: audience, sub: "a", exp: now + 600 }).encode()
     ],
     ["no structure", () => "a.b.c"]
-  ])("refuses a token with %s, and logs nothing", async (_, make) => {
+  ])("refuses a token with %s, and logs the refusal", async (_, make) => {
     const { issuer, ask, logs } = await openJwt()
     expect(challengeIn(await ask(await make(issuer)))).toEqual([401, expect.stringContaining('error="invalid_token"')])
-    expect(logs).toEqual([])
+    expect(logs).toEqual([expect.stringContaining("Unauthorized")])
   })
 
   it.each([
@@ -172,7 +172,10 @@ describe("Auth.jwt", () => {
     breakDown(issuer)
     const token = await issuer.sign()
     expect(challengeIn(await ask(token))).toEqual([503, null])
-    expect(logs).toEqual([expect.stringContaining("Verifying an access token failed")])
+    expect(logs).toEqual([
+      expect.stringContaining("Verifying an access token failed"),
+      expect.stringContaining("cannot be checked")
+    ])
     expect(logs[0]).not.toContain(token.split(".")[2])
   })
 
@@ -190,7 +193,9 @@ describe("Auth.jwt", () => {
     const token = await issuer.sign()
     const started = performance.now()
     for (let count = 0; count < 20; count++) expect((await ask(token)).status).toBe(503)
-    expect(logs.length).toBeLessThanOrEqual(1 + (performance.now() - started) / 1000)
+    expect(logs.filter((line) => line.startsWith("Verifying")).length).toBeLessThanOrEqual(
+      1 + (performance.now() - started) / 1000
+    )
   })
 
   it.each([
@@ -237,8 +242,8 @@ describe("Auth.make", () => {
   ])("gives 503 when the verifier %s, and keeps the token out of the log", async (_, verify) => {
     const { ask, logs } = await open(opaque({ verify }))
     const response = await ask("hunter2")
-    expect([response.status, logs.length]).toEqual([503, 1])
-    expect(logs[0] + (await response.text())).not.toContain("hunter2")
+    expect([response.status, logs.length]).toEqual([503, 2])
+    expect(logs.join() + (await response.text())).not.toContain("hunter2")
   })
 
   it("keeps the token out of the log when a handler's failure quotes it", async () => {

@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { describe, expect, it, onTestFinished } from "vitest"
-import { parseFlags } from "../src/internal/flags.ts"
+import { parseFlags } from "../src/internal/node/flags.ts"
 import { bin, fromRoot, startHttp, workbench } from "./support/process.ts"
 import { fixture, messagesIn, runToEnd } from "./support/programs.ts"
 import { call, eventually, request, textOf } from "./support/wire.ts"
@@ -40,6 +40,7 @@ describe("the flags", () => {
     ["-t http --address localhost:65536", "HOST:PORT"],
     ["-t http --address http://localhost:80", "HOST:PORT"],
     ["--address localhost:80", "needs -t http"],
+    ["--log-level loud", "debug, info, warning, error or none"],
     ["server.js", "Unexpected argument"]
   ])("refuse %j", (line, problem) => {
     expect(() => parseFlags(line.split(" "), 0)).toThrow(problem)
@@ -47,6 +48,15 @@ describe("the flags", () => {
 })
 
 describe("the sluice-mcp command", () => {
+  it.each([
+    ["debug", [expect.stringContaining("MethodNotFound")]],
+    ["WARNING", []]
+  ])("logs to stderr at --log-level %s", async (level, lines) => {
+    const { stdout, stderr } = await runToEnd([bin, "--log-level", level], [request(1, "nothing")])
+    expect(messagesIn(stdout)).toHaveLength(1)
+    expect(stderr.split("\n").filter(Boolean)).toEqual(lines)
+  })
+
   it("serves the demo tool, and says nothing else", async () => {
     const messages = [request(1, "tools/list"), call(2, "hello_world", { name: "雷N" })]
     const { code, stdout, stderr } = await runToEnd([bin], messages)

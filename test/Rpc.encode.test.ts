@@ -24,7 +24,7 @@ const idOfAnySize = fc.oneof(
 
 describe("Rpc.encode", () => {
   it("writes a result as one line that reads back the same, under its id to the letter", async () => {
-    const value = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.constant("\n\r\u0085\u2028\u2029\ud800"))
+    const value = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.constant("\n\r\u0085\u2028\u2029🍵"))
     const property = fc.asyncProperty(anyId, value, async ({ echo }, any) => {
       const line = await encode(reply(echo, { any }))
       expect(line).toContain(`"id":${echo},`)

@@ -266,3 +266,29 @@ it.effect("refuses a revision that does not exist", () =>
     expect(yield* defectOf(clientOf([], { revision: "2025-01-01" }))).toContain("revision must be one of")
   })
 )
+
+describe("a caller", () => {
+  const items = [
+    Tool.make("pay", { scopes: ["pay"], execute: (_, call) => `${call.caller} ${call.auth?.scopes.join()}` })
+  ]
+  const pay = (options) =>
+    Effect.runPromise(
+      Effect.scoped(
+        Effect.gen(function* () {
+          const client = yield* Testing.connect(yield* Server.make({ items }), options)
+          return yield* Effect.match(client.call("pay"), {
+            onSuccess: ({ text }) => text,
+            onFailure: ({ code }) => code
+          })
+        })
+      )
+    )
+
+  it.each([
+    [{ caller: "ada", scopes: ["pay"] }, "ada pay"],
+    [{ scopes: ["pay"], revision: "2025-11-25" }, "test pay"],
+    [{ caller: "ada" }, -31004],
+    [{ scopes: ["read"] }, -31004],
+    [{}, "undefined undefined"]
+  ])("%j gets %s", async (options, outcome) => expect(await pay(options)).toBe(outcome))
+})

@@ -307,3 +307,33 @@ describe.each(["2025-06-18", "2026-07-28"])("needsApproval in %s", (revision) =>
     })
   )
 })
+
+describe("policies", () => {
+  const kit = AiToolkit.make(
+    AiTool.make("refund", { success: Schema.String }),
+    AiTool.make("count", { success: Schema.String })
+  )
+  const handlers = kit.toLayer({ refund: () => Effect.succeed("Refunded"), count: () => Effect.succeed("3") })
+
+  it("apply to the tools that they name, as to any other", () =>
+    Effect.runPromise(
+      Effect.gen(function* () {
+        const refund = {
+          visible: (call) => call.caller !== "guest",
+          scopes: ["pay"],
+          rateLimit: { limit: 1, window: "1 hour" }
+        }
+        const server = yield* Server.make({ items: Toolkit.tools(kit, { refund }) })
+        const as = (caller, scopes) => Testing.connect(server, { caller, scopes })
+        expect((yield* (yield* as("guest", ["pay"])).list("tools")).map(({ name }) => name)).toEqual(["count"])
+        expect((yield* Effect.flip((yield* as("bob", [])).call("refund"))).code).toBe(-31004)
+        const ada = yield* as("ada", ["pay"])
+        expect((yield* ada.call("refund")).text).toBe("Refunded")
+        expect((yield* Effect.flip(ada.call("refund"))).code).toBe(-31001)
+      }).pipe(Effect.scoped, Effect.provide(handlers))
+    ))
+
+  it("are refused for a tool that the toolkit lacks", () => {
+    expect(() => Toolkit.tools(kit, { refunds: { scopes: ["pay"] } })).toThrow("has no tool refunds")
+  })
+})

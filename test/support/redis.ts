@@ -14,28 +14,38 @@ import { call, eventually, textOf } from "./wire.ts"
 
 const installed = spawnSync("redis-server", ["--version"]).status === 0
 
-/** `describe`, where `redis-server` is installed. Elsewhere the tests are skipped, or fail under `REQUIRE_REDIS=1`. */
-export const describeRedis = (title: string, body: () => void) => {
-  if (installed) return describe(title, body)
-  const reason = `"${title}" needs redis-server, which is not installed`
+const describeIf = (present: boolean, lack: string, title: string, body: () => void) => {
+  if (present) return describe(title, body)
+  const reason = `"${title}" needs ${lack}`
   if (process.env.REQUIRE_REDIS === "1") return it(title, () => Promise.reject(new Error(reason)))
   process.stderr.write(`Skipped: ${reason}\n`)
   return it.skip(title, () => {})
 }
 
-const bind = async (server: Net.Server): Promise<number> => {
+/** `describe`, where `redis-server` is installed. Elsewhere the tests are skipped, or fail under `REQUIRE_REDIS=1`. */
+export const describeRedis = (title: string, body: () => void) =>
+  describeIf(installed, "redis-server, which is not installed", title, body)
+
+/** `describeRedis`, and once more for the Redis 6.2 whose path is in `REDIS_6_SERVER`. */
+export const describeEachRedis = (title: string, body: (program: string) => void) => {
+  const old = process.env.REDIS_6_SERVER
+  describeRedis(title, () => body("redis-server"))
+  describeIf(installed && Boolean(old), "Redis 6.2's path in REDIS_6_SERVER", `${title} (Redis 6.2)`, () => body(old))
+}
+
+export const bind = async (server: Net.Server): Promise<number> => {
   await once(server.listen(0, "127.0.0.1"), "listening")
   return server.address().port
 }
 
-const freePort = async () => {
+export const freePort = async () => {
   const server = Net.createServer()
   const port = await bind(server)
   await once(server.close(), "close")
   return port
 }
 
-const startRedis = async () => {
+const startRedis = async (program = "redis-server", more: Array<string> = []) => {
   const dir = mkdtempSync(join(tmpdir(), "sluice-redis-"))
   const port = await freePort()
   let child
@@ -50,7 +60,7 @@ const startRedis = async () => {
     },
     start: async () => {
       const flags = ["--bind", "127.0.0.1", "--port", `${port}`, "--dir", dir, "--save", "", "--appendonly", "no"]
-      child = spawn("redis-server", flags)
+      child = spawn(program, [...flags, ...more])
       exited = once(child, "exit")
       let output = ""
       child.stdout.on("data", (chunk) => (output += chunk))
@@ -70,6 +80,13 @@ const startRedis = async () => {
     remove: () => redis.stop().then(() => rmSync(dir, { recursive: true }))
   }
   await redis.start()
+  return redis
+}
+
+/** A Redis for one test, with `flags` on its command line. */
+export const ownRedis = async (program?: string, ...flags: Array<string>) => {
+  const redis = await startRedis(program, flags)
+  onTestFinished(() => redis.remove())
   return redis
 }
 
@@ -147,18 +164,26 @@ export const startProxy = async (...nodes) => {
 /** The network between one node and Redis. It counts the commands that pass, and can fail. */
 export const startWire = async ({ port }) => {
   const sockets = new Set<Net.Socket>()
+  /** Both ends of each connection that has subscribed. */
+  const subscribed = new Set<Net.Socket>()
   const wire = {
     url: "",
+    /** Where new connections go, as a name does that follows the primary. */
+    port,
     commands: [],
+    pings: 0,
     refusing: false,
     /** Closes the connections. */
     cut: () => sockets.forEach((socket) => socket.destroy()),
     /** Leaves the connections open, and carries nothing more on them. */
-    mute: () => sockets.forEach((socket) => socket.unpipe())
+    mute: () => sockets.forEach((socket) => socket.unpipe()),
+    /** The same, for only the subscribers' connections, or only the others. */
+    muteOnly: (kind: "subscriber" | "commands") =>
+      sockets.forEach((socket) => subscribed.has(socket) === (kind === "subscriber") && socket.unpipe())
   }
   const server = Net.createServer((node) => {
     if (wire.refusing) return node.destroy()
-    const redis = Net.connect(port, "127.0.0.1")
+    const redis = Net.connect(wire.port, "127.0.0.1")
     for (const [from, to] of [
       [node, redis],
       [redis, node]
@@ -171,7 +196,11 @@ export const startWire = async ({ port }) => {
         .pipe(to)
     }
     node.on("data", (chunk) => {
-      for (const [, name] of chunk.toString().matchAll(/\*\d+\r\n\$\d+\r\n(\w+)\r\n/g)) wire.commands.push(name)
+      for (const [, name] of chunk.toString().matchAll(/\*\d+\r\n\$\d+\r\n(\w+)\r\n/g)) {
+        if (/^subscribe$/i.test(name)) subscribed.add(node).add(redis)
+        if (name === "PING" || name === "HELLO") wire.pings++
+        else wire.commands.push(name)
+      }
     })
   })
   wire.url = `redis://127.0.0.1:${await bind(server)}`

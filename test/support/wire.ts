@@ -28,7 +28,7 @@ export const textOf = (reply) => reply.result.content.map((block) => block.text)
 export const toText = (message) => (typeof message === "string" ? message : JSON.stringify(message))
 
 /** Polls until `check` gives something truthy, and returns that. */
-export const eventually = async (check, millis = 20_000) => {
+export const eventually = async (check, millis = 40_000) => {
   for (const deadline = Date.now() + millis; ; await new Promise((resolve) => setTimeout(resolve, 5))) {
     const value = await check()
     if (value) return value

@@ -73,7 +73,7 @@ Cli.run({ items: [query] })
 // @ts-expect-error: no User
 Cli.run({ items: [query, whoami] }, db)
 // @ts-expect-error: no Db
-Http.toWebHandler({ items: [query] })
+Http.toWebHandler({ items: [query] }).handler(new Request("http://localhost"))
 
 const header = Tool.make("header", { handler: () => HttpServerRequest.useSync(({ url }) => url) })
 void Effect.runPromise(Layer.launch(Http.run({ items: [header] })))

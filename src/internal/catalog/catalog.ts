@@ -1,96 +1,112 @@
 /** What one server offers, and the rules for changing it. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { Call } from "../../Call.ts"
-import { DuplicateTool, InvalidConfig, InvalidToolSchema, type SetupError } from "../../Errors.ts"
-import type { Prompt } from "../../Prompt.ts"
+import { InvalidConfig, type SetupError } from "../../Errors.ts"
+import type { Limits } from "../../Limits.ts"
 import type { Registry } from "../../Registry.ts"
-import type { Resource, Template } from "../../Resource.ts"
-import type { Tool } from "../../Tool.ts"
-import type { Config } from "../config.ts"
-import type { Item } from "../item.ts"
-import { checkOptions } from "../options.ts"
-import { revisions } from "../protocol/revision.ts"
-import type { Consume } from "../rateLimit.ts"
+import { warn } from "../base/options.ts"
+import type { Consume } from "../cluster/rateLimit.ts"
+import { type Capability, Collection, type Collections, listOf } from "./collection.ts"
+import { addressOf, compileItem, duplicate } from "./compile.ts"
 import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import { Hub } from "./hub.ts"
-import { optionTypes } from "./options.ts"
-import { promptEntry } from "./prompts.ts"
-import { resourceEntry, templateEntry } from "./resources.ts"
-import { type ListName, Shelf, type Shelves } from "./shelf.ts"
-import { toolEntry } from "./tools.ts"
+import type { Item } from "./item.ts"
+import { isSource, placeIn, type Registrar, type Source } from "./source.ts"
+import { type ItemLimits, limitsOf } from "./limits.ts"
 
-type AnyItem = Tool<unknown> | Resource<unknown> | Template<unknown> | Prompt<unknown>
-
-const placeOf = (item: AnyItem): [shelf: keyof Shelves, key: string] | undefined => {
-  switch (item?._tag) {
-    case "Tool":
-      return ["tools", item.name]
-    case "Resource":
-      return ["resources", item.uri]
-    case "ResourceTemplate":
-      return ["templates", item.uriTemplate]
-    case "Prompt":
-      return ["prompts", item.name]
-  }
+export interface CatalogSettings {
+  readonly limits: Limits
+  /** No item may have higher limits than these, since the transports have been sized for them. */
+  readonly largest: ItemLimits
+  readonly listChanged: boolean
+  /** With this, clients are not sent the list of tools. */
+  readonly toolSearch: boolean | undefined
+  /** Whether a tool with no `paging` of its own is paged. */
+  readonly isPaged: boolean
+  /** Closes with the server. */
+  readonly scope: Scope.Scope
+  readonly limiter: Effect.Effect<Consume>
+  /** Readies the server for an item that is about to be registered. */
+  readonly prepareFor: (item: Item<unknown>) => Effect.Effect<void, SetupError>
 }
 
-const notAnItem = new InvalidConfig({ field: "items", problem: "must be made by Tool, Resource or Prompt" })
-const unnamed = new InvalidConfig({ field: "An item", problem: "takes its name or URI first, and then its options" })
-
-export class Catalog {
-  readonly shelves: Shelves = {
-    tools: new Shelf(),
-    resources: new Shelf(),
-    templates: new Shelf(),
-    prompts: new Shelf()
+export class Catalog implements Registrar {
+  readonly collections: Collections = {
+    tools: new Collection(),
+    resources: new Collection(),
+    templates: new Collection(),
+    prompts: new Collection()
   }
-  readonly hub: Hub = new Hub(this.shelves)
-  /** Whether any item has ever had `complete`. */
-  completes = false
+  readonly hub: Hub = new Hub(this.collections)
+  readonly settings: CatalogSettings
+  /** Whether clients are told when a list changes. */
+  changes: boolean
   /** How many transports are serving. */
   serving = 0
-  readonly #config: Config
-  readonly #limiter: Effect.Effect<Consume>
+  /** All that has ever been offered. A capability is not taken back from a client that has been told of it. */
+  readonly #offered = new Set<Capability>()
+  readonly #sources = new Map<Source<unknown>, Scope.Closeable>()
+  readonly #paged = new Set<keyof Collections>()
   #registered = 0
 
-  constructor(config: Config, limiter: Effect.Effect<Consume>) {
-    this.#config = config
-    this.#limiter = limiter
+  constructor(settings: CatalogSettings) {
+    this.settings = settings
+    this.changes = settings.listChanged
   }
 
-  /** A server that starts empty and may change is taken to be one for tools. */
-  offers(list: ListName): boolean {
-    const { tools, resources, templates, prompts } = this.shelves
-    if (list === "resources") return resources.offered || templates.offered
-    if (list === "prompts") return prompts.offered
-    return tools.offered || this.#config.listChanged || !(this.offers("resources") || prompts.offered)
+  /** A server that starts empty, or may change, is taken to be one for tools. */
+  offers(capability: Capability): boolean {
+    const offered = this.#offered
+    if (offered.has(capability) || capability !== "tools") return offered.has(capability)
+    return this.settings.listChanged || !(offered.has("resources") || offered.has("prompts"))
   }
 
-  add(given: Item<unknown>, services?: Context.Context<never>): Effect.Effect<void, SetupError> {
-    const item = given as AnyItem
-    const place = placeOf(item)
-    if (place === undefined) return Effect.fail(notAnItem)
-    const [name, key] = place
-    const shelf: Shelf<Entry> = this.shelves[name]
+  add(item: Item<unknown>, services?: Context.Context<never>): Effect.Effect<void, SetupError> {
     return Effect.gen({ self: this }, function* () {
       yield* this.#mayChange()
-      if (typeof key !== "string") return yield* unnamed
-      yield* checkOptions(item.options, optionTypes[item._tag], key)
-      if (item.options.handler === undefined)
-        return yield* new InvalidConfig({ field: key, problem: "needs a handler" })
-      const compiled = yield* this.#compile(item)
+      if (isSource(item)) return yield* this.#open(item, services)
+      const [name, key] = yield* addressOf(item)
+      const again = (): Effect.Effect<void, SetupError> =>
+        this.collections[name].get(key)?.origin === item ? Effect.void : duplicate(item, key)
+      if (this.collections[name].has(key)) return yield* again()
+      const compiled = yield* this.compile(item)
+      if (item.companion !== undefined) yield* this.add(item.companion, services)
       // From here on nothing suspends, so two registrations of one name cannot both pass.
-      const entry = { ...compiled, order: ++this.#registered, services }
-      const objection = this.#objectionTo(item, entry, shelf)
-      if (objection !== undefined) return yield* objection
-      shelf.add(entry)
-      this.completes ||= "complete" in entry && entry.complete !== undefined
-      yield* this.hub.changed(name, entry)
+      if (this.collections[name].has(key)) return yield* again()
+      yield* this.hub.changed(name, this.put(name, compiled, services))
+      yield* this.warnIfPaged(name)
     }).pipe(Effect.provideService(References.LogToStderr, true))
+  }
+
+  compile(item: Item<unknown>): Effect.Effect<Compiled<Entry>, SetupError> {
+    return Effect.tap(compileItem(item, this.settings), () => this.settings.prepareFor(item))
+  }
+
+  /** Adds an entry, or puts it in the place of the one with its key. It tells nobody. */
+  put(name: keyof Collections, compiled: Compiled<Entry>, services: Context.Context<never> | undefined): Entry {
+    const collection: Collection<Entry> = this.collections[name]
+    const entry = { ...compiled, order: collection.get(compiled.key)?.order ?? ++this.#registered, services }
+    collection.put(entry)
+    this.#offered.add(listOf(name))
+    if ("complete" in entry && entry.complete !== undefined) this.#offered.add("completions")
+    return entry
+  }
+
+  warnIfPaged(name: keyof Collections): Effect.Effect<void> {
+    if (name === "tools" && this.settings.toolSearch) return Effect.void
+    const collection = this.collections[name]
+    const room = pageBytes(this.settings.limits) + 1
+    if (collection.bytes <= room || this.#paged.has(name)) return Effect.void
+    this.#paged.add(name)
+    return warn(
+      `Only the first ${collection.countWithin(room)} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
+        "first page. Shorten their descriptions, or raise maxMessageBytes with Limits.raised"
+    )
   }
 
   get registry(): Registry["Service"] {
@@ -99,55 +115,61 @@ export class Catalog {
         Effect.contextWith((context: Context.Context<never>) =>
           this.add(item, Context.omit(Call, Scope.Scope, Tracer.ParentSpan)(context))
         ),
-      remove: (item) =>
-        Effect.gen({ self: this }, function* () {
-          const place = typeof item === "string" ? (["tools", item] as const) : placeOf(item as AnyItem)
-          if (place === undefined) return yield* notAnItem
-          yield* this.#mayChange()
-          const entry = this.shelves[place[0]].take(place[1])
-          if (entry !== undefined) yield* this.hub.changed(place[0], entry)
-          return entry !== undefined
-        }),
-      updated: (uri, options) => Effect.suspend(() => this.hub.updated(uri, options?.callers))
+      remove: (item) => Effect.andThen(this.#mayChange(), () => this.#remove(item)),
+      updated: (uri, options) =>
+        Effect.suspend(() => {
+          const callers = options?.callers
+          // In plain JavaScript, a lone name would be taken for a list of its letters.
+          return this.hub.updated(uri, typeof callers === "string" ? [callers] : callers)
+        })
     }
+  }
+
+  #remove(item: Item<unknown> | string): Effect.Effect<boolean, InvalidConfig> {
+    return Effect.gen({ self: this }, function* () {
+      if (isSource(item)) {
+        const scope = this.#sources.get(item)
+        if (scope !== undefined) yield* Scope.close(scope, Exit.void)
+        return scope !== undefined
+      }
+      const [name, key] = typeof item === "string" ? (["tools", item] as const) : yield* addressOf(item)
+      const entry = this.collections[name].take(key)
+      if (entry !== undefined) yield* this.hub.changed(name, entry)
+      return entry !== undefined
+    })
+  }
+
+  #open(source: Source<unknown>, services: Context.Context<never> | undefined): Effect.Effect<void, SetupError> {
+    return Effect.gen({ self: this }, function* () {
+      if (this.#sources.has(source)) {
+        return yield* new InvalidConfig({ field: source.name, problem: "is already registered" })
+      }
+      yield* limitsOf(source, this.settings)
+      const scope = Scope.forkUnsafe(this.settings.scope)
+      const place = placeIn(this, this.settings.limits, services)
+      this.#sources.set(source, scope)
+      yield* Scope.addFinalizer(
+        scope,
+        Effect.map(place.close, () => this.#sources.delete(source))
+      )
+      // A handler may be what registers the source, which must keep nothing of its request.
+      const opening = Scope.provide(source.open(place), scope)
+      yield* Effect.andThen(
+        this.settings.prepareFor(source),
+        services ? Effect.setContext(opening, services) : opening
+      ).pipe(Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))))
+      for (const capability of source.offers) this.#offered.add(capability)
+      this.changes ||= source.changes
+    })
   }
 
   #mayChange(): Effect.Effect<void, InvalidConfig> {
-    return this.serving === 0 || this.#config.listChanged
-      ? Effect.void
-      : Effect.fail(new InvalidConfig({ field: "listChanged", problem: "must be true to change items while serving" }))
-  }
-
-  #compile(item: AnyItem): Effect.Effect<Compiled<Entry>, SetupError> {
-    switch (item._tag) {
-      case "Tool":
-        return toolEntry(item, this.#limiter)
-      case "Resource":
-        return resourceEntry(item)
-      case "ResourceTemplate":
-        return templateEntry(item)
-      case "Prompt":
-        return promptEntry(item)
-    }
-  }
-
-  #objectionTo(item: AnyItem, entry: Entry, shelf: Shelf<Entry>): SetupError | undefined {
-    const { key } = entry
-    const invalid = (problem: string): SetupError =>
-      item._tag === "Tool"
-        ? new InvalidToolSchema({ tool: key, problem: `its definition ${problem}` })
-        : new InvalidConfig({ field: `${item._tag} ${JSON.stringify(key)}`, problem })
-    if (shelf.has(key)) {
-      return item._tag === "Tool" ? new DuplicateTool({ tool: key }) : invalid("is already registered; remove it first")
-    }
-    try {
-      // The two newest revisions have the longest descriptions.
-      const fits = revisions
-        .slice(0, 2)
-        .every((revision) => entry.listing(revision).bytes <= pageBytes(this.#config.limits))
-      return fits ? undefined : invalid("is too long for any frame; shorten it, or raise maxMessageBytes")
-    } catch (cause) {
-      return invalid(`cannot be written as JSON: ${String(cause)}`)
-    }
+    return Effect.suspend(() =>
+      this.serving === 0 || this.settings.listChanged
+        ? Effect.void
+        : Effect.fail(
+            new InvalidConfig({ field: "listChanged", problem: "must be true to change items while serving" })
+          )
+    )
   }
 }

@@ -3,9 +3,12 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Limits } from "../../Limits.ts"
-import { frameOverheadBytes } from "../bounds.ts"
-import { encode, type JsonObject, type Sized } from "../json.ts"
+import { frameOverheadBytes } from "../base/bounds.ts"
+import { encode, type JsonObject, type Sized } from "../base/json.ts"
+import type { Route } from "../dispatch/contract.ts"
+import type { Result } from "../protocol/messages.ts"
 import type { Revision } from "../protocol/revision.ts"
+import type { ItemLimits } from "./limits.ts"
 
 export interface Entry {
   /** The name, URI or template that must be unique. */
@@ -15,10 +18,17 @@ export interface Entry {
   readonly visible: Effect.Effect<boolean, unknown> | undefined
   /** The services of the place that registered it, if that is not where the server was made. */
   readonly services: Context.Context<never> | undefined
+  /** Present if the item has limits of its own. */
+  readonly limits?: ItemLimits | undefined
+  /** The item whose `load` gave it. */
+  readonly origin?: object | undefined
   readonly listing: (revision: Revision) => Sized
+  readonly narrow?: Route["narrow"]
+  /** Gives the whole result of a `completion/complete`, for an item that another server has defined. */
+  readonly completion?: (() => Effect.Effect<Result, unknown>) | undefined
 }
 
-/** An entry before it has its place on a shelf. */
+/** An entry before it has its place in a collection. */
 export type Compiled<E extends Entry> = Omit<E, "order" | "services">
 
 export const listingOf = (build: (revision: Revision) => JsonObject): Entry["listing"] => {
@@ -28,14 +38,6 @@ export const listingOf = (build: (revision: Revision) => JsonObject): Entry["lis
 
 /** The bytes of a page that are left for its items, beside the envelope, the list's key and a cursor. */
 export const pageBytes = (limits: Limits): number => limits.maxMessageBytes - frameOverheadBytes - 96
-
-/** What a user's function returned. In plain JavaScript it may be a promise, whose rejection would end the process. */
-export const asEffect = <A, E, R>(returned: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> => {
-  if (Effect.isEffect(returned)) return returned
-  Promise.resolve(returned).catch(() => {})
-  const mend = "use Effect.succeed(value), or Effect.promise(async () => ...) around asynchronous code"
-  return Effect.die(new TypeError(`A handler must return an Effect; ${mend}`))
-}
 
 /** Runs an item's own code. Where both have a service, the request's wins over the registration's. */
 export const asItem = <A, E>({ services }: Entry, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>

@@ -1,4 +1,4 @@
-/** One `subscriptions/listen`, or the standing stream of one session. User code runs here in the subscriber's context. */
+/** One `subscriptions/listen`, or the notification stream of one session. User code runs here in the subscriber's context. */
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -6,22 +6,28 @@ import type * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
 import { Call } from "../../Call.ts"
 import type { Overloaded } from "../../Errors.ts"
-import { KiB, maxSubscriptionBytes, maxSubscriptions } from "../bounds.ts"
-import type { CurrentCall } from "../call.ts"
-import { subscriptionsFull } from "../cluster.ts"
+import { KiB, maxSubscriptionBytes, maxSubscriptions } from "../base/bounds.ts"
+import { stringify } from "../base/json.ts"
+import { byteLength, captureContext } from "../base/platform.ts"
+import { normalize } from "../base/uri.ts"
+import type { RequestPort } from "../call/request.ts"
+import { subscriptionsFull } from "../cluster/cluster.ts"
 import { type Outlet, tokenIn } from "../dispatch/contract.ts"
 import { logCause, reject } from "../dispatch/failure.ts"
-import { Room } from "../dispatch/lane.ts"
-import { stringify } from "../json.ts"
+import { Room } from "../dispatch/gate.ts"
 import { type Notice, notice } from "../protocol/messages.ts"
 import { metaKeys } from "../protocol/revision.ts"
+import type { ListName } from "./collection.ts"
 import { type Entry, isVisible } from "./entry.ts"
 import type { Hub, Subscriber } from "./hub.ts"
-import { changesOf, type Found, findResource } from "./resources.ts"
-import type { ListName } from "./shelf.ts"
+import { changesOf, findResource, type Found, registeredSpelling } from "./resources.ts"
 
 /** A subscription to one resource. It is also the key under which its notices coalesce. */
 interface Topic {
+  /** As the subscriber spelled it. */
+  readonly uri: string
+  /** The normalized URI whose updates it is told of. */
+  readonly subject: string
   readonly weight: number
   fiber?: Fiber.Fiber<void>
 }
@@ -36,6 +42,8 @@ export class Listener implements Subscriber {
   readonly #hub: Hub
   readonly #outlet: Outlet
   readonly #context: Context.Context<never>
+  /** The subscriber's async context. A change is announced in that of whoever made it. */
+  readonly #arrival = captureContext()
   readonly #maxUriBytes: number
   /** The access token, to be left out of the log. */
   readonly #token: string | undefined
@@ -43,18 +51,21 @@ export class Listener implements Subscriber {
   readonly #meta: string | undefined
   readonly #lists: Map<ListName, object>
   readonly #topics = new Map<string, Topic>()
+  /** The topics whose subject is spelled otherwise than their URI, by that subject. */
+  readonly #aliases = new Map<string, Set<Topic>>()
   readonly #uris = new Room(maxSubscriptions, maxSubscriptionBytes)
   readonly #checks = new Set<Fiber.Fiber<void>>()
+  readonly #otherKeys = new Set<object>()
   #state: "new" | "open" | "closed" = "new"
 
-  constructor(hub: Hub, call: CurrentCall, lists: ReadonlyArray<ListName>, subscriptionId?: string) {
-    const { source } = call.task
-    this.caller = source.caller
+  constructor(hub: Hub, call: RequestPort, lists: ReadonlyArray<ListName>, subscriptionId?: string) {
+    const { sender } = call.context
+    this.caller = sender.caller
     this.#hub = hub
-    this.#outlet = source.outlet
-    this.#context = Context.add(source.context, Call, call)
+    this.#outlet = sender.outlet
+    this.#context = Context.add(sender.services, Call, call)
     this.#maxUriBytes = Math.min(maxUriBytes, call.maxOutputBytes + 256)
-    this.#token = tokenIn(source.headers)
+    this.#token = tokenIn(sender.headers)
     this.#meta = subscriptionId && `"_meta":{"${metaKeys.subscription}":${subscriptionId}}`
     this.#lists = new Map(lists.map((list) => [list, {}]))
   }
@@ -74,16 +85,17 @@ export class Listener implements Subscriber {
     this.#state = "closed"
     this.#hub.subscribers.delete(this)
     for (const uri of this.#topics.keys()) this.unwatch(uri)
-    for (const key of this.#lists.values()) this.#outlet.retract(key)
+    for (const key of [...this.#lists.values(), ...this.#otherKeys]) this.#outlet.retract(key)
     for (const check of this.#checks) check.interruptUnsafe()
   }
 
   /** Subscribes to a resource, and says whether there is one that the subscriber can see. */
   watch(uri: string): Effect.Effect<boolean, unknown> {
     if (this.#topics.has(uri)) return Effect.succeed(true)
-    const found = Effect.provideContext(Effect.scoped(findResource(this.#hub.shelves, uri)), this.#context)
+    const registered = registeredSpelling(this.#hub.collections, uri)
+    const found = Effect.provideContext(Effect.scoped(findResource(this.#hub.collections, registered)), this.#context)
     return Effect.flatMap(found, (resource) =>
-      resource === undefined ? Effect.succeed(false) : this.#add(uri, resource)
+      resource === undefined ? Effect.succeed(false) : this.#add(uri, normalize(registered), resource)
     )
   }
 
@@ -91,10 +103,12 @@ export class Listener implements Subscriber {
     const topic = this.#topics.get(uri)
     if (topic === undefined) return
     this.#topics.delete(uri)
+    const aliases = this.#aliases.get(topic.subject)
+    if (aliases?.delete(topic) && aliases.size === 0) this.#aliases.delete(topic.subject)
     this.#outlet.retract(topic)
     const free = (): void => {
-      this.#uris.remove(Buffer.byteLength(uri))
-      this.#hub.subscriptions.remove(topic.weight)
+      this.#uris.remove(byteLength(uri))
+      this.#hub.subscriptions.add(this.caller, -topic.weight)
     }
     if (topic.fiber === undefined) return free()
     // The place is held until `changes` has unwound, or subscribing and leaving in turn could pile up slow finalizers.
@@ -116,15 +130,15 @@ export class Listener implements Subscriber {
     check.addObserver(() => this.#checks.delete(check))
   }
 
-  updated(uri: string): void {
-    const topic = this.#topics.get(uri)
-    if (topic === undefined) return
-    this.#offer(() => this.notice("notifications/resources/updated", `"uri":${stringify(uri)}`), topic)
+  updated(subject: string): void {
+    const topic = this.#topics.get(subject)
+    if (topic !== undefined) this.#announce(topic)
+    for (const alias of this.#aliases.get(subject) ?? []) this.#announce(alias)
   }
 
   refresh(): void {
     for (const list of this.#lists.keys()) this.listChanged(list)
-    for (const uri of this.#topics.keys()) this.updated(uri)
+    for (const topic of this.#topics.values()) this.#announce(topic)
   }
 
   /** A notification from this listener. `members` is JSON text. */
@@ -133,22 +147,37 @@ export class Listener implements Subscriber {
     return notice(method, params.length === 0 ? undefined : `{${params.join(",")}}`)
   }
 
+  /** Sends a notification of an extension. One that waits for room is dropped when the listener closes. */
+  notify(method: string, members: () => string, key: object): void {
+    this.#otherKeys.add(key)
+    this.#offer(() => this.notice(method, members()), key)
+  }
+
+  #announce(topic: Topic): void {
+    if (this.#topics.get(topic.uri) !== topic) return
+    this.#offer(() => this.notice("notifications/resources/updated", `"uri":${stringify(topic.uri)}`), topic)
+  }
+
   #offer(build: () => Notice, key: object): void {
     if (this.#state === "open") this.#outlet.offer(build, key)
   }
 
-  #add(uri: string, found: Found): Effect.Effect<boolean, Overloaded> {
+  #add(uri: string, normalized: string, found: Found): Effect.Effect<boolean, Overloaded> {
     if (this.#state === "closed" || this.#topics.has(uri)) return Effect.succeed(true)
     const changes = changesOf(found)
-    const bytes = Buffer.byteLength(uri)
-    const topic: Topic = { weight: 2 * bytes + (changes === undefined ? 256 : 4 * KiB) }
-    if (Buffer.byteLength(stringify(uri)) > this.#maxUriBytes) return Effect.succeed(false)
-    if (!this.#uris.fits(bytes) || !this.#hub.subscriptions.fits(topic.weight)) return reject(subscriptionsFull())
+    const bytes = byteLength(uri)
+    const subject = normalized === uri ? uri : normalized
+    const aliasBytes = subject === uri ? 0 : 2 * subject.length + 256
+    const topic: Topic = { uri, subject, weight: 2 * bytes + aliasBytes + (changes === undefined ? 256 : 4 * KiB) }
+    if (byteLength(stringify(uri)) > this.#maxUriBytes) return Effect.succeed(false)
+    if (!this.#uris.fits(bytes) || !this.#hub.subscriptions.fits(this.caller, topic.weight))
+      return reject(subscriptionsFull())
     this.#topics.set(uri, topic)
+    if (subject !== uri) this.#aliases.set(subject, (this.#aliases.get(subject) ?? new Set<Topic>()).add(topic))
     this.#uris.add(bytes)
-    this.#hub.subscriptions.add(topic.weight)
+    this.#hub.subscriptions.add(this.caller, topic.weight)
     if (changes !== undefined) {
-      const forward = Stream.runForEachArray(changes, () => Effect.sync(() => this.updated(uri)))
+      const forward = Stream.runForEachArray(changes, () => Effect.sync(() => this.#announce(topic)))
       topic.fiber = this.#fork(`changes of ${found.entry.key}`, forward)
     }
     return Effect.succeed(true)
@@ -158,6 +187,6 @@ export class Listener implements Subscriber {
     const logged = Effect.catchCause(Effect.asVoid(Effect.scoped(effect)), (cause) =>
       Cause.hasInterruptsOnly(cause) ? Effect.void : logCause(`The ${what} failed`, cause, this.#token)
     )
-    return Effect.runForkWith(this.#context)(logged)
+    return this.#arrival.runInAsyncScope(() => Effect.runForkWith(this.#context)(logged))
   }
 }

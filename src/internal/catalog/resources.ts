@@ -3,17 +3,19 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { InvalidConfig } from "../../Errors.ts"
 import type { BaseOptions, Contents, Listed, Resource, Template } from "../../Resource.ts"
-import { millis } from "../bounds.ts"
-import type { Completers } from "../item.ts"
-import type { JsonObject } from "../json.ts"
+import { millis } from "../base/bounds.ts"
+import type { JsonObject } from "../base/json.ts"
+import { normalize, withLowerCaseHost } from "../base/uri.ts"
+import { doubtAbout, isTemplate, matcherFor, respellerFor } from "../base/uriTemplate.ts"
 import { describe } from "../protocol/listing.ts"
 import type { Freshness } from "../protocol/messages.ts"
 import type { Revision } from "../protocol/revision.ts"
-import { isTemplate, matcherFor } from "../uriTemplate.ts"
 import { asItemStream, type Compiled, type Entry, isVisible, listingOf } from "./entry.ts"
+import type { Completers } from "./item.ts"
 
 export interface ResourceEntry extends Entry {
   readonly mimeType: string | undefined
+  readonly _meta: JsonObject | undefined
   readonly freshness: Freshness
   /** The variables of a URI that this entry serves. */
   readonly match: (uri: string) => JsonObject | undefined
@@ -21,9 +23,18 @@ export interface ResourceEntry extends Entry {
   readonly changes: ((variables: JsonObject) => Stream.Stream<unknown, unknown>) | undefined
 }
 
+export interface FixedEntry extends ResourceEntry {
+  /** Its URI in normal form, and that with its host in lower case too. */
+  readonly normalized: string
+  readonly caseless: string
+}
+
 export interface TemplateEntry extends ResourceEntry {
+  readonly respell: (uri: string) => string | undefined
   readonly list: Stream.Stream<Listed, unknown> | undefined
   readonly complete: Completers<string> | undefined
+  /** Such a template is in no list, and serves only the URIs that no other entry does. */
+  readonly lastResort?: true
 }
 
 export const describeResource = (revision: Revision, resource: Listed): JsonObject => {
@@ -40,20 +51,23 @@ const shared = Effect.fnUntraced(function* (key: string, options: BaseOptions<ne
     ttlMs: Math.min(ttlMs, Number.MAX_SAFE_INTEGER),
     scope: options.cache?.scope === "public" ? "public" : "private"
   }
-  return { key, visible: options.visible, mimeType: options.mimeType, freshness }
+  return { key, visible: options.visible, mimeType: options.mimeType, _meta: options._meta, freshness }
 })
 
 export const resourceEntry = ({
   uri,
-  options
-}: Resource<unknown>): Effect.Effect<Compiled<ResourceEntry>, InvalidConfig> => {
-  if (!URL.canParse(uri) || /[{}]/.test(uri)) {
+  options,
+  foreign
+}: Resource<unknown>): Effect.Effect<Compiled<FixedEntry>, InvalidConfig> => {
+  if (!foreign && (!URL.canParse(uri) || /[{}]/.test(uri))) {
     const problem = "needs an absolute URI, such as notes://today; for one with variables, use Resource.template"
     return Effect.fail(new InvalidConfig({ field: `The resource ${JSON.stringify(uri)}`, problem }))
   }
   const { changes } = options
   return Effect.map(shared(uri, options), (entry) => ({
     ...entry,
+    normalized: normalize(uri),
+    caseless: withLowerCaseHost(normalize(uri)),
     match: () => ({}),
     read: () => options.handler(),
     changes: changes && (() => changes),
@@ -61,19 +75,29 @@ export const resourceEntry = ({
   }))
 }
 
+const nothing = (): undefined => undefined
+
 export const templateEntry: (template: Template<unknown>) => Effect.Effect<Compiled<TemplateEntry>, InvalidConfig> =
-  Effect.fnUntraced(function* ({ uriTemplate, options }: Template<unknown>) {
-    if (!isTemplate(uriTemplate)) {
+  Effect.fnUntraced(function* ({ uriTemplate, options, foreign }: Template<unknown>) {
+    if (!foreign && !isTemplate(uriTemplate)) {
       const problem = "is not an RFC 6570 template, such as notes://{id}"
       return yield* new InvalidConfig({ field: `The resource template ${JSON.stringify(uriTemplate)}`, problem })
     }
     const { name, mimeType, annotations, list } = options
     if (list !== undefined && !Stream.isStream(list) && !Effect.isEffect(list)) {
-      return yield* new InvalidConfig({ field: `${uriTemplate}.list`, problem: "must be an Effect or a Stream" })
+      return yield* new InvalidConfig({
+        field: `${uriTemplate}.list`,
+        problem: "must be an Effect, a Stream or a function"
+      })
     }
+    // The other server reads the variables of a foreign template, which brings its own way to tell its URIs.
+    const match = foreign ? nothing : yield* matcherFor(uriTemplate)
+    const doubt = foreign ? undefined : yield* doubtAbout(uriTemplate, match)
+    if (doubt !== undefined) yield* Effect.logWarning(`The resource template ${JSON.stringify(uriTemplate)} ${doubt}`)
     return {
       ...(yield* shared(uriTemplate, options)),
-      match: yield* matcherFor(uriTemplate),
+      match,
+      respell: foreign ? nothing : yield* respellerFor(uriTemplate),
       read: options.handler,
       changes: options.changes,
       list: list === undefined || Stream.isStream(list) ? list : Stream.fromArrayEffect(list),
@@ -87,17 +111,47 @@ export interface Found {
   readonly variables: JsonObject
 }
 
-/** The visible entry for a URI: a fixed resource, or else the first template to match. */
-export const findResource = (
-  shelves: {
-    readonly resources: ReadonlyMap<string, ResourceEntry>
-    readonly templates: ReadonlyMap<string, TemplateEntry>
-  },
-  uri: string
-): Effect.Effect<Found | undefined, unknown> =>
+interface Resources {
+  readonly resources: ReadonlyMap<string, FixedEntry>
+  readonly templates: ReadonlyMap<string, TemplateEntry>
+}
+
+const first = <A, B>(candidates: Iterable<A>, attempt: (candidate: A) => B | undefined): B | undefined => {
+  for (const candidate of candidates) {
+    const found = attempt(candidate)
+    if (found !== undefined) return found
+  }
+  return undefined
+}
+
+/**
+ * A URI as the resource or template that serves it spells it. This comes before middleware, which may judge a read by its
+ * URI. A match of the host in another case is the last resort, since `notes://README` and `notes://readme` may differ.
+ */
+export const registeredSpelling = ({ resources, templates }: Resources, uri: string): string => {
+  if (resources.has(uri)) return uri
+  const normalized = normalize(uri)
+  const caseless = withLowerCaseHost(normalized)
+  return (
+    first(resources.values(), (entry) => (entry.normalized === normalized ? entry.key : undefined)) ??
+    first(templates.values(), (entry) => (entry.lastResort ? undefined : entry.match(uri) && uri)) ??
+    first(resources.values(), (entry) => (entry.caseless === caseless ? entry.key : undefined)) ??
+    first(templates.values(), (entry) => entry.respell(uri)) ??
+    uri
+  )
+}
+
+/** The entries that could serve a URI in its registered spelling, in the order in which they are tried. */
+export const candidatesFor = ({ resources, templates }: Resources, uri: string): Array<ResourceEntry> => {
+  const fixed = resources.get(uri)
+  const inOrder = [...templates.values()].sort((a, b) => Number(a.lastResort ?? 0) - Number(b.lastResort ?? 0))
+  return fixed === undefined ? inOrder : [fixed, ...inOrder]
+}
+
+/** The visible entry for a URI in its registered spelling: a fixed resource, or else the first template to match. */
+export const findResource = (collections: Resources, uri: string): Effect.Effect<Found | undefined, unknown> =>
   Effect.gen(function* () {
-    const fixed = shelves.resources.get(uri)
-    for (const entry of fixed === undefined ? shelves.templates.values() : [fixed, ...shelves.templates.values()]) {
+    for (const entry of candidatesFor(collections, uri)) {
       const variables = entry.match(uri)
       if (variables !== undefined && (yield* isVisible(entry))) return { entry, variables }
     }

@@ -2,13 +2,13 @@
 import * as Effect from "effect/Effect"
 import { InvalidConfig, InvalidToolName, InvalidToolSchema, type RateLimited, type SetupError } from "../../Errors.ts"
 import type { Tool } from "../../Tool.ts"
-import { digest } from "../asking/seal.ts"
-import { count, millis, stateLifetimeMillis } from "../bounds.ts"
-import { Gate } from "../dispatch/gate.ts"
+import { count, millis, stateLifetimeMillis } from "../base/bounds.ts"
+import { digest } from "../base/platform.ts"
+import type { Consume } from "../cluster/rateLimit.ts"
+import { type Gate, Semaphore } from "../dispatch/gate.ts"
 import { type Mirror, mirrorsIn } from "../protocol/headers.ts"
 import { describe } from "../protocol/listing.ts"
 import { has } from "../protocol/revision.ts"
-import type { Consume } from "../rateLimit.ts"
 import type { Codec, Side } from "../schema/codec.ts"
 import { compile, compileArguments } from "../schema/compile.ts"
 import { wrap } from "../schema/publish.ts"
@@ -51,8 +51,8 @@ export const toolEntry: (
   limiter: Effect.Effect<Consume>
 ) {
   const { name, options } = tool
-  if (!/^[\w.-]{1,128}$/.test(name)) return yield* new InvalidToolName({ tool: name })
-  if (name.includes(".") || name.length > 64) {
+  if (!tool.foreign && !/^[\w.-]{1,128}$/.test(name)) return yield* new InvalidToolName({ tool: name })
+  if (!tool.foreign && (name.includes(".") || name.length > 64)) {
     yield* Effect.logWarning(`The tool name "${name}" has a dot or over 64 characters, which some hosts refuse`)
   }
   const badSchema =
@@ -83,7 +83,7 @@ export const toolEntry: (
     output,
     mirrors,
     timeout: timeout === 0 ? undefined : timeout,
-    gate: concurrency === 0 ? undefined : Gate.ofSlots(concurrency),
+    gate: concurrency === 0 ? undefined : new Semaphore(concurrency),
     consume: yield* rateLimitOf(tool, limiter),
     listing: listingOf((revision) => {
       const asGiven = output?.json.type === "object" || has(revision, "anyStructuredContent")

@@ -1,18 +1,19 @@
 /** Requests from the server to the client, which is how a handler asks before revision 2026-07-28. */
 import * as Effect from "effect/Effect"
 import { Declined, OutputLimit, Overloaded } from "../../Errors.ts"
-import type { Limits } from "../../Limits.ts"
-import { maxAsks } from "../bounds.ts"
-import { isAbsent, type JsonObject } from "../json.ts"
+import { maxAsks } from "../base/bounds.ts"
+import { isAbsent, type JsonObject } from "../base/json.ts"
+import { byteLength } from "../base/platform.ts"
+import { type FrameLimits, ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import { notice } from "../protocol/messages.ts"
-import type { Task } from "./contract.ts"
+import type { RequestContext } from "./contract.ts"
 import { reject } from "./failure.ts"
 
 /** Whether this could be the id of one of our requests. */
 export const isAskId = (id: string): boolean => /^"[\da-f-]{36}"$/.test(id)
 
 /** The responses that one peer owes. */
-export class Awaited {
+export class PendingAnswers {
   closed = false
   readonly handlers: Map<string, (response: string | undefined) => void> = new Map()
 
@@ -45,18 +46,18 @@ const resultIn = (response: string | undefined): Effect.Effect<unknown, Declined
 
 /** One job's open asks. Its handler goes on when all of them are answered, and it has a slot again. */
 export class Asks {
-  readonly #task: Task
-  readonly #awaited: Awaited
-  readonly #limits: Limits
+  readonly #context: RequestContext
+  readonly #pending: PendingAnswers
+  readonly #limits: FrameLimits
   readonly #seat: Seat
   readonly #open = new Set<string>()
   #ready: Array<() => void> = []
   #answerBytes = 0
   #abandoned = false
 
-  constructor(task: Task, awaited: Awaited, limits: Limits, seat: Seat) {
-    this.#task = task
-    this.#awaited = awaited
+  constructor(context: RequestContext, pending: PendingAnswers, limits: FrameLimits, seat: Seat) {
+    this.#context = context
+    this.#pending = pending
     this.#limits = limits
     this.#seat = seat
   }
@@ -66,8 +67,8 @@ export class Asks {
       // Random, because a response may reach any node, and the id alone must tell whose it is.
       const id = `"${crypto.randomUUID()}"`
       const request = notice(method, params, id)
-      const { maxMessageBytes } = this.#limits
-      if (this.#abandoned || this.#awaited.closed) return resume(unanswered)
+      const maxMessageBytes = ordinaryFrameBytes(this.#limits)
+      if (this.#abandoned || this.#pending.closed) return resume(unanswered)
       if (request.bytes > maxMessageBytes) {
         return resume(reject(new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })))
       }
@@ -76,13 +77,15 @@ export class Asks {
           reject(new Overloaded({ reason: `too many requests wait for the client (${maxAsks}, or 4 MiB)` }))
         )
       }
+      // The room for those who wait counts one parsed copy of a request, which is the one that its handler has.
+      this.#context.request.shrink()
       const answered = (response: string | undefined): void => {
-        this.#answerBytes += Buffer.byteLength(response ?? "")
+        this.#answerBytes += byteLength(response ?? "")
         this.#close(id, () => resume(resultIn(response)))
       }
       this.#open.add(id)
-      this.#awaited.handlers.set(id, answered)
-      if (!this.#task.source.outlet.send(request)) answered(undefined)
+      this.#pending.handlers.set(id, answered)
+      if (!this.#context.sender.outlet.send(request)) answered(undefined)
 
       // A handler that gives up on its ask goes on running, so it too needs its slot back.
       return Effect.callback<void>((proceed) => {
@@ -109,7 +112,7 @@ export class Asks {
 
   #close(id: string, proceed: () => void): void {
     this.#open.delete(id)
-    this.#awaited.handlers.delete(id)
+    this.#pending.handlers.delete(id)
     this.#ready.push(proceed)
     if (this.#open.size === 0) this.#seat.comeBack()
   }
@@ -117,7 +120,7 @@ export class Asks {
   /** Tells the client, which can then take the question off the user's screen. */
   #withdraw(id: string): void {
     this.#open.delete(id)
-    this.#awaited.handlers.delete(id)
-    this.#task.source.outlet.send(notice("notifications/cancelled", `{"requestId":${id}}`))
+    this.#pending.handlers.delete(id)
+    this.#context.sender.outlet.send(notice("notifications/cancelled", `{"requestId":${id}}`))
   }
 }

@@ -1,9 +1,11 @@
 /** Gathers the replies to a batch's members into one frame. */
-import { OutputLimit } from "../../Errors.ts"
+import { byteLength } from "../base/platform.ts"
 import { isAnswered, reserveFor } from "../protocol/envelope.ts"
+import { ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import { type Batch, type Refusal, refusal, type Reply, type Single } from "../protocol/messages.ts"
 import { makeWriter } from "../protocol/wire.ts"
-import type { Outlet } from "./contract.ts"
+import type { Methods, Outlet } from "./contract.ts"
+import { ResultDropped } from "./output.ts"
 
 /**
  * An outlet for each member. Each keeps a little of the frame, and the rest goes to whoever finishes first: a reply that
@@ -12,18 +14,21 @@ import type { Outlet } from "./contract.ts"
 export const gather = (
   batch: Batch,
   outlet: Outlet,
-  maxMessageBytes: number,
+  { limits, monitor }: Methods,
   done: () => void
 ): ((member: Single) => Outlet) => {
-  const write = makeWriter({ maxMessageBytes })
+  const maxMessageBytes = ordinaryFrameBytes(limits)
+  const write = makeWriter(limits)
   const members: Array<Reply | Refusal> = []
   let pending = batch.members.filter(isAnswered).length
   let bytes = batch.members.reduce((sum, member) => sum + reserveFor(member), 1)
 
   const add = (reply: Reply | Refusal): void => {
-    const size = Buffer.byteLength(write(reply)) + 1
+    const size = byteLength(write(reply)) + 1
     if (bytes + size > maxMessageBytes) {
-      const error = new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })
+      const doer = reply._tag === "Reply" ? "request" : undefined
+      const error = new ResultDropped("maxMessageBytes", maxMessageBytes, bytes + size, doer)
+      monitor.refused(error, { subject: "a member of a batch" })
       return add(refusal(error, reply.id, batch.revision))
     }
     members.push(reply)

@@ -2,11 +2,15 @@
 import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Declined, OutputLimit, Overloaded, WireError } from "../../Errors.ts"
-import type { Limits } from "../../Limits.ts"
-import type { JsonObject } from "../json.ts"
+import type { JsonObject } from "../base/json.ts"
+import type { FrameLimits } from "../protocol/frameLimits.ts"
 import type { Answer, Notice, Request, Result } from "../protocol/messages.ts"
-import type { LogLevel, Peer } from "../protocol/peer.ts"
+import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
 import type { Gate } from "./gate.ts"
+import type { Scheduler } from "./scheduler.ts"
+
+/** How far a request has got. One that is `forbidden` lacks a scope, and is on its way to being refused. */
+export type Stage = "waiting" | "running" | "forbidden"
 
 /** Where the messages that belong to a request go. */
 export interface Outlet {
@@ -16,6 +20,8 @@ export interface Outlet {
   offer(notice: () => Notice, key?: object): void
   /** Forgets an offer that has not been sent. */
   retract(key: object): void
+  /** Hears each change of stage. A request is `running` until this is told otherwise. */
+  reached?(stage: Stage): void
   /** Called once for each request, with nothing if it was cancelled. */
   answer(answer: Answer | undefined): void
 }
@@ -33,37 +39,53 @@ export interface Credentials {
 export interface Session {
   readonly logLevel: LogLevel | undefined
   /** Called with each of its requests. */
-  heard(peer: Peer): void
+  heard(peer: ClientInfo): void
   setLogLevel(level: LogLevel): Effect.Effect<void, Overloaded>
   subscribe(uri: string): Effect.Effect<void, unknown>
   unsubscribe(uri: string): Effect.Effect<void, Overloaded>
 }
 
 /** What a transport knows of a request, besides its frame. */
-export interface Source {
+export interface Sender {
   readonly outlet: Outlet
-  readonly context: Context.Context<never>
+  readonly services: Context.Context<never>
   readonly session: Session | undefined
+  /** The id of the HTTP session that the request is part of, or opens. */
+  readonly sessionId?: string | undefined
   readonly caller: string | undefined
   readonly auth: Credentials | undefined
   /** Absent on stdio. */
   readonly headers: Readonly<Record<string, string | undefined>> | undefined
+  /** Present where a request goes on after its client has hung up, because the client may come back for the reply. */
+  readonly client?: { readonly hungUp: boolean }
 }
 
-/** The access token that came with a request, so that a log can leave it out. */
-export const tokenIn = (headers: Source["headers"]): string | undefined =>
+export const bearerIn = (headers: Sender["headers"]): string | undefined =>
   /^Bearer +(\S+) *$/i.exec(headers?.authorization ?? "")?.[1]
+
+/** An API key without what gets pasted along with it: white space, quotes and the word `Bearer`. */
+export const unwrapKey = (pasted = ""): string | undefined => {
+  const words = pasted.split(/[\s"'‘’“”]+/).filter((word) => !/^(?:Bearer)?$/i.test(word))
+  return words.length === 1 ? words[0] : undefined
+}
+
+/** The access token or API key that came with a request, so that a log can leave it out. */
+export const tokenIn = (headers: Sender["headers"]): string | undefined =>
+  unwrapKey(headers?.authorization) ?? bearerIn(headers) ?? unwrapKey(headers?.["x-api-key"])
 
 /** Why the server interrupted a handler. */
 export type Interruption = "cancelled" | "suspended" | "timed out"
 
 /** A running request, as its method sees it. */
-export interface Task {
+export interface RequestContext {
   readonly request: Request
-  readonly source: Source
+  readonly route: Route
+  readonly sender: Sender
   /** Whether it has been answered or cancelled, after which nothing more is sent for it. */
   readonly over: boolean
   readonly interruption: Interruption | undefined
+  /** The error that it was answered with while its handler ran, if that is why the handler was interrupted. */
+  readonly stoppedBy?: WireError | undefined
   /** Sends the client a request, and waits for the result without a slot. `params` is JSON text. */
   ask(method: string, params: string): Effect.Effect<unknown, Declined | Overloaded | OutputLimit>
   /** Interrupts the handler, and replies with `result` once it has unwound. */
@@ -79,30 +101,57 @@ export interface Route {
   readonly target?: string | undefined
   /** A `handler` needs a slot. What is `instant` runs no user code, and a `listen` has a limit of its own. */
   readonly kind: "handler" | "instant" | "listen"
+  /** Whether its handler may ask the client. */
+  readonly asks?: boolean | undefined
+  /** The parameter that names what the request is about. */
+  readonly subject?: string | undefined
   readonly gate?: Gate | undefined
+  /** Gives the gates to pass in the place of those that all requests share. */
+  readonly narrow?: ((shared: ReadonlyArray<Gate>) => ReadonlyArray<Gate>) | undefined
   readonly timeout?: number | undefined
-  readonly run: (task: Task) => Effect.Effect<Result, unknown>
+  /** The bound on its result, where an item has its own. */
+  readonly maxOutputBytes?: number | undefined
+  readonly run: (context: RequestContext) => Effect.Effect<Result, unknown>
+  /** The route to take instead if the request lacks a scope, so that it does not queue for a handler it cannot run. */
+  readonly ifForbidden?: (sender: Sender) => Route | undefined
+  /** Whether this is such a route. */
+  readonly forbidden?: boolean
 }
 
 /** What a request can be doing once it is left waiting or suspended. */
 export type Activity = "waiting" | "running" | "asking" | "listening"
 
+/** What the log should know of a refusal, besides its error. */
+export interface Circumstances {
+  /** What was refused, in words that are not the peer's. */
+  readonly subject?: string
+  /** Whether the server's author may have to act, where the error's tag does not tell. */
+  readonly warn?: boolean | undefined
+  /** Which warnings it is folded with, where the error's tag is too broad. */
+  readonly kind?: string | undefined
+}
+
+/** How a request failed: the JSON-RPC code of its error, a result with `isError`, or no answer at all. */
+export type Failure = number | "tool_error" | "cancelled"
+
 export interface Monitor {
   /** The route's effect, in a span if a tracer is installed. */
-  run(route: Route, task: Task): Effect.Effect<Result, unknown>
+  run(route: Route, context: RequestContext): Effect.Effect<Result, unknown>
   moved(from: Activity | undefined, to: Activity | undefined): void
-  /** `failure` is an error's tag, `tool_error` or `cancelled`. */
-  finished(route: Route, millis: number, failure: string | undefined): void
-  refused(error: WireError): void
+  finished(route: Route, millis: number, failure: Failure | undefined): void
+  refused(error: WireError, circumstances?: Circumstances): void
 }
 
 /** A server's methods, as dispatch sees them. */
 export interface Methods {
-  readonly limits: Limits
+  readonly limits: FrameLimits
   readonly monitor: Monitor
+  readonly scheduler: Scheduler
   route(request: Request): Route
+  /** Hears of each notification but a cancel. */
+  notified?(method: string, sender: Sender): void
   /** The context that handlers run in, given that of the connection or request. */
   contextFor(context: Context.Context<never>): Context.Context<never>
-  /** A session that lasts as long as one channel, whose notifications go to `source`. */
-  openSession(source: Omit<Source, "session">): (Session & { close(): void }) | undefined
+  /** A session that lasts as long as one channel, whose notifications go to `sender`. */
+  openSession(sender: Omit<Sender, "session">): (Session & { close(): void }) | undefined
 }

@@ -3,7 +3,9 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Errors from "../../Errors.ts"
-import { cut, oneLine } from "../json.ts"
+import { cut, oneLine } from "../base/json.ts"
+import { Mistake } from "../base/mistake.ts"
+import { ForwardedError } from "../protocol/forwarded.ts"
 
 /** Errors that the server made for the peer. One of the same class from a handler holds that handler's text. */
 const forThePeer = new WeakSet<object>()
@@ -14,8 +16,12 @@ export const reject = <E extends Errors.WireError>(error: E): Effect.Effect<neve
   return Effect.fail(error)
 }
 
-/** These are worded by the server, whoever fails with them. Plain JavaScript can make one that has no such words. */
+export const invalidParams = (message: string): Effect.Effect<never, Errors.InvalidParams> =>
+  reject(new Errors.InvalidParams({ message }))
+
+/** These are worded by a server, whoever fails with them. Plain JavaScript can make one that has no such words. */
 export const isWorded = (error: unknown): error is Errors.WireError =>
+  error instanceof ForwardedError ||
   error instanceof Errors.MethodNotFound ||
   error instanceof Errors.Unauthorized ||
   (error instanceof Errors.MissingClientCapability && typeof error.capability === "string") ||
@@ -55,12 +61,19 @@ export const disclose = (cause: Cause.Cause<unknown>): Errors.WireError | undefi
   }
 }
 
+/** The advice in a `Mistake` comes first, and without a stack, which would show only this library's code. */
+const entryFor = (what: string, cause: Cause.Cause<unknown>): string => {
+  const error = soleFailure(cause)
+  return error instanceof Mistake ? `${error.message}. ${what}` : `${what}: ${Cause.pretty(cause)}`
+}
+
 /** A cause on one line: a handler's error may quote the peer, who must not be able to forge a log entry. */
 export const logCause = (what: string, cause: Cause.Cause<unknown>, secret?: string): Effect.Effect<void> =>
-  Effect.try(() => Cause.pretty(cause)).pipe(
-    Effect.map((text) => oneLine(cut(secret === undefined ? text : text.replaceAll(secret, "<redacted>"), 16_384))),
-    Effect.orElseSucceed(() => "(the cause cannot be printed)"),
-    Effect.flatMap((text) => Effect.logError(`${what}: ${text}`))
+  Effect.try(() => entryFor(what, cause)).pipe(
+    Effect.orElseSucceed(() => `${what}: (the cause cannot be printed)`),
+    Effect.flatMap((text) =>
+      Effect.logError(oneLine(cut(secret === undefined ? text : text.replaceAll(secret, "<redacted>"), 16_384)))
+    )
   )
 
 /** An `Internal` error, and the effect that logs its cause. */

@@ -1,130 +1,164 @@
-/**
- * Admission. A job starts when every one of its gates has room, and takes them all at once: while it waits at one, it
- * holds none of the others. Each gate's queue is in order of seniority.
- */
+/** The limits on starting, such as a tool's concurrency or a peer's slots, and the rooms for those who wait. */
+import { maxAsks, maxListens, maxWaitingBytes } from "../base/bounds.ts"
+import type { Holder, Shares } from "../base/shares.ts"
+import type { Overloaded } from "../../Errors.ts"
+import { FairQueue, type Waiter } from "./fairQueue.ts"
 
-export interface Entrant {
-  /** Lower goes first. */
-  readonly rank: number
+/** A request, as admission sees it. */
+export interface Applicant extends Waiter {
+  readonly quota: PeerQuota
   readonly bytes: number
+  /** What it draws on the budget for large calls. It is 0 for any other. */
+  readonly weight: number
+  /** What it draws on the budget for costly calls, unless it is large. It is 0 for most. */
+  readonly surcharge: number
   readonly gates: ReadonlyArray<Gate>
   waitingAt: Gate | undefined
+  /** Whether its handler has begun. It may wait again after that, when it comes back from an ask. */
+  readonly started: boolean
+  /** Whether it has been answered or cancelled. It holds its gates until its handler has unwound. */
+  readonly over: boolean
+  /** Whether its client has gone, though it may come back for the reply. */
+  readonly hungUp: boolean
+  /** Called when its wait is about to end. It says whether its `gates` have changed. */
+  reroute(): boolean
   /** Called with the gates taken. */
   admitted(): void
+  /** Answers it with this error, and interrupts its handler if that has begun. */
+  refuse(error: Overloaded): void
 }
 
-export class Gate {
-  running = 0
+/** How much of a capacity a `portion` has. */
+export const portionOf = (capacity: number): number => Math.max(1, Math.floor(0.75 * capacity))
+
+export abstract class Gate {
+  readonly queue: FairQueue<Applicant> = new FairQueue()
+  #scheduler: { wake(gate: Gate): void } | undefined
+
+  abstract hasRoom(applicant: Applicant): boolean
+
+  take(_applicant: Applicant): void {}
+
+  release(_applicant: Applicant): void {}
+
+  /** Why a newcomer who finds the gate shut is refused, if it is not to wait. */
+  refusal(_applicant: Applicant): Overloaded | undefined {
+    return undefined
+  }
+
+  /** A new gate that is narrower than this one, for a group of calls that must leave some of it to the rest. */
+  portion(): Gate | undefined {
+    return undefined
+  }
+
+  /** Called when the scheduler has queued someone here. */
+  awaitedBy(scheduler: { wake(gate: Gate): void }): void {
+    this.#scheduler = scheduler
+  }
+
+  /** Whoever makes `hasRoom` true, other than through `release`, calls this. */
+  wake(): void {
+    if (this.queue.size > 0) this.#scheduler?.wake(this)
+  }
+}
+
+/** A gate that is open for as long as a condition holds. */
+export class Condition extends Gate {
+  readonly hasRoom: () => boolean
+
+  constructor(isOpen: () => boolean) {
+    super()
+    this.hasRoom = isOpen
+  }
+}
+
+/** A gate that lets so many through at a time. */
+export class Semaphore extends Gate {
+  readonly slots: number
+  #free: number
+
+  constructor(slots: number) {
+    super()
+    this.slots = this.#free = slots
+  }
+
+  hasRoom(): boolean {
+    return this.#free > 0
+  }
+
+  override take(): void {
+    this.#free--
+  }
+
+  override release(): void {
+    this.#free++
+  }
+
+  override portion(): Gate {
+    return new Semaphore(portionOf(this.slots))
+  }
+}
+
+/** A count of requests and of their bytes. An empty room takes one of any size, so that raised limits still work. */
+export class Room {
+  count = 0
   bytes = 0
-  readonly queue: Array<Entrant> = []
-  readonly #hasRoom: (gate: Gate, bytes: number) => boolean
-  /** When set, newcomers who find the gate shut are refused for this reason, and do not wait. */
-  readonly refusal: string | undefined
+  readonly #maxCount: number
+  readonly #maxBytes: number
 
-  /** Whoever makes `hasRoom` true, other than by `leave`, calls `wake`. */
-  constructor(hasRoom: (gate: Gate, bytes: number) => boolean, refusal?: string) {
-    this.#hasRoom = hasRoom
-    this.refusal = refusal
+  constructor(maxCount: number, maxBytes: number) {
+    this.#maxCount = maxCount
+    this.#maxBytes = maxBytes
   }
 
-  static ofSlots(slots: number): Gate {
-    return new Gate((gate) => gate.running < slots)
+  fits(bytes: number, count = 1): boolean {
+    return this.bytes === 0 || (this.count + count <= this.#maxCount && this.bytes + bytes <= this.#maxBytes)
   }
 
-  admits({ rank, bytes }: Entrant): boolean {
-    return this.#hasRoom(this, bytes) && (this.queue.length === 0 || this.queue[0]!.rank >= rank)
+  add(bytes: number, count = 1): void {
+    this.count += count
+    this.bytes += bytes
+  }
+
+  remove(bytes: number, count = 1): void {
+    this.add(-bytes, -count)
   }
 }
 
-/** How long handlers may run back to back before replies get written and input gets read. */
-const sliceMillis = 5
-// There is one event loop, so these are shared by every server in the process.
-let busyMillis = 0
-const woken = new Set<Gate>()
-let draining = false
-
-/** The gate that every job passes last. It is shut while the event loop takes its turn. */
-export const eventLoop: Gate = new Gate(() => busyMillis < sliceMillis)
-
-/** Records time that a handler ran without suspending. */
-export const spend = (millis: number): void => {
-  if (busyMillis >= sliceMillis) return
-  busyMillis += millis
-  if (busyMillis < sliceMillis) return
-  setImmediate(() => {
-    busyMillis = 0
-    wake(eventLoop)
-  })
+/** One peer's share of the server: a stdio connection, an HTTP session, or a known caller across its sessions. */
+export interface PeerQuota {
+  /** Whose share of the server's pools it draws on. */
+  readonly holder: Holder
+  readonly gate: Gate
+  readonly waiting: Room
+  readonly asking: Room
+  /** Handlers that wait for the client keep their parsed arguments, so a server may add a pool for all peers. */
+  readonly sharedAsking: Shares | undefined
+  readonly listening: Room
+  /** What its large calls must pass: a gate of its own, made for the first of them, and those that it shares. */
+  large: Gate | undefined
+  readonly sharedLarge: ReadonlyArray<Gate> | undefined
+  /** The same for its costly calls. */
+  costly: Gate | undefined
+  readonly sharedCostly: ReadonlyArray<Gate> | undefined
 }
 
-/** The first gate that would keep this entrant waiting. */
-export const blockerOf = (entrant: Entrant): Gate | undefined => {
-  for (const gate of entrant.gates) if (!gate.admits(entrant)) return gate
-  return eventLoop.admits(entrant) ? undefined : eventLoop
-}
-
-/** Admits the entrant, or queues it at `blocker`. */
-export const enter = (entrant: Entrant, blocker: Gate | undefined): void => {
-  entrant.waitingAt = blocker
-  if (blocker !== undefined) {
-    const senior = blocker.queue.findLastIndex((other) => other.rank <= entrant.rank)
-    blocker.queue.splice(senior + 1, 0, entrant)
-    return
-  }
-  for (const gate of entrant.gates) {
-    gate.running++
-    gate.bytes += entrant.bytes
-  }
-  entrant.admitted()
-}
-
-/** Gives back the gates of an admitted entrant. */
-export const leave = (entrant: Entrant): void => {
-  for (const gate of entrant.gates) {
-    gate.running--
-    gate.bytes -= entrant.bytes
-    if (gate.queue.length > 0) woken.add(gate)
-  }
-  drain()
-}
-
-/** Takes a waiting entrant out of its queue. */
-export const withdraw = (entrant: Entrant): void => {
-  const gate = entrant.waitingAt
-  if (gate === undefined) return
-  entrant.waitingAt = undefined
-  gate.queue.splice(gate.queue.indexOf(entrant), 1)
-  wake(gate)
-}
-
-/** Lets in whoever waits at a gate that may have room again. */
-export const wake = (gate: Gate): void => {
-  if (gate.queue.length > 0) woken.add(gate)
-  drain()
-}
-
-/** Runs `change` with no admission until it is over, so that jobs which stop together do not start one another. */
-export const together = (change: () => void): void => {
-  const nested = draining
-  draining = true
-  try {
-    change()
-  } finally {
-    draining = nested
-  }
-  drain()
-}
-
-/** A handler that finishes at once frees its gates for the next. The loop keeps that from becoming a recursion. */
-const drain = (): void => {
-  if (draining || woken.size === 0) return
-  together(() => {
-    for (const gate of woken) {
-      woken.delete(gate)
-      while (gate.queue.length > 0 && gate.admits(gate.queue[0]!)) {
-        const next = gate.queue.shift()!
-        enter(next, blockerOf(next))
-      }
-    }
-  })
-}
+export const makeQuota = (
+  slots: number,
+  waiting: number,
+  holder?: Holder,
+  sharedAsking?: Shares,
+  sharedLarge?: ReadonlyArray<Gate>,
+  sharedCostly?: ReadonlyArray<Gate>
+): PeerQuota => ({
+  holder,
+  gate: new Semaphore(slots),
+  waiting: new Room(waiting, maxWaitingBytes),
+  asking: new Room(maxAsks, maxWaitingBytes),
+  sharedAsking,
+  listening: new Room(maxListens, maxWaitingBytes),
+  large: undefined,
+  sharedLarge,
+  costly: undefined,
+  sharedCostly
+})

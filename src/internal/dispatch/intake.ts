@@ -1,9 +1,9 @@
-/** Feeds a link from a stream that can be paused, which is how stdio says "not so fast" without losing a request. */
+/** Feeds a connection from a stream that can be paused, which is how stdio says "not so fast" without losing a request. */
 import * as Effect from "effect/Effect"
 import type { Violation } from "../../Errors.ts"
 import type { Incoming } from "../protocol/messages.ts"
-import type { Source } from "./contract.ts"
-import type { Link } from "./link.ts"
+import type { Connection } from "./connection.ts"
+import type { Sender } from "./contract.ts"
 import type { Outbox } from "./outbox.ts"
 
 /** A pause this long with nothing finishing may be hiding a cancel, or the end of input. */
@@ -19,28 +19,28 @@ const violationIn = (message: Incoming): Violation | undefined => {
 }
 
 export class Intake {
-  readonly #link: Link
+  readonly #connection: Connection
   readonly #outbox: Outbox
-  readonly #source: Source
-  /** The link's step at which the waiting room stalled. Until the next one, the excess is refused. */
+  readonly #sender: Sender
+  /** The connection's step at which the waiting room stalled. Until the next one, the excess is refused. */
   #stalledAt = -1
 
-  constructor(link: Link, outbox: Outbox, source: Source) {
-    this.#link = link
+  constructor(connection: Connection, outbox: Outbox, sender: Sender) {
+    this.#connection = connection
     this.#outbox = outbox
-    this.#source = source
+    this.#sender = sender
   }
 
   /** Accepts the messages in order, pausing before any that there is no room for. */
   feed(messages: ReadonlyArray<Incoming>, from = 0): Effect.Effect<void, Violation> {
-    const link = this.#link
-    const closes = link.methods.limits.onViolation === "close"
+    const connection = this.#connection
+    const closes = connection.methods.limits.onViolation === "close"
     return this.#outbox.corked(() => {
       for (let index = from; index < messages.length; index++) {
         const message = messages[index]!
         const pause = this.#pauseBefore(message)
         if (pause !== undefined) return Effect.flatMap(pause, () => this.feed(messages, index))
-        link.accept(message, this.#source)
+        connection.accept(message, this.#sender)
         const violation = closes ? violationIn(message) : undefined
         if (violation !== undefined) return Effect.fail(violation)
       }
@@ -49,12 +49,12 @@ export class Intake {
   }
 
   #pauseBefore(message: Incoming): Effect.Effect<void> | undefined {
-    const link = this.#link
+    const connection = this.#connection
     if (this.#outbox.full) return this.#outbox.room
-    if (this.#stalledAt === link.steps || !link.wouldOverflow(message, this.#source)) return undefined
+    if (this.#stalledAt === connection.steps || !connection.wouldOverflow(message, this.#sender)) return undefined
     const wasBlocked = this.#outbox.watch()
-    return Effect.map(link.awaitStep(stallMillis), (stepped) => {
-      if (!stepped && !wasBlocked()) this.#stalledAt = link.steps
+    return Effect.map(connection.awaitStep(stallMillis), (stepped) => {
+      if (!stepped && !wasBlocked()) this.#stalledAt = connection.steps
     })
   }
 }

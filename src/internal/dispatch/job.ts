@@ -1,30 +1,38 @@
 /** One request, from admission to its one answer. */
+import type { Deadline } from "./deadlines.ts"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import { type Declined, type OutputLimit, type Overloaded, TimedOut, type WireError } from "../../Errors.ts"
+import { captureContext, holdRequest } from "../base/platform.ts"
+import type { Hold } from "../base/primitives.ts"
 import { type Refusal, refusal, type Reply, type Request, type Result } from "../protocol/messages.ts"
-import { Asks, type Awaited } from "./asks.ts"
+import { Preempted } from "../protocol/preempted.ts"
+import { codeOf } from "../protocol/wire.ts"
+import { Asks, type PendingAnswers } from "./asks.ts"
 import {
   type Activity,
+  type Failure,
   type Interruption,
   type Methods,
+  type RequestContext,
   type Route,
-  type Source,
-  type Task,
+  type Sender,
   tokenIn
 } from "./contract.ts"
 import { conceal, disclose, logCause } from "./failure.ts"
-import { blockerOf, enter, type Entrant, type Gate, leave, spend, withdraw } from "./gate.ts"
-import type { Lane } from "./lane.ts"
+import type { Applicant, Gate, PeerQuota } from "./gate.ts"
+import { largeWeight } from "./large.ts"
+import { surchargeOf } from "./parsed.ts"
 
-/** The link that a job belongs to. It hears only of jobs that wait or suspend. */
+/** The connection that a job belongs to. It hears only of jobs that wait or suspend. */
 export interface Owner {
   readonly methods: Methods
-  readonly lane: Lane
-  readonly awaited: Awaited
+  readonly quota: PeerQuota
+  readonly pending: PendingAnswers
   readonly closing: Effect.Effect<void>
+  gatesFor(route: Route, job: Applicant): ReadonlyArray<Gate>
   track(job: Job): void
   /** The job has been answered or cancelled, though its fiber may still be unwinding. */
   settled(job: Job): void
@@ -34,36 +42,60 @@ export interface Owner {
   started(): void
 }
 
-let arrivals = 0
-
-export class Job implements Task, Entrant {
+export class Job implements RequestContext, Applicant {
   readonly request: Request
-  readonly source: Source
-  readonly route: Route
-  readonly gates: ReadonlyArray<Gate>
+  readonly sender: Sender
+  readonly quota: PeerQuota
   readonly bytes: number
-  rank: number = ++arrivals
+  readonly surcharge: number
+  route: Route
+  weight: number
+  gates: ReadonlyArray<Gate>
+  rank: number
   waitingAt: Gate | undefined
   over = false
   interruption: Interruption | undefined
+  stoppedBy: WireError | undefined
   readonly #owner: Owner
+  /** The async context in which the request arrived. Whoever frees its slot is in another, perhaps another tenant's. */
+  readonly #arrival = captureContext()
   /** Stays undefined for a handler that finishes at once, which is never tracked, timed or counted. */
   #activity: Activity | undefined
+  /** On workerd, the request in which a job that waits or suspends arrived. */
+  #hold: Hold | undefined
   #holdsGates = false
   #startedAt: number | undefined
   #fiber: Fiber.Fiber<Result, unknown> | undefined
-  #deadline: Fiber.Fiber<void> | undefined
+  #deadline: Deadline | undefined
   #suspension: Result | undefined
   #asks: Asks | undefined
   #askingBytes = 0
 
-  constructor(owner: Owner, request: Request, source: Source, route: Route, gates: ReadonlyArray<Gate>) {
+  constructor(owner: Owner, request: Request, sender: Sender) {
     this.#owner = owner
     this.request = request
-    this.source = source
-    this.route = route
-    this.gates = gates
+    this.sender = sender
+    this.quota = owner.quota
     this.bytes = request.frame.bytes
+    this.surcharge = surchargeOf(request.frame)
+    this.route = this.#findRoute()
+    this.weight = largeWeight(request.frame, this.route.maxOutputBytes, owner.methods.limits)
+    this.gates = owner.gatesFor(this.route, this)
+    this.rank = owner.methods.scheduler.nextTicket()
+  }
+
+  get started(): boolean {
+    return this.#startedAt !== undefined
+  }
+
+  get hungUp(): boolean {
+    return this.sender.client?.hungUp === true
+  }
+
+  /** Its method and target, for the log. */
+  get name(): string {
+    const { method, target } = this.route
+    return target === undefined ? method : `${method} ${target}`
   }
 
   get closing(): Effect.Effect<void> {
@@ -76,30 +108,51 @@ export class Job implements Task, Entrant {
       this.request.shrink()
       this.#become("waiting")
     }
-    enter(this, blocker)
+    if (this.route.forbidden) this.sender.outlet.reached?.("forbidden")
+    else if (blocker !== undefined) this.sender.outlet.reached?.("waiting")
+    this.#owner.methods.scheduler.enter(this, blocker)
+  }
+
+  /** Its tool may have been replaced while it waited, and a handler must run under its own tool's policy. */
+  reroute(): boolean {
+    const route = this.started ? this.route : this.#findRoute()
+    if (route === this.route) return false
+    this.route = route
+    this.weight = largeWeight(this.request.frame, route.maxOutputBytes, this.#owner.methods.limits)
+    this.gates = this.#owner.gatesFor(route, this)
+    return true
   }
 
   admitted(): void {
     this.#holdsGates = true
     if (this.#asks !== undefined) {
       this.#become("running")
-      return this.#asks.resume()
+      return this.#resumeAsks()
     }
     if (this.#activity === "waiting") {
       this.#become("running")
       this.#owner.started()
+      this.sender.outlet.reached?.(this.route.forbidden ? "forbidden" : "running")
     }
+    if (this.#hold === undefined) this.#start()
+    else this.#hold.enter(() => this.over || this.#start())
+  }
+
+  #start(): void {
+    const { monitor, scheduler } = this.#owner.methods
     const startedAt = (this.#startedAt = performance.now())
-    const fiber = Effect.runForkWith(this.source.context)(this.#owner.methods.monitor.run(this.route, this))
+    const fork = Effect.runForkWith(this.sender.services)
+    const fiber = this.#arrival.runInAsyncScope(() => fork(monitor.run(this.route, this)))
     const exit = fiber.pollUnsafe()
     const millis = performance.now() - startedAt
-    spend(millis)
+    scheduler.spend(millis)
     if (exit !== undefined) return this.#exited(exit, millis)
 
+    scheduler.suspended()
     this.#fiber = fiber
     this.request.shrink()
     if (this.#activity === undefined) this.#become(this.route.kind === "listen" ? "listening" : "running")
-    if (this.route.kind !== "listen" && !this.over) this.#armDeadline()
+    if (this.route.kind !== "listen" && !this.over) this.#armDeadline(startedAt + millis)
     fiber.addObserver((later) => this.#exited(later))
     if (this.interruption !== undefined) fiber.interruptUnsafe()
   }
@@ -114,6 +167,10 @@ export class Job implements Task, Entrant {
     this.#stop("timed out", this.#refusal(error))
   }
 
+  refuse(error: Overloaded): void {
+    this.#stop("cancelled", this.#refusal(this.started ? new Preempted({ reason: error.reason }) : error))
+  }
+
   suspend(result: Result): void {
     if (this.over || this.interruption !== undefined) return
     this.#suspension = result
@@ -122,44 +179,61 @@ export class Job implements Task, Entrant {
   }
 
   ask(method: string, params: string): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
-    const { awaited, lane, methods } = this.#owner
-    this.#asks ??= new Asks(this, awaited, methods.limits, {
+    const { pending, quota, methods } = this.#owner
+    this.#asks ??= new Asks(this, pending, methods.limits, {
       stepAside: (answerBytes) => {
         if (this.#activity !== "asking") {
           this.#askingBytes = this.bytes + answerBytes
-          if (!lane.asking.every((room) => room.fits(this.#askingBytes))) return false
+          if (!quota.asking.fits(this.#askingBytes)) return false
+          if (quota.sharedAsking?.fits(quota.holder, this.#askingBytes) === false) return false
         }
         this.#become("asking")
         this.#leaveGates()
         return true
       },
       comeBack: () => {
-        if (this.#holdsGates) return this.#asks?.resume()
+        if (this.#holdsGates) return this.#resumeAsks()
         if (this.waitingAt !== undefined) return
-        // A handler that has been answered goes before every request that has not started.
-        this.rank = Number.MIN_SAFE_INTEGER + ++arrivals
-        enter(this, blockerOf(this))
+        // A handler that has been answered goes before every request of its peer that has not started.
+        this.rank = Number.MIN_SAFE_INTEGER + methods.scheduler.nextTicket()
+        methods.scheduler.enter(this, methods.scheduler.blockerOf(this))
       }
     })
     return this.#asks.send(method, params)
   }
 
-  #armDeadline(): void {
+  #findRoute(): Route {
+    const route = this.#owner.methods.route(this.request)
+    return route.ifForbidden?.(this.sender) ?? route
+  }
+
+  #armDeadline(since: number): void {
     const { timeout } = this.route
     const value = timeout ?? this.#owner.methods.limits.requestTimeout
-    const expire = (): void =>
-      this.timeOut(new TimedOut({ limit: timeout === undefined ? "requestTimeout" : "timeout", value }))
-    this.#deadline = Effect.runForkWith(this.source.context)(Effect.map(Effect.sleep(value), expire))
+    const limit = timeout === undefined ? "requestTimeout" : "timeout"
+    const expire = (): void => this.#arrival.runInAsyncScope(() => this.timeOut(new TimedOut({ limit, value })))
+    this.#deadline = { services: this.sender.services, millis: value, since, expire }
+    this.#owner.methods.scheduler.deadlines.arm(this.#deadline)
+  }
+
+  #resumeAsks(): void {
+    this.#inOwnRequest(() => this.#asks?.resume())
+  }
+
+  #inOwnRequest(work: () => void): void {
+    if (this.#hold === undefined) work()
+    else this.#hold.enter(work)
   }
 
   #stop(why: Interruption, answer: Refusal | undefined): void {
     if (this.over) return
     this.interruption = why
+    this.stoppedBy = answer?.error
     this.#asks?.abandon()
     this.#settle(answer)
-    withdraw(this)
-    if (this.#startedAt === undefined) this.#end()
-    else this.#fiber?.interruptUnsafe()
+    this.#owner.methods.scheduler.withdraw(this)
+    if (!this.started) this.#end()
+    else this.#inOwnRequest(() => this.#fiber?.interruptUnsafe())
   }
 
   #exited(exit: Exit.Exit<Result, unknown>, millis?: number): void {
@@ -167,7 +241,7 @@ export class Job implements Task, Entrant {
     if (!this.over) this.#settle(this.#answerTo(exit), millis)
     else if (Exit.isFailure(exit) && Cause.hasDies(exit.cause)) {
       this.#log(
-        logCause(`A ${this.interruption} handler of ${this.#name} failed`, exit.cause, tokenIn(this.source.headers))
+        logCause(`A ${this.interruption} handler of ${this.name} failed`, exit.cause, tokenIn(this.sender.headers))
       )
     }
     this.#end()
@@ -181,7 +255,7 @@ export class Job implements Task, Entrant {
     }
     const disclosed = disclose(exit.cause)
     if (disclosed !== undefined) return this.#refusal(disclosed)
-    const [error, log] = conceal(this.#name, exit.cause, tokenIn(this.source.headers))
+    const [error, log] = conceal(this.name, exit.cause, tokenIn(this.sender.headers))
     this.#log(log)
     return this.#refusal(error)
   }
@@ -189,12 +263,12 @@ export class Job implements Task, Entrant {
   #settle(answer: Reply | Refusal | undefined, millis = performance.now() - (this.#startedAt ?? Number.NaN)): void {
     const { monitor } = this.#owner.methods
     this.over = true
-    this.#deadline?.interruptUnsafe()
-    if (answer?._tag === "Refusal") monitor.refused(answer.error)
-    if (this.#startedAt !== undefined) monitor.finished(this.route, millis, failureIn(answer))
+    if (this.#deadline !== undefined) this.#owner.methods.scheduler.deadlines.disarm(this.#deadline)
+    if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })
+    if (this.started) monitor.finished(this.route, millis, failureIn(answer))
     if (this.#activity !== undefined) this.#owner.settled(this)
-    this.source.outlet.retract(this)
-    this.source.outlet.answer(answer)
+    this.sender.outlet.retract(this)
+    this.sender.outlet.answer(answer)
   }
 
   #end(): void {
@@ -202,28 +276,38 @@ export class Job implements Task, Entrant {
     if (this.#activity !== undefined) {
       this.#become(undefined)
       this.#owner.ended(this)
+      this.#hold?.release()
+      this.#hold = undefined
     }
     this.#leaveGates()
   }
 
   #leaveGates(): void {
-    withdraw(this)
+    const { scheduler } = this.#owner.methods
+    scheduler.withdraw(this)
     if (!this.#holdsGates) return
     this.#holdsGates = false
-    leave(this)
+    scheduler.leave(this)
   }
 
   #become(next: Activity | undefined): void {
     const previous = this.#activity
     if (previous === next) return
-    const { lane, methods } = this.#owner
+    const { quota, methods } = this.#owner
     this.#activity = next
+    if (previous === undefined) this.#hold = holdRequest?.()
     if (previous === undefined) this.#owner.track(this)
-    else if (previous === "asking") for (const room of lane.asking) room.remove(this.#askingBytes)
-    else if (previous !== "running") lane[previous].remove(this.bytes)
-    if (next === "asking") for (const room of lane.asking) room.add(this.#askingBytes)
-    else if (next === "waiting" || next === "listening") lane[next].add(this.bytes)
+    else if (previous === "asking") this.#countAsking(-1)
+    else if (previous !== "running") quota[previous].remove(this.bytes)
+    if (next === "asking") this.#countAsking(1)
+    else if (next === "waiting" || next === "listening") quota[next].add(this.bytes)
     methods.monitor.moved(previous, next)
+  }
+
+  #countAsking(change: 1 | -1): void {
+    const { asking, sharedAsking, holder } = this.quota
+    asking.add(change * this.#askingBytes, change)
+    sharedAsking?.add(holder, change * this.#askingBytes)
   }
 
   #refusal(error: WireError): Refusal {
@@ -231,17 +315,12 @@ export class Job implements Task, Entrant {
   }
 
   #log(log: Effect.Effect<void>): void {
-    Effect.runForkWith(this.source.context)(log)
-  }
-
-  get #name(): string {
-    const { method, target } = this.route
-    return target === undefined ? method : `${method} ${target}`
+    this.#arrival.runInAsyncScope(() => Effect.runForkWith(this.sender.services)(log))
   }
 }
 
-const failureIn = (answer: Reply | Refusal | undefined): string | undefined => {
+const failureIn = (answer: Reply | Refusal | undefined): Failure | undefined => {
   if (answer === undefined) return "cancelled"
-  if (answer._tag === "Refusal") return answer.error._tag
+  if (answer._tag === "Refusal") return codeOf(answer.error, answer.revision)
   return answer.result.isError ? "tool_error" : undefined
 }

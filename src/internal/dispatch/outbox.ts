@@ -3,11 +3,12 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Pull from "effect/Pull"
-import { maxOutboxBytes } from "../bounds.ts"
+import { maxOutboxBytes } from "../base/bounds.ts"
+import { nextTurn } from "../base/platform.ts"
 import type { Answer, Notice, Outgoing } from "../protocol/messages.ts"
 import { weigh } from "../protocol/wire.ts"
 import type { Outlet } from "./contract.ts"
-import { Gate, wake } from "./gate.ts"
+import { Condition, type Gate } from "./gate.ts"
 
 /** A wider account that several outboxes draw on. */
 export interface Pool {
@@ -19,14 +20,15 @@ type Take = Pull.Pull<Arr.NonEmptyReadonlyArray<Outgoing>>
 
 export class Outbox implements Outlet {
   /** Shut while the outbox is full, so that a peer who does not read has no more handlers started. */
-  readonly gate: Gate = new Gate(() => this.#bytes < maxOutboxBytes)
+  readonly gate: Gate = new Condition(() => this.#bytes < maxOutboxBytes)
   readonly #pool: Pool | undefined
   readonly #deferred = new Map<object, () => Notice>()
   #queue: Array<Outgoing> = []
   #bytes = 0
   #writingBytes = 0
   #writer: ((messages: Take) => void) | undefined
-  #flushing = false
+  #corked = false
+  #flushIsDue = false
   #timesFull = 0
   #onRoom: (() => void) | undefined
   #state: "open" | "ending" | "discarded" = "open"
@@ -76,12 +78,16 @@ export class Outbox implements Outlet {
 
   /** Runs `fill`, then writes all that it added at once, without waiting for the event loop. */
   corked<A>(fill: () => A): A {
-    const flushing = this.#flushing
-    this.#flushing = true
+    this.#corked = true
     const result = fill()
-    this.#flushing = flushing
+    this.#corked = false
     this.#flush()
     return result
+  }
+
+  /** Writes what is queued now, since nothing more is coming that could share the write. */
+  hurry(): void {
+    if (!this.#corked) this.#flush()
   }
 
   /** Ends the stream after what is queued. */
@@ -119,11 +125,11 @@ export class Outbox implements Outlet {
     this.#queue.push(message)
     this.#bytes += bytes
     this.#pool?.add(bytes)
-    if (this.#flushing || this.#writer === undefined) return
+    if (this.#corked || this.#flushIsDue || this.#writer === undefined) return
     // Handlers that finish in the same turn of the event loop share a write.
-    this.#flushing = true
-    setImmediate(() => {
-      this.#flushing = false
+    this.#flushIsDue = true
+    nextTurn(() => {
+      this.#flushIsDue = false
       this.#flush()
     })
   }
@@ -154,7 +160,7 @@ export class Outbox implements Outlet {
       if (this.full) break
       this.offer(notice, key)
     }
-    wake(this.gate)
+    this.gate.wake()
     if (wasFull) this.#timesFull++
     if (!this.full) this.#onRoom?.()
   }

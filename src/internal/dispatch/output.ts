@@ -1,12 +1,46 @@
 /** The bound on what a handler produces. */
 import * as Effect from "effect/Effect"
 import { OutputLimit } from "../../Errors.ts"
-import type { Limits } from "../../Limits.ts"
-import { reject } from "./failure.ts"
 import type { Result } from "../protocol/messages.ts"
+import { reject } from "./failure.ts"
 
-export const tooLong = (limits: Limits): Effect.Effect<never, OutputLimit> =>
-  reject(new OutputLimit({ limit: "maxOutputBytes", value: limits.maxOutputBytes }))
+/** What had been done by the time that a result proved too long. A model that is not told would do it again. */
+export type Doer = "tool" | "request"
 
-export const withinOutputLimit = (result: Result, limits: Limits): Effect.Effect<Result, OutputLimit> =>
-  result.bytes > limits.maxOutputBytes ? tooLong(limits) : Effect.succeed(result)
+/** A server's limits, or a call. Only a call has a `name`, and its item can have limits of its own. */
+interface Bounded {
+  readonly maxOutputBytes: number
+  readonly name?: string
+}
+
+export class ResultDropped extends OutputLimit {
+  readonly #bytes: number
+  readonly #doer: Doer | undefined
+  readonly #ofItem: boolean
+
+  constructor(limit: OutputLimit["limit"], value: number, bytes: number, doer?: Doer, ofItem = false) {
+    super({ limit, value })
+    this.#bytes = bytes
+    this.#doer = doer
+    this.#ofItem = ofItem
+  }
+
+  override get message(): string {
+    if (this.#doer === undefined) return super.message
+    const fact = `The ${this.#doer} did run, but its result exceeds ${this.limit} (${this.value}) and was not sent`
+    return `${fact}. Do not repeat a change that it made; to get data, ask for less`
+  }
+
+  /** For the server's author. */
+  get detail(): string {
+    const owner = this.#ofItem ? "item" : "server"
+    const mend = `return less, or raise it with Limits.raised({ ${this.limit} }) as the ${owner}'s limits`
+    return `a result of ${this.#bytes} bytes exceeds limits.${this.limit} (${this.value}); ${mend}`
+  }
+}
+
+export const tooLong = (bytes: number, limits: Bounded, doer?: Doer): Effect.Effect<never, OutputLimit> =>
+  reject(new ResultDropped("maxOutputBytes", limits.maxOutputBytes, bytes, doer, limits.name !== undefined))
+
+export const withinOutputLimit = (result: Result, limits: Bounded, doer?: Doer): Effect.Effect<Result, OutputLimit> =>
+  result.bytes > limits.maxOutputBytes ? tooLong(result.bytes, limits, doer) : Effect.succeed(result)

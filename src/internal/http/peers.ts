@@ -1,20 +1,20 @@
 /** The callers and sessions that have something going on at this node. Nothing is kept of one that is idle. */
+import { TransientMap } from "../base/transient.ts"
+import { Connection } from "../dispatch/connection.ts"
 import type { Methods } from "../dispatch/contract.ts"
-import type { Gate } from "../dispatch/gate.ts"
-import { type Lane, makeLane, Room } from "../dispatch/lane.ts"
-import { Link } from "../dispatch/link.ts"
-import type { Budget } from "./budget.ts"
+import { type Gate, makeQuota, type PeerQuota, Room } from "../dispatch/gate.ts"
+import type { Budget } from "./pools/budget.ts"
 
-/** A link that is forgotten once nobody holds it and its last job has ended. */
-export class Presence {
-  readonly link: Link
+/** A connection that is forgotten once nobody holds it and its last job has ended. */
+export class Lease {
+  readonly connection: Connection
   #holds = 0
   #forget: (() => void) | undefined
 
-  constructor(link: Link, forget: () => void) {
-    this.link = link
+  constructor(connection: Connection, forget: () => void) {
+    this.connection = connection
     this.#forget = forget
-    link.onIdle = () => this.#forgetIfIdle()
+    connection.onIdle = this.#forgetIfIdle.bind(this)
   }
 
   hold(): this {
@@ -28,16 +28,16 @@ export class Presence {
   }
 
   #forgetIfIdle(): void {
-    if (this.#holds > 0 || !this.link.idle) return
+    if (this.#holds > 0 || !this.connection.idle) return
     this.#forget?.()
     this.#forget = undefined
   }
 }
 
 export class Peers {
-  readonly sessions: Map<string, Presence> = new Map()
-  readonly #callers = new Map<string, Presence>()
-  readonly #anonymous: Presence
+  readonly sessions: TransientMap<string, Lease> = new TransientMap()
+  readonly #callers = new TransientMap<string, Lease>()
+  readonly #anonymous: Lease
   readonly #methods: Methods
   readonly #budget: Budget
 
@@ -45,46 +45,61 @@ export class Peers {
     this.#methods = methods
     this.#budget = budget
     const unbounded = (): Room => new Room(Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY)
-    const lane = { ...makeLane(Number.POSITIVE_INFINITY, 0), waiting: unbounded(), listening: unbounded() }
-    this.#anonymous = new Presence(new Link(methods, lane, [budget.gate], false), () => {}).hold()
-  }
-
-  get links(): Array<Link> {
-    return [this.#anonymous, ...this.#callers.values(), ...this.sessions.values()].map(({ link }) => link)
-  }
-
-  /** The held link of a caller's stateless requests. */
-  ofCaller(caller: string | undefined): Presence {
-    if (caller === undefined) return this.#anonymous.hold()
-    let presence = this.#callers.get(caller)
-    if (presence === undefined) {
-      const link = new Link(this.#methods, this.#newLane(), [this.#budget.gate], false)
-      this.#callers.set(caller, (presence = new Presence(link, () => this.#callers.delete(caller))))
+    const quota = {
+      ...makeQuota(Number.POSITIVE_INFINITY, 0),
+      waiting: unbounded(),
+      listening: unbounded(),
+      large: budget.large.anonymous,
+      sharedLarge: [budget.large.all],
+      costly: budget.costly.anonymous,
+      sharedCostly: [budget.costly.all]
     }
-    return presence.hold()
+    this.#anonymous = new Lease(new Connection(methods, quota, budget.gates, false), () => {}).hold()
+  }
+
+  get connections(): Array<Connection> {
+    return [this.#anonymous, ...this.#callers.values(), ...this.sessions.values()].map(({ connection }) => connection)
+  }
+
+  /** The held connection of a caller's stateless requests. */
+  ofCaller(caller: string | undefined): Lease {
+    if (caller === undefined) return this.#anonymous.hold()
+    let lease = this.#callers.get(caller)
+    if (lease === undefined) {
+      const connection = new Connection(this.#methods, this.#newQuota(caller), this.#budget.gates, false)
+      this.#callers.add(caller, (lease = new Lease(connection, () => this.#callers.delete(caller))))
+    }
+    return lease.hold()
   }
 
   /**
-   * The held link of a session. A known caller's sessions share that caller's limits. `channel` is the gate of the one
+   * The held connection of a session. A known caller's sessions share that caller's limits. `channel` is the gate of the one
    * stream that carries all of the session's replies, if there is one.
    */
-  ofSession(id: string, caller: string | undefined, channel?: Gate): Presence {
-    let presence = this.sessions.get(id)
-    if (presence === undefined) {
+  ofSession(id: string, caller: string | undefined, channel?: Gate): Lease {
+    let lease = this.sessions.get(id)
+    if (lease === undefined) {
       const owner = caller === undefined ? undefined : this.ofCaller(caller)
-      const gates = channel === undefined ? [this.#budget.gate] : [channel, this.#budget.gate]
-      const link = new Link(this.#methods, owner?.link.lane ?? this.#newLane(), gates, channel !== undefined)
-      presence = new Presence(link, () => {
+      const gates = channel === undefined ? this.#budget.gates : [channel, ...this.#budget.gates]
+      const connection = new Connection(
+        this.#methods,
+        owner?.connection.quota ?? this.#newQuota(),
+        gates,
+        channel !== undefined
+      )
+      lease = new Lease(connection, () => {
         this.sessions.delete(id)
         owner?.release()
       })
-      this.sessions.set(id, presence)
+      this.sessions.add(id, lease)
     }
-    return presence.hold()
+    return lease.hold()
   }
 
-  #newLane(): Lane {
+  #newQuota(caller?: string): PeerQuota {
     const { maxConcurrentRequests, maxWaitingRequests } = this.#methods.limits
-    return makeLane(maxConcurrentRequests, maxWaitingRequests, [this.#budget.asking])
+    const { asking, large, costly } = this.#budget
+    const gatesOf = ({ anonymous, all }: typeof large): Array<Gate> => (caller === undefined ? [anonymous, all] : [all])
+    return makeQuota(maxConcurrentRequests, maxWaitingRequests, caller, asking, gatesOf(large), gatesOf(costly))
   }
 }

@@ -1,72 +1,76 @@
 /** The options of the HTTP transports, checked once. */
+import type { Auth } from "./auth/auth.ts"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Redacted from "effect/Redacted"
-import type { Covariant } from "effect/Types"
 import { InvalidConfig, type Unauthorized } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
-import { count, KiB, MiB, millis } from "../bounds.ts"
-import type { Credentials } from "../dispatch/contract.ts"
+import { count, KiB, MiB, millis } from "../base/bounds.ts"
+import { typeOf } from "../base/json.ts"
+import { type Types, warn } from "../base/options.ts"
+import { httpTypes } from "../server/config.ts"
+import { allowList, type AllowList } from "./allowList.ts"
 
-declare const Needs: unique symbol
-
-/** A way to check access tokens, whose verifier needs the services `R`. */
-export interface Auth<out R = never> {
-  /** Exists in the type alone. */
-  readonly [Needs]?: { readonly services: Covariant<R> }
-  /** @internal The issuers that clients are sent to for a token. */
-  readonly authorizationServers: ReadonlyArray<string>
-  /** @internal The scopes that every request needs. */
-  readonly scopes: ReadonlyArray<string>
-  /** @internal */
-  readonly verify: (token: Redacted.Redacted) => Effect.Effect<Credentials, unknown, R>
-  /** @internal */
-  readonly problem: InvalidConfig | undefined
-}
-
-/** Limits on the whole server, beside those on each peer. An omitted or zero one selects its default. */
+/** Limits on the whole server, in addition to those on each peer. A limit that is omitted or zero gets its default. */
 export interface Capacity {
-  /** Running handlers: 256. */
+  /** How many handlers may run at once. The default is 256. */
   readonly maxRunning?: number | undefined
-  /** Bodies and unflushed replies: 64 MiB, or 16 frames if that is more. At least two frames. */
+  /**
+   * The most bytes of request bodies and unsent replies to hold. It must be at least twice `maxMessageBytes`. The
+   * default is 64 MiB, or 16 times `maxMessageBytes` if that is more.
+   */
   readonly maxBufferedBytes?: number | undefined
-  /** Sessions: 10,000. */
+  /** How many sessions may exist at once. The default is 10,000. */
   readonly maxSessions?: number | undefined
-  /** Open event streams: 4,096. */
+  /** How many event streams may be open at once. The default is 4,096. */
   readonly maxStreams?: number | undefined
-  /** How long a session may go unused: 30 minutes. */
+  /** How long a session may go unused. The default is 30 minutes. */
   readonly sessionTimeout?: Duration.Input | undefined
 }
 
+// The server checks the names and types of all options, and must know each of these.
+httpTypes satisfies Types<HttpOptions>
+
 /** What HTTP adds to a server's options. `RA` and `RC` are what `auth` and `caller` need. */
 export interface HttpOptions<RA = never, RC = RA> {
-  /** Where Streamable HTTP is served: `/mcp`. */
+  /** The path at which Streamable HTTP is served. The default is `/mcp`. */
   readonly path?: `/${string}` | undefined
-  /** Whether to serve the HTTP+SSE transport of 2024-11-05 too, at `/sse` and `/message`. On by default. */
+  /**
+   * Whether to serve the HTTP+SSE transport of 2024-11-05 too, at `/sse` and `/message`. It is on by default, unless
+   * `sessions` is `false`.
+   */
   readonly sse?: boolean | undefined
-  /** Where the health route is, if anywhere: `/health`, except in `routes`. */
+  /**
+   * With `false`, clients of older revisions are served without sessions, as serverless platforms need. Handlers then
+   * cannot ask those clients for input.
+   */
+  readonly sessions?: boolean | undefined
+  /**
+   * The path of the health route, or `false` for none. The default is `/health`, but `Http.routes` has none by default.
+   */
   readonly health?: `/${string}` | false | undefined
   /** The URL at which clients reach this server's root, behind a proxy. Its host and origin are allowed. */
   readonly publicUrl?: string | undefined
-  /** `Host` values to accept besides loopback: a name, a name with a port, or `"*"`. */
+  /** `Host` values to accept besides loopback: a name, a name with a port, `*.example.com`, or `"*"`. */
   readonly allowedHosts?: ReadonlyArray<string> | undefined
-  /** Browser origins to accept besides loopback, such as `https://app.example.com`, or `"*"`. */
+  /** Browser origins to accept besides loopback, such as `https://app.example.com` or `moz-extension://*`, or `"*"`. */
   readonly allowedOrigins?: ReadonlyArray<string> | undefined
   /** Requires an access token: see the `Auth` module. */
   readonly auth?: Auth<RA> | undefined
   /** Who is calling, when the application has its own authentication. It runs for each request. */
   readonly caller?: Effect.Effect<string | undefined, Unauthorized, RC> | undefined
+  /** Limits on the whole server, in addition to the `limits` on each peer. */
   readonly capacity?: Capacity | undefined
 }
 
 export interface Settings {
   readonly path: `/${string}`
   readonly sse: boolean
+  readonly sessions: boolean
   readonly health: `/${string}` | false
   /** `prefix` has no slash at its end. */
   readonly publicUrl: { readonly origin: string; readonly prefix: string } | undefined
-  readonly hosts: ReadonlySet<string>
-  readonly origins: ReadonlySet<string>
+  readonly hosts: AllowList
+  readonly origins: AllowList
   readonly auth: Auth | undefined
   readonly caller: Effect.Effect<string | undefined, Unauthorized> | undefined
   readonly maxRunning: number
@@ -86,13 +90,28 @@ const capacities = ["maxRunning", "maxBufferedBytes", "maxSessions", "maxStreams
 const originOf = (text: string): string | undefined => {
   if (text === "*") return text
   // Editors and extensions have schemes of their own, for which `URL.origin` is "null".
-  const url = URL.canParse(text) ? new URL(text) : undefined
-  return url?.host ? `${url.protocol}//${url.host}`.toLowerCase() : undefined
+  const [anyPort = ""] = /:\*\/?$/.exec(text) ?? []
+  const rest = text.slice(0, text.length - anyPort.length)
+  const url = URL.canParse(rest) ? new URL(rest) : undefined
+  return url?.host ? `${url.protocol}//${url.host}${anyPort && ":*"}`.toLowerCase() : undefined
+}
+
+/** Clients send an international name in its ASCII form. */
+const hostOf = (text: string): string =>
+  /\P{ASCII}/u.test(text) && URL.canParse(`http://${text}`) ? new URL(`http://${text}`).host : text.toLowerCase()
+
+const allowed = (field: string, entries: ReadonlyArray<string>): Effect.Effect<AllowList> => {
+  const list = allowList(entries)
+  const mend = "give one name in each entry, with a star only as in *.example.com or example.com:*"
+  const warnings = list.useless.map((entry) =>
+    warn(`${field} has ${JSON.stringify(entry)}, which matches nothing; ${mend}`)
+  )
+  return Effect.as(Effect.all(warnings), list)
 }
 
 export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Effect.Effect<Settings, InvalidConfig> =
   Effect.fnUntraced(function* (options: HttpOptions<unknown>, limits: Limits) {
-    const { auth, capacity = {}, health = "/health", sse = true } = options
+    const { auth, capacity = {}, health = "/health", sessions = true, sse = sessions } = options
     const path = (options.path ?? "/mcp").replace(/(.)\/$/, "$1") as `/${string}`
     const paths = [path, ...(health === false ? [] : [health]), ...(sse ? ["/sse", "/message"] : [])]
     const distinct = new Set(paths.map((each) => each.replace(/\/$/, "").toLowerCase()))
@@ -100,7 +119,7 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
       return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
     }
     if (auth !== undefined && !("problem" in auth))
-      return yield* invalid("auth", "must be made by Auth.jwt or Auth.make")
+      return yield* invalid("auth", "must be made by Auth.jwt, Auth.apiKeys or Auth.make")
     if (auth?.problem !== undefined) return yield* auth.problem
 
     const given = options.publicUrl
@@ -110,11 +129,15 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
     }
     // People also give the URL of the endpoint itself.
     const prefix = url?.pathname.replace(/\/+$/, "") ?? ""
+    for (const field of ["allowedHosts", "allowedOrigins"] as const) {
+      const others = options[field]?.filter((name) => typeof name !== "string") ?? []
+      if (others.length > 0) return yield* invalid(field, `must hold only strings, not ${typeOf(others[0])}`)
+    }
     const origins = (options.allowedOrigins ?? []).map(originOf)
     if (!origins.every((origin) => origin !== undefined)) {
       return yield* invalid("allowedOrigins", 'must be origins, such as https://app.example.com, or "*"')
     }
-    const hosts = (options.allowedHosts ?? []).map((host) => host.toLowerCase())
+    const hosts = (options.allowedHosts ?? []).map(hostOf)
     if (hosts.some((host) => host.includes("/"))) {
       return yield* invalid("allowedHosts", "must be host names without a scheme, such as mcp.example.com")
     }
@@ -131,10 +154,11 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
     return {
       path,
       sse,
+      sessions,
       health,
       publicUrl: url && { origin: url.origin, prefix: prefix.endsWith(path) ? prefix.slice(0, -path.length) : prefix },
-      hosts: new Set(url === undefined ? hosts : [...hosts, url.hostname]),
-      origins: new Set(url === undefined ? origins : [...origins, url.origin]),
+      hosts: yield* allowed("allowedHosts", url === undefined ? hosts : [...hosts, url.hostname]),
+      origins: yield* allowed("allowedOrigins", url === undefined ? origins : [...origins, url.origin]),
       auth: auth as Settings["auth"],
       caller: options.caller as Settings["caller"],
       maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, 256),

@@ -1,11 +1,13 @@
 /** Gathers the pieces of one frame, be it a line or an HTTP body, and never holds more than the bound. */
-import { InputLimit, ParseError } from "../../Errors.ts"
-import { MiB } from "../bounds.ts"
+import { allocate } from "../base/platform.ts"
+import { KiB, MiB } from "../base/bounds.ts"
 import { type Frame, type Refusal, refusal } from "./messages.ts"
+import { ParseError } from "../../Errors.ts"
+import { discardedTargets, frameTooLong } from "./frameLimits.ts"
 import { Scanner } from "./scanner.ts"
 
 const CR = 0x0d
-const LF = 0x0a
+export const LF: number = 0x0a
 const byteOrderMark = [0xef, 0xbb, 0xbf]
 /** A byte order mark and a line end are not counted, so a frame at its bound can be this much longer. */
 const uncountedBytes = 5
@@ -52,7 +54,7 @@ export class Collector {
     const capacity = this.#maxBytes + uncountedBytes
     if (this.#scanner !== undefined || length > capacity) return this.discard(piece)
     if (length > this.#buffer.length) {
-      const grown = Buffer.allocUnsafe(Math.min(capacity, Math.max(length, 2 * this.#buffer.length)))
+      const grown = allocate(Math.min(capacity, Math.max(length, 2 * this.#buffer.length)))
       grown.set(this.#buffer.subarray(0, this.#length))
       this.#buffer = grown
     }
@@ -71,9 +73,11 @@ export class Collector {
     const bytes = countedLength(whole)
     if (bytes > this.#maxBytes) this.discard(whole)
     if (this.#scanner !== undefined) {
-      const { id, kind } = this.#scanner
+      const { id, kind, target } = this.#scanner
       this.#scanner = undefined
-      return refusal(new InputLimit({ limit: "maxMessageBytes", value: this.#maxBytes }), id, undefined, kind)
+      const error = frameTooLong(this.#maxBytes)
+      discardedTargets.set(error, target)
+      return refusal(error, id, undefined, kind)
     }
     try {
       return { _tag: "Frame", text: utf8.decode(whole), bytes }
@@ -96,4 +100,36 @@ export class Collector {
     this.#scanner.feed(piece)
     this.#buffer = nothing
   }
+}
+
+/** The next stage parses a whole array at once, so an array stays small however large the chunks are. */
+const maxArrayBytes = 64 * KiB
+/** The first replies to a burst then leave while the rest is being served, so that the client works at the same time. */
+const maxArrayLength = 32
+
+const isBlank = (frame: Frame | Refusal): boolean =>
+  frame._tag === "Frame" && !frame.text.startsWith("{") && frame.text.trim() === ""
+
+/** The lines of some chunks, an array at a time. An unfinished line stays in the collector. */
+export function* split(
+  chunks: Iterable<Uint8Array>,
+  collector: Collector
+): Generator<Array<Frame | Refusal>, undefined> {
+  let frames: Array<Frame | Refusal> = []
+  let bytes = 0
+  for (const chunk of chunks) {
+    let start = 0
+    for (let end = chunk.indexOf(LF); end !== -1; end = chunk.indexOf(LF, start)) {
+      bytes += collector.length + end - start
+      const frame = collector.finish(new Uint8Array(chunk.buffer, chunk.byteOffset + start, end - start))
+      start = end + 1
+      if (!isBlank(frame)) frames.push(frame)
+      if (bytes < maxArrayBytes && frames.length < maxArrayLength) continue
+      yield frames
+      frames = []
+      bytes = 0
+    }
+    if (start < chunk.length) collector.push(chunk.subarray(start))
+  }
+  yield frames
 }

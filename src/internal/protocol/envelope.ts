@@ -1,13 +1,25 @@
 /** Parses a frame and checks its JSON-RPC envelope. Every transport reads its frames here. */
+import * as Arr from "effect/Array"
+import * as Stream from "effect/Stream"
 import * as Errors from "../../Errors.ts"
-import type { Limits } from "../../Limits.ts"
-import { maxIdBytes } from "../bounds.ts"
-import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty } from "../json.ts"
-import { echoOf, isTooLong } from "./id.ts"
-import { type Frame, type Incoming, type Refusal, refusal, Request, type Single } from "./messages.ts"
-import { describedBy, negotiate, type Peer, peerOf, stranger } from "./peer.ts"
+import { maxIdBytes } from "../base/bounds.ts"
+import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { byteLength } from "../base/platform.ts"
+import { type FrameLimits, ordinaryFrameBytes } from "./frameLimits.ts"
+import {
+  echoOf,
+  type Frame,
+  type Incoming,
+  isTooLong,
+  type Refusal,
+  refusal,
+  Request,
+  type Single
+} from "./messages.ts"
+import { type ClientInfo, describedBy, type ExtensionIds, negotiate, peerOf, unknownClient } from "./peer.ts"
 import { has, isStateless, metaKeys, newest, type Revision } from "./revision.ts"
-import { elementsOf, sourceAt } from "./source.ts"
+import { excessOf, withinFrameLimit } from "./sizes.ts"
+import { elementsOf } from "./source.ts"
 
 /** Room that a batch's joint reply keeps for each member, beside its id, so that at least a refusal fits. */
 const memberReserveBytes = 256
@@ -22,18 +34,26 @@ const kindOf = (message: JsonObject): Refusal["of"] => {
 
 /** Reads one peer's frames in order, and remembers what its handshake said. */
 export class Reader {
-  readonly #limits: Limits
-  #peer: Peer | undefined
+  readonly #limits: FrameLimits
+  readonly #extensionIds: ExtensionIds | undefined
+  #peer: ClientInfo | undefined
   /** The revision that the peer last named, which shapes a refusal of what cannot be read. */
   #spoken: Revision | undefined
 
-  constructor(limits: Limits, peer?: Peer, spoken: Revision | undefined = peer?.revision) {
+  constructor(
+    limits: FrameLimits,
+    peer?: ClientInfo,
+    spoken: Revision | undefined = peer?.revision,
+    extensionIds?: ExtensionIds
+  ) {
+    this.#extensionIds = extensionIds
     this.#limits = limits
     this.#peer = peer
     this.#spoken = spoken
   }
 
-  read(frame: Frame | Refusal): Incoming {
+  read(given: Frame | Refusal): Incoming {
+    const frame = withinFrameLimit(given, this.#limits)
     if (frame._tag === "Refusal") return { ...frame, revision: this.#spoken }
     let value: unknown
     try {
@@ -74,10 +94,7 @@ export class Reader {
     if (!isAbsent(message.params) && message.params !== params) {
       return this.#refuse(new Errors.InvalidParams({ message: '"params" must be an object' }), id)
     }
-    if (
-      batched &&
-      (method === "initialize" || isStateless(objectOrEmpty(params._meta)[metaKeys.version] as Revision))
-    ) {
+    if (batched && (method === "initialize" || isStateless(objectOrEmpty(params._meta)[metaKeys.version]))) {
       return this.#refuse(invalid("This request cannot be part of a batch"), id)
     }
     return this.#request(id, method, params, frame)
@@ -85,9 +102,9 @@ export class Reader {
 
   #request(id: string, method: string, params: JsonObject, frame: Frame): Request | Refusal {
     const meta = objectOrEmpty(params._meta)
-    let peer = this.#peer ?? stranger
+    let peer = this.#peer ?? unknownClient
     if (!isAbsent(meta[metaKeys.version])) {
-      const described = describedBy(meta, this.#peer)
+      const described = describedBy(meta, this.#peer, this.#extensionIds)
       if ("_tag" in described) return refusal(described, id, newest)
       peer = described
       this.#spoken = peer.revision
@@ -96,22 +113,19 @@ export class Reader {
       peer = peerOf(newest)
     }
     if (method === "initialize" && !isStateless(peer.revision)) {
-      peer = this.#peer = negotiate(params)
+      peer = this.#peer = negotiate(params, this.#extensionIds)
       this.#spoken = peer.revision
     }
-    const { maxInputBytes } = this.#limits
     // Arguments are part of their frame, so only a long frame needs them measured.
-    if (frame.bytes > maxInputBytes && !isAbsent(params.arguments)) {
-      if (Buffer.byteLength(sourceAt(frame.text, ["params", "arguments"])) > maxInputBytes) {
-        return refusal(new Errors.ArgumentLimit({ value: maxInputBytes }), id, peer.revision)
-      }
-    }
-    return new Request(id, method, params, peer, frame)
+    const excess = frame.bytes > this.#limits.maxInputBytes ? excessOf(frame, method, params, this.#limits) : undefined
+    if (excess?.excused === false) return refusal(excess.error, id, peer.revision)
+    return new Request(id, method, params, peer, frame, excess?.error)
   }
 
   #batch(values: ReadonlyArray<unknown>, frame: Frame): Incoming {
-    const { maxBatchSize, maxMessageBytes } = this.#limits
-    const { revision } = this.#peer ?? stranger
+    const { maxBatchSize } = this.#limits
+    const maxMessageBytes = ordinaryFrameBytes(this.#limits)
+    const { revision } = this.#peer ?? unknownClient
     const unsupported = (message: string): Refusal => this.#refuse(new Errors.BatchUnsupported({ message }))
     if (maxBatchSize === 0) return unsupported("Batches are not accepted (maxBatchSize is 0); send each message alone")
     if (has(revision, "noBatches")) return unsupported(`Revision ${revision} has no batches; send each message alone`)
@@ -119,7 +133,7 @@ export class Reader {
     if (values.length === 0) return this.#refuse(invalid("A batch must not be empty"))
 
     const members = elementsOf(frame.text).map((text, index) =>
-      this.#single(values[index], { _tag: "Frame", text, bytes: Buffer.byteLength(text) }, true)
+      this.#single(values[index], { _tag: "Frame", text, bytes: byteLength(text) }, true)
     )
     return members.reduce((bytes, member) => bytes + reserveFor(member), 1) > maxMessageBytes
       ? unsupported(`The replies to this batch cannot fit maxMessageBytes (${maxMessageBytes})`)
@@ -127,10 +141,21 @@ export class Reader {
   }
 }
 
+/** Reads the frames of one connection. */
+export const readAll = <E, R>(
+  frames: Stream.Stream<Frame | Refusal, E, R>,
+  limits: FrameLimits,
+  extensionIds?: ExtensionIds
+): Stream.Stream<Incoming, E, R> =>
+  Stream.suspend(() => {
+    const reader = new Reader(limits, undefined, undefined, extensionIds)
+    return Stream.mapArray(frames, (array) => Arr.map(array, (frame) => reader.read(frame)))
+  })
+
 /** Whether a message gets a reply of its own. */
 export const isAnswered = (message: Single): message is Request | Refusal =>
   message._tag === "Request" || (message._tag === "Refusal" && message.of === "request")
 
 /** The room that a joint reply keeps for this member. */
 export const reserveFor = (member: Single): number =>
-  isAnswered(member) ? memberReserveBytes + Buffer.byteLength(member.id ?? "") : 0
+  isAnswered(member) ? memberReserveBytes + byteLength(member.id ?? "") : 0

@@ -1,5 +1,7 @@
 /** The schema of a form, which the protocol restricts to a flat object of text, numbers, booleans and choices. */
-import { type JsonObject, objectOrEmpty } from "../json.ts"
+import { type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { Mistake } from "../base/mistake.ts"
+import { makeBoundsInclusive } from "../schema/keywords.ts"
 import { has, type Revision } from "./revision.ts"
 
 const formats = new Set<unknown>(["email", "uri", "date", "date-time"])
@@ -17,7 +19,7 @@ const choicesIn = (members: unknown): ReadonlyArray<{ const: unknown; title: unk
 const isChoice = ({ enum: values }: JsonObject): boolean =>
   Array.isArray(values) && values.every((value) => typeof value === "string")
 
-const fieldFor = (revision: Revision, name: string, field: JsonObject): JsonObject => {
+const shapeFor = (revision: Revision, name: string, field: JsonObject): JsonObject => {
   const { anyOf, oneOf, format, ...rest } = field
   const choices = choicesIn(oneOf ?? anyOf)
   if (choices !== undefined) {
@@ -25,7 +27,7 @@ const fieldFor = (revision: Revision, name: string, field: JsonObject): JsonObje
       ? { ...rest, type: "string", oneOf: choices }
       : { ...rest, type: "string", enum: choices.map((c) => c.const), enumNames: choices.map((c) => c.title) }
   }
-  if (typeof field.const === "string") return { ...rest, const: undefined, type: "string", enum: [field.const] }
+  if (typeof field.const === "string") return { ...rest, type: "string", enum: [field.const] }
   if (field.type === "string") return { ...rest, format: formats.has(format) ? format : undefined }
   if (field.type === "number" || field.type === "integer" || field.type === "boolean") return rest
   if (field.type === undefined && isChoice(field)) return { ...rest, type: "string" }
@@ -33,7 +35,7 @@ const fieldFor = (revision: Revision, name: string, field: JsonObject): JsonObje
   const items = objectOrEmpty(field.items)
   const titled = choicesIn(items.anyOf ?? items.oneOf)
   if (field.type !== "array" || (titled === undefined && !isChoice(items))) {
-    throw new TypeError(`The form field "${name}" must be a string, a number, a boolean, a choice or a list of choices`)
+    throw new Mistake(`The form field "${name}" must be a string, a number, a boolean, a choice or a list of choices`)
   }
   const listed = { ...rest, items: titled === undefined ? { type: "string", enum: items.enum } : { anyOf: titled } }
   if (has(revision, "richForms")) return listed
@@ -41,6 +43,24 @@ const fieldFor = (revision: Revision, name: string, field: JsonObject): JsonObje
   const values = JSON.stringify(titled?.map((choice) => choice.const) ?? items.enum)
   const description = [field.description, `A JSON array with any of ${values}`].filter(Boolean).join(". ")
   return { type: "string", title: field.title, description }
+}
+
+/** The keywords that the specification lists for each kind of field, beside `type`, `title`, `description` and `default`. */
+const keywordsFor = (field: JsonObject): ReadonlyArray<string> => {
+  if (field.type === "array") return ["items", "minItems", "maxItems"]
+  if (field.type === "boolean") return []
+  if (field.type !== "string") return ["minimum", "maximum"]
+  if (field.oneOf !== undefined) return ["oneOf"]
+  return field.enum === undefined ? ["minLength", "maxLength", "format"] : ["enum", "enumNames"]
+}
+
+/** Any other rule is left out, and the answer is still checked against it. */
+const fieldFor = (revision: Revision, name: string, given: JsonObject): JsonObject => {
+  const field = { ...shapeFor(revision, name, given) }
+  makeBoundsInclusive(field)
+  const hasDefault = field.type === "boolean" || has(revision, "richForms")
+  const listed = ["type", "title", "description", ...(hasDefault ? ["default"] : []), ...keywordsFor(field)]
+  return Object.fromEntries(Object.entries(field).filter(([keyword]) => listed.includes(keyword)))
 }
 
 export const formSchemaFor = (revision: Revision, { properties, required }: JsonObject): JsonObject => ({

@@ -1,6 +1,7 @@
 /** The `Mcp-*` headers that mirror a stateless request's body, so that a proxy can route without parsing it. */
 import { HeaderMismatch } from "../../Errors.ts"
-import { isAbsent, isObject, type JsonObject, objectOrEmpty, own } from "../json.ts"
+import { isAbsent, isObject, type JsonObject, objectOrEmpty, own } from "../base/json.ts"
+import { decodeBase64, encodeBase64 } from "../base/platform.ts"
 import { mapSchema } from "../schema/publish.ts"
 import type { Request } from "./messages.ts"
 
@@ -13,16 +14,17 @@ export interface Mirror {
 }
 
 const keyword = "x-mcp-header"
-const token = /^[!#$%&'*+.^_`|~0-9A-Za-z-]+$/
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true })
+
+export const isHeaderName = (name: string): boolean => /^[\w!#$%&'*+.^`|~-]+$/.test(name)
 
 /** A header's value, or undefined if it is malformed. What a header cannot hold comes as `=?base64?…?=`. */
 const decode = (value: string): string | undefined => {
   if (!value.startsWith("=?base64?") || !value.endsWith("?=")) return /^[\t -~]*$/.test(value) ? value : undefined
   const base64 = value.slice("=?base64?".length, -"?=".length)
-  const bytes = Buffer.from(base64, "base64")
+  const bytes = decodeBase64(base64)
   try {
-    return bytes.toString("base64") === base64 ? utf8.decode(bytes) : undefined
+    return encodeBase64(bytes) === base64 ? utf8.decode(bytes) : undefined
   } catch {
     return undefined
   }
@@ -39,14 +41,16 @@ export const mismatch = (name: string, sent: string | undefined): HeaderMismatch
 const check = (name: string, sent: string | undefined, value: unknown): HeaderMismatch | undefined =>
   (sent === undefined ? isAbsent(value) : equals(decode(sent), value)) ? undefined : mismatch(name, sent)
 
-export const checkRequest = ({ method, params, peer }: Request, headers: Headers): HeaderMismatch | undefined => {
+/** `subject` is the parameter that `Mcp-Name` must equal, if the method has one. */
+export const checkRequest = (
+  { method, params, peer }: Request,
+  headers: Headers,
+  subject: string | undefined
+): HeaderMismatch | undefined => {
   const version = headers["mcp-protocol-version"]
   if (version !== peer.revision) return mismatch("MCP-Protocol-Version", version)
   if (headers["mcp-method"] !== method) return mismatch("Mcp-Method", headers["mcp-method"])
-  if (method === "resources/read") return check("Mcp-Name", headers["mcp-name"], params.uri)
-  return method === "tools/call" || method === "prompts/get"
-    ? check("Mcp-Name", headers["mcp-name"], params.name)
-    : undefined
+  return subject === undefined ? undefined : check("Mcp-Name", headers["mcp-name"], params[subject])
 }
 
 export const checkMirrors = (
@@ -57,7 +61,9 @@ export const checkMirrors = (
   mirrors
     .map(({ header, path }) => {
       const value = path.reduce((parent, key) => own(objectOrEmpty(parent), key), args)
-      return check(header, headers[header.toLowerCase()], value)
+      const sent = headers[header.toLowerCase()]
+      // Repair drops an empty argument, which the client has mirrored as an empty header.
+      return sent === "" && isAbsent(value) ? undefined : check(header, sent, value)
     })
     .find((error) => error !== undefined)
 
@@ -85,7 +91,7 @@ export const mirrorsIn = (schema: JsonObject): ReadonlyArray<Mirror> | string =>
   for (const { node, path } of found) {
     const name = node[keyword]
     const where = `has an ${keyword} on ${path.join(".")}`
-    if (typeof name !== "string" || !token.test(name)) return `${where} that is not a header name`
+    if (typeof name !== "string" || !isHeaderName(name)) return `${where} that is not a header name`
     if (node.type !== "string" && node.type !== "integer" && node.type !== "boolean") {
       return `${where}, which must be a string, an integer or a boolean`
     }

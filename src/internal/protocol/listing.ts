@@ -1,5 +1,5 @@
 /** Descriptions of items and of the server, with only the fields that a revision has. */
-import type { JsonObject } from "../json.ts"
+import type { JsonObject } from "../base/json.ts"
 import { has, type Revision } from "./revision.ts"
 
 /** What every item may say about itself. */

@@ -1,7 +1,11 @@
-/** What flows between the stages. Every `id` is JSON text, ready to echo. */
+/** What flows between the stages. Every `id` is JSON text, ready to echo, so `7` and `"7"` stay apart. */
+import { echo, encode, encodeText, isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { maxIdBytes } from "../base/bounds.ts"
+import { byteLength, detach } from "../base/platform.ts"
+import { sourceAt } from "./source.ts"
 import type { WireError } from "../../Errors.ts"
-import { encode, isObject, type JsonObject, objectOrEmpty } from "../json.ts"
-import type { Peer } from "./peer.ts"
+import { Mistake } from "../base/mistake.ts"
+import type { ClientInfo } from "./peer.ts"
 import type { Revision } from "./revision.ts"
 
 /** One line or body that is within its bound, and is UTF-8. */
@@ -37,18 +41,28 @@ export class Request {
   readonly id: string
   readonly method: string
   /** @internal */
-  readonly peer: Peer
+  readonly peer: ClientInfo
   /** @internal */
   readonly frame: Frame
+  /** @internal What it would have been refused with, but for the limits of the item that it names. */
+  readonly excess: WireError | undefined
   #params: JsonObject | undefined
 
   /** @internal */
-  constructor(id: string, method: string, params: JsonObject | undefined, peer: Peer, frame: Frame) {
+  constructor(
+    id: string,
+    method: string,
+    params: JsonObject | undefined,
+    peer: ClientInfo,
+    frame: Frame,
+    excess?: WireError
+  ) {
     this.id = id
     this.method = method
     this.#params = params
     this.peer = peer
     this.frame = frame
+    this.excess = excess
   }
 
   /** Empty when the request has none. */
@@ -109,12 +123,13 @@ export interface Result {
   /** The members of its `_meta`. */
   readonly meta?: string
   readonly freshness?: Freshness
-  readonly inputRequired?: true
+  /** Its `resultType` in the stateless revisions, if that is not `complete`. */
+  readonly type?: string
 }
 
 /** A `toJSON` can make anything of an object, and only an object's members can be spliced into a frame. */
 const membersOf = (json: string): string => {
-  if (json[0] !== "{") throw new TypeError("A result and its _meta must be objects in JSON")
+  if (json[0] !== "{") throw new Mistake("A result and its _meta must be objects in JSON")
   return json.slice(1, -1)
 }
 
@@ -128,7 +143,29 @@ export const resultOf = ({ _meta, ...fields }: JsonObject, isError = false): Res
   return { ...result, meta: membersOf(meta.text), bytes: bytes + key.length + meta.bytes }
 }
 
+/** A result whose members are JSON text already. */
+export const resultOfMembers = (members: string): Result => ({
+  members,
+  bytes: byteLength(members) + "{}".length,
+  isError: false
+})
+
 export const emptyResult: Result = resultOf({})
+
+const textShellBytes = '{"content":[{"type":"text","text":}]}'.length
+
+/** The size of a text's result, not counting escapes. */
+export const textResultBytes = (text: string): number => textShellBytes + byteLength(text) + '""'.length
+
+/** The commonest result, written with no objects in between. */
+export const textResult = (text: string): Result => {
+  const quoted = encodeText(text)
+  return {
+    members: `"content":[{"type":"text","text":${quoted.text}}]`,
+    bytes: textShellBytes + quoted.bytes,
+    isError: false
+  }
+}
 
 /** A successful reply. */
 export interface Reply {
@@ -158,10 +195,22 @@ export interface Notice {
 export const notice = (method: string, params?: string, id?: string): Notice => {
   const head = `{"jsonrpc":"2.0",${id === undefined ? "" : `"id":${id},`}"method":"${method}"`
   const text = params === undefined ? `${head}}` : `${head},"params":${params}}`
-  return { _tag: "Notice", text, bytes: Buffer.byteLength(text) }
+  return { _tag: "Notice", text, bytes: byteLength(text) }
 }
 
 export type Answer = Reply | Refusal | Replies
 
 /** What dispatch hands to the encoder. */
 export type Outgoing = Answer | Notice
+
+/** The echo of an id or a progress token, which was parsed from `path` in `json`. Only a string or an integer has one. */
+export const echoOf = (value: unknown, json: string, path: ReadonlyArray<string>): string | undefined => {
+  if (Number.isSafeInteger(value)) return String(value)
+  if (typeof value === "string") return echo(value)
+  if (typeof value !== "number") return undefined
+  const source = sourceAt(json, path)
+  return Number.isInteger(value) || /^-?\d+$/.test(source) ? detach(source) : undefined
+}
+
+/** A UTF-16 unit is at most three bytes, so a short id needs no measuring. */
+export const isTooLong = (id: string): boolean => id.length * 3 > maxIdBytes && byteLength(id) > maxIdBytes

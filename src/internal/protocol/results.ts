@@ -1,9 +1,9 @@
 /** What a tool's handler returns, as the result that each revision expects. */
 import * as Predicate from "effect/Predicate"
-import { encodeText, isObject, type JsonObject } from "../json.ts"
+import { isObject, type JsonObject, toJson } from "../base/json.ts"
 import { blockFor } from "./content.ts"
 import { type Result, resultOf } from "./messages.ts"
-import { has, type Revision } from "./revision.ts"
+import { has, isStateless, metaKeys, type Revision } from "./revision.ts"
 
 export const ToolResultTypeId: unique symbol = Symbol.for("sluice-mcp/Tool/Result")
 
@@ -16,30 +16,19 @@ export interface Parts {
 
 export const isToolResult = (value: unknown): value is Parts => Predicate.hasProperty(value, ToolResultTypeId)
 
-const textShellBytes = '{"content":[{"type":"text","text":}]}'.length
-
-/** The commonest result, written with no objects in between. */
-export const textResult = (text: string): Result => {
-  const quoted = encodeText(text)
-  return {
-    members: `"content":[{"type":"text","text":${quoted.text}}]`,
-    bytes: textShellBytes + quoted.bytes,
-    isError: false
-  }
-}
-
 /** `wrapped` says that the published output schema is not an object's. With no schema, the value decides. */
 export const toolResult = (revision: Revision, parts: Parts, wrapped?: boolean): Result => {
   const { content, structuredContent: value, isError = false, _meta } = parts
   const wraps = value !== undefined && !has(revision, "anyStructuredContent") && (wrapped ?? !isObject(value))
   const structured = wraps ? { result: value } : value
-  const blocks = content ?? (structured === undefined ? [] : JSON.stringify(structured))
+  const blocks = content ?? (structured === undefined ? [] : toJson(structured))
   return resultOf(
     {
       content: [blocks].flat().map((block) => blockFor(revision, block)),
       structuredContent: has(revision, "structuredContent") ? structured : undefined,
       isError: isError || undefined,
-      _meta
+      // The server names itself there.
+      _meta: _meta && isStateless(revision) ? { ..._meta, [metaKeys.server]: undefined } : _meta
     },
     isError
   )

@@ -12,7 +12,7 @@ export const newestHandshake: Revision = "2025-11-25"
 export const isRevision = (value: unknown): value is Revision => revisions.includes(value as Revision)
 
 /** Whether each request carries its own version and capabilities, in place of a handshake and a session. */
-export const isStateless = (revision: Revision | undefined): boolean => revision === newest
+export const isStateless = (revision: unknown): boolean => isRevision(revision) && has(revision, "statelessness")
 
 const introduced = {
   audio: "2025-03-26",
@@ -32,10 +32,17 @@ const introduced = {
   schemaMissAsResult: "2025-11-25",
   errorsWithoutId: "2025-11-25",
   emptyEvents: "2025-11-25",
-  anyStructuredContent: "2026-07-28"
+  anyStructuredContent: "2026-07-28",
+  statelessness: "2026-07-28"
 } as const satisfies Record<string, Revision>
 
 export const has = (revision: Revision, feature: keyof typeof introduced): boolean => revision >= introduced[feature]
+
+/** The revisions that something belongs to: those that open with a handshake, those that are stateless, or all. */
+export type Era = "handshake" | "stateless" | "all"
+
+export const isIn = (era: Era, revision: Revision): boolean =>
+  era === "all" || (era === "stateless") === has(revision, "statelessness")
 
 /** The `_meta` keys that revision 2026-07-28 reserves. */
 export const metaKeys = {

@@ -2,6 +2,7 @@
  * Finds the source text of a value inside valid JSON. `JSON.parse` forgets it, and with it the digits of a big integer
  * and the size of a value as it was received.
  */
+import { carried } from "../base/digits.ts"
 
 const isSpace = (character: string | undefined): boolean =>
   character === " " || character === "\n" || character === "\r" || character === "\t"
@@ -62,3 +63,19 @@ export const sourceAt = (json: string, path: ReadonlyArray<string>): string =>
     })
     return found
   }, json)
+
+/** The value of valid JSON with its large integers carried, for `toJson` to write again. Undefined if it has none. */
+export const exactly = (json: string): unknown => {
+  if (!/(?<![\d.])\d{16}/.test(json)) return undefined
+  const tokens = /"|-?\d[\d.eE+-]*/g
+  let [changed, from] = ["", 0]
+  for (let found = tokens.exec(json); found !== null; found = tokens.exec(json)) {
+    const [token] = found
+    if (token === '"') tokens.lastIndex = endOfString(json, found.index)
+    else if (/^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token))) {
+      changed += json.slice(from, found.index) + carried(token)
+      from = tokens.lastIndex
+    }
+  }
+  return from === 0 ? undefined : JSON.parse(changed + json.slice(from))
+}

@@ -1,43 +1,52 @@
 /** Puts an outgoing message into the words of its revision. Every transport writes its frames here. */
 import { codes, OutputLimit, type WireError } from "../../Errors.ts"
-import type { Limits } from "../../Limits.ts"
-import { frameOverheadBytes, maxIdentityBytes } from "../bounds.ts"
-import { cut, encode, type JsonObject, stringify } from "../json.ts"
+import { frameOverheadBytes, maxIdentityBytes } from "../base/bounds.ts"
+import { cut, encode, stringify } from "../base/json.ts"
+import { byteLength } from "../base/platform.ts"
+import { ForwardedError } from "./forwarded.ts"
+import { type FrameLimits, ordinaryFrameBytes } from "./frameLimits.ts"
 import { type Outgoing, type Refusal, refusal, type Reply } from "./messages.ts"
 import type { Identity } from "./peer.ts"
+import { MissingExtension } from "./missingExtension.ts"
+import { Preempted } from "./preempted.ts"
 import { has, isStateless, metaKeys, type Revision, revisions } from "./revision.ts"
 
-const dataOf = (error: WireError): JsonObject | undefined => {
+export const dataOf = (error: WireError): unknown => {
   switch (error._tag) {
+    case "Internal":
+      return error instanceof ForwardedError ? error.data : undefined
     case "ResourceNotFound":
       return { uri: cut(error.uri, 512) }
     case "UnsupportedVersion":
       return { supported: revisions, requested: error.requested }
     case "MissingClientCapability":
+      if (error instanceof MissingExtension) return { requiredCapabilities: { extensions: { [error.extension]: {} } } }
       return { requiredCapabilities: error.capability.split(".").reduceRight((inner, key) => ({ [key]: inner }), {}) }
     case "RateLimited":
       return { retryAfterMs: error.retryAfterMs }
     case "Overloaded":
-      return { retryAfterMs: 1000 }
+      return error instanceof Preempted ? undefined : { retryAfterMs: 1000 }
     default:
       return undefined
   }
 }
 
-export const codeOf = (tag: WireError["_tag"], revision: Revision | undefined): number =>
-  tag === "ResourceNotFound" && isStateless(revision) ? codes.InvalidParams : codes[tag]
+export const codeOf = (error: WireError, revision: Revision | undefined): number => {
+  if (error instanceof ForwardedError) return error.code
+  return error._tag === "ResourceNotFound" && isStateless(revision) ? codes.InvalidParams : codes[error._tag]
+}
 
 const writeRefusal = (message: Refusal, maxBytes: number): string => {
   const { error, revision } = message
   const id = message.id ?? (revision !== undefined && has(revision, "errorsWithoutId") ? undefined : "null")
-  const frame = (text: string, data?: JsonObject): string => {
-    const body = stringify({ code: codeOf(error._tag, revision), message: text, data })
+  const frame = (text: string, data?: unknown): string => {
+    const body = stringify({ code: codeOf(error, revision), message: text, data })
     return `{"jsonrpc":"2.0",${id === undefined ? "" : `"id":${id},`}"error":${body}}`
   }
   const text = error._tag === "InvalidArgument" ? "Invalid argument" : error.message
   const whole = frame(text, dataOf(error))
   // 64 units fit the overhead beside the longest id, even if each is escaped.
-  return Buffer.byteLength(whole) <= maxBytes ? whole : frame(cut(text, 64))
+  return byteLength(whole) <= maxBytes ? whole : frame(cut(text, 64))
 }
 
 const join = (first: string, second: string | undefined): string =>
@@ -46,8 +55,8 @@ const join = (first: string, second: string | undefined): string =>
 const writeReply = ({ id, revision, result }: Reply, serverMeta: string): string => {
   let { members, meta } = result
   if (isStateless(revision)) {
-    const { freshness, inputRequired } = result
-    members = join(inputRequired ? '"resultType":"input_required"' : '"resultType":"complete"', members)
+    const { freshness, type } = result
+    members = join(type === undefined ? '"resultType":"complete"' : `"resultType":"${type}"`, members)
     if (freshness !== undefined) members += `,"ttlMs":${freshness.ttlMs},"cacheScope":"${freshness.scope}"`
     // `server/discover` brings a fuller identity of its own.
     if (!meta?.startsWith(`"${metaKeys.server}"`)) meta = join(serverMeta, meta)
@@ -59,7 +68,8 @@ const writeReply = ({ id, revision, result }: Reply, serverMeta: string): string
 /** The text of one frame, never longer than `maxMessageBytes`. */
 export type Writer = (message: Outgoing) => string
 
-export const makeWriter = ({ maxMessageBytes }: Pick<Limits, "maxMessageBytes">, identity?: Identity): Writer => {
+export const makeWriter = (limits: Pick<FrameLimits, "maxMessageBytes" | "items">, identity?: Identity): Writer => {
+  const { maxMessageBytes } = limits
   const server = identity && encode({ name: identity.name, version: identity.version })
   const serverMeta = server === undefined ? "" : `"${metaKeys.server}":${server.text}`
   // A result this small fits beside any id, unmeasured. Only `Rpc.encode` used alone can bring too long an identity.
@@ -68,12 +78,12 @@ export const makeWriter = ({ maxMessageBytes }: Pick<Limits, "maxMessageBytes">,
     switch (message._tag) {
       case "Reply": {
         const text = writeReply(message, serverMeta)
-        if (message.result.bytes <= surelyFits || Buffer.byteLength(text) <= maxMessageBytes) return text
+        if (message.result.bytes <= surelyFits || byteLength(text) <= maxMessageBytes) return text
         const error = new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })
         return write(refusal(error, message.id, message.revision))
       }
       case "Refusal":
-        return writeRefusal(message, maxMessageBytes)
+        return writeRefusal(message, ordinaryFrameBytes(limits))
       case "Replies":
         return `[${message.members.map(write).join(",")}]`
       case "Notice":

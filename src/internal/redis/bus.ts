@@ -1,10 +1,9 @@
 /** The bus between nodes, on one Redis channel. */
 import * as Effect from "effect/Effect"
-import type { Redis } from "effect/persistence/Redis"
 import type * as Scope from "effect/Scope"
-import type { Bus } from "../cluster.ts"
+import type { Bus } from "../cluster/cluster.ts"
 import { logCause } from "../dispatch/failure.ts"
-import { type ClientOptions, connect, unavailable } from "./connection.ts"
+import { type ClientOptions, connect, type Connection, onAccount } from "./connection.ts"
 
 type Receive = Parameters<Bus["subscribe"]>[0]
 
@@ -12,24 +11,24 @@ type Receive = Parameters<Bus["subscribe"]>[0]
 export const openBus: (
   options: ClientOptions,
   channel: string
-) => Effect.Effect<{ readonly bus: Bus; readonly redis: Redis["Service"] }, never, Scope.Scope> = Effect.fnUntraced(
+) => Effect.Effect<{ readonly bus: Bus; readonly connection: Connection }, never, Scope.Scope> = Effect.fnUntraced(
   function* (options: ClientOptions, channel: string) {
     const run = Effect.runForkWith(yield* Effect.context<never>())
     const receivers = new Set<Receive>()
-    const redis = yield* connect(options, channel, (message) => {
+    const connection = yield* connect(options, channel, (message, unheard) => {
       for (const receive of receivers) {
-        const received = Effect.suspend(() => receive(message))
+        const received = Effect.suspend(() => receive(message, unheard))
         run(Effect.catchCause(received, (cause) => logCause("A message from Redis failed", cause)))
       }
     })
     const bus: Bus = {
-      publish: (message) => Effect.mapError(redis.send("PUBLISH", channel, message), unavailable),
+      publish: (message, account) => onAccount(account, connection.redis.send("PUBLISH", channel, message)),
       subscribe: (receive) =>
         Effect.acquireRelease(
           Effect.sync(() => void receivers.add(receive)),
           () => Effect.sync(() => receivers.delete(receive))
         )
     }
-    return { bus, redis }
+    return { bus, connection }
   }
 )

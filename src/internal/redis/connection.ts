@@ -11,10 +11,15 @@ import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
 import * as References from "effect/References"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Overloaded } from "../../Errors.ts"
-import { MiB } from "../bounds.ts"
-import { oneLine } from "../json.ts"
+import { MiB } from "../base/bounds.ts"
+import { oneLine } from "../base/json.ts"
+import { Shares } from "../base/shares.ts"
+import { type Account, ownAccount } from "../cluster/cluster.ts"
+import { Pulse, tickMillis } from "./pulse.ts"
+import { Refusals } from "./refusals.ts"
 
 type Client = NodeRedis.NodeRedis["Service"]["client"]
 export type ClientOptions = NonNullable<Parameters<typeof NodeRedis.layer>[0]>
@@ -25,12 +30,53 @@ const attemptMillis = 5000
 const retryMillis = 250
 /** Redis counts as lost when it owes a reply and has given none for this many ticks. */
 const silentTicks = 4
-const tickMillis = 250
-/** What may be on its way to Redis at one time. */
+/** What may be on its way to Redis at one time, besides the reserve for accounts that have little on its way. */
 const maxPendingBytes = 32 * MiB
 const commandOverheadBytes = 2048
 
-export const unavailable = (): Overloaded => new Overloaded({ reason: "the session store (Redis) is out of reach" })
+/** Effect's Redis service has no place for an account among a command's arguments, so it travels in the context. */
+const Sender = Context.Reference<Account>("sluice-mcp/Redis/Sender", { defaultValue: () => ownAccount })
+
+class TooManyCommands extends Error {
+  override readonly message = "too many of one caller's commands are on their way to Redis"
+}
+
+/** After a failover the old primary is a replica, and a new connection finds the new one. */
+class NotPrimary extends Error {
+  override readonly message = "it is a replica"
+}
+
+/** The reply to `HELLO` is a map in RESP3, and a flat list in RESP2. */
+const saysReplica = Schema.is(
+  Schema.Union([
+    Schema.Struct({ role: Schema.Literal("replica") }),
+    Schema.Array(Schema.Unknown).check(Schema.makeFilter((list) => list[list.indexOf("role") + 1] === "replica"))
+  ])
+)
+
+/** A replica may take writes, so it is asked. Unlike `ROLE` and `INFO`, `HELLO` is open to every user of an ACL. */
+const isReplica = (client: Client): Promise<boolean> => client.sendCommand(["HELLO"]).then(saysReplica, () => false)
+
+type Hear = (message: string | undefined, unheard?: boolean) => void
+
+/** Counts a command against an account's share of what may be on its way. */
+export const onAccount = <A>(
+  account: Account,
+  command: Effect.Effect<A, Redis.RedisError>
+): Effect.Effect<A, Overloaded> =>
+  Effect.mapError(
+    Effect.provideService(command, Sender, account),
+    ({ cause }) =>
+      new Overloaded({
+        reason: cause instanceof TooManyCommands ? cause.message : "the session store (Redis) is out of reach"
+      })
+  )
+
+export interface Connection {
+  readonly redis: Redis.Redis["Service"]
+  /** Tries a write to `key`, since a Redis that is out of memory, or cannot save, still answers reads. */
+  readonly takesWrites: (key: string) => Effect.Effect<boolean>
+}
 
 const failure = (message: string): Effect.Effect<never, Redis.RedisError> =>
   Effect.fail(new Redis.RedisError({ cause: new Error(message) }))
@@ -40,36 +86,60 @@ const reasonOf = (error: unknown): string => {
   return oneLine(message || String(code))
 }
 
+/** The first word of Redis's error. Redis 6.2 wraps the error of a command in a script in one of its own. */
+const codeOf = (reason: string): string | undefined =>
+  (/^ERR Error running script .*? -([A-Z]{3,}) /.exec(reason) ?? /^([A-Z]{3,}) /.exec(reason))?.[1]
+
 /** The commands of one connection, for as long as it lasts. */
 class Line {
   readonly #client: Client
-  #pendingBytes = 0
+  readonly #pending = new Shares(maxPendingBytes)
+  readonly #pulse: Pulse
   #silence = 0
+  /** How many messages it has published, and how many of those before Redis last said that it is a primary. */
+  #published = 0
+  #confirmed = 0
 
-  constructor(client: Client) {
+  constructor(client: Client, lose: (error: unknown) => void) {
     this.#client = client
+    this.#pulse = new Pulse(async () => {
+      const published = this.#published
+      if (await isReplica(client)) lose(new NotPrimary())
+      else this.#confirmed = published
+    })
   }
 
-  send<A>(args: ReadonlyArray<string>): Effect.Effect<A, Redis.RedisError> {
-    if (this.#pendingBytes >= maxPendingBytes) return failure("Too many commands in flight")
+  /** A replica takes a message without complaint, and does not pass it on to the primary's subscribers. */
+  get mayBeUnheard(): boolean {
+    return this.#published > this.#confirmed
+  }
+
+  send<A>(account: Account, args: ReadonlyArray<string>): Effect.Effect<A, Redis.RedisError> {
+    const pending = this.#pending
     const bytes = args.reduce((sum, arg) => sum + Buffer.byteLength(arg), commandOverheadBytes)
+    // Under raised limits, one command can be larger than the whole allowance.
+    const isAlone = pending.heldBy(account) === 0 && pending.total < pending.capacity
+    if (!isAlone && !pending.fits(account, bytes))
+      return Effect.fail(new Redis.RedisError({ cause: new TooManyCommands() }))
     // A command counts until its reply, even if nobody waits for that any more.
     const answered = (): void => {
-      this.#pendingBytes -= bytes
+      pending.add(account, -bytes)
       this.#silence = 0
+      this.#pulse.heard()
     }
     return Effect.tryPromise({
       try: () => {
-        this.#pendingBytes += bytes
+        pending.add(account, bytes)
+        if (args[0] === "PUBLISH") this.#published++
         return this.#client.sendCommand<A>(args).finally(answered)
       },
       catch: (cause) => new Redis.RedisError({ cause })
     })
   }
 
-  /** Silence is counted in ticks and not in time, so that a stall of this process is not blamed on Redis. */
-  isSilent(): boolean {
-    return this.#pendingBytes > 0 && ++this.#silence > silentTicks
+  /** Gives whether the connection counts as dead. */
+  tick(): boolean {
+    return this.#pulse.tick() || (this.#pending.total > 0 && ++this.#silence > silentTicks)
   }
 }
 
@@ -80,7 +150,14 @@ const openClient = (options: ClientOptions, lose: (error: unknown) => void) => {
     // It would log every failed attempt.
     Effect.provideService(References.MinimumLogLevel, "Error"),
     Effect.map((context) => Context.get(context, NodeRedis.NodeRedis)),
-    Effect.tap(({ client }) => Effect.sync(() => client.on("error", lose)))
+    Effect.tap(({ client }) => Effect.sync(() => client.on("error", lose))),
+    Effect.tap(({ use }) =>
+      Effect.filterOrFail(
+        use(isReplica),
+        (replica) => !replica,
+        () => new Redis.RedisError({ cause: new NotPrimary() })
+      )
+    )
   )
 }
 
@@ -95,10 +172,16 @@ const openLine = Effect.fnUntraced(function* (
   yield* commands.use((client) => client.del(channel))
   // Effect's own subscription has a queue with no bound, so messages are taken straight from the client.
   const subscriber = yield* openClient(options, lose)
-  yield* subscriber.use((client) => client.subscribe(channel, (message) => hear(message)))
+  const pulse = new Pulse(() => subscriber.client.ping())
+  yield* subscriber.use((client) =>
+    client.subscribe(channel, (message) => {
+      pulse.heard()
+      hear(message)
+    })
+  )
 
-  const line = new Line(commands.client)
-  const watch = setInterval(() => line.isSilent() && lose(new Error("it does not answer")), tickMillis)
+  const line = new Line(commands.client, lose)
+  const watch = setInterval(() => (line.tick() || pulse.tick()) && lose(new Error("it does not answer")), tickMillis)
   yield* Effect.addFinalizer(() => Effect.sync(() => clearInterval(watch)))
   return line
 })
@@ -107,21 +190,24 @@ const openLine = Effect.fnUntraced(function* (
 export const connect: (
   options: ClientOptions,
   channel: string,
-  hear: (message: string | undefined) => void
-) => Effect.Effect<Redis.Redis["Service"], never, Scope.Scope> = Effect.fnUntraced(function* (
+  hear: Hear
+) => Effect.Effect<Connection, never, Scope.Scope> = Effect.fnUntraced(function* (
   options: ClientOptions,
   channel: string,
-  hear: (message: string | undefined) => void
+  hear: Hear
 ) {
   const tried = Latch.makeUnsafe()
   let current: { readonly line: Line; readonly lose: (error: unknown) => void } | undefined
   /** Attempts that have ended since the last good one began. */
   let failures = 0
-  let lastRefusal: string | undefined
+  let unheard = false
 
   const attempt = Effect.gen(function* () {
     const lost = yield* Deferred.make<never, unknown>()
-    const lose = (error: unknown): void => void Deferred.doneUnsafe(lost, Effect.fail(error))
+    const lose = (error: unknown): void => {
+      if (error instanceof NotPrimary && current?.line.mayBeUnheard) unheard = true
+      Deferred.doneUnsafe(lost, Effect.fail(error))
+    }
     const line = yield* Effect.timeoutOrElse(openLine(options, channel, hear, lose), {
       duration: attemptMillis,
       orElse: () => failure("it does not answer")
@@ -131,7 +217,8 @@ export const connect: (
     if (failures > 0) yield* Effect.logInfo("Redis is back")
     failures = 0
     current = { line, lose }
-    hear(undefined)
+    hear(undefined, unheard)
+    unheard = false
     tried.openUnsafe()
     return yield* Effect.ensuring(
       Deferred.await(lost),
@@ -144,24 +231,26 @@ export const connect: (
       yield* Effect.logWarning(`Redis is out of reach (${reason}); sessions are refused until it is back`)
     }
     tried.openUnsafe()
-    // Often only the connection was dropped, as an idle one may be.
+    // Often only the connection was dropped.
     yield* Effect.sleep(failures === 1 ? retryMillis / 10 : retryMillis)
   })
   yield* Effect.forkScoped(Effect.forever(Effect.catchCause(Effect.scoped(attempt), pause)))
   yield* Effect.timeoutOption(tried.await, startMillis)
 
-  /** Clients only hear that the store is out of reach, so the log says why Redis refuses, once for each reason. */
+  const refusals = new Refusals()
   const report = (error: Redis.RedisError): Effect.Effect<void> => {
     const reason = reasonOf(error)
-    const code = /^[A-Z]{3,}(?= )/.exec(reason)?.[0]
-    // After a failover the old primary is a replica, and a new connection finds the new one.
-    if (code === "READONLY") current?.lose(error)
-    if (code === undefined || code === "NOSCRIPT" || code === lastRefusal) return Effect.void
-    lastRefusal = code
-    return Effect.logWarning(`Redis refuses a command (${reason})`)
+    const code = codeOf(reason)
+    if (code === "READONLY" || code === "MASTERDOWN") current?.lose(new NotPrimary())
+    return code === undefined || code === "NOSCRIPT" ? Effect.void : refusals.report(code, reason)
   }
   const send = <A>(...args: ReadonlyArray<string>): Effect.Effect<A, Redis.RedisError> =>
-    Effect.suspend(() => (current ? Effect.tapError(current.line.send<A>(args), report) : failure("Not connected")))
+    Effect.withFiber((fiber) =>
+      current ? Effect.tapError(current.line.send<A>(fiber.getRef(Sender), args), report) : failure("Not connected")
+    )
   const unused = failure("Not used")
-  return yield* Redis.make({ send, subscribe: () => unused, connect: unused })
+  return {
+    redis: yield* Redis.make({ send, subscribe: () => unused, connect: unused }),
+    takesWrites: (key) => Effect.isSuccess(Effect.andThen(send("SET", key, "", "PX", "1000"), refusals.forget))
+  } satisfies Connection
 })

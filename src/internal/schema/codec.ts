@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
-import { cut, type JsonObject, oneLine } from "../json.ts"
+import { cut, type JsonObject, oneLine } from "../base/json.ts"
 
 /** A Standard Schema that can also describe itself as JSON Schema, as those of zod and ArkType can. */
 export type Standard = StandardSchemaV1 & StandardJSONSchemaV1

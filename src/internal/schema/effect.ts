@@ -1,53 +1,22 @@
 /** Effect Schemas. Their JSON codec keeps every JavaScript value apart, which is more than a model should be shown. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
-import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
-import { type JsonObject, objectOrEmpty } from "../json.ts"
+import { type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { copy, rewrite } from "./ast.ts"
 import { type Codec, Mismatch, type Side } from "./codec.ts"
-import { isPortable, normalise } from "./publish.ts"
+import { tooCostly } from "./effort.ts"
+import { Memo, memoising } from "./memo.ts"
+import { isPortable } from "./patterns.ts"
+import { normalise } from "./publish.ts"
 
 const nonFiniteAsText = Schema.toCodecJson(Schema.Number).ast.encoding?.[0].transformation
 /** An empty struct passes any value through whole. With a key that no value has, it drops stray ones as others do. */
 const unusedKey = new AST.PropertySignature(Symbol("unused"), Schema.optionalKey(Schema.Never).ast)
 const dateTypes = new Set<unknown>(["effect/schema/Date", "effect/schema/DateTimeUtc"])
-
-const copy = <A extends AST.AST>(ast: A, changes: Partial<A>): A =>
-  Object.assign(Object.create(Object.getPrototypeOf(ast) as object) as A, ast, changes)
-
-/** Rebuilds an AST from its leaves up, along the links towards its encoded form. */
-const rewrite = (root: AST.AST, change: (ast: AST.AST) => AST.AST): AST.AST => {
-  const seen = new Map<AST.AST, AST.AST>()
-  const withChildren = (ast: AST.AST): AST.AST => {
-    switch (ast._tag) {
-      case "Objects":
-        return copy(ast, {
-          propertySignatures: ast.propertySignatures.map(({ name, type }) => new AST.PropertySignature(name, go(type))),
-          indexSignatures: ast.indexSignatures.map(({ parameter, type }) => new AST.IndexSignature(parameter, go(type)))
-        })
-      case "Arrays":
-        return copy(ast, { elements: ast.elements.map(go), rest: ast.rest.map(go) })
-      case "Union":
-        return copy(ast, { types: ast.types.map(go) })
-      case "Suspend":
-        return new AST.Suspend(() => go(ast.thunk()), ast.annotations, undefined, ast.encoding, ast.context)
-      default:
-        return ast
-    }
-  }
-  const go = (ast: AST.AST): AST.AST => {
-    let result = seen.get(ast)
-    if (result !== undefined) return result
-    const links = ast.encoding?.map(({ to, transformation }) => new AST.Link(go(to), transformation))
-    result = withChildren(ast)
-    result = change(links === undefined ? result : copy(result, { encoding: links as unknown as AST.Encoding }))
-    seen.set(ast, result)
-    return result
-  }
-  return go(root)
-}
 
 /** Numbers are finite rather than sometimes `"NaN"`, and an optional field is absent rather than sometimes `null`. */
 const plain = (ast: AST.AST): AST.AST => {
@@ -120,8 +89,19 @@ const forPublishing = (ast: AST.AST, side: Side): AST.AST => {
   return ast.checks === undefined ? shown : withKeywords(shown, pick(written, [...wording, ...samples, "format"]))
 }
 
+/** JSON writes `undefined` in an array as `null`. */
+const withNullElements = (ast: AST.AST): AST.AST => {
+  const orNull = (element: AST.AST): AST.AST => {
+    const encoded = AST.toEncoded(element)
+    if (encoded._tag !== "Union" || !encoded.types.some(AST.isUndefined)) return element
+    return copy(Schema.NullOr(Schema.make(element)).ast, { context: encoded.context })
+  }
+  return ast._tag === "Arrays" ? copy(ast, { elements: ast.elements.map(orNull), rest: ast.rest.map(orNull) }) : ast
+}
+
 const publish = (ast: AST.AST, side: Side): JsonObject => {
-  const shown = Schema.make(rewrite(ast, (node) => forPublishing(node, side)))
+  const sent = side === "output" ? rewrite(ast, withNullElements) : ast
+  const shown = Schema.make(rewrite(sent, (node) => forPublishing(node, side)))
   const { schema, definitions } = Schema.toJsonSchemaDocument(shown, {
     referencePolicy: () => undefined,
     includeAnnotationKey: (key) => key === "x-mcp-header"
@@ -131,8 +111,15 @@ const publish = (ast: AST.AST, side: Side): JsonObject => {
 
 const format = SchemaIssue.makeFormatterStandardSchemaV1()
 
+/** The way to the first leaf of an issue. The branches of a union share their issues, so there can be too many to format. */
+const firstOf = (issue: SchemaIssue.Issue): SchemaIssue.Issue => {
+  if ("issue" in issue) return copy(issue, { issue: firstOf(issue.issue) })
+  if (!("issues" in issue) || issue.issues[0] === undefined) return issue
+  return copy(issue, { issues: [firstOf(issue.issues[0])] })
+}
+
 const mismatchOf = (issue: SchemaIssue.Issue): Mismatch => {
-  const [first] = format(issue).issues
+  const [first] = format(firstOf(issue)).issues
   // JSON has no `undefined` to send.
   const expected = first?.message.replace(/ \| undefined$/, "") ?? "Invalid"
   return new Mismatch({ path: (first?.path ?? []) as Array<PropertyKey>, expected })
@@ -143,8 +130,17 @@ export const fromEffect = (schema: Schema.Constraint, side: Side, hot: boolean):
   const ast = rewrite(Schema.toCodecJson(schema).ast, plain)
   const parsed = rewrite(ast, forParsing)
   const directed = side === "input" ? parsed : AST.flip(parsed)
-  if (hot) SchemaJITCompiler.enable(directed)
+  const recursive = memoising(directed)
+  if (hot) SchemaJITCompiler.enable(recursive ?? directed)
   // The services that a schema needs are part of its item's requirements.
-  const parse = SchemaParser.decodeUnknownEffect(Schema.make<Schema.Codec<unknown>>(directed))
-  return { json: publish(ast, side), convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
+  const parse = SchemaParser.decodeUnknownEffect(Schema.make<Schema.Codec<unknown>>(recursive ?? directed))
+  const json = publish(ast, side)
+  if (recursive === undefined) return { json, convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
+  const convert: Codec["convert"] = (value) => {
+    // An output need not be JSON, so it has no size to measure.
+    const memo = new Memo(side === "input" ? value : undefined)
+    const converted = Effect.mapErrorEager(parse(value, memo.options), mismatchOf)
+    return Effect.flatMapEager(Effect.exit(converted), (exit) => (memo.isSpent ? Effect.fail(tooCostly()) : exit))
+  }
+  return { json, convert }
 }

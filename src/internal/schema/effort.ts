@@ -1,52 +1,43 @@
-/** Keeps the work that ajv does in proportion to the size of a value, which a client chooses. */
-import type { Ajv, ValidateFunction } from "ajv"
-import { Ajv2020 } from "ajv/dist/2020.js"
-import { canonical, isObject, type JsonObject, objectOrEmpty } from "../json.ts"
-import { mapSchema, refOf } from "./publish.ts"
+/** The limit on the work of one check. A recursive schema can go over a part of a value twice as often at each level. */
+import { Mismatch } from "./codec.ts"
 
-/** How often one reference may be followed for one object. In a recursive union, that can double with each level. */
-const maxVisits = 128
-const counted = "sluice:counted"
+/** The steps that a check may take beyond those that the size of its value pays for. */
+export const spareSteps = 131_072
 
-/** Thrown out of a check that has been given up. */
-export class TooCostly extends Error {}
+/** How a check that was given up is reported. */
+export const tooCostly = (): Mismatch =>
+  new Mismatch({ path: [], expected: "Nested too deeply to check against a union" })
 
-const isTag = ([, property]: [string, unknown]): boolean =>
-  "const" in objectOrEmpty(property) || "enum" in objectOrEmpty(property)
+export const isContainer = (value: unknown): value is object => typeof value === "object" && value !== null
 
-/** With its tags checked first, the wrong branch of a union fails before it descends. */
-const tagsFirst = (properties: JsonObject): JsonObject => {
-  const entries = Object.entries(properties)
-  return Object.fromEntries([...entries.filter(isTag), ...entries.filter((entry) => !isTag(entry))])
+/** The steps for one value, apart from its members. Text is scanned much faster than members are visited. */
+export const stepsFor = (value: unknown): number => (typeof value === "string" ? 1 + (value.length >> 6) : 1)
+
+/** The steps for a value and all that it holds, apart from the objects in `seen`, to which it adds the others. */
+export const weigh = (value: unknown, seen: Set<object> = new Set()): number => {
+  if (!isContainer(value) || ArrayBuffer.isView(value)) return stepsFor(value)
+  if (seen.has(value)) return 1
+  seen.add(value)
+  let steps = 1
+  for (const member of Array.isArray(value) ? value : Object.values(value)) steps += weigh(member, seen)
+  return steps
 }
 
-export const compileBounded = (
-  compiler: Pick<Ajv, "addKeyword" | "removeKeyword" | "compile">,
-  schema: JsonObject
-): ValidateFunction => {
-  // ajv compares each pair of elements, unless it knows that they are scalars.
-  compiler.removeKeyword("uniqueItems").addKeyword({
-    keyword: "uniqueItems",
-    type: "array",
-    errors: false,
-    error: { message: "must NOT have duplicate items" },
-    validate: (wanted: boolean, list: Array<unknown>) => !wanted || new Set(list.map(canonical)).size === list.length
-  })
-  // Keyed by the objects of a value, so the counts go when it does.
-  const countVisits = (visits: WeakMap<object, number>) => (value: unknown) => {
-    if (typeof value !== "object" || value === null) return true
-    const count = (visits.get(value) ?? 0) + 1
-    if (count > maxVisits) throw new TooCostly()
-    visits.set(value, count)
-    return true
+/** What one check may still spend. */
+export class Budget {
+  #left: number
+
+  constructor(paidFor = 0) {
+    this.#left = paidFor + spareSteps
   }
-  const before = compiler instanceof Ajv2020 ? "$dynamicRef" : "$ref"
-  compiler.addKeyword({ keyword: counted, before, errors: false, compile: () => countVisits(new WeakMap()) })
-  return compiler.compile(
-    mapSchema(schema, (node) => ({
-      ...node,
-      ...(isObject(node.properties) && { properties: tagsFirst(node.properties) }),
-      ...(refOf(node) !== undefined && { [counted]: true })
-    }))
-  )
+
+  get isSpent(): boolean {
+    return this.#left < 0
+  }
+
+  /** Whether the check may go on after these steps. */
+  spend(steps: number): boolean {
+    this.#left -= steps
+    return !this.isSpent
+  }
 }

@@ -1,8 +1,18 @@
 /** Shapes generated JSON Schema for hosts. One schema that a host dislikes can cost the server its whole tool list. */
-import { isObject, type JsonObject, objectOrEmpty } from "../json.ts"
+import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import type { Side } from "./codec.ts"
-
-type Node = Record<string, unknown>
+import {
+  dropImpliedBounds,
+  joinConstants,
+  joinObjects,
+  keepPatterns,
+  makeBoundsInclusive,
+  type Node,
+  spellConstants,
+  spellKeys,
+  spellUnion,
+  wording
+} from "./keywords.ts"
 
 const holdsSchema = new Set([
   "items",
@@ -39,6 +49,25 @@ export const mapSchema = (schema: JsonObject, change: (node: Node) => JsonObject
   return change(Object.fromEntries(entries) as Node)
 }
 
+/** The subschemas directly under a schema, and not copies of them. */
+export const childrenOf = (schema: JsonObject): Array<JsonObject> =>
+  Object.entries(schema)
+    .flatMap(([keyword, value]): unknown => {
+      if (holdsList.has(keyword) || holdsSchema.has(keyword)) return value
+      return holdsRecord.has(keyword) ? Object.values(objectOrEmpty(value)) : []
+    })
+    .filter(isObject)
+
+/** A schema and all of its subschemas. */
+export const subschemasOf = (schema: JsonObject): Array<JsonObject> => {
+  const found: Array<JsonObject> = []
+  mapSchema(schema, (node) => {
+    found.push(node)
+    return node
+  })
+  return found
+}
+
 export const refOf = (node: JsonObject): unknown => node.$ref ?? node.$dynamicRef ?? node.$recursiveRef
 
 const named = new WeakMap<JsonObject, ReadonlyMap<unknown, JsonObject>>()
@@ -68,8 +97,6 @@ export const resolve = (root: JsonObject, ref: unknown): JsonObject | undefined 
   return isObject(found) ? found : undefined
 }
 
-const wording = new Set(["title", "description", "default", "examples", "x-mcp-header"])
-
 /** Moves the members of an `allOf`, or of a union of one, into the node itself, unless their keywords collide. */
 const hoist = (node: Node, keyword: "allOf" | "anyOf"): void => {
   const members = node[keyword]
@@ -89,15 +116,6 @@ const distinct = (members: ReadonlyArray<unknown>): Array<unknown> => [
   ...new Map(members.map((member) => [JSON.stringify(member), member])).values()
 ]
 
-/** Whether a validator can compile this pattern. They read it with the `u` flag, which refuses needless escapes. */
-export const isPortable = (pattern: string): boolean => {
-  try {
-    return new RegExp(pattern, "u").unicode
-  } catch {
-    return false
-  }
-}
-
 /** Gives every array an `items` that holds for a host which knows nothing of `prefixItems`, and reads it for all. */
 const tidyArray = (node: Node, side: Side): void => {
   const prefix: ReadonlyArray<unknown> = Array.isArray(node.prefixItems) ? node.prefixItems : []
@@ -109,18 +127,33 @@ const tidyArray = (node: Node, side: Side): void => {
 }
 
 const tidy = (node: Node, side: Side): JsonObject => {
-  if (Array.isArray(node.anyOf)) node.anyOf = distinct(node.anyOf)
-  if (typeof node.pattern === "string" && !isPortable(node.pattern)) delete node.pattern
+  spellUnion(node)
+  spellConstants(node)
+  if (Array.isArray(node.anyOf)) node.anyOf = joinConstants(distinct(node.anyOf))
+  if (Array.isArray(node.allOf)) node.allOf = joinObjects(node.allOf)
+  keepPatterns(node)
+  dropImpliedBounds(node)
+  // Clients divide in binary, and so find that 19.99 is no multiple of 0.01.
+  if (side === "output" && !Number.isInteger(node.multipleOf)) delete node.multipleOf
   hoist(node, "allOf")
   hoist(node, "anyOf")
+  if (node.type === "integer") makeBoundsInclusive(node)
   // This is how Effect describes a struct with no fields.
   if (JSON.stringify(node.not) === '{"type":"null"}' && node.type === undefined) {
     delete node.not
     node.type = "object"
   }
-  if (node.additionalProperties === true) delete node.additionalProperties
+  spellKeys(node)
   if (node.type === "object") node.properties ??= {}
   if (node.type === "array") tidyArray(node, side)
+  return node
+}
+
+/** Under `not`, to leave a rule out would refuse more values and not fewer. */
+const withoutLossyNot = (node: Node): JsonObject => {
+  const mayLose = (inner: JsonObject): boolean =>
+    Object.keys(inner).some((key) => /^(?:pattern|propertyNames|oneOf|multipleOf)/.test(key))
+  if (isObject(node.not) && subschemasOf(node.not).some(mayLose)) delete node.not
   return node
 }
 
@@ -147,7 +180,7 @@ const inline = (root: JsonObject, schema: JsonObject = root): JsonObject =>
 
 /** A generated schema with its root in plain view, no dialect, and none of the forms that hosts are known to refuse. */
 export const normalise = (generated: JsonObject, side: Side): JsonObject => {
-  const whole = mapSchema(inline(generated), (node) => tidy(node, side))
+  const whole = mapSchema(mapSchema(inline(generated), withoutLossyNot), (node) => tidy(node, side))
   const { $schema: _, $defs, $ref, ...beside } = whole
   const root = { ...(resolve(whole, $ref) ?? ($ref === undefined ? {} : { $ref })), ...beside }
   const used = new Set([...reachable(whole, root)].map((ref) => resolve(whole, String(ref).split("/", 3).join("/"))))

@@ -1,11 +1,16 @@
 /** Raw JSON Schema, which is published as it was given and enforced by ajv. This module is loaded on first need. */
-import { Ajv, type ErrorObject, type Options } from "ajv"
+import { Ajv, type Options } from "ajv"
 import { Ajv2019 } from "ajv/dist/2019.js"
 import { Ajv2020 } from "ajv/dist/2020.js"
 import * as Effect from "effect/Effect"
-import { isObject, type JsonObject, objectOrEmpty } from "../json.ts"
+import { unescapeToken } from "effect/JsonPointer"
+import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { compileBounded } from "./ajv.ts"
+import type { Miss, Verdict } from "./check.ts"
 import { type Codec, isOtherKind, Mismatch, type Side } from "./codec.ts"
-import { compileBounded, TooCostly } from "./effort.ts"
+import { tooCostly } from "./effort.ts"
+import { spellNullable } from "./nullable.ts"
+import { regExpOf } from "./patterns.ts"
 import { prune, pruneAsJson } from "./prune.ts"
 import { mapSchema, refOf, resolve } from "./publish.ts"
 
@@ -14,7 +19,9 @@ const options: Options = {
   validateFormats: false,
   ownProperties: true,
   strictNumbers: true,
-  logger: false
+  logger: false,
+  // `code` names the function in standalone code, which is never generated here.
+  code: { regExp: Object.assign((pattern: string) => regExpOf(pattern), { code: "regExpOf" }) }
 }
 
 const dialects = [
@@ -24,13 +31,13 @@ const dialects = [
 ]
 const checkers = new Map<unknown, Pick<Ajv, "validateSchema" | "errorsText" | "errors">>()
 
-const mismatchOf = (error: ErrorObject | undefined): Mismatch => {
+const mismatchOf = (error: Miss | undefined): Mismatch => {
   const { missingProperty, additionalProperty, unevaluatedProperty, allowedValues } = objectOrEmpty(error?.params)
   const key = missingProperty ?? additionalProperty ?? unevaluatedProperty
   const path = (error?.instancePath ?? "")
     .split("/")
     .slice(1)
-    .map((step) => (/^\d{1,9}$/.test(step) ? Number(step) : step.replaceAll("~1", "/").replaceAll("~0", "~")))
+    .map((step) => (/^\d{1,9}$/.test(step) ? Number(step) : unescapeToken(step)))
   if (typeof key === "string") {
     return new Mismatch({ path: [...path, key], expected: key === missingProperty ? "Missing key" : "Unexpected key" })
   }
@@ -62,24 +69,31 @@ const refuseLostReferences = (root: JsonObject): void =>
     )
   })
 
-export const fromJsonSchema = (given: JsonObject, side: Side): Codec => {
+/** Turns a schema into its check, and throws if the schema is not valid. */
+export type Engine = (
+  schema: JsonObject,
+  Compiler: (typeof dialects)[number]["Compiler"]
+) => (value: unknown) => Verdict
+
+const compiled: Engine = (schema, Compiler) => {
+  const checker = checkers.get(Compiler) ?? new Compiler(options)
+  checkers.set(Compiler, checker)
+  if (checker.validateSchema(schema) !== true)
+    throw new Error(checker.errorsText(checker.errors, { dataVar: "schema" }))
+  // A compiler keeps all that it has ever compiled, so each schema gets its own.
+  return compileBounded(new Compiler({ ...options, validateSchema: false }), spellNullable(schema))
+}
+
+export const fromJsonSchema = (given: JsonObject, side: Side, engine: Engine = compiled): Codec => {
   const json = withoutBooleans(JSON.parse(JSON.stringify(given, refuseOtherKinds)) as JsonObject)
   const { $schema, $async: _, ...schema } = json
   const dialect = typeof $schema === "string" ? dialects.find(({ uri }) => $schema.includes(uri)) : dialects[0]
   if (dialect === undefined) throw new Error("its $schema is not one of JSON Schema 2020-12, 2019-09 and draft-07")
-  const checker = checkers.get(dialect) ?? new dialect.Compiler(options)
-  checkers.set(dialect, checker)
-  if (checker.validateSchema(schema) !== true)
-    throw new Error(checker.errorsText(checker.errors, { dataVar: "schema" }))
-  // A compiler keeps all that it has ever compiled, so each schema gets its own.
-  const validate = compileBounded(new dialect.Compiler({ ...options, validateSchema: false }), schema)
+  const validate = engine(schema, dialect.Compiler)
   const check = (value: unknown): Effect.Effect<unknown, Mismatch> => {
-    try {
-      return validate(value) ? Effect.succeed(value) : Effect.fail(mismatchOf(validate.errors?.[0]))
-    } catch (error) {
-      if (!(error instanceof TooCostly)) throw error
-      return Effect.fail(new Mismatch({ path: [], expected: "Nested too deeply to check against a union" }))
-    }
+    const verdict = validate(value)
+    if (verdict === "valid") return Effect.succeed(value)
+    return Effect.fail(verdict === "too costly" ? tooCostly() : mismatchOf(verdict))
   }
   if (side === "input") return { json, convert: (value) => Effect.mapEager(check(value), () => prune(json, value)) }
   refuseLostReferences(json)

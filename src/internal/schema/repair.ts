@@ -1,39 +1,63 @@
 /**
  * Mends the slips that models and hosts make in arguments: a number, boolean, array or object sent as its JSON text,
- * and `null` for an optional field. It reads the published schema, so it serves every kind of schema alike.
+ * an integer for a string, and `null` or `""` for an optional field. It reads the published schema, so it serves every
+ * kind of schema alike.
  */
-import { isDeeperThan, isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../json.ts"
-import { resolve } from "./publish.ts"
+import { isDeeperThan, isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../base/json.ts"
+import { type Branch, branchesOf, perNode, selector, tagsOf, valuesOf } from "./branches.ts"
+import { wordingOf } from "./keywords.ts"
+import { regExpOf } from "./patterns.ts"
 
-/** The plain schemas that a node stands for, through references and unions. */
-const branchesOf = (node: unknown, root: JsonObject, hops = 0): Array<JsonObject> => {
-  const schema = objectOrEmpty(node)
-  if (hops > 8 || schema.type !== undefined) return [schema]
-  const { $ref, anyOf, oneOf, allOf } = schema
-  const target = resolve(root, $ref) ?? (Array.isArray(allOf) && allOf.length === 1 ? allOf[0] : undefined)
-  const members: unknown = target === undefined ? (anyOf ?? oneOf) : [target]
-  return Array.isArray(members) ? members.flatMap((member) => branchesOf(member, root, hops + 1)) : [schema]
+const jsonTypes = ["null", "boolean", "number", "string", "array", "object"]
+
+const takesBlank = (part: JsonObject): boolean => {
+  const { minLength, pattern } = part
+  const values = valuesOf(part)
+  if (Number(minLength) > 0 || (Array.isArray(values) && !values.includes(""))) return false
+  return typeof pattern !== "string" || regExpOf(pattern).test("")
 }
 
-export const takes = (branch: JsonObject, type: string): boolean => {
-  if (branch.type !== undefined)
-    return [branch.type].flat().some((name) => (name === "integer" ? "number" : name) === type)
-  const values = "const" in branch ? [branch.const] : branch.enum
-  return !Array.isArray(values) || values.some((value) => typeOf(value) === type)
-}
+/** Digits would pass for a date or for base64, and mean something else than the number did. */
+const takesDigits = ({ format, contentEncoding }: JsonObject): boolean =>
+  contentEncoding === undefined && format !== "date-time" && format !== "date"
+
+/** The branches of a node by the type that they take, what those of a type share, and those that an object's tags select. */
+const choicesOf = perNode((node, root) => {
+  const byType = new Map(jsonTypes.map((type) => [type, branchesOf(node, type, root)]))
+  const strings = byType.get("string") ?? []
+  return {
+    byType,
+    shared: { array: branchesOf(node, "array", root, 0)[0], object: branchesOf(node, "object", root, 0)[0] },
+    select: selector(byType.get("object") ?? [], (branch) => branch.flatMap(tagsOf)),
+    takesBlank: strings.some((branch) => branch.every(takesBlank)),
+    wantsDigits: byType.get("number")?.length === 0 && strings.length > 0 && strings.flat().every(takesDigits)
+  }
+})
 
 /** Whether a subschema of `root` allows some value of this JSON type. */
 const allows = (node: unknown, type: string, root: JsonObject): boolean =>
-  branchesOf(node, root).some((branch) => takes(branch, type))
+  (choicesOf(objectOrEmpty(node), root).byType.get(type) ?? []).length > 0
 
-/** Whether an object's tag fields, if the branch has any, select it. */
-export const selects = (branch: JsonObject, value: JsonObject): boolean =>
-  Object.entries(objectOrEmpty(branch.properties)).every(([key, property]) => {
-    const tag = objectOrEmpty(property)
-    const values = "const" in tag ? [tag.const] : tag.enum
-    if (!Array.isArray(values) || values.length !== 1) return true
-    return Object.hasOwn(value, key) ? value[key] === values[0] : ![branch.required].flat().includes(key)
-  })
+/** A pair always gives the same node, or `choicesOf` would remember a new one for each place in a recursive value. */
+const both = perNode((a) => perNode((b): JsonObject => ({ ...wordingOf(a), ...wordingOf(b), allOf: [a, b] })))
+
+/** One node for all that the parts of a branch say of a field or an element. */
+const childOf = (branch: Branch, root: JsonObject, pick: (part: JsonObject) => unknown): JsonObject | undefined => {
+  const [first, ...others] = new Set(branch.map(pick).filter(isObject))
+  return first && others.reduce((all, one) => both(all, root)(one, root), first)
+}
+
+const elementIn = ({ prefixItems, items }: JsonObject, index: number): unknown =>
+  [prefixItems, items].find(Array.isArray)?.[index] ?? items
+
+const namedIn = (part: JsonObject, key: string): unknown => own(objectOrEmpty(part.properties), key)
+
+const fieldIn = (part: JsonObject, key: string): unknown =>
+  namedIn(part, key) ?? ("patternProperties" in part ? undefined : part.additionalProperties)
+
+const isOptional = (branch: Branch, key: string): boolean =>
+  branch.some((part) => namedIn(part, key) !== undefined) &&
+  !branch.some(({ required }) => Array.isArray(required) && required.includes(key))
 
 /** The value that a text spells, unless reading it would lose digits or pass the depth limit. */
 const spelled = (text: string, depth: number): unknown => {
@@ -46,36 +70,81 @@ const spelled = (text: string, depth: number): unknown => {
   }
 }
 
-/** A mended copy, or `value` itself if there is nothing that has just one reading. `depth` is the nesting left. */
-export const repair = (root: JsonObject, value: unknown, depth: number, node: unknown = root): unknown => {
+/** A fraction may have lost zeros, as 1.10 has; a larger integer may have been rounded; and -0 would lose its sign. */
+const hasAllDigits = (value: number): boolean => Number.isSafeInteger(value) && !Object.is(value, -0)
+
+type Path = ReadonlyArray<PropertyKey>
+
+/** What holds during one repair. */
+interface Pass {
+  readonly root: JsonObject
+  /** The field whose `""` the check refused. It is dropped wherever it recurs, as in the other rows of an array. */
+  refusesBlank?: unknown
+}
+
+/** What is left of a path below one of its steps. */
+const below = (path: Path | undefined, key: PropertyKey): Path | undefined =>
+  path !== undefined && String(path[0]) === String(key) ? path.slice(1) : undefined
+
+const meansAbsent = (pass: Pass, value: unknown, field: unknown, missed: Path | undefined): boolean => {
+  if (value === null) return !allows(field, "null", pass.root)
+  if (value !== "") return false
+  // A mirrored argument has been compared with its header before the check ran, and must stay as it was then.
+  if (missed?.length === 0 && !("x-mcp-header" in objectOrEmpty(field))) pass.refusesBlank = field
+  return pass.refusesBlank === field || !choicesOf(objectOrEmpty(field), pass.root).takesBlank
+}
+
+const highestIndex = String(2 ** 32 - 2)
+
+/**
+ * `Object.fromEntries`, without the 12 KB of slots that V8 would reserve for a key such as `"1000"`. An object that has had
+ * the highest index keeps its integer keys in a table. Those keys come first among the entries.
+ */
+const objectOf = (entries: ReadonlyArray<[string, unknown]>): JsonObject => {
+  if (!/^\d/.test(entries[0]?.[0] ?? "")) return Object.fromEntries(entries)
+  const object = Object.fromEntries([[highestIndex, undefined], ...entries])
+  if (object[highestIndex] === undefined) delete object[highestIndex]
+  return object
+}
+
+const mend = (pass: Pass, value: unknown, node: unknown, depth: number, missed: Path | undefined): unknown => {
+  const { root } = pass
+  if (!isObject(node)) return value
+  if (typeof value === "number") return choicesOf(node, root).wantsDigits && hasAllDigits(value) ? String(value) : value
   if (typeof value === "string") {
     if (allows(node, "string", root)) return value
     const parsed = spelled(value, depth)
-    return typeof parsed !== "string" && allows(node, typeOf(parsed), root) ? repair(root, parsed, depth, node) : value
+    const fits = typeof parsed !== "string" && allows(node, typeOf(parsed), root)
+    return fits ? mend(pass, parsed, node, depth, undefined) : value
   }
   if (typeof value !== "object" || value === null) return value
 
-  let branches = branchesOf(node, root).filter((branch) => takes(branch, typeOf(value)))
-  if (branches.length > 1 && isObject(value)) branches = branches.filter((branch) => selects(branch, value))
-  const [schema] = branches
-  if (schema === undefined || branches.length > 1) return value
-  const mend = (inner: unknown, innerNode: unknown): unknown =>
-    isObject(innerNode) ? repair(root, inner, depth - 1, innerNode) : inner
+  const { shared, select } = choicesOf(node, root)
+  const selected = isObject(value) ? select(value) : []
+  const branch = selected.length === 1 ? selected[0] : shared[Array.isArray(value) ? "array" : "object"]
+  if (branch === undefined) return value
 
   if (Array.isArray(value)) {
-    const prefix: ReadonlyArray<unknown> = [schema.prefixItems, schema.items].find(Array.isArray) ?? []
-    const elements = value.map((element, index) => mend(element, prefix[index] ?? schema.items))
+    const elements = value.map((element, index) => {
+      const item = childOf(branch, root, (part) => elementIn(part, index))
+      return mend(pass, element, item, depth - 1, below(missed, index))
+    })
     return elements.every((element, index) => element === value[index]) ? value : elements
   }
-  const required: ReadonlyArray<unknown> = Array.isArray(schema.required) ? schema.required : []
   const original = Object.entries(value)
   const entries = original.flatMap(([key, inner]): Array<[string, unknown]> => {
-    const property = own(objectOrEmpty(schema.properties), key)
-    if (property === undefined)
-      return [[key, "patternProperties" in schema ? inner : mend(inner, schema.additionalProperties)]]
-    const meansAbsent = inner === null && !required.includes(key) && !allows(property, "null", root)
-    return meansAbsent ? [] : [[key, mend(inner, property)]]
+    const field = childOf(branch, root, (part) => fieldIn(part, key))
+    const rest = below(missed, key)
+    if (field !== undefined && isOptional(branch, key) && meansAbsent(pass, inner, field, rest)) return []
+    return [[key, mend(pass, inner, field, depth - 1, rest)]]
   })
   const same = entries.length === original.length && entries.every(([, inner], index) => inner === original[index]![1])
-  return same ? value : Object.fromEntries(entries)
+  return same ? value : objectOf(entries)
 }
+
+/**
+ * A mended copy, or `value` itself if there is nothing that has just one reading. `depth` is the nesting left. `missed` is
+ * where the check failed, which tells of a rule against `""` that is not published.
+ */
+export const repair = (root: JsonObject, value: unknown, depth: number, missed?: Path): unknown =>
+  mend({ root }, value, root, depth, missed)

@@ -1,10 +1,15 @@
 /** Standard Schemas: zod, valibot, ArkType and others. */
 import * as Effect from "effect/Effect"
 import type { StandardSchemaV1 } from "effect/StandardSchema"
-import { type JsonObject, objectOrEmpty } from "../json.ts"
+import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { takes } from "./branches.ts"
 import { type Codec, Mismatch, type Side, type Standard } from "./codec.ts"
+import { describe } from "./describe.ts"
+import { tooCostly } from "./effort.ts"
 import { prune, pruneAsJson } from "./prune.ts"
-import { mapSchema, normalise } from "./publish.ts"
+import { mapSchema, refOf, subschemasOf } from "./publish.ts"
+import { remembering } from "./valibot.ts"
+import { Watch } from "./watch.ts"
 import { isZod, zodValidator } from "./zod.ts"
 
 type Result = StandardSchemaV1.Result<unknown>
@@ -22,24 +27,36 @@ const mismatchOf = (issue: StandardSchemaV1.Issue | undefined, input: unknown): 
   return new Mismatch({ path, expected: expected === "" || quotesValue ? "Does not match the schema" : expected })
 }
 
-const validatorOf = (schema: Standard): Validate =>
-  isZod(schema)
-    ? zodValidator(schema)
-    : (input) => schema["~standard"].validate(input, { libraryOptions: { abortEarly: true } })
-
-/** Lets a library describe the everyday schemas that it would refuse to. */
-const describingOptions = (vendor: string, side: Side): Record<string, unknown> => {
-  // An action such as `trim` or `check` has no keyword, and is enforced all the same.
-  if (vendor === "valibot") return { overrideAction: ({ jsonSchema }: JsonObject) => jsonSchema }
-  if (vendor !== "zod") return {}
-  return {
-    unrepresentable: ({ zodSchema }: JsonObject) => {
-      const { type, coerce } = objectOrEmpty(objectOrEmpty(zodSchema).def)
-      // JSON writes a date as text, but only `z.coerce.date()` reads one.
-      return type === "date" && (side === "output" || coerce) ? { type: "string", format: "date-time" } : "throw"
-    }
-  }
+const validatorOf = (schema: Standard, recurs: boolean): Validate => {
+  if (isZod(schema)) return zodValidator(schema, recurs)
+  const validate: Validate = (input) => schema["~standard"].validate(input, { libraryOptions: { abortEarly: true } })
+  return recurs && schema["~standard"].vendor === "valibot" ? (input) => remembering(() => validate(input)) : validate
 }
+
+/** Whether a published schema recurs, which is all that it keeps references for. */
+const isRecursive = (json: JsonObject): boolean => subschemasOf(json).some((node) => refOf(node) !== undefined)
+
+/** How many branches a schema has in all, or 0 if no two of them could descend into the same value. */
+const rivalBranches = (described: JsonObject): number => {
+  const groups = subschemasOf(described)
+    .flatMap((node) => [node.anyOf, node.oneOf, node.allOf])
+    .filter((members): members is Array<unknown> => Array.isArray(members))
+  const compete = (members: ReadonlyArray<unknown>): boolean =>
+    ["object", "array"].some((type) => members.filter((member) => takes(objectOrEmpty(member), type)).length > 1)
+  return groups.some(compete) ? groups.flat().length : 0
+}
+
+/** Gives up a check that reads the parts of its value much more often than once for each branch. */
+const watching =
+  (convert: Codec["convert"], branches: number): Codec["convert"] =>
+  (value) =>
+    Effect.suspend(() => {
+      const watch = new Watch(value, 16 + 2 * branches)
+      return Effect.flatMap(Effect.exit(Effect.suspend(() => convert(watch.value))), (exit) => {
+        watch.end()
+        return watch.isSpent ? Effect.fail(tooCostly()) : exit
+      })
+    })
 
 /** For a library that may keep unknown keys, as ArkType does. */
 const pruning = (convert: Codec["convert"], json: JsonObject, side: Side): Codec["convert"] => {
@@ -51,16 +68,20 @@ const pruning = (convert: Codec["convert"], json: JsonObject, side: Side): Codec
   return (value) => convert(prune(open, value))
 }
 
+const orNotAnObject =
+  (convert: Codec["convert"]): Codec["convert"] =>
+  (value) =>
+    Effect.filterOrFail(convert(value), isObject, () => new Mismatch({ path: [], expected: "Expected object" }))
+
 export const fromStandard = (schema: Standard, side: Side): Codec => {
-  const { jsonSchema, vendor } = schema["~standard"]
-  if (jsonSchema === undefined) {
-    const mend = vendor === "valibot" ? "wrap it in toStandardJsonSchema" : "add its Standard JSON Schema support"
-    throw new Error(`this ${vendor} schema has no "~standard".jsonSchema; ${mend}`)
-  }
-  const validate = validatorOf(schema)
+  const { vendor } = schema["~standard"]
+  const { described, checks, json, presumesObject } = describe(schema, side)
+  const recurs = isRecursive(checks)
+  const branches = recurs ? rivalBranches(described) : 0
+  const validate = validatorOf(schema, recurs)
   const settle = (result: Result, input: unknown): Effect.Effect<unknown, Mismatch> =>
     result.issues === undefined ? Effect.succeed(result.value) : Effect.fail(mismatchOf(result.issues[0], input))
-  const convert: Codec["convert"] = (input) => {
+  const check: Codec["convert"] = (input) => {
     const result = validate(input)
     if (!(result instanceof Promise)) return settle(result, input)
     return Effect.flatMap(
@@ -68,7 +89,7 @@ export const fromStandard = (schema: Standard, side: Side): Codec => {
       (later) => settle(later, input)
     )
   }
-  const described = jsonSchema[side]({ target: "draft-2020-12", libraryOptions: describingOptions(vendor, side) })
-  const json = normalise(described, side)
+  const bounded = branches > 0 ? watching(check, branches) : check
+  const convert = presumesObject ? orNotAnObject(bounded) : bounded
   return { json, convert: vendor === "zod" || vendor === "valibot" ? convert : pruning(convert, described, side) }
 }

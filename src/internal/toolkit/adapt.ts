@@ -10,6 +10,7 @@ import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import { Call } from "../../Call.ts"
 import * as Tool from "../../Tool.ts"
+import type { Policy } from "../catalog/item.ts"
 import type { AnySchema } from "../schema/codec.ts"
 import { approve } from "./approval.ts"
 import { failureOf, type ModelOutput, successOf } from "./outcome.ts"
@@ -33,7 +34,7 @@ const hintsOf = ({ annotations }: AiTool.Any): Tool.Annotations => {
   }
 }
 
-export const adapt = (tool: AiTool.Any): Tool.Tool => {
+export const adapt = (tool: AiTool.Any, policy: Policy<unknown> = {}): Tool.Tool => {
   const Handler = Context.Service<AiTool.Handler<string>>(tool.id)
   const input = inputOf(tool)
   const success = successOf(tool)
@@ -59,7 +60,8 @@ export const adapt = (tool: AiTool.Any): Tool.Tool => {
   })
 
   // What it needs is in the type of `Toolkit.tools`.
-  return Tool.make<AnySchema, Schema.Top, unknown>(tool.name, {
+  return Tool.make<AnySchema, Schema.Top, unknown, unknown>(tool.name, {
+    ...policy,
     title: Context.getOrUndefined(tool.annotations, AiTool.Title),
     description: AiTool.getDescription(tool),
     annotations: hintsOf(tool),

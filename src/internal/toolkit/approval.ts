@@ -7,8 +7,8 @@ import * as AST from "effect/SchemaAST"
 import * as Ask from "../../Ask.ts"
 import type { Call } from "../../Call.ts"
 import { Declined } from "../../Errors.ts"
-import type { CurrentCall } from "../call.ts"
-import { cut, objectOrEmpty, oneLine } from "../json.ts"
+import { cut, objectOrEmpty, oneLine } from "../base/json.ts"
+import type { RequestPort } from "../call/request.ts"
 
 const key = "approval"
 const schema = Schema.Struct({ approve: Schema.Boolean.annotate({ title: "Approve" }) })
@@ -36,7 +36,7 @@ const questionFor = (tool: AiTool.Any, params: unknown, call: Call): string => {
 const isNeeded = ({ needsApproval = false }: AiTool.Any, params: unknown, call: Call): Effect.Effect<boolean> => {
   if (typeof needsApproval === "boolean") return Effect.succeed(needsApproval)
   // On a retry the function may say otherwise than it did, and a no must still count.
-  if (key in objectOrEmpty((call as CurrentCall).task.request.params.inputResponses)) return Effect.succeed(true)
+  if (key in objectOrEmpty((call as RequestPort).context.request.params.inputResponses)) return Effect.succeed(true)
   const needed = needsApproval(params, { toolCallId: crypto.randomUUID(), messages: [] })
   return Effect.isEffect(needed) ? needed : Effect.succeed(needed)
 }

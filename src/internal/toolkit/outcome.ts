@@ -9,8 +9,9 @@ import * as AST from "effect/SchemaAST"
 import * as Content from "../../Content.ts"
 import { ToolError } from "../../Errors.ts"
 import * as Tool from "../../Tool.ts"
+import { isObject, toJson } from "../base/json.ts"
 import { soleFailure } from "../dispatch/failure.ts"
-import { isObject } from "../json.ts"
+import { toBase64 } from "../protocol/content.ts"
 
 export type ModelOutput = ReadonlyArray<ToolModelOutputPart>
 
@@ -18,11 +19,11 @@ export type ModelOutput = ReadonlyArray<ToolModelOutputPart>
 const encoderOf = (schema: Schema.Top): ((value: unknown) => Effect.Effect<unknown, unknown>) =>
   Schema.encodeUnknownEffect(Schema.toCodecJson(schema as Schema.Codec<unknown>))
 
-const asText = (encoded: unknown): string => (typeof encoded === "string" ? encoded : JSON.stringify(encoded))
+const asText = (encoded: unknown): string => (typeof encoded === "string" ? encoded : toJson(encoded))
 
 const blockOfFile = ({ data, mediaType: mimeType, fileName: name = "file" }: FilePart): Content.Content => {
   // Text that is no URL is base64, which has no colon.
-  const inline = data instanceof Uint8Array ? data : String(data).replace(/^data:[^,]*;base64,/, "")
+  const inline = data instanceof Uint8Array ? data : toBase64(String(data))
   if (typeof inline === "string" && inline.includes(":")) return Content.link({ uri: inline, name, mimeType })
   if (mimeType.startsWith("image/")) return Content.image({ data: inline, mimeType })
   if (mimeType.startsWith("audio/")) return Content.audio({ data: inline, mimeType })

@@ -1,0 +1,8 @@
+/** Names for items that come from elsewhere, such as another server or a REST API. */
+import { digest } from "./platform.ts"
+
+const suffixLength = 8
+
+/** Tells a name from others like it, within `maxLength`. The suffix depends on `seed` alone, so every node gives the same. */
+export const withSuffix = (name: string, seed: string, maxLength: number): string =>
+  `${name.slice(0, maxLength - suffixLength - 1)}_${digest(seed).replace(/\W/g, "").slice(0, suffixLength)}`

@@ -1,0 +1,58 @@
+/** The entries of one kind, in the order of their registration. */
+import { newestHandshake } from "../protocol/revision.ts"
+import type { Entry } from "./entry.ts"
+import type { PromptEntry } from "./prompts.ts"
+import type { FixedEntry, TemplateEntry } from "./resources.ts"
+import type { ToolEntry } from "./tools.ts"
+
+const bytesOf = (entry: Entry): number => entry.listing(newestHandshake).bytes + ",".length
+
+export class Collection<E extends Entry> extends Map<string, E> {
+  /** How many of its entries run user code to be listed. */
+  dynamic = 0
+  /** How many of its entries have limits of their own. */
+  limited = 0
+  /** The size of all of its entries in a list. */
+  bytes = 0
+
+  /** An entry that replaces another keeps that one's place. */
+  put(entry: E): void {
+    this.#count(this.get(entry.key), -1)
+    this.set(entry.key, entry)
+    this.#count(entry, 1)
+  }
+
+  take(key: string): E | undefined {
+    const entry = this.get(key)
+    this.delete(key)
+    this.#count(entry, -1)
+    return entry
+  }
+
+  /** How many of its first entries fit in `bytes`. */
+  countWithin(bytes: number): number {
+    return [...this.values()].filter((entry) => (bytes -= bytesOf(entry)) >= 0).length
+  }
+
+  #count(entry: E | undefined, sign: 1 | -1): void {
+    if (entry !== undefined) this.bytes += sign * bytesOf(entry)
+    if (entry?.visible !== undefined) this.dynamic += sign
+    if (entry?.limits !== undefined) this.limited += sign
+  }
+}
+
+export interface Collections {
+  readonly tools: Collection<ToolEntry>
+  readonly resources: Collection<FixedEntry>
+  readonly templates: Collection<TemplateEntry>
+  readonly prompts: Collection<PromptEntry>
+}
+
+/** The lists that a client can be told have changed. */
+export type ListName = "tools" | "resources" | "prompts"
+
+/** What items can make a server offer. */
+export type Capability = ListName | "completions"
+
+export const listOf = (collection: keyof Collections): ListName =>
+  collection === "templates" ? "resources" : collection

@@ -1,0 +1,36 @@
+/** The limits of a server some of whose items may take or give more than the rest. */
+import { InputLimit } from "../../Errors.ts"
+import type { Limits } from "../../Limits.ts"
+
+/** What a request is about, as its frame says. */
+export interface Target {
+  readonly method: unknown
+  readonly name: unknown
+}
+
+/** What a reader needs to know of an item with limits of its own. */
+export interface InputBound {
+  readonly maxInputBytes: number
+  /** Whether some callers must not learn that the item exists, and so must not be told of its bound. */
+  readonly mayBeHidden: boolean
+}
+
+/** Here `maxMessageBytes` is the frame of the largest item, which is what a transport must carry. */
+export interface FrameLimits extends Limits {
+  readonly items?: {
+    /** The server's own `maxMessageBytes`. */
+    readonly ordinaryFrameBytes: number
+    /** The longest frame that any item takes. */
+    readonly inputFrameBytes: number
+    readonly boundOf: (target: Target) => InputBound | undefined
+  }
+}
+
+/** The bound on every frame but the request and the result of a large item. */
+export const ordinaryFrameBytes = (limits: Pick<FrameLimits, "maxMessageBytes" | "items">): number =>
+  limits.items?.ordinaryFrameBytes ?? limits.maxMessageBytes
+
+export const frameTooLong = (value: number): InputLimit => new InputLimit({ limit: "maxMessageBytes", value })
+
+/** What each discarded frame was about, by the error that refuses it. A `Refusal` is public, and has no field for this. */
+export const discardedTargets: WeakMap<object, Target> = new WeakMap()

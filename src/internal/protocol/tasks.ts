@@ -1,0 +1,3 @@
+/** The names that the specification of tasks fixes. */
+
+export const extensionId = "io.modelcontextprotocol/tasks"

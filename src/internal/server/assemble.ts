@@ -1,0 +1,103 @@
+/** Assembles one server from its options: everything but a transport. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as Tracer from "effect/Tracer"
+import { InvalidConfig, type SetupError } from "../../Errors.ts"
+import { isObject } from "../base/json.ts"
+import { Seal } from "../call/seal.ts"
+import { Catalog } from "../catalog/catalog.ts"
+import type { Item } from "../catalog/item.ts"
+import { largestOf } from "../catalog/limits.ts"
+import { Cluster } from "../cluster/cluster.ts"
+import { Scheduler } from "../dispatch/scheduler.ts"
+import { type AnyOptions, makeConfig, type Middleware, readStateKeys } from "./config.ts"
+import type { Extension, ServerCore } from "./core.ts"
+import { declaredIn, openExtension } from "./extensions.ts"
+import { frameLimitsOf } from "./itemLimits.ts"
+import { ConnectionSession } from "./methods/listen.ts"
+import { makeRouter } from "./router.ts"
+import { methods } from "./table.ts"
+import { Telemetry } from "./telemetry.ts"
+
+const OneClient = Symbol("sluice-mcp/OneClient")
+
+/** Marks the options of a server that serves the process's stdio, and nothing else. */
+export const forOneClient = <O>(options: O): O => (isObject(options) ? { ...options, [OneClient]: true } : options)
+
+/**
+ * The server's sources and extensions stay open until `scope` closes. `ownServices` gives the `Server` and the `Registry`,
+ * which win over any others that a request brings. The items are registered afterwards.
+ */
+export const assemble = (
+  options: AnyOptions,
+  scope: Scope.Scope,
+  ownServices: () => Context.Context<never>
+): Effect.Effect<ServerCore, SetupError> =>
+  Effect.gen(function* () {
+    const config = yield* makeConfig(options)
+    const keys = yield* readStateKeys(options.stateKeys)
+    const services = Context.omit(Tracer.ParentSpan)(yield* Effect.context<never>())
+    if (keys.length === 0 && Context.get(services, Cluster) !== undefined) {
+      const problem =
+        "must be set with Redis, so that every node opens the state of the others; give each the same keys"
+      return yield* new InvalidConfig({ field: "stateKeys", problem })
+    }
+    const limiter = yield* Effect.cached(
+      Effect.flatMap(
+        Effect.promise(() => import("../cluster/rateLimit.ts")),
+        ({ makeConsume }) => makeConsume(services)
+      )
+    )
+    const opening = Semaphore.makeUnsafe(1)
+    const openExtensions: ServerCore["openExtensions"] = (extensions) =>
+      Effect.forEach(
+        extensions,
+        (extension) => opening.withPermit(openExtension(core, extension as Extension, scope)),
+        { discard: true }
+      )
+    const prepareFor = ({ extensions = [] }: Item<unknown>): Effect.Effect<void, SetupError> =>
+      openExtensions(extensions)
+    const largest = yield* largestOf(options.items ?? [], config.limits)
+    const catalog = new Catalog({
+      toolSearch: options.toolSearch,
+      ...config,
+      largest,
+      scope,
+      limiter,
+      prepareFor,
+      isPaged: Boolean(options.paging)
+    })
+    const core: ServerCore = {
+      config,
+      limits: frameLimitsOf(config.limits, largest, () => core),
+      logging: config.logging,
+      options,
+      middleware: options.middleware as Middleware | undefined,
+      seal: new Seal(keys),
+      catalog,
+      methods: new Map(methods.map((method) => [method.name, method])),
+      extensions: [],
+      openExtensions,
+      extensionIds: (revision) => [
+        ...declaredIn(core, revision).map(({ id }) => id),
+        ...(core.upstreams?.extensionIds ?? [])
+      ],
+      services,
+      monitor: new Telemetry(services),
+      scheduler: new Scheduler(),
+      hasOneClient: OneClient in options,
+      notified: (method, sender) => core.upstreams?.notified(method, sender.sessionId ?? sender.session),
+      route: makeRouter(() => core),
+      contextFor: (transport) => Context.mergeAll(services, transport, ownServices()),
+      openSession: (sender) => new ConnectionSession(core, sender),
+      whileServing: (effect) =>
+        Effect.acquireUseRelease(
+          Effect.sync(() => catalog.serving++),
+          () => effect,
+          () => Effect.sync(() => catalog.serving--)
+        )
+    }
+    return core
+  })

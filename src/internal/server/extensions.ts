@@ -1,0 +1,55 @@
+/** Opens a server's extensions, and connects them to its other nodes. */
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import { InvalidConfig, type SetupError } from "../../Errors.ts"
+import { addressOf, compileItem } from "../catalog/compile.ts"
+import type { Item } from "../catalog/item.ts"
+import { isIn, type Revision } from "../protocol/revision.ts"
+import type { Extension, Hooks, ServerCore } from "./core.ts"
+
+export const extensionsIn = ({ extensions }: ServerCore, revision: Revision): ReadonlyArray<Extension & Hooks> =>
+  extensions.filter(({ revisions }) => isIn(revisions, revision))
+
+/** Those that are extensions of the protocol, which clients are told of. */
+export const declaredIn = (core: ServerCore, revision: Revision): ReadonlyArray<Extension> =>
+  extensionsIn(core, revision).filter(({ capability }) => capability !== undefined)
+
+const compileOwn = Effect.fnUntraced(function* ({ catalog }: ServerCore, item: Item<unknown>) {
+  const [collection] = yield* addressOf(item)
+  return { collection, entry: yield* compileItem(item, catalog.settings) }
+})
+
+/** Does nothing if it is open already. It stays open until `scope` closes. */
+export const openExtension = (
+  core: ServerCore,
+  extension: Extension,
+  scope: Scope.Scope
+): Effect.Effect<void, SetupError> =>
+  Effect.gen(function* () {
+    if (core.extensions.some(({ id }) => id === extension.id)) return
+    // A handler may be what registers the item, and an extension must keep nothing of its request.
+    const hooks = yield* Effect.setContext(Scope.provide(extension.open(core), scope), core.services)
+    const { catalog } = core
+    const { methods = [] } = hooks
+    const items = yield* Effect.forEach(hooks.items ?? [], (item) => compileOwn(core, item))
+    const taken =
+      methods.find(({ name }) => core.methods.has(name))?.name ??
+      items.find(({ collection, entry }) => catalog.collections[collection].has(entry.key))?.entry.key
+    if (taken !== undefined)
+      return yield* new InvalidConfig({ field: extension.id, problem: `cannot add ${taken}, which exists` })
+    core.extensions.push({ ...extension, ...hooks })
+    const { route } = hooks
+    const next = core.route.bind(core)
+    if (route !== undefined) core.route = (request) => route(request, next)
+    for (const method of methods) core.methods.set(method.name, { ...method, revisions: extension.revisions })
+    for (const { collection, entry } of items)
+      catalog.hub.changedHere(collection, catalog.put(collection, entry, undefined))
+  })
+
+/** Tells the other nodes, if there are any. The message may be lost, as may any on the bus. */
+export const publish = ({ catalog }: ServerCore, topic: string, message: string): Effect.Effect<void> =>
+  catalog.hub.relay?.({ type: "topic", topic, message }) ?? Effect.void
+
+export const hear = ({ extensions }: ServerCore, topic: string, message: string): void => {
+  for (const { topics = {} } of extensions) if (Object.hasOwn(topics, topic)) topics[topic]?.(message)
+}

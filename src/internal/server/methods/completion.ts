@@ -1,0 +1,49 @@
+/** `completion/complete`. */
+import * as Eager from "../../base/eager.ts"
+import { invalidParams } from "../../dispatch/failure.ts"
+import { within } from "../invoke.ts"
+import * as Effect from "effect/Effect"
+import { objectOrEmpty, own, quote } from "../../base/json.ts"
+import { RequestPort } from "../../call/request.ts"
+import { asItem, isVisible } from "../../catalog/entry.ts"
+import type { Completer } from "../../catalog/item.ts"
+import type { RequestContext } from "../../dispatch/contract.ts"
+import { withinOutputLimit } from "../../dispatch/output.ts"
+import { resultOf } from "../../protocol/messages.ts"
+import type { Run, ServerCore } from "../core.ts"
+import { explainAsError } from "../explain.ts"
+
+/** The protocol's bound on one reply. */
+const maxValues = 100
+
+export const complete = (core: ServerCore, context: RequestContext): Run => {
+  const { params } = context.request
+  const ref = objectOrEmpty(params.ref)
+  const { name, value } = objectOrEmpty(params.argument)
+  const isPrompt = ref.type === "ref/prompt"
+  const key = isPrompt ? ref.name : ref.type === "ref/resource" ? ref.uri : undefined
+  if (typeof key !== "string") return invalidParams('"ref" must name a prompt or a resource template')
+  if (typeof name !== "string" || typeof (value ?? "") !== "string") {
+    return invalidParams('"argument" must have a "name" and a "value", both strings')
+  }
+  const { prompts, templates, resources } = core.catalog.collections
+  const entry = isPrompt ? prompts.get(key) : (templates.get(key) ?? resources.get(key))
+  const others = Object.entries(objectOrEmpty(objectOrEmpty(params.context).arguments)).filter(
+    (other): other is [string, string] => typeof other[1] === "string"
+  )
+
+  const suggest = Effect.fnUntraced(function* () {
+    if (entry === undefined || !(yield* isVisible(entry))) {
+      return yield* invalidParams(`Unknown ${isPrompt ? "prompt" : "resource template"}: ${quote(key)}`)
+    }
+    if (entry.completion !== undefined) return yield* withinOutputLimit(yield* entry.completion(), core.limits)
+    const completer = own(objectOrEmpty("complete" in entry && entry.complete), name) as Completer<never> | undefined
+    const all = completer
+      ? yield* asItem(entry, Eager.asEffect(completer((value ?? "") as string, Object.fromEntries(others))))
+      : []
+    const completion = { values: all.slice(0, maxValues), total: all.length, hasMore: all.length > maxValues }
+    return yield* withinOutputLimit(resultOf({ completion }), core.limits)
+  })
+  const call = new RequestPort(core, context, key)
+  return explainAsError(within(call, suggest), call)
+}

@@ -1,0 +1,71 @@
+/** `initialize`, `server/discover` and `logging/setLevel`. */
+import * as Effect from "effect/Effect"
+import type { JsonObject } from "../../base/json.ts"
+import type { RequestContext } from "../../dispatch/contract.ts"
+import { invalidParams } from "../../dispatch/failure.ts"
+import { emptyResult, resultOf } from "../../protocol/messages.ts"
+import { isLogLevel, logLevels } from "../../protocol/peer.ts"
+import { has, metaKeys, newest, type Revision, revisions } from "../../protocol/revision.ts"
+import type { Run, ServerCore } from "../core.ts"
+import { declaredIn } from "../extensions.ts"
+import { uncached } from "./lists.ts"
+
+/** `notifies` is false where the client has no way to hear of a change. */
+const capabilitiesFor = (core: ServerCore, revision: Revision, notifies = true): JsonObject => {
+  const { catalog, config } = core
+  const extensions = [
+    ...(core.upstreams?.extensions() ?? []),
+    ...declaredIn(core, revision).map(({ id, capability }) => [id, capability] as const)
+  ]
+  const changes = catalog.changes && notifies ? { listChanged: true } : {}
+  return {
+    tools: catalog.offers("tools") ? changes : undefined,
+    resources: catalog.offers("resources") ? { ...(notifies && { subscribe: true }), ...changes } : undefined,
+    prompts: catalog.offers("prompts") ? changes : undefined,
+    completions: catalog.offers("completions") && has(revision, "completionsCapability") ? {} : undefined,
+    logging: config.logging ? {} : undefined,
+    extensions: extensions.length === 0 ? undefined : Object.fromEntries(extensions)
+  }
+}
+
+const serverInfoFor = ({ config: { name, version }, options }: ServerCore, revision: Revision): JsonObject => {
+  const { title, description, websiteUrl, icons } = options
+  return {
+    name,
+    version,
+    ...(has(revision, "titles") && { title }),
+    ...(has(revision, "icons") && { description, websiteUrl, icons })
+  }
+}
+
+const instructionsOf = ({ upstreams, config }: ServerCore): string | undefined =>
+  upstreams?.instructions() ?? config.instructions
+
+export const initialize = (core: ServerCore, { request, sender }: RequestContext): Run => {
+  const { revision } = request.peer
+  return Effect.succeed(
+    resultOf({
+      protocolVersion: revision,
+      capabilities: capabilitiesFor(core, revision, sender.session !== undefined || sender.sessionId !== undefined),
+      serverInfo: serverInfoFor(core, revision),
+      instructions: instructionsOf(core)
+    })
+  )
+}
+
+export const discover = (core: ServerCore): Run =>
+  Effect.succeed({
+    ...resultOf({
+      supportedVersions: revisions,
+      capabilities: capabilitiesFor(core, newest),
+      instructions: instructionsOf(core),
+      _meta: { [metaKeys.server]: serverInfoFor(core, newest) }
+    }),
+    freshness: uncached
+  })
+
+export const setLevel = (_: ServerCore, { request, sender }: RequestContext): Run => {
+  const { level } = request.params
+  if (!isLogLevel(level)) return invalidParams(`"level" must be one of ${logLevels.join(", ")}`)
+  return Effect.as(sender.session?.setLogLevel(level) ?? Effect.void, emptyResult)
+}

@@ -1,0 +1,126 @@
+/** The four list methods. A list pages only when its frame is full. */
+import { extensionsIn } from "../extensions.ts"
+import { within } from "../invoke.ts"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { OutputLimit } from "../../../Errors.ts"
+import { encode, isAbsent, type Sized } from "../../base/json.ts"
+import type { Port } from "../../call/port.ts"
+import { RequestPort } from "../../call/request.ts"
+import { asItemStream, type Entry, isVisible, pageBytes } from "../../catalog/entry.ts"
+import { describeResource, type TemplateEntry } from "../../catalog/resources.ts"
+import type { RequestContext, Route } from "../../dispatch/contract.ts"
+import { invalidParams, reject } from "../../dispatch/failure.ts"
+import type { Freshness, Result } from "../../protocol/messages.ts"
+import type { Revision } from "../../protocol/revision.ts"
+import type { Hooks, Run, ServerCore } from "../core.ts"
+import { explainAsError } from "../explain.ts"
+import { fromCursor, type Position, start, toCursor } from "./cursor.ts"
+
+/** The member of the result that holds the list. */
+export type ListKey = "tools" | "prompts" | "resources" | "resourceTemplates"
+
+/** What one caller sees may differ from the next, and may change at any time. */
+export const uncached: Freshness = { ttlMs: 0, scope: "private" }
+
+class Page {
+  /** Set once an item has not fitted. */
+  next: Position | undefined
+  readonly items: Array<string> = []
+  #bytes = 0
+  readonly #maxBytes: number
+
+  constructor(maxBytes: number) {
+    this.#maxBytes = maxBytes
+  }
+
+  add({ text, bytes }: Sized, order: number, skip: number): boolean {
+    if (this.#bytes + bytes > this.#maxBytes) this.next = { order, skip }
+    else {
+      this.items.push(text)
+      this.#bytes += bytes + 1
+    }
+    return this.next === undefined
+  }
+
+  result(key: ListKey): Result {
+    const shell = `"${key}":[]`
+    const cursor = this.next === undefined ? "" : `,"nextCursor":"${toCursor(key, this.next)}"`
+    return {
+      members: `"${key}":[${this.items.join(",")}]${cursor}`,
+      bytes: this.#bytes + shell.length + cursor.length + 2,
+      isError: false,
+      freshness: uncached
+    }
+  }
+}
+
+const entriesOf = ({ catalog }: ServerCore, key: ListKey): ReadonlyArray<Entry> => {
+  const { collections } = catalog
+  if (key === "resourceTemplates") return [...collections.templates.values()].filter(({ lastResort }) => !lastResort)
+  if (key !== "resources") return [...collections[key].values()]
+  const listing = [...collections.templates.values()].filter((template) => template.list !== undefined)
+  return [...collections.resources.values(), ...listing].sort((a, b) => a.order - b.order)
+}
+
+const addListed = (
+  page: Page,
+  template: TemplateEntry,
+  revision: Revision,
+  skip: number
+): Effect.Effect<void, unknown> =>
+  asItemStream(template, template.list ?? Stream.empty).pipe(
+    Stream.drop(skip),
+    Stream.runForEachWhile((resource) =>
+      Effect.sync(() => {
+        const listing = encode(
+          describeResource(revision, { mimeType: template.mimeType, _meta: template._meta, ...resource })
+        )
+        return page.add(listing, template.order, skip++)
+      })
+    )
+  )
+
+/** A list needs a slot only if it runs user code. */
+export const kindOfList = ({ catalog: { collections } }: ServerCore, key: ListKey): Route["kind"] => {
+  const { dynamic } = collections[key === "resourceTemplates" ? "templates" : key]
+  return dynamic > 0 || (key === "resources" && collections.templates.size > 0) ? "handler" : "instant"
+}
+
+/** What a list says of an entry, after every hook but `except`. */
+export const listingFor = (core: ServerCore, entry: Entry, port: Port, except?: Hooks["listing"]): Sized | undefined =>
+  extensionsIn(core, port.revision).reduce<Sized | undefined>(
+    (listing, hooks) =>
+      listing === undefined || hooks.listing === undefined || hooks.listing === except
+        ? listing
+        : hooks.listing(listing, entry, port),
+    entry.listing(port.revision)
+  )
+
+export const list = (core: ServerCore, key: ListKey, context: RequestContext): Run => {
+  const { params, peer } = context.request
+  const { limits } = core.config
+  // Some hosts send an empty cursor for the first page.
+  const from = isAbsent(params.cursor) || params.cursor === "" ? start : fromCursor(key, params.cursor)
+  if (from === undefined) return invalidParams('"cursor" is not one that this list gave')
+
+  const port = new RequestPort(core, context, "")
+  const fill = Effect.fnUntraced(function* () {
+    const page = new Page(pageBytes(limits))
+    for (const entry of entriesOf(core, key)) {
+      if (entry.order < from.order) continue
+      const listsOthers = key === "resources" && "list" in entry
+      const listing = listsOthers ? undefined : listingFor(core, entry, port)
+      // The `visible` of an entry that is left out anyway does not run.
+      if (!listsOthers && listing === undefined) continue
+      if (entry.visible !== undefined && !(yield* isVisible(entry))) continue
+      if (listing === undefined) {
+        yield* addListed(page, entry as TemplateEntry, peer.revision, entry.order === from.order ? from.skip : 0)
+      } else page.add(listing, entry.order, 0)
+      if (page.next !== undefined) break
+    }
+    if (page.next === undefined || page.items.length > 0) return page.result(key)
+    return yield* reject(new OutputLimit({ limit: "maxMessageBytes", value: limits.maxMessageBytes }))
+  })
+  return explainAsError(within(port, fill), port)
+}

@@ -1,0 +1,70 @@
+/** `prompts/get`. */
+import * as Eager from "../../base/eager.ts"
+import * as Effect from "effect/Effect"
+import type { Message } from "../../../Prompt.ts"
+import { isObject, type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
+import { Mistake } from "../../base/mistake.ts"
+import type { RequestPort } from "../../call/request.ts"
+import { asItem, isVisible } from "../../catalog/entry.ts"
+import type { PromptEntry } from "../../catalog/prompts.ts"
+import type { RequestContext } from "../../dispatch/contract.ts"
+import { invalidParams } from "../../dispatch/failure.ts"
+import { withinOutputLimit } from "../../dispatch/output.ts"
+import { blockFor, isContent } from "../../protocol/content.ts"
+import { ForwardedResult } from "../../protocol/forwarded.ts"
+import { resultOf } from "../../protocol/messages.ts"
+import type { Revision } from "../../protocol/revision.ts"
+import { decodeLeniently } from "../../schema/compile.ts"
+import type { Run, ServerCore } from "../core.ts"
+import { explainAsError } from "../explain.ts"
+import { invoke, withPort } from "../invoke.ts"
+
+/** Hosts send `""` for a box that the user left empty, so for an optional argument it means that there is none. */
+const withoutBlanks = (args: unknown, { properties, required }: JsonObject): unknown => {
+  if (!isObject(args)) return args
+  const isBlank = ([key, value]: [string, unknown]): boolean =>
+    value === "" &&
+    Object.hasOwn(objectOrEmpty(properties), key) &&
+    !(Array.isArray(required) && required.includes(key))
+  return Object.fromEntries(Object.entries(args).filter((entry) => !isBlank(entry)))
+}
+
+const messageFor = (revision: Revision, message: Message): JsonObject => {
+  if (typeof message === "string" || isContent(message)) return { role: "user", content: blockFor(revision, message) }
+  const { role, content } = objectOrEmpty(message)
+  if (role === "user" || role === "assistant") return { role, content: blockFor(revision, content) }
+  throw new Mistake(
+    `A prompt's message must be a string, a block from Content, or { role: "user" | "assistant", content }`
+  )
+}
+
+const getThrough = Effect.fnUntraced(function* (core: ServerCore, prompt: PromptEntry | undefined, port: RequestPort) {
+  if (prompt === undefined || !(yield* isVisible(prompt))) {
+    return yield* invalidParams(`Unknown prompt: ${quote(port.name)}${core.upstreams?.excuseFor(port.name) ?? ""}`)
+  }
+  const { input, options } = prompt
+  const args = yield* Effect.catch(
+    asItem(
+      prompt,
+      decodeLeniently(
+        input,
+        withoutBlanks(port.context.request.params.arguments ?? {}, input.json),
+        core.limits.maxDepth
+      )
+    ),
+    (miss) => invalidParams(`Invalid arguments for ${quote(prompt.key)}: ${miss.message}`)
+  )
+  const returned = yield* asItem(prompt, Eager.asEffect(options.handler(args as JsonObject)))
+  if (returned instanceof ForwardedResult) return yield* withinOutputLimit(returned.asMessages(port.revision), port)
+  const messages = [returned].flat().map((message) => messageFor(port.revision, message))
+  return yield* withinOutputLimit(resultOf({ description: options.description, messages }), port)
+})
+
+export const getPrompt = (core: ServerCore, context: RequestContext): Run => {
+  const { name } = context.request.params
+  if (typeof name !== "string") return invalidParams('"name" must be a string')
+  const prompt = core.catalog.collections.prompts.get(name)
+  return withPort(core, context, name, (port) =>
+    invoke(core, port, () => getThrough(core, prompt, port), explainAsError)
+  )
+}

@@ -1,0 +1,59 @@
+/** Finds a request's row in the method table, and gives dispatch the route for it. */
+import * as Effect from "effect/Effect"
+import { MethodNotFound } from "../../Errors.ts"
+import type { Entry } from "../catalog/entry.ts"
+import type { Route } from "../dispatch/contract.ts"
+import type { Request } from "../protocol/messages.ts"
+import { isIn, isStateless, type Revision } from "../protocol/revision.ts"
+import type { Method, ServerCore } from "./core.ts"
+import { runWithinLimits } from "./itemLimits.ts"
+
+const notFound: Route = { method: "_OTHER", kind: "instant", run: () => Effect.fail(new MethodNotFound()) }
+
+const isOffered = ({ catalog, logging }: ServerCore, { capability }: Method, revision: Revision): boolean => {
+  if (capability === undefined) return true
+  if (capability === "logging") return logging
+  // Some older hosts take a missing list for a failed start, so they get an empty one.
+  return (capability !== "completions" && !isStateless(revision)) || catalog.offers(capability)
+}
+
+const routeTo = (core: ServerCore, method: Method, kind: Route["kind"], entry: Entry | undefined): Route => {
+  const { name, asks, subject, handler, withPolicy } = method
+  const route: Route = {
+    method: name,
+    target: method.targets && entry?.key,
+    kind,
+    asks,
+    subject,
+    narrow: entry?.narrow,
+    maxOutputBytes: entry?.limits?.maxOutputBytes,
+    run: (context) =>
+      entry?.limits === undefined && context.request.excess === undefined
+        ? handler(core, context)
+        : runWithinLimits(core, method, entry, context)
+  }
+  return entry && withPolicy ? withPolicy(core, route) : route
+}
+
+export const makeRouter = (getCore: () => ServerCore): ((request: Request) => Route) => {
+  /** By row, or by item: a collection is the target of one row. Dispatch and telemetry know a route by its identity, so each is made once. */
+  const routes = new WeakMap<Method | Entry, Route>()
+  return (request) => {
+    const core = getCore()
+    const { revision } = request.peer
+    const method = core.methods.get(request.method)
+    if (method === undefined || !isIn(method.revisions, revision)) return notFound
+    const gate = method.kind === "listen" ? undefined : core.upstreams?.gateFor(request)
+    if (gate !== undefined) return { ...routeTo(core, method, "handler", undefined), gate }
+    const entry = method.targets
+      ? core.catalog.collections[method.targets].get(request.params.name as string)
+      : method.limitedBy?.(core, request)
+    if (entry === undefined && !isOffered(core, method, revision)) return notFound
+    const kind = typeof method.kind === "string" ? method.kind : method.kind(core)
+    const known = routes.get(entry ?? method)
+    if (known?.kind === kind) return known
+    const route = routeTo(core, method, kind, entry)
+    routes.set(entry ?? method, route)
+    return route
+  }
+}

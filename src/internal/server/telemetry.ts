@@ -1,0 +1,185 @@
+/** Spans and metrics, named as OpenTelemetry's conventions for MCP say. No label holds a peer's text. */
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Metric from "effect/Metric"
+import * as References from "effect/References"
+import * as Tracer from "effect/Tracer"
+import { Internal, type WireError } from "../../Errors.ts"
+import { cut, objectOrEmpty } from "../base/json.ts"
+import type { Activity, Circumstances, Failure, Monitor, RequestContext, Route } from "../dispatch/contract.ts"
+import { disclose } from "../dispatch/failure.ts"
+import type { Result } from "../protocol/messages.ts"
+import { codeOf } from "../protocol/wire.ts"
+import { RefusalLog } from "./refusals.ts"
+import { remoteParentIn, traceStateOf } from "./traceContext.ts"
+
+const seconds = [0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300]
+/** Items can be registered without end, and a series is never dropped. */
+const maxTargets = 1024
+
+const labelsOf = (method: string, target: string | undefined): Record<string, string> => ({
+  "mcp.method.name": method,
+  ...(target !== undefined && { [method === "tools/call" ? "gen_ai.tool.name" : "gen_ai.prompt.name"]: target })
+})
+
+const attributesOf = (
+  { method, target, subject }: Route,
+  { request, sender }: RequestContext
+): Record<string, unknown> => {
+  const { uri } = request.params
+  return {
+    ...labelsOf(method, target),
+    "jsonrpc.request.id": cut(request.id.replace(/^"|"$/g, ""), 128),
+    "mcp.protocol.version": request.peer.revision,
+    "network.transport": sender.headers === undefined ? "pipe" : "tcp",
+    ...(sender.headers !== undefined && { "network.protocol.name": "http" }),
+    ...(sender.sessionId !== undefined && { "mcp.session.id": sender.sessionId }),
+    ...(method === "tools/call" && { "gen_ai.operation.name": "execute_tool" }),
+    ...(subject === "uri" && typeof uri === "string" && { "mcp.resource.uri": cut(uri, 512) })
+  }
+}
+
+const failureLabelsOf = (failure: Failure | undefined): Record<string, string> => ({
+  ...(failure !== undefined && { "error.type": String(failure) }),
+  ...(typeof failure === "number" && { "rpc.response.status_code": String(failure) })
+})
+
+type Ending = WireError | Exclude<Failure, number>
+
+/** Why a request failed, if it did. */
+const endingOf = (
+  { stoppedBy, interruption }: RequestContext,
+  exit: Exit.Exit<Result, unknown>
+): Ending | undefined => {
+  // The client has had its answer, whatever the handler went on to do.
+  if (stoppedBy !== undefined) return stoppedBy
+  if (interruption === "cancelled") return "cancelled"
+  if (Exit.isSuccess(exit)) return exit.value.isError ? "tool_error" : undefined
+  if (interruption === "suspended" && Cause.hasInterruptsOnly(exit.cause)) return undefined
+  return disclose(exit.cause) ?? new Internal({ reference: "" })
+}
+
+/** Exporters publish a span's exit, so it gets the failure's tag alone: the cause may hold a secret, or a whole frame. */
+const end = (span: Tracer.Span, context: RequestContext, exit: Exit.Exit<Result, unknown>): Effect.Effect<void> =>
+  Effect.gen(function* () {
+    const ending = endingOf(context, exit)
+    const failure = typeof ending === "object" ? codeOf(ending, context.request.peer.revision) : ending
+    for (const [name, value] of Object.entries(failureLabelsOf(failure))) span.attribute(name, value)
+    const shown = ending === undefined ? Exit.void : Exit.fail(typeof ending === "object" ? ending._tag : ending)
+    span.end((yield* References.TracerTimingEnabled) ? yield* Clock.currentTimeNanos : 0n, shown)
+  })
+
+/** `ambient` is the span in context, such as that of the HTTP request. */
+const traced = (
+  route: Route,
+  context: RequestContext,
+  ambient: Tracer.AnySpan | undefined
+): Effect.Effect<Result, unknown> => {
+  const parent = remoteParentIn(objectOrEmpty(context.request.params._meta))
+  const state = parent && traceStateOf(parent)
+  const linked = parent !== undefined && ambient !== undefined
+  const name = route.target === undefined ? route.method : `${route.method} ${route.target}`
+  const options: Tracer.SpanOptionsNoTrace = {
+    kind: "server",
+    parent,
+    links:
+      linked && !Context.get(ambient.annotations, Tracer.DisablePropagation) ? [{ span: ambient, attributes: {} }] : [],
+    // Effect's own exporter has no field for the state.
+    attributes: { ...attributesOf(route, context), ...(state !== undefined && { "w3c.tracestate": state }) }
+  }
+  return Effect.useSpan(name, options, (span) =>
+    Effect.suspend(() => route.run(context)).pipe(
+      Effect.withParentSpan(span),
+      Effect.onExit((exit) => end(span, context, exit))
+    )
+  )
+}
+
+export class Telemetry implements Monitor {
+  /** Requests that are answered without suspending never show here. */
+  readonly counts: Record<Activity, number> = { running: 0, waiting: 0, asking: 0, listening: 0 }
+  readonly log: RefusalLog
+  readonly #context: Context.Context<never>
+  readonly #active = new Map<Activity, Metric.Gauge<number>>()
+  readonly #refusals = new Map<string, Metric.Counter<number>>()
+  readonly #durations = new WeakMap<Route, Map<Failure | undefined, Metric.Histogram<number>>>()
+  readonly #targets = new Set<string>()
+
+  /** Metrics go to the registry of `context`. */
+  constructor(context: Context.Context<never>) {
+    this.log = new RefusalLog(context)
+    // Each update looks these two up, which is quickest in a context that holds nothing else.
+    this.#context = Context.make(Metric.MetricRegistry, Context.get(context, Metric.MetricRegistry)).pipe(
+      Context.add(Metric.CurrentMetricAttributes, Context.get(context, Metric.CurrentMetricAttributes))
+    )
+    for (const state of Object.keys(this.counts) as Array<Activity>) {
+      const gauge = Metric.gauge("mcp.server.requests.active", {
+        description: "Requests in progress",
+        attributes: { state }
+      })
+      gauge.modifyUnsafe(0, context)
+      this.#active.set(state, gauge)
+    }
+  }
+
+  /** A span costs more than the rest of a small call, so there is none unless someone could see it. */
+  run(route: Route, context: RequestContext): Effect.Effect<Result, unknown> {
+    return Effect.withFiber(({ cache: { tracer, tracerEnabled, span } }) =>
+      tracer === undefined || tracer === Tracer.nativeTracer || !tracerEnabled
+        ? route.run(context)
+        : traced(route, context, span)
+    )
+  }
+
+  moved(from: Activity | undefined, to: Activity | undefined): void {
+    if (from !== undefined) this.#count(from, -1)
+    if (to !== undefined) this.#count(to, 1)
+  }
+
+  finished(route: Route, millis: number, failure: Failure | undefined): void {
+    const histogram = this.#durations.get(route)?.get(failure) ?? this.#addHistogram(route, failure)
+    histogram.updateUnsafe(millis / 1000, this.#context)
+  }
+
+  refused(error: WireError, circumstances?: Circumstances): void {
+    this.log.refused(error, circumstances)
+    const { _tag } = error
+    const counter =
+      this.#refusals.get(_tag) ??
+      Metric.counter("mcp.server.refusals", {
+        description: "Messages that ended in an error, by its tag",
+        incremental: true,
+        attributes: { "error.type": _tag }
+      })
+    this.#refusals.set(_tag, counter)
+    counter.updateUnsafe(1, this.#context)
+  }
+
+  #count(state: Activity, change: number): void {
+    this.counts[state] += change
+    this.#active.get(state)?.modifyUnsafe(change, this.#context)
+  }
+
+  #addHistogram(route: Route, failure: Failure | undefined): Metric.Histogram<number> {
+    const { method, target } = route
+    if (target !== undefined && this.#targets.size < maxTargets) this.#targets.add(target)
+    const histogram = Metric.histogram("mcp.server.operation.duration", {
+      description: "Seconds from the start of a handler to its answer",
+      boundaries: seconds,
+      attributes: {
+        ...labelsOf(method, target === undefined || this.#targets.has(target) ? target : "_OTHER"),
+        ...failureLabelsOf(failure),
+        // Effect's exporters take a metric's unit from this attribute.
+        unit: "s"
+      }
+    })
+    this.#durations.set(
+      route,
+      (this.#durations.get(route) ?? new Map<Failure | undefined, typeof histogram>()).set(failure, histogram)
+    )
+    return histogram
+  }
+}

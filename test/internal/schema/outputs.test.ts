@@ -1,0 +1,133 @@
+import { toStandardJsonSchema } from "@valibot/to-json-schema"
+import * as Effect from "effect/Effect"
+import * as S from "effect/Schema"
+import * as v from "valibot"
+import { describe, expect, it } from "vitest"
+import * as z from "zod"
+import { keeping, serve, setupError, tool } from "../../support/tools.ts"
+import { revisions, textOf } from "../../support/wire.ts"
+
+const returning = async (output, value, revision?) => {
+  const peer = await serve({ items: [tool("t", { output, handler: () => Effect.succeed(value) })] }, { revision })
+  return { ...peer, ...(await peer.call("t")), published: (await peer.list())[0].outputSchema }
+}
+
+class User extends S.Class<User>("User")({ id: S.Number }) {}
+const user = { type: "object", properties: { id: { type: "number" } } }
+const raw = (a, more = {}) => ({
+  type: "object",
+  properties: { a },
+  $defs: { user, alias: { $ref: "#/$defs/user" } },
+  ...more
+})
+const tagged = (tag, properties) => ({
+  type: "object",
+  properties: { tag: { const: tag }, ...properties },
+  required: ["tag"]
+})
+const clean = { id: 1 }
+const stray = { id: 1, password: "hunter2" }
+
+describe("a stray field", () => {
+  it.each([
+    ["a struct", S.Struct({ a: S.Struct({ id: S.Number }) }), stray, clean],
+    ["an empty struct", S.Struct({ a: S.Struct({}) }), stray, {}],
+    ["a class", S.Struct({ a: User }), Object.assign(new User(clean), stray), clean],
+    [
+      "a union in a record",
+      S.Struct({ a: S.Record(S.String, S.NullOr(S.Struct({ id: S.Number }))) }),
+      { k: stray },
+      { k: clean }
+    ],
+    ["zod", z.object({ a: z.object({ id: z.number() }) }), stray, clean],
+    ["valibot", toStandardJsonSchema(v.object({ a: v.object({ id: v.number() }) })), stray, clean],
+    ["JSON Schema", raw(user), stray, clean],
+    ["a closed object", raw(user, { additionalProperties: false }), stray, clean],
+    ["a chain of references", raw({ $ref: "#/$defs/alias" }), stray, clean],
+    ["an anchor", raw({ $ref: "#user" }, { $defs: { user: { ...user, $anchor: "user" } } }), stray, clean],
+    ["an $id", raw({ $ref: "urn:test:user" }, { $defs: { user: { ...user, $id: "urn:test:user" } } }), stray, clean],
+    ["a library that keeps unknown keys", keeping(raw(user)), stray, clean],
+    ["anyOf", raw({ anyOf: [{ $ref: "#/$defs/user" }, { type: "null" }] }), stray, clean],
+    ["allOf", raw({ allOf: [user, { properties: { b: {} } }] }), { ...stray, b: 2 }, { id: 1, b: 2 }],
+    [
+      "a tagged oneOf",
+      raw({ oneOf: [tagged("a", { id: {} }), tagged("b", { password: {} })] }),
+      { ...stray, tag: "a" },
+      { id: 1, tag: "a" }
+    ],
+    [
+      "alternatives of what is required",
+      raw({ ...user, anyOf: [{ required: ["id"] }, { required: ["b"] }] }),
+      stray,
+      clean
+    ],
+    ["a map", raw({ additionalProperties: user }), { k: stray }, { k: clean }],
+    ["patternProperties", raw({ patternProperties: { "^k": user } }), { k: stray, password: "hunter2" }, { k: clean }],
+    ["a tuple", raw({ prefixItems: [user], items: user }), [stray, stray], [clean, clean]]
+  ])("is not sent from %s", async (_, output, a, sent) => {
+    const { result } = await returning(output, { a, token: "hunter2" })
+    expect(result).toEqual({ structuredContent: { a: sent }, content: [{ type: "text", text: expect.any(String) }] })
+    expect(JSON.parse(result.content[0].text)).toEqual({ a: sent })
+  })
+
+  it("cannot hide behind a reference that is not followed", async () => {
+    const $defs = { user: { ...user, $id: "https://example.com/user" } }
+    const output = raw({ $ref: "user" }, { $id: "https://example.com/root", $defs })
+    expect((await setupError({ items: [tool("t", { output })] })).message).toContain('its reference "user" must be')
+  })
+
+  it.each([
+    ["names no keys", { type: "object" }],
+    ["allows more", { ...user, additionalProperties: true }],
+    ["requires it", { ...user, required: ["password"] }],
+    ["names it under a condition", { ...user, if: { required: ["b"] }, else: { properties: { password: {} } } }],
+    ["has a branch for any object", { anyOf: [user, { type: "object" }] }]
+  ])("is no stray where JSON Schema %s", async (_, a) => {
+    expect((await returning(raw(a), { a: stray })).result.structuredContent).toEqual({ a: stray })
+  })
+})
+
+describe("a value that misses its output", () => {
+  it.each([
+    ["Effect", S.Struct({ id: S.Number }), "hunter2"],
+    ["Effect, by being NaN", S.Struct({ id: S.Number }), Number.NaN],
+    ["zod", z.object({ id: z.number() }), "hunter2"],
+    ["JSON Schema", user, "hunter2"],
+    ["JSON Schema, by being infinite", user, Infinity]
+  ])("is an internal error, whose path is in the log, for %s", async (_, output, id) => {
+    const { error, logs } = await returning(output, { id })
+    expect(error).toMatchObject({ code: -32603, message: expect.stringMatching(/^Internal error \(reference \w+\)$/) })
+    expect(logs).toEqual([expect.stringContaining("The result misses its output schema: id: ")])
+  })
+})
+
+describe("what is sent is JSON", () => {
+  it.each([
+    ["Effect", S.Struct({ at: S.Date, none: S.optional(S.String) })],
+    ["zod", z.object({ at: z.date(), none: z.string().optional() })],
+    ["JSON Schema", { type: "object", properties: { at: { type: "string" }, none: { type: "string" } } }]
+  ])("with a date as text and no null for an absent field, for %s", async (_, output) => {
+    const { result } = await returning(output, { at: new Date(0), none: undefined })
+    expect(result.structuredContent).toEqual({ at: "1970-01-01T00:00:00.000Z" })
+  })
+
+  it("and promises no length that a string of astral characters would break", async () => {
+    const { published, result } = await returning(S.Struct({ a: S.String.check(S.isMinLength(2)) }), { a: "😀" })
+    expect([published.properties.a.minLength, result.structuredContent]).toEqual([1, { a: "😀" }])
+  })
+})
+
+describe.each(revisions)("an output that is not an object, in %s", (revision) => {
+  it("is wrapped in its schema and its value alike, until 2026-07-28", async () => {
+    const reply = await returning(S.Array(S.Number), [1], revision)
+    const list = { type: "array", items: { type: "number" } }
+    const [schema, value] =
+      revision === "2026-07-28"
+        ? [list, [1]]
+        : [{ type: "object", properties: { result: list }, required: ["result"] }, { result: [1] }]
+    expect([reply.published, reply.result.structuredContent]).toEqual(
+      revision < "2025-06-18" ? [undefined, undefined] : [schema, value]
+    )
+    expect(JSON.parse(textOf(reply))).toEqual(value)
+  })
+})

@@ -1,0 +1,54 @@
+/** The session stores, with operations that give promises. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import { expect, onTestFinished } from "vitest"
+import { accountOf, Cluster } from "../../src/internal/cluster/cluster.ts"
+import { memoryStore } from "../../src/internal/cluster/memory.ts"
+import { unknownClient } from "../../src/internal/protocol/peer.ts"
+import * as Redis from "../../src/Redis.ts"
+
+export const record = { transport: "streamable", peer: unknownClient, owner: "雷", logLevel: undefined }
+export const full = { _tag: "Overloaded", message: expect.stringMatching(/used up|too many subscriptions/) }
+export const range = (length: number) => Array.from({ length }, (_, index) => index)
+/** A text of exactly `bytes` bytes, most of them in characters of two. */
+export const sized = (name, bytes: number) =>
+  `${name}`.padEnd(8 + (bytes % 2), "-") + "é".repeat(Math.floor(bytes / 2) - 4)
+
+/** Opens a store until the test ends. It acts for the owner of `record`, and `as` gives it for another. */
+const opener =
+  (make) =>
+  async (options = {}) => {
+    const scope = Scope.makeUnsafe()
+    onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)))
+    const busy = new Set<string>()
+    const settings = { maxSessions: 100, idleMillis: 600_000, replayMillis: 600_000, busy, ...options }
+    const store = await Effect.runPromise(Scope.provide(make(settings), scope))
+    const as = (owner: string | undefined) => {
+      const promising = Object.entries(store).map(([name, run]) => [
+        name,
+        (...args) => Effect.runPromise(run(...args, accountOf(owner)))
+      ])
+      const api = Object.fromEntries(promising)
+      const openAll = async (...ids) => {
+        for (const id of ids) await api.open(id, { ...record, owner })
+      }
+      const alive = async (...ids) =>
+        (await Promise.all(ids.map(async (id) => ((await api.get(id)) ? [id] : [])))).flat()
+      return { ...api, busy, openAll, alive, as }
+    }
+    return as(record.owner)
+  }
+
+export const inMemory = opener(memoryStore)
+
+/** With no prefix, each store that is opened has one of its own. */
+export const onRedis = (cluster, prefix?: string) =>
+  opener((options) =>
+    Effect.flatMap(
+      Layer.build(Redis.layer({ url: cluster.redis.url, prefix: prefix ?? crypto.randomUUID() })),
+      (context) => Context.get(context, Cluster).store(options)
+    )
+  )
