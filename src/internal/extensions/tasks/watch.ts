@@ -1,0 +1,47 @@
+/** Tells the runs and listens of this node when a task changes, on whichever node that happened. */
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Store, Task } from "./store.ts"
+
+/** Gets the task as it now is, or nothing if it is gone. It may hear the same state twice, or an older one late. */
+export type Watcher = (task: Task | undefined) => void
+
+const pollMillis = 500
+const idsPerQuery = 500
+
+export class Watch {
+  readonly #watchers = new Map<string, Set<Watcher>>()
+
+  add(id: string, watcher: Watcher): Effect.Effect<void, never, Scope.Scope> {
+    return Effect.acquireRelease(
+      Effect.sync(() => void this.#watchers.set(id, (this.#watchers.get(id) ?? new Set()).add(watcher))),
+      () =>
+        Effect.sync(() => {
+          const watchers = this.#watchers.get(id)
+          watchers?.delete(watcher)
+          if (watchers?.size === 0) this.#watchers.delete(id)
+        })
+    )
+  }
+
+  tell(id: string, task: Task | undefined): void {
+    for (const watcher of this.#watchers.get(id) ?? []) watcher(task)
+  }
+
+  /** Looks for what other nodes have changed, until it is interrupted. */
+  poll(store: Store): Effect.Effect<never> {
+    const look = (ids: ReadonlyArray<string>): Effect.Effect<void, unknown> =>
+      Effect.map(store.find(ids), (tasks) => {
+        const now = Date.now()
+        const found = new Map(tasks.filter(({ expiresAt }) => expiresAt > now).map((task) => [task.id, task]))
+        for (const id of ids) this.tell(id, found.get(id))
+      })
+    return Effect.suspend(() => Effect.forEach(Arr.chunksOf(this.#watchers.keys(), idsPerQuery), look)).pipe(
+      Effect.timeout("5 seconds"),
+      Effect.ignoreCause,
+      Effect.delay(pollMillis),
+      Effect.forever
+    )
+  }
+}
