@@ -1,0 +1,25 @@
+/** Serves another MCP server's tools, resources and prompts as this server's own. */
+import { nodeStdio } from "#node-stdio"
+import type { Item } from "./internal/catalog/item.ts"
+import type { Target } from "./internal/client/target.ts"
+import type { Options } from "./internal/gateway/settings.ts"
+import { sourceOf } from "./internal/gateway/source.ts"
+
+export type { Options, Target }
+
+/**
+ * Makes an item that serves everything that the `target` server offers. If the target is a command, it starts and stops
+ * with this server, and is restarted if it exits.
+ *
+ * @example
+ * ```ts
+ * import * as Cli from "sluice-mcp/Cli"
+ * import * as Gateway from "sluice-mcp/Gateway"
+ *
+ * const git = Gateway.mount({ command: "uvx", args: ["mcp-server-git"] }, { prefix: "git_" })
+ *
+ * Cli.run({ name: "gateway", items: [git] })
+ * ```
+ */
+export const mount = <R = never>(target: Target, options: Options<R> = {}): Item<R> =>
+  sourceOf(target, options, nodeStdio?.loadSpawn)

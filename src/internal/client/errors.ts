@@ -1,0 +1,31 @@
+/** The ways in which a client's request can fail. */
+import * as Data from "effect/Data"
+
+/** The server answered with a JSON-RPC error. `Errors.codes` has the code of each kind. */
+export class RpcError extends Data.TaggedError("RpcError")<{
+  readonly code: number
+  readonly message: string
+  readonly data?: unknown
+}> {}
+
+/** The server's reply is malformed, or past one of the client's limits. The connection goes on. */
+export class BadReply extends Data.TaggedError("BadReply")<{ readonly message: string }> {}
+
+/** No reply can come: the connection has ended, or the transport has lost this request. It may have run. */
+export class Disconnected extends Data.TaggedError("Disconnected")<{
+  /** A sentence for the operator. It may name a command or a host, so it is not for another client to see. */
+  readonly reason?: string
+  /** The HTTP status that the server refused the request with. */
+  readonly status?: number
+  readonly cause?: unknown
+}> {
+  override get message(): string {
+    return this.reason ?? "The connection to the server has ended"
+  }
+}
+
+export type ClientError = RpcError | BadReply | Disconnected
+
+/** The HTTP status that the server refused the request with, if it did. */
+export const statusOf = (error: ClientError): number | undefined =>
+  error._tag === "Disconnected" ? error.status : undefined

@@ -1,0 +1,51 @@
+/** The client's end of HTTP+SSE: one stream brings every message, and names the URL to post ours to. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import { stringify } from "../../base/json.ts"
+import { type ClientError, Disconnected } from "../errors.ts"
+import type { UrlTarget } from "../target.ts"
+import type { Send, Transport } from "../transport.ts"
+import { isEventStream } from "./bodies.ts"
+import { Remote } from "./remote.ts"
+
+export const sseTransport =
+  (target: UrlTarget, maxFrameBytes: number): Transport<ClientError> =>
+  ({ receive, end }) =>
+    Effect.gen(function* () {
+      const remote = yield* Remote.make(target, maxFrameBytes)
+      const endpoint = Deferred.makeUnsafe<URL, ClientError>()
+
+      const stream = async (signal: AbortSignal): Promise<never> => {
+        const response = await remote.fetch({ method: "GET", headers: { accept: "text/event-stream" }, signal })
+        if (!response.ok || !isEventStream(response)) throw (await remote.refused(response)).failure
+        await remote.bodies.events(response, {}, ({ type, data }) => {
+          if (type === "message") receive(data)
+          else if (type === "endpoint" && data._tag === "Frame") {
+            Deferred.doneUnsafe(endpoint, Effect.succeed(remote.resolve(data.text)))
+          }
+        })
+        throw new Disconnected({ reason: `${remote.url.origin} has closed its event stream` })
+      }
+      yield* Effect.tryPromise({ try: stream, catch: remote.failure }).pipe(
+        Effect.catch((error) => Effect.map(Deferred.fail(endpoint, error), () => end(error))),
+        Effect.forkScoped
+      )
+
+      const url = yield* Deferred.await(endpoint)
+      const headers = { "content-type": "application/json" }
+      const send: Send = (message) => {
+        const post = async (signal: AbortSignal): Promise<Response> => {
+          const response = await remote.fetch({ method: "POST", url, headers, body: stringify(message), signal })
+          if (response.ok) return response
+          const { failure, error } = await remote.refused(response)
+          if (response.status !== 404) throw error ?? failure
+          end(failure)
+          throw failure
+        }
+        // Some servers answer the POST of a request only when they have done its work.
+        return message.id !== undefined && message.method !== undefined
+          ? Effect.tryPromise({ try: async (signal) => (await post(signal)).body?.cancel(), catch: remote.failure })
+          : remote.deliver(post)
+      }
+      return send
+    })

@@ -1,0 +1,113 @@
+/** The target and the options of a mount, checked once. */
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import { InvalidConfig } from "../../Errors.ts"
+import { count, millis } from "../base/bounds.ts"
+import { isObject, objectOrEmpty } from "../base/json.ts"
+import { checkOptions, type Types } from "../base/options.ts"
+import { type Filter, filterOf } from "../catalog/filter.ts"
+import type { Policy } from "../catalog/item.ts"
+import { policyTypes } from "../catalog/policy.ts"
+import type { Target } from "../client/target.ts"
+
+/** The options of `Gateway.mount`. Tool options, such as `timeout`, apply to each of the other server's tools. */
+export interface Options<R = never> extends Policy<R> {
+  /** The other server's name in the log. The default is its command, or the host of its URL. */
+  readonly name?: string | undefined
+  /** A prefix for the name of each tool and prompt, such as `"github_"`. */
+  readonly prefix?: string | undefined
+  /**
+   * Serves only the tools, prompts and resources with these names or URIs, as the other server spells them. `*` matches
+   * any text.
+   */
+  readonly include?: ReadonlyArray<string> | undefined
+  /** Leaves these out, even if they are included. */
+  readonly exclude?: ReadonlyArray<string> | undefined
+  /** With `"caller"`, each caller, or else each session, gets a process or a connection of its own. */
+  readonly isolation?: "caller" | undefined
+  /**
+   * With `false`, the other server is never told of a client's roots. By default it is under `isolation` and on stdio, and
+   * a server such as the filesystem's then takes them for its folders. `true` is that default, without its warning.
+   */
+  readonly roots?: boolean | undefined
+  /** How many callers may have their own process or connection at once. The default is 16. */
+  readonly maxProcesses?: number | undefined
+  /** How long a caller's process may go unused before it is stopped: 10 minutes by default. */
+  readonly idleTimeout?: Duration.Input | undefined
+}
+
+export interface Settings {
+  readonly name: string
+  readonly prefix: string
+  readonly filter: Filter
+  readonly isolated: boolean
+  readonly roots: boolean | undefined
+  readonly maxProcesses: number
+  readonly idleMillis: number
+  readonly policy: Policy<unknown>
+}
+
+const types: Types<Options> = {
+  name: "string",
+  prefix: "string",
+  include: "array",
+  exclude: "array",
+  isolation: "string",
+  roots: "boolean",
+  maxProcesses: "other",
+  idleTimeout: "other",
+  ...policyTypes
+}
+
+export const owner = "Gateway.mount"
+
+const invalid = (field: string, problem: string): InvalidConfig =>
+  new InvalidConfig({ field: `${owner}.${field}`, problem })
+
+const checkTexts = (given: object, fields: ReadonlyArray<string>): Effect.Effect<void, InvalidConfig> => {
+  const isTexts = (field: string): boolean =>
+    Object.values(objectOrEmpty(given)[field] ?? []).every((value) => typeof value === "string")
+  const wrong = fields.find((field) => !isTexts(field))
+  return wrong === undefined ? Effect.void : invalid(wrong, "must hold only strings")
+}
+
+/** Gives a name for the log, without the arguments, path or query, any of which may hold a secret. */
+const checkTarget = Effect.fnUntraced(function* (target: Target) {
+  if (!isObject(target))
+    return yield* new InvalidConfig({ field: owner, problem: "takes { command } or { url } first" })
+  yield* checkOptions(
+    target,
+    "url" in target
+      ? { url: "other", headers: "object" }
+      : { command: "string", args: "array", env: "object", cwd: "string" },
+    owner
+  )
+  yield* checkTexts(target, ["args", "env", "headers"])
+  if (!("url" in target))
+    return target.command ? String(target.command) : yield* invalid("command", "is needed, or url")
+  const url = URL.canParse(String(target.url)) ? new URL(String(target.url)) : undefined
+  if (url?.protocol === "http:" || url?.protocol === "https:") return url.host
+  return yield* invalid("url", "must be an http or https URL")
+})
+
+export const settingsOf: (target: Target, options: Options<unknown>) => Effect.Effect<Settings, InvalidConfig> =
+  Effect.fnUntraced(function* (target: Target, options: Options<unknown>) {
+    const place = yield* checkTarget(target)
+    yield* checkOptions(options, types, owner)
+    yield* checkTexts(options, ["include", "exclude"])
+    const { name, prefix = "", include, exclude, isolation, roots, maxProcesses, idleTimeout, ...policy } = options
+    if (!/^[\w.-]{0,64}$/.test(prefix)) {
+      return yield* invalid("prefix", "must be at most 64 letters, digits, underscores, hyphens and dots")
+    }
+    if (isolation !== undefined && isolation !== "caller") return yield* invalid("isolation", 'must be "caller"')
+    return {
+      name: name ?? place,
+      prefix,
+      filter: filterOf(include, exclude),
+      isolated: isolation !== undefined,
+      roots,
+      maxProcesses: yield* count(`${owner}.maxProcesses`, maxProcesses, 16),
+      idleMillis: yield* millis(`${owner}.idleTimeout`, idleTimeout, 600_000),
+      policy
+    }
+  })
