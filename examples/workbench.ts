@@ -1,9 +1,12 @@
 /** The server that the benchmarks and stress checks drive, with default limits and nothing but the public API. */
+import { appendFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Ask from "sluice-mcp/Ask"
 import * as Cli from "sluice-mcp/Cli"
 import { InvalidArgument } from "sluice-mcp/Errors"
+import * as Task from "sluice-mcp/Task"
 import * as Tool from "sluice-mcp/Tool"
 
 const echo = Tool.make("echo", {
@@ -75,11 +78,25 @@ const noisy = Tool.make("noisy", {
   })
 })
 
-const confirm = Tool.make("confirm", {
-  description: "Ask the user for a yes or a no",
-  handler: Effect.fnUntraced(function* () {
-    const { ok } = yield* Ask.form("confirm", { message: "Go ahead?", schema: Schema.Struct({ ok: Schema.Boolean }) })
-    return `ok=${ok}`
+const askToConfirm = Effect.map(
+  Ask.form("confirm", { message: "Go ahead?", schema: Schema.Struct({ ok: Schema.Boolean }) }),
+  ({ ok }) => `ok=${ok}`
+)
+
+const confirm = Tool.make("confirm", { description: "Ask the user for a yes or a no", handler: () => askToConfirm })
+
+const { TASKS_URL, JOB_LOG } = process.env
+
+const job = Tool.make("job", {
+  description: "Take that many steps of that many milliseconds, as a task",
+  input: Schema.Struct({ steps: Schema.Int, ms: Schema.Int, confirm: Schema.optional(Schema.Boolean) }),
+  task: true,
+  handler: Effect.fnUntraced(function* ({ steps, ms, confirm }) {
+    for (let step = 1; step <= steps; step++) {
+      const log = Effect.sync(() => (JOB_LOG ? appendFileSync(JOB_LOG, `${step}\n`) : undefined))
+      yield* Task.step(`step ${step}`, Schema.Void, Effect.andThen(Effect.sleep(ms), log))
+    }
+    return confirm ? yield* askToConfirm : "done"
   })
 })
 
@@ -95,9 +112,9 @@ Cli.run(
   {
     name: "workbench",
     version: "1.0.0",
-    items: [echo, summarize, blob, sleep, gauge, crash, reject, noisy, confirm],
+    items: [echo, summarize, blob, sleep, gauge, crash, reject, noisy, confirm, ...(TASKS_URL ? [job] : [])],
     stateKeys: STATE_KEY ? [STATE_KEY] : undefined,
     auth
   },
-  redis
+  Layer.merge(redis ?? Layer.empty, TASKS_URL ? Task.layer({ url: TASKS_URL }) : Layer.empty)
 )

@@ -53,6 +53,7 @@ it("sends a collector the span under its caller's, and the refusals; and shows t
   expect(inner).toMatchObject({ name: "throw the die", parentSpanId: request.spanId })
   expect(others).toEqual([])
 
+  expect(collector.metrics().find(({ name }) => name === "mcp.server.operation.duration").unit).toBe("s")
   const { dataPoints } = collector.metrics().find(({ name }) => name === "mcp.server.refusals").sum
   const counts = dataPoints.map((point) => [attributesOf(point)["error.type"], Number(point.asDouble ?? point.asInt)])
   expect(Object.fromEntries(counts)).toEqual({ RateLimited: 2, InvalidParams: 1 })
