@@ -11,7 +11,8 @@ export interface Contender extends Program {
   readonly modern: boolean
 }
 
-const built = (path: string) => fileURLToPath(new URL(path, import.meta.url))
+/** A program by its path from the built `bench/`. */
+export const built = (path: string) => fileURLToPath(new URL(path, import.meta.url))
 
 export const ours: Contender = {
   id: "sluice",

@@ -1,18 +1,28 @@
 import { parseArgs } from "node:util"
 import { contenders } from "./contenders.ts"
+import { floods } from "./neighbour/floods.ts"
+import { baselineIn, smallCalls } from "./workloads/baseline.ts"
+import { misdeeds } from "./workloads/gateway-misdeeds.ts"
 import { httpMemoryWorkloads } from "./workloads/memory-http.ts"
 import { stdioMemoryWorkloads } from "./workloads/memory-stdio.ts"
 import { worstMemoryWorkloads } from "./workloads/memory-worst.ts"
 import { overheads } from "./workloads/overheads.ts"
+import { taskWorkloads } from "./workloads/tasks.ts"
 import { workloads } from "./workloads/throughput.ts"
 
 const memoryWorkloads = [...stdioMemoryWorkloads, ...httpMemoryWorkloads, ...worstMemoryWorkloads]
+
+const onTheWorkbench = workloads.filter(({ program }) => program === undefined)
 
 const ids = (items: ReadonlyArray<{ readonly id: string }>) => items.map(({ id }) => id)
 
 const groups = new Map([
   ["speed", [...ids(workloads), ...ids(overheads), "startup"]],
-  ["memory", ids(memoryWorkloads)]
+  ["memory", ids(memoryWorkloads)],
+  ["neighbour", ids(floods)],
+  ["tasks", ids(taskWorkloads)],
+  ["gateway", ["proxies", ...ids(misdeeds)]],
+  ["openapi", ["github"]]
 ])
 
 export const usage = `Usage: npm run bench -- [flags]
@@ -23,6 +33,9 @@ ${Array.from(groups, ([group, members]) => `${" ".repeat(26)}${group}: ${members
       --rounds N        measured rounds for each server (default: 9)
       --seconds N       length of a round (default: 0.5)
       --warmup N        most seconds of load before the first round (default: 4)
+      --flood-seconds N how long the quiet caller is timed beside each flood (default: 2)
+      --baseline DIR    compare this build with the built checkout in DIR, and not with the peers
+                        (defaults: -w ${smallCalls.join()} --rounds 15 --seconds 0.2)
       --chart FILE      write the headline workloads as an SVG bar chart
   -h, --help
 
@@ -48,26 +61,40 @@ export const parseOptions = (args: Array<string>) => {
     options: {
       workloads: { type: "string", short: "w" },
       servers: { type: "string", short: "s" },
-      rounds: { type: "string", default: "9" },
-      seconds: { type: "string", default: "0.5" },
+      rounds: { type: "string" },
+      seconds: { type: "string" },
       warmup: { type: "string", default: "4" },
+      "flood-seconds": { type: "string", default: "2" },
+      baseline: { type: "string" },
       chart: { type: "string" },
       help: { type: "boolean", short: "h" }
     }
   })
-  const chosen = select("workloads", values.workloads, [...groups.values()].flat())
+  const baseline = values.baseline === undefined ? undefined : baselineIn(values.baseline)
+  if (baseline && (values.servers ?? values.chart))
+    throw new Error("--baseline goes with neither --servers nor --chart")
+  const chosen = baseline
+    ? select("workloads with --baseline", values.workloads ?? smallCalls.join(), [...ids(onTheWorkbench), "startup"])
+    : select("workloads", values.workloads, [...groups.values()].flat())
   const servers = select("servers", values.servers, ids(contenders))
   return {
     help: values.help,
     chart: values.chart,
+    baseline,
     contenders: contenders.filter(({ id }) => servers.has(id)),
     throughput: workloads.filter(({ id }) => chosen.has(id)),
     overheads: overheads.filter(({ id }) => chosen.has(id)),
     startup: chosen.has("startup"),
     memory: memoryWorkloads.filter(({ id }) => chosen.has(id)),
+    floods: floods.filter(({ id }) => chosen.has(id)),
+    taskStores: taskWorkloads.filter(({ id }) => chosen.has(id)).map(({ store }) => store),
+    proxies: chosen.has("proxies"),
+    misdeeds: misdeeds.filter(({ id }) => chosen.has(id)),
+    github: chosen.has("github"),
+    floodSeconds: positive("flood-seconds", values["flood-seconds"]),
     timing: {
-      rounds: Math.ceil(positive("rounds", values.rounds)),
-      seconds: positive("seconds", values.seconds),
+      rounds: Math.ceil(positive("rounds", values.rounds ?? (baseline ? "15" : "9"))),
+      seconds: positive("seconds", values.seconds ?? (baseline ? "0.2" : "0.5")),
       warmup: positive("warmup", values.warmup)
     }
   }

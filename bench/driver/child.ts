@@ -3,6 +3,10 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
 
 export interface Program {
   readonly script: string
+  /** For Node itself. */
+  readonly nodeFlags?: ReadonlyArray<string>
+  /** Its arguments for serving HTTP, if they are not those of our own servers. */
+  readonly httpArgs?: (host: string, port: number) => ReadonlyArray<string>
   readonly env?: Readonly<Record<string, string>>
 }
 
@@ -18,8 +22,8 @@ process.on("exit", () => running.forEach((child) => child.kill("SIGKILL")))
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(1))
 
 /** Starts a server with no inherited environment, which could point the workbench at a Redis or a key server. */
-export const start = ({ script, env = {} }: Program, args: ReadonlyArray<string> = []): Child => {
-  const child = spawn(process.execPath, [script, ...args], { env })
+export const start = ({ script, nodeFlags = [], env = {} }: Program, args: ReadonlyArray<string> = []): Child => {
+  const child = spawn(process.execPath, [...nodeFlags, script, ...args], { env })
   running.add(child)
   let stderr = ""
   child.stderr.setEncoding("utf8").on("data", (text: string) => (stderr = (stderr + text).slice(-1000)))

@@ -8,13 +8,16 @@ import { exchange, type Link, makeLink } from "./link.ts"
 import { type Call, initialize, initialized, LEGACY, MODERN, type Revision } from "./messages.ts"
 import { makeResponseReader, messageOf, type Response } from "./responses.ts"
 
-const host = "127.0.0.1"
+export const host = "127.0.0.1"
 
 export interface Connection extends Link<Response> {
   readonly socket: Net.Socket
 }
 
-type Headers = Readonly<Record<string, string>>
+export type Headers = Readonly<Record<string, string>>
+
+/** The header by which our shared servers tell callers apart. */
+export const asCaller = (name: string): Headers => ({ "X-Caller": name })
 
 // Reads are handled one at a time and copied out at once, so every socket can share this.
 const readBuffer = Buffer.allocUnsafe(65_536)
@@ -45,7 +48,7 @@ export const withConnections = async <A>(
 export const withConnection = <A>(port: number, use: (connection: Connection) => Promise<A>) =>
   withConnections(port, 1, ([connection]) => use(connection as Connection))
 
-const freePort = async () => {
+export const freePort = async () => {
   const server = Net.createServer().listen(0, host)
   await once(server, "listening")
   const { port } = server.address() as Net.AddressInfo
@@ -56,7 +59,7 @@ const freePort = async () => {
 /** Starts a server on a free port, and waits until it accepts a connection. */
 export const serve = async (program: Program): Promise<Child & { readonly port: number }> => {
   const port = await freePort()
-  const child = start(program, ["-t", "http", "--address", `${host}:${port}`])
+  const child = start(program, program.httpArgs?.(host, port) ?? ["-t", "http", "--address", `${host}:${port}`])
   child.process.stdout.resume()
   for (let tries = 0; tries < 400; tries++) {
     const ended = await Promise.race([child.ended, delay(50)])
@@ -68,17 +71,17 @@ export const serve = async (program: Program): Promise<Child & { readonly port: 
 }
 
 /** The start of a POST, up to the header that frames its body. */
-export const postHead = (port: number, headers: Headers) =>
+export const postHead = (port: number, headers: Headers, path = "/mcp") =>
   Object.entries({
     Host: `${host}:${port}`,
     Accept: "application/json, text/event-stream",
     "Content-Type": "application/json",
     ...headers
-  }).reduce((head, [name, value]) => `${head}${name}: ${value}\r\n`, "POST /mcp HTTP/1.1\r\n")
+  }).reduce((head, [name, value]) => `${head}${name}: ${value}\r\n`, `POST ${path} HTTP/1.1\r\n`)
 
 /** Builds the headers once, and gives a function from a body to a whole request. */
-export const post = (port: number, headers: Headers = {}) => {
-  const head = postHead(port, headers)
+export const post = (port: number, headers: Headers = {}, path?: string) => {
+  const head = postHead(port, headers, path)
   return (body: string) => `${head}Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`
 }
 
@@ -95,9 +98,9 @@ export const sessionHeaders = (response: Response): Headers => {
   return { "MCP-Protocol-Version": LEGACY, "Mcp-Session-Id": id }
 }
 
-export const openSession = (port: number) =>
+export const openSession = (port: number, caller: Headers = {}) =>
   withConnection(port, async (connection) => {
-    const headers = sessionHeaders(await exchange(connection, post(port)(initialize())))
+    const headers = { ...caller, ...sessionHeaders(await exchange(connection, post(port, caller)(initialize()))) }
     const { status } = await exchange(connection, post(port, headers)(initialized))
     if (status !== 202) throw new Error(`HTTP ${status} for notifications/initialized`)
     return headers

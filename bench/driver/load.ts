@@ -13,6 +13,7 @@ export interface Lane<Reply> {
 }
 
 export interface Sample {
+  readonly calls: number
   readonly callsPerSecond: number
   readonly p50Ms: number
   readonly p99Ms: number
@@ -79,6 +80,7 @@ export const drive = async <Reply>(
   const { user, system } = process.cpuUsage(cpuBefore)
   const sorted = new Float64Array(latencies).sort()
   return {
+    calls: latencies.length,
     callsPerSecond: (latencies.length / elapsedMs) * 1000,
     p50Ms: quantile(sorted, 0.5),
     p99Ms: quantile(sorted, 0.99),

@@ -22,6 +22,10 @@ export const blob = (bytes: number): Call => ({
 
 export const sleep = (ms: number): Call => ({ name: "sleep", arguments: { ms }, expected: { text: "slept" } })
 
+export const burn: Call = { name: "burn", arguments: { ms: 5 }, expected: { text: "burnt" } }
+
+export const narrow: Call = { ...sleep(10), name: "narrow" }
+
 export const summarize = (count: number): Call => {
   // Quarters add up exactly, in whatever order a server adds them.
   const rows = Array.from({ length: count }, (_, id) => ({ id, name: `Item ${id}`, price: id / 4, tags: ["a", "b"] }))
@@ -29,7 +33,7 @@ export const summarize = (count: number): Call => {
   return { name: "summarize", arguments: { rows }, expected: { structuredContent: { count, total } } }
 }
 
-const clientInfo = { name: "bench", version: "1.0.0" }
+export const clientInfo = { name: "bench", version: "1.0.0" }
 
 const _meta = {
   "io.modelcontextprotocol/protocolVersion": MODERN,

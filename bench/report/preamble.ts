@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs"
 import * as Os from "node:os"
+import { intervalMs } from "../neighbour/quiet.ts"
 import { type Timing, warmCalls } from "../workloads/throughput.ts"
 import { whole } from "./format.ts"
 
@@ -25,4 +26,5 @@ export const preamble = ({ rounds, seconds, warmup }: Timing) => `# Benchmark
 - Figures are medians of interleaved rounds (${rounds} of ${seconds} s), and every answer is checked.
 - Each server is first warmed for ${warmup} s, or until it has answered ${whole(warmCalls)} calls.
 - Spread is the fastest round less the slowest. Driver CPU is its share of one core; near 100% it limits the figure.
+- A flood has one run and no warm-up. The quiet caller calls every ${intervalMs} ms, and an unserved call ranks as the slowest.
 `

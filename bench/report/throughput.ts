@@ -53,14 +53,16 @@ const standing = (title: string, comparison: Comparison, rivals: ReadonlyArray<C
   const own = fastest([comparison], (contender) => contender === ours)
   const peer = fastest(rivals, isPeer)
   const ceiling = fastest([comparison], ({ role }) => role === "ceiling")
+  const { targetShare } = comparison.workload
   if (!own) return [title, "**failed**"]
+  const ofShare = ceiling && targetShare ? verdict(percent(targetShare), own.rate / ceiling.rate >= targetShare) : ""
   return [
     title,
     whole(own.rate),
     peer ? `${peer.contender.label}, ${whole(peer.rate)}` : "",
     peer ? times(own.rate / peer.rate) : "",
     ceiling ? percent(own.rate / ceiling.rate) : "",
-    peer && target ? verdict(`${target}×`, own.rate / peer.rate >= target) : ""
+    peer && target ? verdict(`${target}×`, own.rate / peer.rate >= target) : ofShare
   ]
 }
 

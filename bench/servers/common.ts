@@ -17,3 +17,15 @@ export const sleep = (ms: number) =>
 export const textResult = (text: string) => ({ content: [{ type: "text" as const, text }] })
 
 export const structuredResult = <A>(value: A) => ({ ...textResult(JSON.stringify(value)), structuredContent: value })
+
+/** Whether to have `burn` and `narrow`. Other workloads do without, as each tool costs an SDK's stateless request time. */
+export const isShared = process.env.BENCH_SHARED !== undefined
+
+/** Holds the event loop. */
+export const burn = (ms: number) => {
+  for (const end = performance.now() + ms; performance.now() < end;);
+  return "burnt"
+}
+
+/** How many calls of `narrow` run at once. */
+export const narrowSlots = 4

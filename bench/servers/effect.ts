@@ -10,7 +10,8 @@ import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
-import { httpPort, identity, summarize } from "./common.ts"
+import * as Semaphore from "effect/Semaphore"
+import { burn, httpPort, identity, isShared, narrowSlots, summarize } from "./common.ts"
 
 const Row = Schema.Struct({
   id: Schema.Int,
@@ -36,10 +37,23 @@ const handlers = toolkit.toLayer({
   sleep: ({ ms }) => Effect.as(Effect.sleep(ms), "slept")
 })
 
+const sharedTools = () => {
+  const timed = { parameters: Schema.Struct({ ms: Schema.Int }), success: Schema.String }
+  const shared = Toolkit.make(Tool.make("burn", timed), Tool.make("narrow", timed))
+  const slots = Semaphore.makeUnsafe(narrowSlots)
+  const handlers = shared.toLayer({
+    burn: ({ ms }) => Effect.sync(() => burn(ms)),
+    narrow: ({ ms }) => slots.withPermit(Effect.as(Effect.sleep(ms), "slept"))
+  })
+  return McpServer.toolkit(shared).pipe(Layer.provide(handlers))
+}
+
+const tools = McpServer.toolkit(toolkit).pipe(Layer.provide(handlers))
+
 const options = {
   ...identity,
   protocols: [McpProtocol.v2026_07_28, McpProtocol.v2025_11_25] as const,
-  registrations: McpServer.toolkit(toolkit).pipe(Layer.provide(handlers))
+  registrations: isShared ? Layer.merge(tools, sharedTools()) : tools
 }
 
 const launch = <A, E>(layer: Layer.Layer<A, E>) =>

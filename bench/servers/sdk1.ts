@@ -4,7 +4,7 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import type { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js"
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js"
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/sdk/validation/ajv"
-import { httpPort, identity } from "./common.ts"
+import { httpPort, identity, isShared } from "./common.ts"
 import { configs, handlers } from "./zod-tools.ts"
 
 // Left to itself, the SDK builds a new Ajv for each server, and so for each stateless request.
@@ -16,6 +16,10 @@ const makeServer = () => {
   server.registerTool("summarize", configs.summarize, handlers.summarize)
   server.registerTool("blob", configs.blob, handlers.blob)
   server.registerTool("sleep", configs.sleep, handlers.sleep)
+  if (isShared) {
+    server.registerTool("burn", configs.sleep, handlers.burn)
+    server.registerTool("narrow", configs.sleep, handlers.narrow)
+  }
   return server
 }
 

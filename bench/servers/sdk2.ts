@@ -2,7 +2,7 @@
 import type { NodeIncomingMessageLike, NodeStreamableHTTPServerTransport } from "@modelcontextprotocol/node"
 import { createMcpHandler, McpServer } from "@modelcontextprotocol/server"
 import { serveStdio } from "@modelcontextprotocol/server/stdio"
-import { httpPort, identity } from "./common.ts"
+import { httpPort, identity, isShared } from "./common.ts"
 import { configs, handlers } from "./zod-tools.ts"
 
 const makeServer = () => {
@@ -11,6 +11,10 @@ const makeServer = () => {
   server.registerTool("summarize", configs.summarize, handlers.summarize)
   server.registerTool("blob", configs.blob, handlers.blob)
   server.registerTool("sleep", configs.sleep, handlers.sleep)
+  if (isShared) {
+    server.registerTool("burn", configs.sleep, handlers.burn)
+    server.registerTool("narrow", configs.sleep, handlers.narrow)
+  }
   return server
 }
 

@@ -8,6 +8,7 @@ import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
 import * as Call from "sluice-mcp/Call"
 import type * as Server from "sluice-mcp/Server"
+import { clientInfo as floodClient } from "../driver/messages.ts"
 
 export interface Census {
   /** The heap and the buffers, after collection, less compiled code. */
@@ -42,7 +43,8 @@ export const middleware: Server.Middleware<Call.Call> = (run) =>
   Effect.flatMap(Call.Call, (call) => {
     track("calls", call)
     track("sessions", call.client)
-    runs[call.name] = (runs[call.name] ?? 0) + 1
+    // The floods are cut off midway, so nobody knows how many of their calls should have run.
+    if (call.client?.name !== floodClient.name) runs[call.name] = (runs[call.name] ?? 0) + 1
     return run
   })
 

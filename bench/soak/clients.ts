@@ -161,5 +161,9 @@ const sse = async (target: Target) => {
   return handshake(target.ledger, { stateless: false, send, rest, vanish })
 }
 
-export const transports = { stdio, stateless, session, sse } satisfies Record<string, (to: Target) => Promise<Client>>
+/** `crowd` has the requests of `session`, and then greedy and quiet callers. */
+export const transports = { stdio, stateless, session, sse, crowd: session } satisfies Record<
+  string,
+  (to: Target) => Promise<Client>
+>
 export type Transport = keyof typeof transports

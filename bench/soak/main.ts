@@ -13,7 +13,8 @@ const usage = `Usage: npm run soak -- [flags]
   --transport LIST  of ${known.join(", ")}, with commas between (default: all)
   -h, --help
 
-A leak or a lost request makes the exit code 1.`
+In crowd, a greedy caller floods the server after each round, beside a quiet one.
+A leak, a lost request, or a quiet caller who is refused or loses a session makes the exit code 1.`
 
 const readFlags = () => {
   try {
@@ -43,6 +44,7 @@ const report = (requests: number, outcomes: ReadonlyArray<Outcome>) => {
   const rows = [
     ...kinds.map((kind) => row(kind, ({ accounted }) => whole(accounted.get(kind) ?? 0))),
     row("accounted for", ({ accounted }) => whole([...accounted.values()].reduce((sum, count) => sum + count, 0))),
+    row("quiet calls served", ({ quietCalls }) => whole(quietCalls)),
     ...Array.from({ length: rounds }, (_, at) => row(`MiB after round ${at + 1}`, ({ bytes }) => mebibytes(bytes[at]))),
     row("seconds", ({ seconds }) => whole(seconds)),
     row("verdict", ({ faults }) => (faults.length === 0 ? "passed" : "**failed**"))

@@ -5,6 +5,7 @@ import { setTimeout as delay } from "node:timers/promises"
 import { within } from "../driver/link.ts"
 import type { Census } from "./census.ts"
 import { type Transport, transports } from "./clients.ts"
+import { crowd, maxSessions } from "./crowd.ts"
 import { Ledger } from "./ledger.ts"
 import { playAt, type Stage } from "./mix.ts"
 
@@ -19,6 +20,8 @@ export interface Outcome {
   readonly transport: Transport
   /** The requests of each kind that ended as they should. */
   readonly accounted: Map<string, number>
+  /** The calls of the quiet caller that were served beside a flood. */
+  readonly quietCalls: number
   /** Heap and buffers after each round. */
   readonly bytes: Array<number>
   readonly faults: Array<string>
@@ -32,7 +35,9 @@ const differences = (expected: Census["held"], actual: Census["held"]) =>
 
 const startServer = (transport: Transport) => {
   const execArgv = [`--max-old-space-size=${heapCapMiB}`, "--expose-gc"]
-  const child = fork(new URL("server.js", import.meta.url), [transport], {
+  // Zero selects the default.
+  const sessions = transport === "crowd" ? maxSessions : 0
+  const child = fork(new URL("server.js", import.meta.url), [transport, String(sessions)], {
     execArgv,
     stdio: ["pipe", "pipe", "inherit", "ipc"]
   })
@@ -71,6 +76,7 @@ export const soak = async (transport: Transport, requests: number): Promise<Outc
   const ledger = new Ledger()
   const accounted = new Map<string, number>()
   const bytes: Array<number> = []
+  let quietCalls = 0
   const server = startServer(transport)
 
   const run = async () => {
@@ -85,15 +91,19 @@ export const soak = async (transport: Transport, requests: number): Promise<Outc
       }
     }
 
-    // The first call shows the census this client's session. Node caches the `Date` header on a timer of a second.
+    // The first call shows the census this client's session.
     await load(stage, 0, 1, new Map())
+    // On HTTP+SSE the answer may arrive before the 202 of its POST, whose connection is not yet idle then.
+    await delay(500)
     stage.client.rest()
+    // Node caches the `Date` header on a timer of a second.
     await delay(1500)
     const { held } = await server.census()
 
     for (let round = 0; round < rounds && ledger.faults.length === 0; round++) {
       const boundary = (index: number) => Math.round((requests * index) / rounds)
       await load(stage, boundary(round), boundary(round + 1), accounted)
+      if (transport === "crowd" && ledger.faults.length === 0) quietCalls += await crowd(target.root, ledger, requests)
       if (ledger.faults.length > 0) return
       const census = await atRest((census) => differences(held, census.held).length === 0)
       for (const left of differences(held, census.held)) ledger.fault(`left at rest: ${left}`)
@@ -107,5 +117,5 @@ export const soak = async (transport: Transport, requests: number): Promise<Outc
   await Promise.race([run(), server.ended]).catch((error) => ledger.fault(error))
   const faults = [...ledger.faults]
   server.child.kill("SIGKILL")
-  return { transport, accounted, bytes, faults, seconds: (performance.now() - startedAt) / 1000 }
+  return { transport, accounted, quietCalls, bytes, faults, seconds: (performance.now() - startedAt) / 1000 }
 }

@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Ask, Call, Resource, Server, Tool } from "sluice-mcp"
 import * as Http from "sluice-mcp/Http"
+import { caller, sharedTools } from "../servers/shared-tools.ts"
 import { instruments, middleware, skipAnHour, takeCensus } from "./census.ts"
 
 const text = Schema.Struct({ text: Schema.String })
@@ -15,12 +16,8 @@ const ask = ({ text }: { readonly text: string }) =>
   Effect.map(Ask.form("confirm", { message: text, schema: Confirmation }), ({ ok }) => `ok=${ok}`)
 
 const items = [
-  Tool.make("echo", { input: text, handler: ({ text }) => Effect.succeed(text) }),
+  ...sharedTools,
   Tool.make("nap", { input: text, handler: ({ text }) => Effect.delay(Effect.succeed(text), 1) }),
-  Tool.make("blob", {
-    input: Schema.Struct({ bytes: Schema.Int }),
-    handler: ({ bytes }) => Effect.succeed("x".repeat(bytes))
-  }),
   Tool.make("crash", { handler: () => Effect.die(new Error("crash")) }),
   Tool.make("hold", { handler: () => Effect.andThen(Call.progress(1), Effect.never) }),
   Tool.make("confirm", { input: text, handler: ask }),
@@ -28,6 +25,8 @@ const items = [
   Resource.template("notes://{id}", { name: "note", handler: () => Effect.succeed(""), changes: () => Stream.never })
 ]
 const options = { items, middleware, listChanged: true }
+
+const [transport, maxSessions] = process.argv.slice(2)
 
 const report = (root: string) =>
   Server.Server.useSync(({ stats }) => {
@@ -42,10 +41,15 @@ const overStdio = Layer.provide(Layer.effectDiscard(report("")), Server.runStdio
 const overHttp = Layer.provide(
   Layer.effectDiscard(HttpServer.use(({ address }) => report(formatAddress(address)))),
   // Expired sessions are swept four times in each timeout.
-  Http.run({ ...options, port: 0, capacity: { sessionTimeout: "10 seconds" } })
+  Http.run({
+    ...options,
+    caller,
+    port: 0,
+    capacity: { maxSessions: Number(maxSessions), sessionTimeout: "10 seconds" }
+  })
 )
 
 process.on("disconnect", () => process.exit(1))
-const server = process.argv[2] === "stdio" ? overStdio : overHttp
+const server = transport === "stdio" ? overStdio : overHttp
 // Every `crash` would be logged, and bury a real failure.
 await Effect.runPromise(Server.launch(server).pipe(Effect.provide(Layer.merge(instruments, Logger.layer([])))))

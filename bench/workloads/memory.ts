@@ -68,7 +68,10 @@ export const overStdio = (
 })
 
 /** `strain` gets the port of a listening server. It throws at a wrong answer, and returns what it saw. */
-export const overHttp = (description: Description, strain: (port: number) => Promise<string>): MemoryWorkload => ({
+export const overHttp = (
+  description: Description,
+  strain: (port: number, child: Child) => Promise<string>
+): MemoryWorkload => ({
   ...description,
   run: async () => {
     const { port, ...child } = await Http.serve(description.program ?? ours)
@@ -76,9 +79,22 @@ export const overHttp = (description: Description, strain: (port: number) => Pro
       const post = Http.post(port, await Http.openSession(port))
       return messageOf(await Http.withConnection(port, (connection) => exchange(connection, post(probe))))
     }
-    return measure(child, ask, () => strain(port)).finally(child.stop)
+    return measure(child, ask, () => strain(port, child)).finally(child.stop)
   }
 })
+
+/** The heap and buffers of `servers/hoarder.ts` that are live after a collection. It needs `--expose-gc`. */
+export const liveMiB = ({ process: server }: Child) =>
+  new Promise<number>((resolve) => {
+    const read = (text: string) => {
+      const bytes = /^live (\d+)$/m.exec(text)?.[1]
+      if (bytes === undefined) return
+      server.stderr.off("data", read)
+      resolve(Number(bytes) / MiB)
+    }
+    server.stderr.on("data", read)
+    server.kill("SIGUSR2")
+  })
 
 /** Writes `chunk` up to `times` times, as fast as the reader takes it, and gives how many it took before it hung up. */
 export const pour = async (stream: Writable, chunk: Buffer, times: number) => {

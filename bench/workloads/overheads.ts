@@ -2,7 +2,7 @@
 import type { Plugin } from "esbuild"
 import { fileURLToPath } from "node:url"
 import { bundle } from "../bundle.ts"
-import { type Contender, ours } from "../contenders.ts"
+import { built, type Contender, ours } from "../contenders.ts"
 import { compare, type Comparison, pipelined, type Timing } from "./throughput.ts"
 
 export interface Overhead {
@@ -20,30 +20,56 @@ const overhead = (id: string, subject: string, pair: () => Promise<ReadonlyArray
 const withTools = (count: number): Contender => ({
   ...ours,
   label: `${count.toLocaleString("en-US")} tools`,
-  script: fileURLToPath(new URL("../servers/many-tools.js", import.meta.url)),
+  script: built("servers/many-tools.js"),
   env: { BENCH_TOOLS: String(count) }
 })
 
+const written = (style: string, label: string): Contender => ({
+  ...ours,
+  label,
+  script: built("servers/styles.js"),
+  env: { BENCH_STYLE: style }
+})
+
+const source = (path: string) => ({ path: fileURLToPath(new URL(`../../../src/${path}.ts`, import.meta.url)) })
+
+const conditional: Record<string, string> = {
+  "#primitives": "primitives",
+  "#node-stdio": "index",
+  "#node-http": "http/index"
+}
+
+/** The conditional imports must lead to the source too, or the bundle would have a second copy of the library. */
 const fromSource: Plugin = {
   name: "from-source",
-  setup: (build) =>
-    build.onResolve({ filter: /^sluice-mcp\// }, ({ path }) => ({
-      path: fileURLToPath(new URL(`../../../src/${path.slice("sluice-mcp/".length)}.ts`, import.meta.url))
-    }))
+  setup: (build) => {
+    build.onResolve({ filter: /^sluice-mcp\// }, ({ path }) => source(path.slice("sluice-mcp/".length)))
+    build.onResolve({ filter: /^#(primitives|node-stdio|node-http)$/ }, ({ path }) =>
+      source(`internal/node/${conditional[path]}`)
+    )
+  }
 }
 
 /** Telemetry has no switch, so the server to compare with is built without it. */
 const noTelemetry: Plugin = {
   name: "no-telemetry",
   setup: (build) =>
-    build.onLoad({ filter: /internal[\\/]telemetry\.ts$/ }, () => ({
+    build.onLoad({ filter: /server[\\/]telemetry\.ts$/ }, () => ({
       contents: `import { suspend } from "effect/Effect"
-        export class Telemetry { run(route, task) { return suspend(() => route.run(task)) } moved() {} finished() {} refused() {} }`
+        export class Telemetry { run(route, context) { return suspend(() => route.run(context)) } moved() {} finished() {} refused() {} }`
     }))
 }
 
 export const overheads: ReadonlyArray<Overhead> = [
   overhead("tools", "10 against 1,000 tools", async () => [withTools(10), withTools(1000)]),
+  overhead("execute", "A function that returns at once", async () => [
+    written("succeed", "handler"),
+    written("plain", "execute")
+  ]),
+  overhead("execute-async", "An async function", async () => [
+    written("promise", "handler with Effect.promise"),
+    written("async", "execute")
+  ]),
   overhead("telemetry", "Telemetry with no tracer", async () => [
     { ...ours, label: "no telemetry", ...(await bundle("silent", ours.script, [fromSource, noTelemetry])) },
     { ...ours, label: "metrics and no tracer", ...(await bundle("counting", ours.script, [fromSource])) }

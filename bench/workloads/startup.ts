@@ -19,9 +19,9 @@ export interface Startup {
 }
 
 /** The most that we aim to take, in time and in memory, as a ratio to the best official SDK. */
-export const target = 1.15
+export const target = 1.1
 
-const startOnce = async (program: Program): Promise<Start> => {
+export const startOnce = async (program: Program): Promise<Start> => {
   const spawned = performance.now()
   const child = start(program)
   try {
@@ -32,7 +32,7 @@ const startOnce = async (program: Program): Promise<Start> => {
   }
 }
 
-/** Starts each server as installed and bundled to one file. The peers are bundled too, or the match would be uneven. */
+/** Starts each server as installed and bundled. The peers are bundled too, or the match would be uneven. */
 export const compareStartups = async (
   contenders: ReadonlyArray<Contender>,
   rounds: number

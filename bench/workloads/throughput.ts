@@ -1,5 +1,6 @@
 /** Calls a second and latency, for each server under the same load. */
-import type { Contender } from "../contenders.ts"
+import { built, type Contender, ours } from "../contenders.ts"
+import type { Program } from "../driver/child.ts"
 import { type Client, type Load, open } from "../driver/clients.ts"
 import type { Sample } from "../driver/load.ts"
 import { echo, LEGACY, MODERN, sleep, smallEcho, summarize } from "../driver/messages.ts"
@@ -11,6 +12,10 @@ export interface Workload extends Load {
   readonly title: string
   /** The least ratio to the fastest peer that we aim for. */
   readonly target?: number
+  /** The least share of the bare loop's speed that we aim for. */
+  readonly targetShare?: number
+  /** Our server for this load, if that is not the workbench. */
+  readonly program?: Program
   /** Whether the chart shows it. */
   readonly headline?: boolean
   /** The id of the same load in the older era, which more peers can run. */
@@ -24,7 +29,7 @@ export interface Timing {
 }
 
 /** Medians over the rounds. */
-export interface Speed extends Sample {
+export interface Speed extends Omit<Sample, "calls"> {
   /** The fastest round less the slowest, as a share of the median. */
   readonly spread: number
   /** Calls a second in each round. */
@@ -39,16 +44,18 @@ export interface Comparison {
 
 export const pipelined = { transport: "stdio", revision: LEGACY, call: smallEcho, inFlight: 64 } as const
 
+/** Eight is as many handlers as we run at once by default. The peers have no such limit. */
+const suspending = { ...pipelined, call: sleep(0), inFlight: 8 }
+
 export const workloads: ReadonlyArray<Workload> = [
-  { ...pipelined, id: "echo", title: "stdio, small echo, 64 in flight, 2025-11-25", target: 4, headline: true },
+  { ...pipelined, id: "echo", title: "stdio, small echo, 64 in flight, 2025-11-25", target: 4.5, headline: true },
   {
     ...pipelined,
     id: "echo-modern",
     title: "stdio, small echo, 64 in flight, 2026-07-28",
     revision: MODERN,
     olderEra: "echo",
-    target: 4,
-    headline: true
+    target: 4
   },
   { ...pipelined, id: "serial", title: "stdio, small echo, one at a time", inFlight: 1, target: 1.2 },
   {
@@ -57,8 +64,7 @@ export const workloads: ReadonlyArray<Workload> = [
     title: "stdio, summarize of 200 rows, 8 in flight",
     call: summarize(200),
     inFlight: 8,
-    target: 1.3,
-    headline: true
+    target: 1.3
   },
   {
     ...pipelined,
@@ -76,8 +82,14 @@ export const workloads: ReadonlyArray<Workload> = [
     call: echo(`${'Some words, and a "quote".'.padEnd(63)}\n`.repeat(3 * 1024)),
     inFlight: 4
   },
-  // Eight is as many handlers as we run at once by default. The peers have no such limit.
-  { ...pipelined, id: "suspend", title: "stdio, a handler that suspends, 8 in flight", call: sleep(0), inFlight: 8 },
+  { ...suspending, id: "suspend", title: "stdio, a handler that suspends, 8 in flight", target: 2.5, headline: true },
+  {
+    ...suspending,
+    id: "suspend-async",
+    title: "stdio, an async function that suspends, 8 in flight",
+    program: { script: built("servers/styles.js"), env: { BENCH_STYLE: "sleep" } },
+    target: 2.5
+  },
   {
     id: "http",
     title: "HTTP, stateless small echo, 32 connections",
@@ -85,8 +97,7 @@ export const workloads: ReadonlyArray<Workload> = [
     revision: MODERN,
     call: smallEcho,
     inFlight: 32,
-    target: 8,
-    headline: true
+    target: 8
   },
   {
     id: "http-session",
@@ -94,7 +105,17 @@ export const workloads: ReadonlyArray<Workload> = [
     transport: "session",
     revision: LEGACY,
     call: smallEcho,
-    inFlight: 32
+    inFlight: 32,
+    targetShare: 0.85
+  },
+  {
+    id: "http-suspend",
+    title: "HTTP, a handler that suspends, 32 sessions",
+    transport: "session",
+    revision: LEGACY,
+    call: sleep(0),
+    inFlight: 32,
+    headline: true
   }
 ]
 
@@ -104,7 +125,7 @@ export const loadFor = (contender: Contender, load: Load): Load | undefined => {
   return load.transport === "stateless" ? { ...load, revision: LEGACY } : undefined
 }
 
-const speedOf = (samples: ReadonlyArray<Sample>): Speed => {
+export const speedOf = (samples: ReadonlyArray<Sample>): Speed => {
   const rates = samples.map((sample) => sample.callsPerSecond)
   return {
     rates,
@@ -119,7 +140,7 @@ const speedOf = (samples: ReadonlyArray<Sample>): Speed => {
 /** V8 optimises by the number of calls, not by time: a fast server is warm in a second, a slow one needs four. */
 export const warmCalls = 30_000
 
-const warmUp = async (client: Client, maxSeconds: number) => {
+export const warmUp = async (client: Pick<Client, "run">, maxSeconds: number) => {
   for (let calls = 0, left = maxSeconds; calls < warmCalls && left > 0; left--) {
     const seconds = Math.min(1, left)
     calls += (await client.run(seconds)).callsPerSecond * seconds
@@ -134,7 +155,8 @@ export const compare = async (
 ): Promise<Comparison> => {
   const clients = new Map<Contender, Client>()
   const warmClient = async (contender: Contender) => {
-    const client = await open(contender, loadFor(contender, workload) ?? workload)
+    const program = contender === ours ? (workload.program ?? ours) : contender
+    const client = await open(program, loadFor(contender, workload) ?? workload)
     clients.set(contender, client)
     await warmUp(client, warmup)
     return client
