@@ -1,4 +1,7 @@
-/** Runs the official conformance suite against examples/everything.ts. Build first; `npm run conformance` does. */
+/**
+ * Runs the official conformance suite against examples/everything.ts, alone and behind `sluice-mcp proxy`. Build first;
+ * `npm run conformance` does. An argument, `direct` or `gateway`, picks one of the two.
+ */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
@@ -6,18 +9,50 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
 
+const tasks = [
+  "tasks-lifecycle",
+  "tasks-capability-negotiation",
+  "tasks-wire-fields",
+  "tasks-request-state-removal",
+  "tasks-mrtr-input",
+  "tasks-request-headers",
+  "tasks-dispatch-and-envelope",
+  "tasks-status-notifications",
+  "tasks-required-task-error",
+  "tasks-mrtr-composition"
+]
+
+/** The suite skips their checks, and calls that a pass, for a server that does not declare skills or lists none. */
+const skills = ["sep-2640-skills-enumeration", "sep-2640-skills-manifest", "sep-2640-skills-directory"]
+
+/** The suite skips every check of these, whatever the server does. They must still run, and must not fail. */
+const checkingNothing = ["tasks-status-notifications"]
+
 /** `scored` is how many scenarios the revision requires. The suite also runs `unscored` ones, and these must pass too. */
 const runs = [
   { revision: "2025-11-25", scored: 30, unscored: ["server-session-lifecycle", "json-schema-2020-12"] },
   {
     revision: "2026-07-28",
     scored: 37,
-    unscored: ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"]
+    unscored: ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"],
+    extensions: { tasks, skills }
   }
 ]
 
 const fromRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url))
 const suite = fromRoot("node_modules/@modelcontextprotocol/conformance")
+
+const everything = fromRoot("build/examples/everything.js")
+const listen = ["-t", "http", "--address", "127.0.0.1:0"]
+
+/** `cannotPass` has the scenarios that docs/protocol.md explains. One of them that passes fails the run too. */
+const servers = {
+  direct: { args: [everything, ...listen], cannotPass: [] },
+  gateway: {
+    args: [fromRoot("dist/bin.js"), "proxy", ...listen, "--", process.execPath, everything],
+    cannotPass: tasks.filter((scenario) => ![...checkingNothing, "tasks-required-task-error"].includes(scenario))
+  }
+}
 
 /** Starts a program, and keeps all that it prints. */
 const start = (args, cwd) => {
@@ -41,35 +76,51 @@ const requiredBy = (revision) => {
   return /^server:\n((?: +- .+\n)+)/m.exec(yaml)?.[1].match(/(?<=- )\S+/g) ?? []
 }
 
-/** A warning counts as a failure, and so does a scenario in which nothing was checked. */
+/** A warning counts as a failure, and so do a scenario in which nothing was checked and any skipped check of skills. */
 const problemsOf = (scenario, results) => {
   const folder = readdirSync(results).find((name) => name.replace(/-\d{4}-\d\d-\d\dT.*/, "") === `server-${scenario}`)
   if (folder === undefined || readdirSync(join(results, folder)).length === 0) return ["it did not run to its end"]
   const checks = JSON.parse(readFileSync(join(results, folder, "checks.json"), "utf8"))
+  const failing = ["FAILURE", "WARNING", ...(skills.includes(scenario) ? ["SKIPPED"] : [])]
   const problems = checks
-    .filter(({ status }) => status === "FAILURE" || status === "WARNING")
+    .filter(({ status }) => failing.includes(status))
     .map(({ id, errorMessage, description }) => `${id}: ${errorMessage ?? description}`)
-  return problems.length > 0 || checks.some(({ status }) => status === "SUCCESS") ? problems : ["it checked nothing"]
+  const checked = checks.some(({ status }) => status === "SUCCESS")
+  return problems.length > 0 || checked || checkingNothing.includes(scenario) ? problems : ["it checked nothing"]
 }
 
-/** Prints one line for the group and one for each problem, and says whether `expected` scenarios all passed. */
-const report = (label, scenarios, expected, results) => {
+/** Prints one line for the group and one for each problem, and says whether `expected` scenarios all ended as they should. */
+const report = (label, scenarios, expected, results, cannotPass) => {
   const outcomes = scenarios.map((scenario) => ({ scenario, problems: problemsOf(scenario, results) }))
   const passed = outcomes.filter(({ problems }) => problems.length === 0).length
   console.log(`${label}: ${passed} of ${scenarios.length} passed`)
-  for (const { scenario, problems } of outcomes) for (const each of problems) console.log(`  ${scenario}: ${each}`)
+  const surprises = outcomes.filter(({ scenario, problems }) => problems.length > 0 !== cannotPass.includes(scenario))
+  for (const { scenario, problems } of surprises) {
+    for (const each of problems.length > 0 ? problems : ["it passes now"]) console.log(`  ${scenario}: ${each}`)
+  }
+  for (const each of cannotPass) if (scenarios.includes(each)) console.log(`  ${each} is not expected to pass`)
+  for (const each of checkingNothing) if (scenarios.includes(each)) console.log(`  ${each} checks nothing yet`)
   if (scenarios.length !== expected) console.log(`  expected ${expected} scenarios`)
-  return passed === expected && scenarios.length === expected
+  return surprises.length === 0 && scenarios.length === expected
 }
 
-const check = async ({ revision, scored, unscored }, url, scratch) => {
+const check = async (name, { revision, scored, unscored, extensions = {} }, url, scratch) => {
+  const { cannotPass } = servers[name]
   const results = mkdtempSync(join(scratch, `${revision}-`))
   const flags = ["--url", url, "--requirements", revision, "--output-dir", results]
   const run = start([join(suite, "dist/index.js"), "server", ...flags], scratch)
   const [code] = await run.closed
+  // No revision's requirements name these, so each takes a run of its own.
+  for (const scenario of extensions.skills ?? []) {
+    const only = ["--url", url, "--scenario", scenario, "--output-dir", results]
+    await start([join(suite, "dist/index.js"), "server", ...only], scratch).closed
+  }
+  const group = (label, all, expected = all.length) =>
+    report(`${name}, ${revision}, ${label}`, all, expected, results, cannotPass)
   const verdicts = [
-    report(`${revision}, required`, requiredBy(revision), scored, results),
-    report(`${revision}, unscored (${unscored.join(", ")})`, unscored, unscored.length, results)
+    group("required", requiredBy(revision), scored),
+    group(`unscored (${unscored.join(", ")})`, unscored),
+    ...Object.entries(extensions).map(([extension, all]) => group(extension, all))
   ]
   if (code !== 0) console.log(`The suite exited with ${code}. The end of its output:\n${run.output.slice(-4000)}`)
   return code === 0 && verdicts.every(Boolean)
@@ -80,14 +131,19 @@ if (Number.parseInt(process.versions.node) < 22) {
   process.exit(1)
 }
 
-const scratch = mkdtempSync(join(tmpdir(), "conformance-"))
-const server = start([fromRoot("build/examples/everything.js"), "-t", "http", "--address", "127.0.0.1:0"], scratch)
-try {
-  const url = await urlOf(server)
-  for (const run of runs) if (!(await check(run, url, scratch))) process.exitCode = 1
-  if (process.exitCode === 1) console.log(`The end of the server's log:\n${server.output.slice(-4000)}`)
-} finally {
-  server.child.kill()
-  await server.closed
-  rmSync(scratch, { recursive: true, force: true })
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(servers)) {
+  const scratch = mkdtempSync(join(tmpdir(), "conformance-"))
+  const server = start(servers[name].args, scratch)
+  try {
+    const url = await urlOf(server)
+    const verdicts = []
+    for (const run of runs) verdicts.push(await check(name, run, url, scratch))
+    if (verdicts.every(Boolean)) continue
+    process.exitCode = 1
+    console.log(`The end of the server's log:\n${server.output.slice(-4000)}`)
+  } finally {
+    server.child.kill()
+    await server.closed
+    rmSync(scratch, { recursive: true, force: true })
+  }
 }
