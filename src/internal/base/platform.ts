@@ -5,6 +5,7 @@ import type { Primitives } from "./primitives.ts"
 export const {
   allocate,
   byteLength,
+  cancelLater,
   captureContext,
   decodeBase64,
   decrypt,

@@ -39,11 +39,10 @@ export interface Primitives {
   readonly nextTurn: (callback: () => void) => void
   /** Holds the request that is running. Absent where work does not belong to a request. */
   readonly holdRequest: (() => Hold) | undefined
-  /**
-   * A timer that fires even if the request that set it is over by then. On workerd it does so by keeping that request open,
-   * which clearing the timer does not undo.
-   */
+  /** A timer that fires even if the request that set it is over by then. On workerd it keeps that request open. */
   readonly later: (callback: () => void, millis: number) => ReturnType<typeof setTimeout>
+  /** Cancels a timer of `later`. Unlike `clearTimeout`, it works from any request, and lets the timer's own request end. */
+  readonly cancelLater: (timer: ReturnType<typeof setTimeout> | undefined) => void
   /** Lets the process end while this timer is set. */
   readonly inBackground: <Timer extends ReturnType<typeof setTimeout>>(timer: Timer) => Timer
   /** The SHA-256 of a text, in base64url. */

@@ -33,6 +33,7 @@ export const primitives: Primitives = {
   nextTurn: (callback) => void setTimeout(callback, 0),
   holdRequest: undefined,
   later: (callback, millis) => setTimeout(callback, millis),
+  cancelLater: (timer) => clearTimeout(timer),
   inBackground: (timer) => timer,
   digest: (text) => Base64Url.encode(sha256(encoder.encode(text))),
   deriveKey: (key, salt, info, length) => hkdf(sha256, key, salt, encoder.encode(info), length),

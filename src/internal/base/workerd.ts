@@ -32,13 +32,24 @@ const holdRequest = (): Hold => {
   }
 }
 
+/** For each timer that has neither fired nor been cancelled, the function that lets its request end. */
+const releases = new Map<ReturnType<typeof setTimeout> | undefined, () => void>()
+
+const cancelLater: Primitives["cancelLater"] = (timer) => {
+  releases.get(timer)?.()
+  releases.delete(timer)
+  clearTimeout(timer)
+}
+
 const later: Primitives["later"] = (callback, millis) => {
-  let fired: () => void
-  waitUntil(new Promise<void>((resolve) => (fired = resolve)))
-  return setTimeout(() => {
-    fired()
+  const timer = setTimeout(() => {
+    // `clearTimeout` does nothing to the timer of another request.
+    if (!releases.has(timer)) return
+    cancelLater(timer)
     callback()
   }, millis)
+  waitUntil(new Promise<void>((resolve) => releases.set(timer, resolve)))
+  return timer
 }
 
 const atLoad = web.captureContext()
@@ -58,6 +69,7 @@ const captureContext = (): AsyncContext => {
 
 export const primitives: Primitives = {
   ...web,
+  cancelLater,
   captureContext,
   holdRequest,
   later,

@@ -4,7 +4,7 @@ import type * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { isObject, type JsonObject, toJson } from "../base/json.ts"
-import { digest, inBackground, later } from "../base/platform.ts"
+import { cancelLater, digest, inBackground, later } from "../base/platform.ts"
 import { type Account, accountOf } from "../cluster/cluster.ts"
 import { ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import { exactly } from "../protocol/source.ts"
@@ -126,7 +126,7 @@ export class GatewayBus {
       if (message.type !== "alive") hear(message)
     })
     return () => {
-      clearTimeout(timer)
+      cancelLater(timer)
       this.#exchanges.delete(ticket)
     }
   }

@@ -1,7 +1,7 @@
 /** Keeps requests waiting, each for a bounded time, while what they are about is being fetched. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { later } from "../base/platform.ts"
+import { cancelLater, later } from "../base/platform.ts"
 import { Condition, type Gate } from "../dispatch/gate.ts"
 import type { Request } from "../protocol/messages.ts"
 
@@ -28,7 +28,7 @@ export class Delays {
     const delay = { number: ++this.#count, concerns }
     const end = (): void => {
       if (!this.#open.delete(delay)) return
-      clearTimeout(timer)
+      cancelLater(timer)
       onEnd?.()
       const { latch, gate } = this.#barrier
       this.#barrier = makeBarrier()

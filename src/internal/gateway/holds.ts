@@ -9,7 +9,7 @@ import * as Latch from "effect/Latch"
 import { codes, Overloaded } from "../../Errors.ts"
 import { KiB, maxAsks, maxWaitingBytes, MiB } from "../base/bounds.ts"
 import { encode, isObject, type JsonObject, own } from "../base/json.ts"
-import { inBackground, later, longestTimerMillis } from "../base/platform.ts"
+import { cancelLater, inBackground, later, longestTimerMillis } from "../base/platform.ts"
 import { type Holder, Shares } from "../base/shares.ts"
 import type { RequestPort } from "../call/request.ts"
 import { type ClientError, RpcError } from "../client/errors.ts"
@@ -74,7 +74,7 @@ export class Holds {
     const timer = inBackground(later(() => this.cancel(id), Math.min(call.timeout, longestTimerMillis)))
     const release = (): void => {
       this.#held.delete(id)
-      clearTimeout(timer)
+      cancelLater(timer)
       count(-1)
       this.core.monitor.moved("asking", undefined)
     }

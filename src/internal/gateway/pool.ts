@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { InvalidParams, Overloaded } from "../../Errors.ts"
-import { inBackground, later, longestTimerMillis } from "../base/platform.ts"
+import { cancelLater, inBackground, later, longestTimerMillis } from "../base/platform.ts"
 import type { Sender } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import type { Link } from "./link.ts"
@@ -80,7 +80,7 @@ export class Pool {
       }
       const keep = (): (() => void) => {
         member.uses++
-        clearTimeout(member.timer)
+        cancelLater(member.timer)
         return release
       }
       return Effect.succeed({ link: member.link, release: keep(), keep })
@@ -92,7 +92,7 @@ export class Pool {
     if (member === undefined) return
     const { fiber, timer } = member
     this.#members.delete(key)
-    clearTimeout(timer)
+    cancelLater(timer)
     this.#stopping.add(fiber)
     fiber.addObserver(() => this.#stopping.delete(fiber))
     fiber.interruptUnsafe()

@@ -23,6 +23,7 @@ export const primitives: Primitives = {
   nextTurn: (callback) => void setImmediate(callback),
   holdRequest: undefined,
   later: (callback, millis) => setTimeout(callback, millis),
+  cancelLater: (timer) => clearTimeout(timer),
   // Deno's timers are numbers.
   inBackground: (timer) => (timer.unref?.(), timer),
   digest: (text) => nodeCrypto().createHash("sha256").update(text).digest("base64url"),
