@@ -1,4 +1,5 @@
 /** The server as a function from a web-standard request to its response. */
+import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
 import { lastingScheduler } from "../base/hold.ts"
@@ -10,6 +11,9 @@ export interface Embedded<H> {
   readonly handlerWith: (handover: Handover) => H
   readonly dispose: () => Promise<void>
 }
+
+/** Each request fails with this error too, but workerd then prints only its name. */
+const logFailedStart = (error: unknown): void => Effect.runSync(Effect.logError("The server could not start:", error))
 
 /**
  * `routes` reads `handovers`. With `lazily`, the first request builds it: some runtimes allow no timer, random value or I/O
@@ -24,7 +28,7 @@ export const embedInWeb = (
     // The others wait for this build, so it must go on even if the client of the first request leaves.
     const hold = holdRequest?.()
     const built = HttpRouter.toWebHandler(Layer.provideMerge(routes, lastingScheduler()), { disableLogger: true })
-    if (hold !== undefined) built.ready().then(hold.release, hold.release)
+    if (hold !== undefined) void built.ready().catch(logFailedStart).finally(hold.release)
     return built
   }
   let server = lazily ? undefined : build()
