@@ -7,7 +7,8 @@ export default defineConfig({
     alias: {
       "#primitives": source("node/primitives.ts"),
       "#node-stdio": source("node/index.ts"),
-      "#node-http": source("node/http/index.ts")
+      "#node-http": source("node/http/index.ts"),
+      "#swagger": source("openapi/swagger.ts")
     }
   },
   test: {

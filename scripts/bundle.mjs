@@ -12,6 +12,7 @@ const conditional = [
   "internal/base/workerd.ts",
   "internal/node/index.ts",
   "internal/node/http/index.ts",
+  "internal/openapi/swagger.ts",
   "internal/base/absent.ts"
 ]
 

@@ -9,8 +9,10 @@ const kinds = httpClients.filter(({ sdk, stateless }) => sdk === 1 || stateless)
 const stateless = kinds.find((kind) => kind.stateless)
 const soon = { timeout: 30_000 }
 
-it("bundles for workerd with none of Node's modules, even if the bundler also asks for `node`", async () => {
-  const { metafile } = await bundleWorker({ write: false, metafile: true, conditions: ["workerd", "node"] })
+it("leaves our code for Node out of a bundle for workerd, even if the bundler also asks for `node`", async () => {
+  // The package `yaml` chooses its own build, and knows only the condition `node`.
+  const options = { conditions: ["workerd", "node"], external: ["cloudflare:*", "yaml"] }
+  const { metafile } = await bundleWorker({ write: false, metafile: true, ...options })
   expect(Object.keys(metafile.inputs).filter((path) => /internal\/node\/|platform-node/.test(path))).toEqual([])
 })
 

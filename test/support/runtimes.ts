@@ -28,16 +28,18 @@ const durableObject = `
   durableObjectStorage = (inMemory = void),
   bindings = [(name = "MCP", durableObjectNamespace = "Mcp")],`
 
-/** The worker can reach no network. */
+/** The worker can reach only the loopback address. */
 const workerd = (name: string, date: string, flags: Array<string>, more = "") => ({
   name,
   missing: !folder,
   hasAsyncContext: flags.includes("nodejs_compat"),
+  hasNodeModules: false,
+  outlivesRequests: more === durableObject,
   command: async (scratch: string) => {
     await bundleWorker({ outfile: join(scratch, "worker.js") })
     const config = `using Workerd = import "/workerd/workerd.capnp";
       const config :Workerd.Config = (
-        services = [(name = "main", worker = .worker), (name = "internet", network = (allow = []))],
+        services = [(name = "main", worker = .worker), (name = "internet", network = (allow = ["127.0.0.1/32"]))],
         sockets = [(name = "http", address = "127.0.0.1:0", http = (), service = "main")]
       );
       const worker :Workerd.Worker = (
@@ -54,6 +56,8 @@ const program = (name: string, missing: boolean, command: () => Array<string>) =
   name,
   missing,
   hasAsyncContext: true,
+  hasNodeModules: true,
+  outlivesRequests: true,
   command
 })
 

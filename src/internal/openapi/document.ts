@@ -43,5 +43,9 @@ export const readDocument = async (given: unknown): Promise<Located> => {
   if (/^3(?:\.[01](?:\..*)?)?$/.test(version)) return root
   if (!/^2(?:\.0)?$/.test(version)) throw field.fault(`${quote(version)} is not one of 2.0, 3.0 and 3.1`)
   checkSwagger(root)
-  return new Located(await (await import("./swagger.ts")).upgrade(value))
+  const { upgradeSwagger } = await import("#swagger")
+  if (upgradeSwagger === undefined) {
+    throw root.fault("is Swagger 2.0, which cannot be read on this runtime; convert it to OpenAPI 3")
+  }
+  return new Located(await upgradeSwagger(value))
 }

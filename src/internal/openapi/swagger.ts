@@ -1,4 +1,7 @@
-/** Upgrades Swagger 2.0 to OpenAPI 3. This module is loaded on first need. */
+/**
+ * Upgrades Swagger 2.0 to OpenAPI 3. This module is loaded on first need. The converter imports Node's modules, so
+ * `package.json` maps `#swagger` to this file only where they exist.
+ */
 import converter from "swagger2openapi"
 import { arrayOrEmpty } from "../base/arrays.ts"
 import { isObject, type JsonObject, objectOrEmpty, own } from "../base/json.ts"
@@ -32,7 +35,7 @@ const prepare = (document: JsonObject): void => {
   }
 }
 
-export const upgrade = async (document: JsonObject): Promise<JsonObject> => {
+const upgrade = async (document: JsonObject): Promise<JsonObject> => {
   const copy = objectOrEmpty(JSON.parse(JSON.stringify(document, keepingFormats)))
   prepare(copy)
   // Without `resolve` it reads no file or URL. Without `text` it would write the whole document out as YAML.
@@ -40,3 +43,5 @@ export const upgrade = async (document: JsonObject): Promise<JsonObject> => {
   const { openapi } = await converter.convertObj({ ...copy, swagger: "2.0", info: { title: "", version: "" } }, options)
   return openapi
 }
+
+export const upgradeSwagger: ((document: JsonObject) => Promise<JsonObject>) | undefined = upgrade

@@ -1,6 +1,10 @@
 /** What a test of the real workerd cannot see: whether a request is still kept open. */
 import { afterEach, beforeEach, expect, it, vi } from "vitest"
 import { primitives } from "../../../src/internal/base/workerd.ts"
+import { Delays } from "../../../src/internal/gateway/delays.ts"
+import { Holds } from "../../../src/internal/gateway/holds.ts"
+
+vi.mock("#primitives", () => import("../../../src/internal/base/workerd.ts"))
 
 const open = vi.hoisted(() => new Set())
 vi.mock("cloudflare:workers", () => ({
@@ -35,4 +39,15 @@ it("lets a request end when its timer is cancelled, even by another request", as
   expect(open.size).toBe(0)
   await vi.advanceTimersByTimeAsync(1000)
   expect(callback).not.toHaveBeenCalled()
+})
+
+it("lets a request end when a delay or a hold of the gateway ends early", async () => {
+  const endDelay = new Delays().begin(1000, () => true)
+  const holds = new Holds({ monitor: { moved: () => {} } })
+  const id = holds.hold({ peer: {}, requestBytes: 1, timeout: 1000, end: () => {} })
+  expect(open.size).toBe(2)
+  endDelay()
+  holds.cancel(id)
+  await vi.advanceTimersByTimeAsync(0)
+  expect(open.size).toBe(0)
 })
