@@ -147,7 +147,7 @@ export interface Methods {
   readonly limits: FrameLimits
   readonly monitor: Monitor
   readonly scheduler: Scheduler
-  route(request: Request): Route
+  route(request: Request, sender: Sender): Route
   /** Hears of each notification but a cancel. */
   notified?(method: string, sender: Sender): void
   /** The context that handlers run in, given that of the connection or request. */

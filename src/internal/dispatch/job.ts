@@ -203,7 +203,7 @@ export class Job implements RequestContext, Applicant {
   }
 
   #findRoute(): Route {
-    const route = this.#owner.methods.route(this.request)
+    const route = this.#owner.methods.route(this.request, this.sender)
     return route.ifForbidden?.(this.sender) ?? route
   }
 

@@ -40,7 +40,7 @@ export const openExtension = (
     core.extensions.push({ ...extension, ...hooks })
     const { route } = hooks
     const next = core.route.bind(core)
-    if (route !== undefined) core.route = (request) => route(request, next)
+    if (route !== undefined) core.route = (request, sender) => route(request, (inner) => next(inner, sender))
     for (const method of methods) core.methods.set(method.name, { ...method, revisions: extension.revisions })
     for (const { collection, entry } of items)
       catalog.hub.changedHere(collection, catalog.put(collection, entry, undefined))
