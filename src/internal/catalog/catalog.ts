@@ -11,7 +11,7 @@ import type { Limits } from "../../Limits.ts"
 import type { Registry } from "../../Registry.ts"
 import { warn } from "../base/options.ts"
 import type { Consume } from "../cluster/rateLimit.ts"
-import { type Capability, Collection, type Collections, listOf } from "./collection.ts"
+import { type Capability, Collection, type Collections, listOf, type View, type Viewer } from "./collection.ts"
 import { addressOf, compileItem, duplicate } from "./compile.ts"
 import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import { Hub } from "./hub.ts"
@@ -44,6 +44,11 @@ export class Catalog implements Registrar {
   }
   readonly hub: Hub = new Hub(this.collections)
   readonly settings: CatalogSettings
+  /**
+   * The entries that a request can reach. Mounted servers add theirs, which may differ by caller. A request about one
+   * resource gives its `uri`, since that decides which of them may serve it.
+   */
+  seenBy: (viewer: Viewer, uri?: string) => View = () => this.collections
   /** Whether clients are told when a list changes. */
   changes: boolean
   /** How many transports are serving. */

@@ -1,4 +1,5 @@
 /** The entries of one kind, in the order of their registration. */
+import type { RequestContext } from "../dispatch/contract.ts"
 import { newestHandshake } from "../protocol/revision.ts"
 import type { Entry } from "./entry.ts"
 import type { PromptEntry } from "./prompts.ts"
@@ -47,6 +48,25 @@ export interface Collections {
   readonly templates: Collection<TemplateEntry>
   readonly prompts: Collection<PromptEntry>
 }
+
+/** The entries of one kind that a request can reach, in the order of their lists. */
+export interface Entries<E extends Entry> {
+  readonly dynamic: number
+  readonly limited: number
+  get(key: string): E | undefined
+  values(): Iterable<E>
+}
+
+/** What a server has for one client, before `visible` is asked. */
+export interface View {
+  readonly tools: Entries<ToolEntry>
+  readonly resources: Entries<FixedEntry>
+  readonly templates: Entries<TemplateEntry>
+  readonly prompts: Entries<PromptEntry>
+}
+
+/** The request that a view is for. */
+export type Viewer = Pick<RequestContext, "request" | "sender">
 
 /** The lists that a client can be told have changed. */
 export type ListName = "tools" | "resources" | "prompts"

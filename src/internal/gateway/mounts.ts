@@ -57,6 +57,10 @@ export class Mounts implements Upstreams {
     return this.delays.over(request)
   }
 
+  boundOf(): undefined {
+    return undefined
+  }
+
   excuseFor(name: string): string {
     return [...this.all].some((mount) => mount.mayOwe(name))
       ? ". An upstream server that may have it is not available"

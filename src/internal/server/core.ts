@@ -12,8 +12,9 @@ import type { Entry } from "../catalog/entry.ts"
 import type { Item, ItemExtension } from "../catalog/item.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
 import type { Account } from "../cluster/cluster.ts"
-import type { Methods, RequestContext, Route } from "../dispatch/contract.ts"
+import type { Methods, RequestContext, Route, Sender } from "../dispatch/contract.ts"
 import type { Gate } from "../dispatch/gate.ts"
+import type { InputBound } from "../protocol/frameLimits.ts"
 import type { Request, Result } from "../protocol/messages.ts"
 import type { ExtensionIds } from "../protocol/peer.ts"
 import type { Era } from "../protocol/revision.ts"
@@ -49,9 +50,11 @@ export interface ServerCore extends Methods, CallSettings {
 /** The servers that are mounted in one, as its methods and transports see them. */
 export interface Upstreams {
   /** The gate at which a request waits, if it may concern items that are not known yet. It is then routed afresh. */
-  gateFor(request: Request): Gate | undefined
+  gateFor(request: Request, sender?: Sender): Gate | undefined
   /** The same wait, for a request that is running. */
   readyFor(request: Request): Effect.Effect<void>
+  /** The bound on the arguments of a tool or a prompt of theirs, before it is known who is calling. */
+  boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
   /** What to add to the error for a tool or a prompt that is not known, or else nothing. */
   excuseFor(name: string): string
   /** The server's own instructions, followed by theirs. */
@@ -83,9 +86,9 @@ export interface Method {
   /** Where the `name` is registered, if each item has a route of its own, named after it in telemetry. */
   readonly targets?: "tools" | "prompts"
   /** For a method without `targets`: the item with limits of its own that a request must be given room for, if any. */
-  readonly limitedBy?: (core: ServerCore, request: Request) => Entry | undefined
+  readonly limitedBy?: (core: ServerCore, request: Request, sender: Sender) => Entry | undefined
   /** Adds the policy of such an item to its route. */
-  readonly withPolicy?: (core: ServerCore, route: Route) => Route
+  readonly withPolicy?: (core: ServerCore, route: Route, entry: Entry) => Route
   readonly handler: (core: ServerCore, context: RequestContext) => Run
 }
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { MethodNotFound } from "../../Errors.ts"
 import type { Entry } from "../catalog/entry.ts"
-import type { Route } from "../dispatch/contract.ts"
+import type { Route, Sender } from "../dispatch/contract.ts"
 import type { Request } from "../protocol/messages.ts"
 import { isIn, isStateless, type Revision } from "../protocol/revision.ts"
 import type { Method, ServerCore } from "./core.ts"
@@ -32,22 +32,22 @@ const routeTo = (core: ServerCore, method: Method, kind: Route["kind"], entry: E
         ? handler(core, context)
         : runWithinLimits(core, method, entry, context)
   }
-  return entry && withPolicy ? withPolicy(core, route) : route
+  return entry && withPolicy ? withPolicy(core, route, entry) : route
 }
 
-export const makeRouter = (getCore: () => ServerCore): ((request: Request) => Route) => {
+export const makeRouter = (getCore: () => ServerCore): ((request: Request, sender: Sender) => Route) => {
   /** By row, or by item: a collection is the target of one row. Dispatch and telemetry know a route by its identity, so each is made once. */
   const routes = new WeakMap<Method | Entry, Route>()
-  return (request) => {
+  return (request, sender) => {
     const core = getCore()
     const { revision } = request.peer
     const method = core.methods.get(request.method)
     if (method === undefined || !isIn(method.revisions, revision)) return notFound
-    const gate = method.kind === "listen" ? undefined : core.upstreams?.gateFor(request)
+    const gate = method.kind === "listen" ? undefined : core.upstreams?.gateFor(request, sender)
     if (gate !== undefined) return { ...routeTo(core, method, "handler", undefined), gate }
     const entry = method.targets
-      ? core.catalog.collections[method.targets].get(request.params.name as string)
-      : method.limitedBy?.(core, request)
+      ? core.catalog.seenBy({ request, sender })[method.targets].get(request.params.name as string)
+      : method.limitedBy?.(core, request, sender)
     if (entry === undefined && !isOffered(core, method, revision)) return notFound
     const kind = typeof method.kind === "string" ? method.kind : method.kind(core)
     const known = routes.get(entry ?? method)
