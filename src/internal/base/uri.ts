@@ -31,10 +31,25 @@ const withoutDotSegments = (path: string): string => {
  * One spelling for the scheme, the escapes and the path. The host keeps its case, because in a URI such as `notes://Ab3`
  * that place holds an id.
  */
-export const normalize = (uri: string): string => {
+export const normalize = (uri: string, { keepDots = false } = {}): string => {
   if (uri.length > maxUriLength) return uri
   const [, scheme = "", authority = "", path = "", rest = ""] = parts.exec(withUsualEscapes(uri))!
-  return scheme.toLowerCase() + authority + withoutDotSegments(path) + rest
+  return scheme.toLowerCase() + authority + (keepDots ? path : withoutDotSegments(path)) + rest
+}
+
+/** Windows and URL parsers take a backslash for a slash. A path also ends at a query, a fragment, a parameter or a NUL. */
+const dotSegment = /(?:^|[/\\])\.\.?(?:$|[/\\?#;\0])/
+
+/** Text that is escaped more often than this is not looked into, and counts as having a dot segment. */
+const maxEscapings = 8
+
+/** Whether a text has a `.` or `..` segment, for a reader that unescapes it any number of times. */
+export const hasDotSegment = (text: string, escapings = 0): boolean => {
+  // URL parsers skip these characters.
+  const plain = text.replace(/[\t\n\r]/g, "")
+  if (escapings > maxEscapings || dotSegment.test(plain)) return true
+  const decoded = plain.replace(/%[0-7][\da-f]/gi, decodeURIComponent)
+  return decoded !== plain && hasDotSegment(decoded, escapings + 1)
 }
 
 /** A normalized URI with its host in lower case. */

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Simplify } from "effect/Types"
 import { canonical, type JsonObject, own } from "./json.ts"
-import { maxUriLength, normalize, withLowerCaseHost } from "./uri.ts"
+import { hasDotSegment, maxUriLength, normalize, withLowerCaseHost } from "./uri.ts"
 
 type Expressions<T> = T extends `${string}{${infer Expression}}${infer Rest}` ? Expression | Expressions<Rest> : never
 type Split<T> = T extends `${infer First},${infer Rest}` ? First | Split<Rest> : T
@@ -132,8 +132,22 @@ const normalizeLiterals = (template: string): string => {
   return literals.replaceAll("{}", () => expressions.shift()!)
 }
 
-export const matcherFor = (template: string): Effect.Effect<Matcher> =>
+/** Whether a variable could lead a handler out of its folder, or out of its part of an API. */
+export const climbs = (variables: JsonObject | undefined): boolean =>
+  variables !== undefined &&
+  Object.values(variables)
+    .flat()
+    .some((value) => hasDotSegment(String(value)))
+
+/** Matches whatever the variables hold. It tells which URIs to withhold, and never which to serve. */
+export const looseMatcherFor = (template: string): Effect.Effect<Matcher> =>
   Effect.map(library, (parse) => exactMatcher(parse, template))
+
+export const matcherFor = (template: string): Effect.Effect<Matcher> =>
+  Effect.map(looseMatcherFor(template), (match) => (uri) => {
+    const found = match(uri)
+    return climbs(found) ? undefined : found
+  })
 
 /** For a URI that is equivalent to one of the template's, gives that one as the template spells it. */
 export const respellerFor = (template: string): Effect.Effect<(uri: string) => string | undefined> =>
@@ -141,13 +155,15 @@ export const respellerFor = (template: string): Effect.Effect<(uri: string) => s
     const pattern = parse(joinNeighbours(template))
     const asWritten = exactMatcher(parse, template)
     const normalized = exactMatcher(parse, normalizeLiterals(template))
+    // A variable in the place of the host keeps its case if it can.
+    const read: Matcher = (usual) => normalized(usual) ?? normalized(withLowerCaseHost(usual))
     return (uri) => {
       if (/[\p{Cc}\p{Cs}]/u.test(uri)) return undefined
-      const usual = normalize(uri)
-      // A variable in the place of the host keeps its case if it can.
-      const found = normalized(usual) ?? normalized(withLowerCaseHost(usual))
-      const respelled = found && pattern.fill(found)
-      return respelled !== undefined && canonical(asWritten(respelled)) === canonical(found) ? respelled : undefined
+      const found = read(normalize(uri))
+      // Resolving the dots of a variable would give the handler another value than the one that was sent.
+      if (found === undefined || climbs(found) || climbs(read(normalize(uri, { keepDots: true })))) return undefined
+      const respelled = pattern.fill(found)
+      return canonical(asWritten(respelled)) === canonical(found) ? respelled : undefined
     }
   })
 

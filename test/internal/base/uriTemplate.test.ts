@@ -54,6 +54,33 @@ describe("a URI template", () => {
     expect((await compile(template))(uri)).toBeUndefined()
   })
 
+  describe.each([
+    ["n://{v}", "n://"],
+    ["n://h/x-{v}", "n://h/x-"],
+    ["n://h/{+v}", "n://h/"],
+    ["n://h{/v}", "n://h/"],
+    ["n://h{/v*}", "n://h/a/"],
+    ["n://h{?v}", "n://h?v="],
+    ["n://h{?v*}", "n://h?v=a&v="],
+    ["n://h?a=1{&v}", "n://h?a=1&v="],
+    ["n://h{#v}", "n://h#"],
+    ["n://h{;v}", "n://h;v="],
+    ["n://h/{a,v}", "n://h/a,"]
+  ])("%s", (template, start) => {
+    it("matches no dot segment, however it is written", async () => {
+      const match = await compile(template)
+      const escaped = ["%2e%2E", ".%2e%2fa", "%252e%252e%252fa", "%25%32%65", `%${"25".repeat(2000)}2e`]
+      const ended = ["..%2Fa", "a%2F..", "a%2F.%2Fb", "..%5Ca", "a\\..\\b", "..%3Fa", "..%00", ".%09.%2Fa"]
+      for (const value of [".", "..", ...escaped, ...ended]) expect(match(start + value), value).toBeUndefined()
+    })
+
+    it("matches other dots", async () => {
+      const match = await compile(template)
+      for (const value of ["v1..2", ".env", "...", "..a", "a..", "a%2F.git%2Fb", "100%25"])
+        expect([match(start + value)?.v].flat().at(-1)).toBe(decodeURIComponent(value))
+    })
+  })
+
   it("matches a URI of 8,192 characters, and none longer", async () => {
     const match = await compile("n://{id}")
     expect(match("n://".padEnd(8192, "x"))).toBeDefined()

@@ -68,6 +68,16 @@ it.each([
 
 describe.each(eras)("in revision %s", (revision) => {
   it.each([
+    ["notes://{id}", ["notes://..%2Fprivate", "NOTES://%2e%2e%2fprivate", "notes://..", "notes://..%5Cprivate"]],
+    ["file:///{+path}", ["file:///../a", "file:///a/../b", "FILE:///a/%2E%2E/b", "file:///./a", "file:///a/..%2Fb"]],
+    ["x://h/a{/path*}", ["x://h/a/b/../c", "x://H/a/b/../c", "x://h/a/../a/b"]],
+    ["x://h/a/{id}", ["x://h/b/../a/..%2Fc"]]
+  ])("%s finds nothing for a variable with a dot segment", async (uriTemplate, uris) => {
+    const peer = await open(revision, { items: [template(uriTemplate)] })
+    for (const uri of uris) expect((await read(peer, uri)).error, uri).toMatchObject({ data: { uri } })
+  })
+
+  it.each([
     [fixed("x://h/año"), "X://H/a%c3%b1o", "x://h/año"],
     [template("x://h/{id}"), "x://h/a%C3%B1o", "x://h/año"],
     [template("x://h/{id}"), "x://h/año", "x://h/a%C3%B1o"]
