@@ -1,13 +1,14 @@
 /** What a model is shown of one operation, and how its request is made. */
 import type { Annotations } from "../../Tool.ts"
-import { cut, isObject, type JsonObject, quote } from "../base/json.ts"
+import { cut, isObject, type JsonObject } from "../base/json.ts"
 import { bodyOf } from "./body.ts"
 import { onlyReads, type Operation } from "./operation.ts"
 import { parametersOf } from "./parameters.ts"
 import type { Located } from "./place.ts"
 import type { Route } from "./routes.ts"
 import type { Schemas } from "./schemas.ts"
-import { isBaseUrl, type Settings } from "./settings.ts"
+import type { Destination } from "./servers.ts"
+import type { Settings } from "./settings.ts"
 
 export interface Definition {
   readonly operation: Operation
@@ -27,22 +28,6 @@ const annotationsFor = (method: string): Annotations =>
     ? { readOnlyHint: true }
     : { readOnlyHint: false, destructiveHint: true, idempotentHint: method === "PUT" || method === "DELETE" }
 
-/** The first server of the nearest list. Of Swagger's schemes, each of which has become a server, HTTPS is preferred. */
-const serverOf = (owners: ReadonlyArray<Located>, documentUrl: string | undefined): string => {
-  const servers = owners.map((owner) => owner.at("servers").children("array")).find((list) => list.length > 0) ?? []
-  const secure = servers[0]?.at("url").text?.replace(/^http:/, "https:")
-  const server = servers.find((each) => each.fields.url === secure) ?? servers[0]
-  const url = (server?.at("url").text ?? "/").replace(/\{([^{}]+)\}/g, (whole, name: string) => {
-    const value = server?.at("variables").at(name).fields.default
-    return typeof value === "string" || typeof value === "number" ? String(value) : whole
-  })
-  const base = documentUrl ?? (url.startsWith("//") ? `https:${url}` : undefined)
-  const absolute = !url.includes("{") && URL.canParse(url, base) ? new URL(url, base).href : ""
-  if (isBaseUrl(absolute)) return absolute
-  const problem = server ? `${quote(url)} is not a whole http or https URL` : "names no server"
-  throw (server ?? owners.at(-1)!).fault(`${problem}; give baseUrl, or --base-url to the command`)
-}
-
 /** Responses are not checked, so a fault in one is no reason to leave its operation out. */
 const producedBy = (operation: Located): Array<string> => {
   const responses = operation.at("responses")
@@ -56,18 +41,22 @@ const producedBy = (operation: Located): Array<string> => {
   return [...new Set(types.map(({ key }) => key))].filter((type) => /^[ -~]+$/.test(type))
 }
 
-export const definitionOf = (route: Route, root: Located, schemas: Schemas, settings: Settings): Definition => {
+export const definitionOf = (
+  route: Route,
+  destination: Destination,
+  schemas: Schemas,
+  settings: Settings
+): Definition => {
   const { method, item } = route
   const place = route.operation.resolved().expect("object")
   if (method === "TRACE") throw place.fault("TRACE is not sent, since its response would show the request's headers")
   // Documents tell apart the operations of one path by a fragment, which is never sent.
   const path = route.path.replace(/#.*/s, "").replace(/^(?!\/)/, "/")
-  const baseUrl = settings.baseUrl ?? serverOf([place, item, root], settings.documentUrl)
   // `fetch` cannot send a body with these.
   const body = method === "GET" || method === "HEAD" ? undefined : bodyOf(place.at("requestBody"), schemas)
   const parameters = parametersOf(path, [...new Set([item, route.given]), place], {
     schemas,
-    preset: settings.preset,
+    preset: destination.isForeign ? new Set() : settings.preset,
     hasBody: !!body
   })
   const all = [...parameters, ...(body ? [body] : [])].map(([, argument]) => argument)
@@ -77,7 +66,7 @@ export const definitionOf = (route: Route, root: Located, schemas: Schemas, sett
   return {
     operation: {
       method,
-      baseUrl: baseUrl.replace(/\/$/, ""),
+      ...destination,
       path,
       parameters: parameters.map(([parameter]) => parameter),
       body: body?.[0],

@@ -46,6 +46,8 @@ export interface Operation {
   /** In upper case. */
   readonly method: string
   readonly baseUrl: string
+  /** Whether `baseUrl` has another origin than the one that the configured headers are for. */
+  readonly isForeign: boolean
   /** Such as `/pets/{id}`. */
   readonly path: string
   readonly parameters: ReadonlyArray<Parameter>

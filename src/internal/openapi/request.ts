@@ -6,6 +6,7 @@ import { type Payload, payloadOf } from "./requestBody.ts"
 import { acceptOf, headersOf } from "./requestHeaders.ts"
 import { refusal } from "./requestStyles.ts"
 import { urlOf } from "./requestUrl.ts"
+import type { Secrets } from "./responseSecrets.ts"
 
 export const maxRedirects = 5
 
@@ -59,8 +60,17 @@ export const requestOf = (operation: Operation, args: Arguments, configured: Hea
 
 const notFollowed = (why: string): ToolError => new ToolError({ message: `The API redirected the request ${why}` })
 
+/** A server often repeats the query of a request in its redirect, and with it a key that is for that server alone. */
+const withoutKeys = (given: URL, { holdsKey }: Secrets): URL => {
+  const url = new URL(given)
+  const pairs = url.search.slice(1).split("&")
+  if (pairs.some(holdsKey)) url.search = pairs.filter((pair) => !holdsKey(pair)).join("&")
+  if (holdsKey(url.pathname)) throw notFollowed("to another origin, with a key in the address")
+  return url
+}
+
 /** Headers that have been dropped stay dropped, also if a later redirect leads back. */
-const redirected = (request: Outgoing, status: number, location: string): Outgoing => {
+const redirected = (request: Outgoing, status: number, location: string, secrets: Secrets): Outgoing => {
   const url = URL.canParse(location, request.url.href) ? new URL(location, request.url) : undefined
   const isSafe = url?.protocol === "https:" || url?.protocol === request.url.protocol
   if (url === undefined || !isSafe || url.username !== "" || url.password !== "") {
@@ -70,13 +80,16 @@ const redirected = (request: Outgoing, status: number, location: string): Outgoi
   return {
     ...request,
     url,
-    ...(url.origin !== request.url.origin && { headers: new Headers({ accept: request.accept }) }),
+    ...(url.origin !== request.url.origin && {
+      url: withoutKeys(url, secrets),
+      headers: new Headers({ accept: request.accept })
+    }),
     ...(becomesGet && { method: "GET", payload: undefined })
   }
 }
 
 /** `fetch` would follow redirects itself, but would take a header such as `X-Api-Key` to any origin. */
-export const perform = async (first: Outgoing, signal: AbortSignal): Promise<Response> => {
+export const perform = async (first: Outgoing, secrets: Secrets, signal: AbortSignal): Promise<Response> => {
   let request = first
   for (let redirects = 0; redirects <= maxRedirects; redirects++) {
     const { method, url, payload } = request
@@ -89,7 +102,7 @@ export const perform = async (first: Outgoing, signal: AbortSignal): Promise<Res
     const location = response.headers.get("location")
     if (location === null || ![301, 302, 303, 307, 308].includes(response.status)) return response
     response.body?.cancel().catch(() => {})
-    request = redirected(request, response.status, location)
+    request = redirected(request, response.status, location, secrets)
   }
   throw notFollowed(`more than ${maxRedirects} times`)
 }

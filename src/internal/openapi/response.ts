@@ -88,7 +88,7 @@ export const resultOf = async (
     throw failure(text === undefined ? ` and ${bytes.length} bytes of binary data` : `:\n${redact(text)}`)
   if (text !== undefined) return redact(text)
   const raw = decode(bytes, "utf-8") ?? ""
-  if (redact(raw) !== raw) throw failure(", but its response holds a configured header, and is not shown")
+  if (redact(raw) !== raw) throw failure(", but its response holds a configured header or key, and is not shown")
   const mimeType = type || "application/octet-stream"
   if (type.startsWith("image/")) return Content.image({ data: bytes, mimeType })
   if (type.startsWith("audio/")) return Content.audio({ data: bytes, mimeType })

@@ -1,4 +1,4 @@
-/** Hides the values of the configured headers in what an API sends back. */
+/** Finds the configured headers, and the keys of the base URL, in what an API sends back. */
 import { decodeBase64, encodeBase64, toUtf8 } from "../base/platform.ts"
 
 /** To hide a media type or a version would only damage the data. */
@@ -22,6 +22,30 @@ const partsOf = (name: string, value: string): Array<string> => {
   return [token, pair, pair.slice(colon + 1) || pair.slice(0, colon)]
 }
 
+const keyName =
+  /(?:key|token|secret|pass(?:word|wd)?|pwd|auth(?:orization)?|session|signature|credentials?)(?:[_-]?id)?$|^(?:sig|code|app[_-]?id)$/i
+
+/** Whether a parameter or a variable is named as a key is. */
+export const isKeyName = (name: string): boolean => keyName.test(name)
+
+/** A query also holds settings, such as `env=production`, and to hide those would damage the data. */
+const looksRandom = (value: string): boolean =>
+  value.length >= 2 * distinctLength || (value.length >= distinctLength && /\d/.test(value) && /[a-z]/i.test(value))
+
+/** The pairs of a query that hold a key, as they are written. */
+const keyPairsIn = (url: string): Array<string> =>
+  (url.includes("?") ? new URL(url).search.slice(1).split("&") : []).filter((pair) => {
+    const [, name = "", value = ""] = /^(?:([^=]*)=)?(.*)$/s.exec(pair)!
+    return value !== "" && (isKeyName(name) || (!/version$/i.test(name) && looksRandom(value)))
+  })
+
+/** As it is written, and decoded, with a plus sign read in both ways. */
+const valuesOf = (pair: string): Array<string> => {
+  const value = pair.slice(pair.indexOf("=") + 1)
+  const decoded = (text: string): string => new URLSearchParams(`v=${text}`).get("v")!
+  return [value, decoded(value), decoded(value.replaceAll("+", "%2B"))]
+}
+
 const entities: Readonly<Record<string, string>> = { "&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos" }
 
 /** One character as itself, or as JSON, a URL or HTML may escape it. */
@@ -32,6 +56,7 @@ const spellings = (character: string): string => {
     String.raw`\\{0,3}\u${hex}`,
     String.raw`\\{1,2}u${hex}`,
     `%(?:25)?${hex.slice(2)}`,
+    ...(code < 0x80 ? [] : [[...toUtf8(character)].map((byte) => `%(?:25)?${byte.toString(16)}`).join("")]),
     `&(?:#0{0,3}${code}|#x0{0,3}${code.toString(16)}|${entities[character] ?? "#"});`,
     ...(character === " " ? [String.raw`\+`] : [])
   ]
@@ -40,7 +65,9 @@ const spellings = (character: string): string => {
 
 const patternOf = (secret: string): RegExp => {
   const source = secret.replace(/[^A-Za-z\d]/g, spellings)
-  return new RegExp(secret.length < distinctLength ? `(?<![a-z\\d])${source}(?![a-z\\d])` : source, "gi")
+  // A word also begins after an escape, as in a link whose equals sign is encoded.
+  const word = String.raw`(?:(?<![a-z\d])|(?<=%[\da-f]{2}|\\u[\da-f]{4}))${source}(?![a-z\d])`
+  return new RegExp(secret.length < distinctLength ? word : source, "gi")
 }
 
 /** The pattern of a long token would be too large to compile, so that is hidden in pieces of about one length. */
@@ -63,12 +90,37 @@ const hideEscaped = (text: string, secret: string): string =>
 
 export type Redact = (text: string) => string
 
-export const redactorOf = (configured: Headers): Redact => {
-  const secrets = [...configured]
-    .filter(([name, value]) => (value.length < distinctLength ? credentialHeader.test(name) : !publicHeader.test(name)))
-    .flatMap(([name, value]) => [value, ...partsOf(name, value)])
+const redactorOf = (values: ReadonlyArray<string>): Redact => {
+  const secrets = [...new Set(values)]
     .flatMap((secret) => (secret.length < distinctLength ? [secret] : [secret, encodeBase64(toUtf8(secret))]))
     .flatMap(piecesOf)
     .sort((a, b) => b.length - a.length)
   return (text) => secrets.reduce(hideEscaped, secrets.reduce(hideExact, text))
+}
+
+export interface Secrets {
+  readonly redact: Redact
+  /** Whether a path, or one pair of a query, holds a credential. */
+  readonly holdsKey: (part: string) => boolean
+}
+
+export const secretsOf = (configured: Headers, baseUrl: string, keys: ReadonlyArray<string>): Secrets => {
+  const pairs = keyPairsIn(baseUrl)
+  const valuesIn = (headers: ReadonlyArray<[string, string]>): Array<string> => [
+    ...headers.flatMap(([name, value]) => [value, ...partsOf(name, value)]),
+    ...pairs.flatMap(valuesOf),
+    ...keys
+  ]
+  const hidden = [...configured].filter(([name, value]) =>
+    value.length < distinctLength ? credentialHeader.test(name) : !publicHeader.test(name)
+  )
+  return {
+    redact: redactorOf(valuesIn(hidden)),
+    holdsKey: (part) => {
+      const credentials = valuesIn(hidden.filter(([name]) => credentialHeader.test(name)))
+      return (
+        pairs.includes(part) || redactorOf(credentials.filter(({ length }) => length >= distinctLength))(part) !== part
+      )
+    }
+  }
 }

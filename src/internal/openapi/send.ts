@@ -9,12 +9,14 @@ import type { Arguments, Operation } from "./operation.ts"
 import { perform, requestOf } from "./request.ts"
 import { configuredHeaders, type HeadersOption } from "./requestHeaders.ts"
 import { resultOf } from "./response.ts"
-import { redactorOf } from "./responseSecrets.ts"
+import { secretsOf } from "./responseSecrets.ts"
 
 export type { HeadersOption, HeaderValues } from "./requestHeaders.ts"
 
 export interface SendOptions {
   readonly headers?: HeadersOption | undefined
+  /** Keys in the base URL, besides those that its query shows. */
+  readonly keys: ReadonlyArray<string>
   /** For the request, its redirects and the whole response. 30 seconds by default. */
   readonly timeout?: Duration.Input | undefined
   /** The most that is read of a response, after decompression. */
@@ -43,17 +45,19 @@ const networkFailure = (thrown: unknown): ToolError => {
 export const send = (
   operation: Operation,
   args: Arguments,
-  { headers, timeout = "30 seconds", maxBytes }: SendOptions
+  { headers, keys, timeout = "30 seconds", maxBytes }: SendOptions
 ): Effect.Effect<string | Content, unknown, Call> =>
   Effect.gen(function* () {
     const configured = yield* configuredHeaders(headers)
-    const request = yield* Effect.try({ try: () => requestOf(operation, args, configured), catch: (error) => error })
+    const sent = operation.isForeign ? new Headers() : configured
+    const secrets = secretsOf(configured, operation.baseUrl, keys)
+    const request = yield* Effect.try({ try: () => requestOf(operation, args, sent), catch: (error) => error })
     const late = (): ToolError =>
       new ToolError({
         message: `The API did not finish its response in ${Duration.toMillis(timeout)} ms. ${mayHaveRun}`
       })
     return yield* Effect.tryPromise({
-      try: async (signal) => resultOf(await perform(request, signal), maxBytes, redactorOf(configured)),
+      try: async (signal) => resultOf(await perform(request, secrets, signal), maxBytes, secrets.redact),
       catch: networkFailure
     }).pipe(Effect.timeoutOrElse({ duration: timeout, orElse: () => Effect.fail(late()) }))
   })

@@ -12,21 +12,33 @@ export interface Options<R = never> extends Policy<R> {
   /** The URL that requests go to, such as `"https://api.example.com/v2"`. It replaces the document's servers. */
   readonly baseUrl?: string | undefined
   /**
-   * Headers to send with every request. They are never shown to clients. A function of the call can return each
-   * caller's own key.
+   * Headers to send to the API's own origin, and to no other. They are never shown to clients. A function of the call
+   * can return each caller's own key.
    */
   readonly headers?: HeadersOption | undefined
   /** Serves only these, by tool name or `operationId`. `*` stands for any text. */
   readonly include?: ReadonlyArray<string> | undefined
-  /** Leaves these out, even if they are included. */
+  /**
+   * Leaves these out, even if they are included. Case is ignored, and `method:DELETE` stands for every operation of that
+   * method. A name that matches no operation fails the start.
+   */
   readonly exclude?: ReadonlyArray<string> | undefined
   /** Serves only GET, HEAD and OPTIONS. */
   readonly readOnly?: boolean | undefined
 }
 
-export interface Settings extends Omit<Options, keyof Policy> {
-  /** Where the document came from, if that is known. Its servers may be relative to it. */
+/** What only the command knows. */
+export interface FromCommand {
+  /** Where the document came from. Its servers may be relative to it. */
   readonly documentUrl: string | undefined
+  /** The parts of `baseUrl` that are known to be keys. */
+  readonly keys: ReadonlyArray<string>
+}
+
+export interface Settings extends Omit<Options, keyof Policy>, FromCommand {
+  /** What the user calls `exclude`. */
+  readonly excludeField: string
+  readonly hasHeaders: boolean
   /** The headers that are known to be set, in lower case. */
   readonly preset: ReadonlySet<string>
   readonly policy: Policy<unknown>
@@ -52,10 +64,10 @@ export const isBaseUrl = (text: string): boolean => /^https?:\/\/[^/@]+(?:\/|$)/
 
 export const settingsOf: (
   options: Options<unknown>,
-  documentUrl: string | undefined
+  command: FromCommand | undefined
 ) => Effect.Effect<Settings, InvalidConfig> = Effect.fnUntraced(function* (
   options: Options<unknown>,
-  documentUrl: string | undefined
+  command: FromCommand | undefined
 ) {
   yield* checkOptions(options, types, owner)
   const { baseUrl, headers, include, exclude, readOnly, ...policy } = options
@@ -68,7 +80,11 @@ export const settingsOf: (
   if (headers !== undefined && !isObject(headers) && typeof headers !== "function") {
     return yield* invalid("headers", `must be of type object or function, not ${typeOf(headers)}`)
   }
-  const fixed = isObject(headers) && !Effect.isEffect(headers) ? Object.entries(headers) : []
+  const isFixed = isObject(headers) && !Effect.isEffect(headers)
+  const fixed = isFixed ? [...(headers instanceof Headers ? headers : Object.entries(headers))] : []
   const preset = new Set(fixed.flatMap(([name, value]) => (value === undefined ? [] : [name.toLowerCase()])))
-  return { baseUrl, headers, include, exclude, readOnly, documentUrl, preset, policy }
+  const hasHeaders = isFixed ? preset.size > 0 : headers !== undefined
+  const { documentUrl, keys = [] } = command ?? {}
+  const excludeField = command ? "--exclude" : `${owner}.exclude`
+  return { baseUrl, headers, hasHeaders, include, exclude, excludeField, readOnly, documentUrl, keys, preset, policy }
 })

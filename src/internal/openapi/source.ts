@@ -8,25 +8,25 @@ import type { Source } from "../catalog/source.ts"
 import { readDocument } from "./document.ts"
 import { Fault } from "./place.ts"
 import { maxPagedResponseBytes } from "./response.ts"
-import { type Options, owner, settingsOf } from "./settings.ts"
+import { type FromCommand, type Options, owner, settingsOf } from "./settings.ts"
 import { toolsOf } from "./tools.ts"
 
 const maxNotes = 100
 
 const refusalOf = (error: unknown): InvalidConfig => {
+  if (error instanceof InvalidConfig) return error
   const problem = error instanceof Fault ? error.message : `cannot be read: ${oneLine(cut(String(error), 512))}`
   return new InvalidConfig({ field: "The OpenAPI document", problem })
 }
 
-/** `documentUrl` is where the document came from. */
-export const sourceOf = <R>(document: unknown, options: Options<R>, documentUrl?: string): Source<R> => ({
+export const sourceOf = <R>(document: unknown, options: Options<R>, command?: FromCommand): Source<R> => ({
   _tag: "Tool",
   name: owner,
   offers: ["tools"],
   changes: false,
   limits: options?.limits,
   open: Effect.fnUntraced(function* (place) {
-    const given = yield* settingsOf(options, documentUrl)
+    const given = yield* settingsOf(options, command)
     const paging = given.policy.paging ?? place.catalog.settings.isPaged
     const settings = { ...given, leastResponseBytes: paging ? maxPagedResponseBytes : 0 }
     // A mistake in the policy is reported once, under this name.

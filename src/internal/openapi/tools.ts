@@ -4,17 +4,19 @@ import type { Limits } from "../../Limits.ts"
 import * as Tool from "../../Tool.ts"
 import { cut, encode, oneLine } from "../base/json.ts"
 import { pageBytes } from "../catalog/entry.ts"
-import { filterOf } from "../catalog/filter.ts"
+import { filterOf, isMethodPattern, unmatched, unmatchedError } from "../catalog/filter.ts"
 import type { Item } from "../catalog/item.ts"
 import { Deferred } from "../schema/compile.ts"
 import { maxDefinitionBytes } from "./bounds.ts"
 import { definitionOf } from "./definition.ts"
+import { methods } from "./document.ts"
 import { inputOf, withoutPatterns } from "./input.ts"
 import { type Arguments, onlyReads, type Operation } from "./operation.ts"
 import { Excess, Fault, type Located } from "./place.ts"
 import { namerFor, type Route, routesOf } from "./routes.ts"
 import { Schemas } from "./schemas.ts"
 import { send } from "./send.ts"
+import { destinationsIn } from "./servers.ts"
 import type { Settings } from "./settings.ts"
 
 /** Room in a list entry for the names of its fields. */
@@ -22,19 +24,35 @@ const entryOverheadBytes = 64
 
 /** Apart from `toolsOf`, so that a handler does not keep the document alive. */
 const handlerOf =
-  (operation: Operation, { headers, policy, leastResponseBytes = 0 }: Settings, limits: Limits) =>
+  (operation: Operation, { headers, keys, policy, leastResponseBytes = 0 }: Settings, limits: Limits) =>
   (args: Arguments): Effect.Effect<Tool.Blocks, unknown, unknown> =>
     send(operation, args, {
       headers,
+      keys,
       timeout: policy.timeout || undefined,
       maxBytes: Math.max(policy.limits?.maxOutputBytes || limits.maxOutputBytes, leastResponseBytes)
     })
 
-const selector = ({ include, exclude, readOnly }: Settings): ((route: Route, name: string) => boolean) => {
+/** Throws if a pattern of `exclude` matches none of `routes`, or names no method that there is. */
+const selector = (
+  routes: ReadonlyArray<Route>,
+  nameOf: (route: Route) => string,
+  { include, exclude = [], excludeField, readOnly }: Settings
+): ((route: Route) => boolean) => {
+  const namesOf = (route: Route): Array<string> => [nameOf(route), ...(route.id === undefined ? [] : [route.id])]
+  const ofMethods = exclude.filter(isMethodPattern)
+  const hasMethod = (patterns: ReadonlyArray<string>, method: string): boolean =>
+    filterOf(undefined, patterns).excludes(`method:${method}`)
+  const slips = [
+    ...(routes.length === 0 || exclude.length === 0 ? [] : unmatched(exclude, routes.flatMap(namesOf))),
+    ...ofMethods.filter((pattern) => ![...methods].some((method) => hasMethod([pattern], method)))
+  ]
+  if (slips.length > 0) throw unmatchedError(excludeField, slips)
   const { allows, excludes } = filterOf(include, exclude)
-  return ({ id, method }, name) => {
-    const names = [name, id ?? name]
-    return (!readOnly || onlyReads(method)) && names.some(allows) && !names.some(excludes)
+  return (route) => {
+    const names = namesOf(route)
+    const isLeftOut = (readOnly && !onlyReads(route.method)) || hasMethod(ofMethods, route.method)
+    return !isLeftOut && names.some(allows) && !names.some(excludes)
   }
 }
 
@@ -54,11 +72,12 @@ export const toolsOf = (
   const schemas = new Schemas((text) => notes.add(`has a reference to another document ${text}`))
   const routes = routesOf(root, leaveOut)
   const nameOf = namerFor(routes)
-  const isSelected = selector(settings)
+  const isSelected = selector(routes, nameOf, settings)
+  const destinationOf = destinationsIn(root, routes, settings)
   let spent = 0
 
   const toolOf = (route: Route, name: string): Item<unknown> => {
-    const { operation, input, ...shown } = definitionOf(route, root, schemas, settings)
+    const { operation, input, ...shown } = definitionOf(route, destinationOf(route), schemas, settings)
     const bytes = encode({ name, ...shown }).bytes + entryOverheadBytes
     const fitted = inputOf(input, schemas, pageBytes(limits) - bytes)
     spent += bytes + fitted.spent
@@ -66,6 +85,10 @@ export const toolsOf = (
       throw new Excess(`expands to over ${maxDefinitionBytes} bytes of tools; choose some with include or exclude`)
     }
     if (fitted.isShortened) notes.add(`shortens the schema of ${name} to fit a list; raise maxMessageBytes to keep it`)
+    if (operation.isForeign) {
+      const { origin } = new URL(operation.baseUrl)
+      notes.add(`sends no configured header to ${oneLine(cut(origin, 256))}, which is not the API's own origin`)
+    }
     const handler = handlerOf(operation, settings, limits)
     return Tool.make(name, {
       ...settings.policy,
@@ -77,8 +100,7 @@ export const toolsOf = (
 
   for (const route of routes) {
     try {
-      const name = nameOf(route)
-      if (isSelected(route, name)) tools.push(toolOf(route, name))
+      if (isSelected(route)) tools.push(toolOf(route, nameOf(route)))
     } catch (error) {
       if (!(error instanceof Fault) || error instanceof Excess) throw error
       leaveOut(`${route.method} ${route.path}`, error)

@@ -29,10 +29,22 @@ const fromEnv = (flag: string, name: string): string => {
   return value
 }
 
+const variable = /\$\{env:(\w+)\}/g
+
+/** The names of the variables in a flag's text. */
+export const variablesIn = (text: string): Array<string> => [...text.matchAll(variable)].map(([, name]) => name!)
+
+/** A variable that is a value in the query is encoded, since a key may hold `+`, `&` or `#`. */
+export const urlOf = (flag: string, text: string): string =>
+  text.replace(variable, (_, name: string, at: number) => {
+    const value = fromEnv(flag, name).trim()
+    return /\?.*=[^&]*$/.test(text.slice(0, at)) ? encodeURIComponent(value) : value
+  })
+
 /** The message never repeats the text, which may be a secret. */
 export const headerOf = (text: string): [string, string] => {
   const [, name = "", given = ""] = /^([^:]*):(.*)$/s.exec(text) ?? []
-  const value = given.replace(/\$\{env:(\w+)\}/g, (_, variable: string) => fromEnv("--header", variable)).trim()
+  const value = given.replace(variable, (_, each: string) => fromEnv("--header", each)).trim()
   if (!isHeader(name, value)) throw new Error("A header must be NAME: VALUE, on one line of ASCII")
   return [name, value]
 }
@@ -49,8 +61,9 @@ export const targetOf = ({ values: { url, header, env }, rest }: Parsed<typeof t
   if (header !== undefined && url === undefined) throw new Error("--header needs --url")
   if (env !== undefined && rest === undefined) throw new Error("--env needs a command after --")
   if (url !== undefined) {
-    if (!isHttpUrl(url)) throw new Error("--url must be an http or https URL, such as https://example.com/mcp")
-    return { url, headers: Object.fromEntries((header ?? []).map(headerOf)) }
+    const filled = urlOf("--url", url)
+    if (!isHttpUrl(filled)) throw new Error("--url must be an http or https URL, such as https://example.com/mcp")
+    return { url: filled, headers: Object.fromEntries((header ?? []).map(headerOf)) }
   }
   if (rest === undefined) return undefined
   const [command, ...args] = rest
