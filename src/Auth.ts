@@ -1,5 +1,5 @@
 /** Makes an HTTP server check OAuth 2.1 access tokens or API keys. Pass the result as the server's `auth` option. */
-import type { Auth, Token } from "./internal/http/auth/auth.ts"
+import { type Anonymous, anonymous as nobody, type Auth, type Token } from "./internal/http/auth/auth.ts"
 import * as Effect from "effect/Effect"
 import { InvalidConfig, Unauthorized } from "./Errors.ts"
 import { isAbsent, type JsonObject, objectOrEmpty, own } from "./internal/base/json.ts"
@@ -7,12 +7,49 @@ import { objectionToOptions, type Types } from "./internal/base/options.ts"
 import { isScope } from "./internal/catalog/tools.ts"
 import type { Credentials } from "./internal/dispatch/contract.ts"
 import { isPlaceholder, lookupIn, objectionToTable } from "./internal/http/auth/apiKeys.ts"
-import { verifiedClaimsOf } from "./internal/http/auth/jwt.ts"
+import { isBound, verifiedClaimsOf } from "./internal/http/auth/jwt.ts"
 import { keysAt, keysOf } from "./internal/http/auth/keys.ts"
 import { TokenRefused } from "./internal/http/auth/refusal.ts"
 import { credentialsFrom, scopesIn, type Verified } from "./internal/http/auth/verifier.ts"
 
-export type { Auth, Credentials }
+export type { Anonymous, Auth, Credentials }
+
+/**
+ * Lets anyone in. A server with neither `auth` nor `caller` listens only on loopback, and this is how to open it to
+ * other machines on purpose.
+ *
+ * @example
+ * ```ts
+ * import * as Auth from "sluice-mcp/Auth"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * const server = Http.run({ host: "0.0.0.0", auth: Auth.none })
+ * ```
+ */
+export const none: Auth = {
+  kind: "none",
+  authorizationServers: [],
+  scopes: [],
+  problem: undefined,
+  verify: () => Effect.fail(new Unauthorized())
+}
+
+/**
+ * Admits a request that has no user. Give it from the `caller` option, or as the `caller` of `handlerFor`, where
+ * `undefined` gets 401. Handlers then see no caller, unless the server's `auth` has found one.
+ *
+ * @example
+ * ```ts
+ * import * as Effect from "effect/Effect"
+ * import * as Auth from "sluice-mcp/Auth"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * declare const user: Effect.Effect<{ id: string } | undefined>
+ *
+ * const server = Http.run({ caller: Effect.map(user, (found) => found?.id ?? Auth.anonymous) })
+ * ```
+ */
+export const anonymous: Anonymous = nobody
 
 /** The scope options that every kind of authorization takes. */
 export interface ScopeOptions {
@@ -34,10 +71,14 @@ const objectionToScopes = ({ scopes = [], implies }: ScopeOptions): InvalidConfi
   return scopes.every(isScope) ? undefined : invalid("scopes", scopeRule)
 }
 
+const asBearer = <R>(token: Token, found: Effect.Effect<Credentials, unknown, R>): typeof found =>
+  Effect.tap(found, (credentials) => (isBound(token.value, credentials) ? new TokenRefused("bound") : Effect.void))
+
 /**
  * Checks tokens with a verifier of your own, such as a call to an introspection endpoint. The verifier must check that
  * the token was issued for this server. If it returns `undefined` or fails with `Unauthorized`, the response is 401.
- * After any other failure the response is 503, and the failure is logged without the token.
+ * After any other failure the response is 503, and the failure is logged without the token. Return the token's
+ * `claims`, so that its `exp` ends its streams, and so that it is refused if `cnf` binds it to a key.
  *
  * @example
  * ```ts
@@ -48,8 +89,8 @@ const objectionToScopes = ({ scopes = [], implies }: ScopeOptions): InvalidConfi
  * const auth = Auth.make({
  *   authorizationServers: ["https://login.example.com"],
  *   verify: async (token) => {
- *     const { active, aud, sub } = await introspect(token.value)
- *     return active && aud === "https://notes.example.com/mcp" ? { caller: sub } : undefined
+ *     const claims = await introspect(token.value)
+ *     return claims.active && claims.aud === "https://notes.example.com/mcp" ? { caller: claims.sub, claims } : undefined
  *   }
  * })
  * ```
@@ -82,7 +123,11 @@ export const make = <R = never>(
     authorizationServers,
     scopes,
     problem: findProblem(),
-    verify: (token) => credentialsFrom(options.verify(token), implies, () => new Unauthorized())
+    verify: (token) =>
+      asBearer(
+        token,
+        credentialsFrom(options.verify(token), implies, () => new Unauthorized())
+      )
   }
 }
 
@@ -140,10 +185,13 @@ export const apiKeys = <R = never>(options: ApiKeyOptions<R>): Auth<R> => {
     authorizationServers: [],
     scopes,
     problem,
-    verify: ({ value: key }) =>
-      isPlaceholder(key)
+    verify: (key) =>
+      isPlaceholder(key.value)
         ? Effect.fail(new TokenRefused("placeholder"))
-        : credentialsFrom(verify(key), implies, () => new TokenRefused("apiKey"))
+        : asBearer(
+            key,
+            credentialsFrom(verify(key.value), implies, () => new TokenRefused("apiKey"))
+          )
   }
 }
 
@@ -163,7 +211,8 @@ const isName = (value: unknown): boolean => typeof value === "string" && value !
 
 /**
  * Checks JWTs against the issuer's published keys. A token must have the claims `iss`, `aud` and `exp`, and its `sub`
- * claim becomes the caller. A token that is recognizable as an ID, refresh or logout token is refused.
+ * claim becomes the caller. A token that is recognizable as an ID, refresh or logout token is refused, and so is one
+ * that its `cnf` claim binds to a key.
  *
  * @example
  * ```ts

@@ -9,8 +9,9 @@ import type * as Server from "./Server.ts"
 
 /**
  * Reads the command line, runs the server and then exits the process. The exit code is 0 at the end of stdin or on a
- * signal. After a failure, the reason is written to stderr. The HTTP options apply with `-t http` and `-t sse`. The
- * `services` layer provides what the handlers need.
+ * signal. After a failure, the reason is written to stderr. The HTTP options apply with `-t http` and `-t sse`. Over
+ * HTTP, the keys in `SLUICE_MCP_API_KEYS` are required if it is set. An unhandled rejection is logged, and the server
+ * goes on. The `services` layer provides what the handlers need.
  *
  * @example
  * ```ts

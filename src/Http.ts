@@ -10,6 +10,7 @@ import { nodeHttp } from "#node-http"
 import { InvalidConfig, type SetupError } from "./Errors.ts"
 import type { Item, Provide } from "./internal/catalog/item.ts"
 import type { Credentials } from "./internal/dispatch/contract.ts"
+import type { Caller } from "./internal/http/auth/auth.ts"
 import { handoverOf, type Handovers } from "./internal/http/handover.ts"
 import { anyAddress } from "./internal/http/headers.ts"
 import { mount } from "./internal/http/routes.ts"
@@ -37,7 +38,10 @@ export type Requirements<I, R = never> = Exclude<Server.Requirements<I, R>, Http
 
 /** The address that `Http.run` listens on. */
 export interface Address {
-  /** The host to listen on. The default is `127.0.0.1`. Any other host exposes the server, so set `auth` too. */
+  /**
+   * The host to listen on. The default is `127.0.0.1`. One that is not loopback needs `auth` or `caller`, or else
+   * `auth: Auth.none`.
+   */
   readonly host?: string | undefined
   /**
    * The port to listen on. The default is 8081. With 0 the system picks one, which you can read from the `HttpServer`
@@ -92,9 +96,12 @@ export const run = <I extends Item<unknown> = never, R = never, RA = never, RC =
       const given = options.allowedHosts ?? []
       // A string is passed on to be refused. Spread into its characters, `*.example.com` would allow every host.
       const allowedHosts = typeof given === "string" ? given : [own, ...given]
+      const port = options.port ?? 8081
+      const isOpen = options.auth === undefined && options.caller === undefined
+      const address = isOpen ? yield* nodeHttp.loopbackOf(host, port) : host
       const [state, services] = yield* open({ ...options, allowedHosts })
       yield* warnOfIgnored("Http.run", options)
-      return Context.add(services, HttpServer, yield* nodeHttp.listen(state, host, options.port ?? 8081))
+      return Context.add(services, HttpServer, yield* nodeHttp.listen(state, address, port))
     })
   )
 }
@@ -145,10 +152,10 @@ export const routes = <I extends Item<unknown> = never, R = never, RA = never, R
  */
 export type Identified<R = never> = {
   /**
-   * The user whose sessions, limits and fair share the request uses. The default is `auth.caller`. With neither, the
-   * request is anonymous.
+   * The user whose sessions, limits and fair share the request uses. The default is `auth.caller`. If either field
+   * is there and neither names a user, the response is 401. `Auth.anonymous` admits a request that has no user.
    */
-  readonly caller?: string | undefined
+  readonly caller?: Caller
   /** The scopes and claims that the application has verified. */
   readonly auth?: Credentials | undefined
 } & ([R] extends [never]

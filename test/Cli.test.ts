@@ -40,6 +40,7 @@ describe("the flags", () => {
     ["-t http --address localhost:65536", "HOST:PORT"],
     ["-t http --address http://localhost:80", "HOST:PORT"],
     ["--address localhost:80", "needs -t http"],
+    ["--no-auth", "needs -t http"],
     ["--log-level loud", "debug, info, warning, error or none"],
     ["server.js", "Unexpected argument"]
   ])("refuse %j", (line, problem) => {
@@ -122,7 +123,7 @@ describe("the sluice-mcp command", () => {
 })
 
 describe.each([
-  { name: "sluice-mcp", program: bin, version: "0.1.0" },
+  { name: "sluice-mcp", program: bin, version: "0.2.0" },
   { name: "workbench", program: workbench, version: "1.0.0" }
 ])("$name", ({ name, program, version }) => {
   it("prints its help", async () => {

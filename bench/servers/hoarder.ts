@@ -4,6 +4,7 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Latch from "effect/Latch"
 import * as Schema from "effect/Schema"
 import * as Ask from "sluice-mcp/Ask"
+import * as Auth from "sluice-mcp/Auth"
 import { Call } from "sluice-mcp/Call"
 import * as Cli from "sluice-mcp/Cli"
 import * as Limits from "sluice-mcp/Limits"
@@ -39,7 +40,7 @@ const large = Object.entries(largeItems).map(([name, limits]) => hoarding(name, 
 Cli.run({
   name: "hoarder",
   caller: Effect.flatMap(HttpServerRequest, ({ headers }) =>
-    headers["x-caller"] === "slow" ? Effect.never : Effect.succeed(headers["x-caller"])
+    headers["x-caller"] === "slow" ? Effect.never : Effect.succeed(headers["x-caller"] ?? Auth.anonymous)
   ),
   items: [
     Tool.make("echo", { input: Schema.Struct({ text: Schema.String }), handler: ({ text }) => Effect.succeed(text) }),

@@ -2,10 +2,11 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Schema from "effect/Schema"
+import * as Auth from "sluice-mcp/Auth"
 import * as Tool from "sluice-mcp/Tool"
 import { burn, narrowSlots } from "./common.ts"
 
-export const caller = HttpServerRequest.useSync(({ headers }) => headers["x-caller"])
+export const caller = HttpServerRequest.useSync(({ headers }) => headers["x-caller"] ?? Auth.anonymous)
 
 const input = Schema.Struct({ ms: Schema.Int })
 const sleep = ({ ms }: typeof input.Type) => Effect.as(Effect.sleep(ms), "slept")

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import Fastify from "fastify"
 import { Tool } from "sluice-mcp"
+import * as Auth from "sluice-mcp/Auth"
 import * as Http from "sluice-mcp/Http"
 import { Db, is, User } from "./support.ts"
 
@@ -38,6 +39,7 @@ partial.handlerFor({ services: Context.empty() })
 partial.handlerFor({ services: user })
 
 const whole = Http.toNodeHandler({ items: [query] }, db)
+whole.handlerFor({ caller: Auth.anonymous })
 whole.handlerFor({ auth: { caller: "ann", scopes: [] }, services: ann })
 createServer(whole.handler)
 Fastify().all("/mcp", whole.handler)

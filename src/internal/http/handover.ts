@@ -4,8 +4,11 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Scope from "effect/Scope"
 import { isAbsent, isObject, typeOf } from "../base/json.ts"
 import type { Credentials } from "../dispatch/contract.ts"
+import { anonymous } from "./auth/auth.ts"
 
 export interface Handover {
+  /** The application looked for a user, and found none. */
+  readonly isRefused?: boolean | undefined
   readonly caller?: string | undefined
   readonly auth?: Credentials | undefined
   readonly services?: Context.Context<never> | undefined
@@ -36,13 +39,17 @@ export const handoverOf = (given: unknown): Handover => {
   const { caller, auth, services, ...others } = given
   const [unknown] = Object.keys(others)
   if (unknown !== undefined) throw wrong(`takes caller, auth and services, not ${unknown}`)
-  if (!isAbsent(caller) && typeof caller !== "string") throw wrong(`needs a string as caller, not ${typeOf(caller)}`)
+  if (!isAbsent(caller) && typeof caller !== "string" && caller !== anonymous) {
+    throw wrong(`needs a string as caller, not ${typeOf(caller)}`)
+  }
   if (!isAbsent(services) && !Context.isContext(services)) {
     throw wrong("needs a Context as services, such as Context.make(CurrentUser, user)")
   }
   const credentials = isAbsent(auth) ? undefined : credentialsIn(auth)
+  const name = (typeof caller === "string" && caller) || credentials?.caller || undefined
   return {
-    caller: caller ?? credentials?.caller,
+    isRefused: name === undefined && caller !== anonymous && ("caller" in given || "auth" in given),
+    caller: name,
     auth: credentials,
     services: isAbsent(services) ? undefined : withoutTheRequests(services)
   }

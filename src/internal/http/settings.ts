@@ -1,5 +1,5 @@
 /** The options of the HTTP transports, checked once. */
-import type { Auth } from "./auth/auth.ts"
+import type { Auth, Caller } from "./auth/auth.ts"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidConfig, type Unauthorized } from "../../Errors.ts"
@@ -54,10 +54,13 @@ export interface HttpOptions<RA = never, RC = RA> {
   readonly allowedHosts?: ReadonlyArray<string> | undefined
   /** Browser origins to accept besides loopback, such as `https://app.example.com` or `moz-extension://*`, or `"*"`. */
   readonly allowedOrigins?: ReadonlyArray<string> | undefined
-  /** Requires an access token: see the `Auth` module. */
+  /** Requires an access token or an API key: see the `Auth` module. `Auth.none` lets anyone in, at any address. */
   readonly auth?: Auth<RA> | undefined
-  /** Who is calling, when the application has its own authentication. It runs for each request. */
-  readonly caller?: Effect.Effect<string | undefined, Unauthorized, RC> | undefined
+  /**
+   * Who is calling, when the application has its own authentication. It runs for each request. If it gives `undefined`,
+   * the response is 401. Give `Auth.anonymous` to admit a request that has no user.
+   */
+  readonly caller?: Effect.Effect<Caller, Unauthorized, RC> | undefined
   /** Limits on the whole server, in addition to the `limits` on each peer. */
   readonly capacity?: Capacity | undefined
 }
@@ -72,7 +75,7 @@ export interface Settings {
   readonly hosts: AllowList
   readonly origins: AllowList
   readonly auth: Auth | undefined
-  readonly caller: Effect.Effect<string | undefined, Unauthorized> | undefined
+  readonly caller: Effect.Effect<Caller, Unauthorized> | undefined
   readonly maxRunning: number
   readonly maxBufferedBytes: number
   readonly maxSessions: number
@@ -119,7 +122,7 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
       return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
     }
     if (auth !== undefined && !("problem" in auth))
-      return yield* invalid("auth", "must be made by Auth.jwt, Auth.apiKeys or Auth.make")
+      return yield* invalid("auth", "must be made by Auth.jwt, Auth.apiKeys or Auth.make, or be Auth.none")
     if (auth?.problem !== undefined) return yield* auth.problem
 
     const given = options.publicUrl
@@ -159,7 +162,7 @@ export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Ef
       publicUrl: url && { origin: url.origin, prefix: prefix.endsWith(path) ? prefix.slice(0, -path.length) : prefix },
       hosts: yield* allowed("allowedHosts", url === undefined ? hosts : [...hosts, url.hostname]),
       origins: yield* allowed("allowedOrigins", url === undefined ? origins : [...origins, url.origin]),
-      auth: auth as Settings["auth"],
+      auth: auth?.kind === "none" ? undefined : (auth as Settings["auth"]),
       caller: options.caller as Settings["caller"],
       maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, 256),
       maxBufferedBytes,

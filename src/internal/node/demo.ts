@@ -14,14 +14,15 @@ const hello = Tool.make("hello_world", {
 
 export const demo: ProgramOptions = { ...identity, items: [hello] }
 
-export const tryIt = (url: string): string => {
+export const tryIt = (url: string, needsKey: boolean): string => {
   const _meta = { [metaKeys.version]: newest, [metaKeys.capabilities]: {} }
   const params = { name: hello.name, arguments: { name: "world" }, _meta }
   const headers = [
     "Content-Type: application/json",
     `MCP-Protocol-Version: ${newest}`,
     "Mcp-Method: tools/call",
-    `Mcp-Name: ${hello.name}`
+    `Mcp-Name: ${hello.name}`,
+    ...(needsKey ? ["X-API-Key: YOUR-KEY"] : [])
   ]
   const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params })
   return `Try it:\ncurl ${url} ${headers.map((header) => `-H '${header}'`).join(" ")} -d '${body}'`

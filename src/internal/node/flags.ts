@@ -9,6 +9,7 @@ export interface Flags {
   readonly address: { readonly host?: string; readonly port: number } | undefined
   /** Undefined unless the command line names one. */
   readonly logLevel: LogLevel | undefined
+  readonly noAuth: boolean
   readonly help: boolean
   readonly version: boolean
   readonly paths: ReadonlyArray<string>
@@ -48,6 +49,10 @@ export const serverFlags = {
     help: ["--address HOST:PORT", "where to listen (default: localhost:8081); --sse-address means the same"]
   },
   "sse-address": { type: "string" },
+  "no-auth": {
+    type: "boolean",
+    help: ["--no-auth", "let anyone in beyond loopback; to require keys, set SLUICE_MCP_API_KEYS instead"]
+  },
   "log-level": {
     type: "string",
     help: ["--log-level LEVEL", "debug, info, warning, error or none (default: info); debug shows every refusal"]
@@ -106,7 +111,7 @@ const logLevelOf = (text: string): LogLevel => {
 }
 
 export const flagsOf = ({ values, words, rest = [] }: Parsed<typeof serverFlags>, maxPaths: number): Flags => {
-  const { transport = "stdio", help = false, version = false } = values
+  const { transport = "stdio", help = false, version = false, "no-auth": noAuth = false } = values
   if (transport !== "stdio" && transport !== "http" && transport !== "sse") {
     throw new Error(`The transport must be stdio, http or sse, not ${quote(transport)}`)
   }
@@ -115,10 +120,12 @@ export const flagsOf = ({ values, words, rest = [] }: Parsed<typeof serverFlags>
   if (extra !== undefined) throw new Error(`Unexpected argument ${quote(extra)}`)
   const address = values.address ?? values["sse-address"]
   if (address !== undefined && transport === "stdio") throw new Error("An address needs -t http or -t sse")
+  if (noAuth && transport === "stdio") throw new Error("--no-auth needs -t http or -t sse")
   return {
     transport,
     address: address === undefined ? undefined : addressOf(address),
     logLevel: values["log-level"] === undefined ? undefined : logLevelOf(values["log-level"]),
+    noAuth,
     help,
     version,
     paths

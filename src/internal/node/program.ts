@@ -1,5 +1,6 @@
 /** Runs a server as the whole of a process. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
@@ -8,15 +9,19 @@ import * as Runtime from "effect/Runtime"
 import * as Errors from "../../Errors.ts"
 import type * as Http from "../../Http.ts"
 import * as Server from "../../Server.ts"
+import { logCause } from "../dispatch/failure.ts"
 import { identityOf, withoutIgnored } from "../server/config.ts"
 import { fail, type Flags, print } from "./flags.ts"
+import type { Access } from "./shell/access.ts"
 import { boundStderr, claimStdout, exit } from "./stdio.ts"
 
 export type ProgramOptions = Http.Options & Http.Address
 
 interface Extras {
   /** Adds to the line that announces an HTTP server. */
-  readonly hint?: ((url: string) => string) | undefined
+  readonly hint?: ((url: string, needsKey: boolean) => string) | undefined
+  /** For a command that has flags for access. Without it, only `--no-auth` and the environment count. */
+  readonly access?: Access
   /** Is built once the server is serving. */
   readonly beside?: Layer.Layer<never, never, Server.Server>
 }
@@ -33,31 +38,69 @@ A host such as Claude Desktop starts it this way. Press Ctrl-D to stop, or see -
   )
 }
 
+const withAccess = (
+  options: ProgramOptions,
+  flags: Flags,
+  access: Access | undefined
+): Effect.Effect<ProgramOptions, Errors.InvalidConfig> =>
+  Effect.tryPromise({
+    try: async () => (access ?? (await import("./shell/access.ts")).accessOf({}, flags))(options),
+    catch: (error) => new Errors.InvalidConfig({ field: "Access over HTTP:", problem: (error as Error).message })
+  })
+
 /** HTTP is loaded only here, so that a stdio server starts without it. */
-const overHttp = (options: ProgramOptions, flags: Flags, hint: Extras["hint"]): Running =>
+const overHttp = (given: ProgramOptions, flags: Flags, { hint, access }: Extras): Running =>
   Layer.unwrap(
-    Effect.promise(async () => {
-      const [{ run }, { HttpServer, formatAddress }] = await Promise.all([
-        import("../../Http.ts"),
-        import("effect/http/HttpServer")
-      ])
-      const sse = flags.transport === "sse" || options.sse !== false
-      const announce = HttpServer.use(({ address }) => {
-        const root = formatAddress(address)
-        const url = `${root}${options.path ?? "/mcp"}`
-        const lines = [
-          `${identityOf(options).name} is listening on ${url}${sse ? ` and ${root}/sse` : ""}`,
-          hint?.(url)
-        ]
-        return say(lines.filter((line) => line !== undefined).join("\n"))
+    Effect.flatMap(withAccess(given, flags, access), (options) =>
+      Effect.promise(async () => {
+        const [{ run }, { HttpServer, formatAddress }] = await Promise.all([
+          import("../../Http.ts"),
+          import("effect/http/HttpServer")
+        ])
+        const sse = flags.transport === "sse" || options.sse !== false
+        const announce = HttpServer.use(({ address }) => {
+          const root = formatAddress(address)
+          const url = `${root}${options.path ?? "/mcp"}`
+          const lines = [
+            `${identityOf(options).name} is listening on ${url}${sse ? ` and ${root}/sse` : ""}`,
+            hint?.(url, options.auth?.kind === "apiKeys")
+          ]
+          return say(lines.filter((line) => line !== undefined).join("\n"))
+        })
+        boundStderr()
+        return Layer.provideMerge(
+          Layer.effectDiscard(announce),
+          run({ ...withoutIgnored("Http.run", options), ...flags.address, sse })
+        )
       })
-      boundStderr()
-      return Layer.provideMerge(
-        Layer.effectDiscard(announce),
-        run({ ...withoutIgnored("Http.run", options), ...flags.address, sse })
-      )
-    })
+    )
   )
+
+/** The context of the log, which is the application's once its services are built. */
+let logContext: Context.Context<never> | undefined
+
+let loadError: unknown
+
+/** Node 20 reports what a CommonJS import throws as an unhandled rejection too, and once is enough. */
+export const rejectOnce = (error: unknown): never => {
+  throw (loadError = error)
+}
+
+/**
+ * From now on, a promise that is rejected with no handler is logged. By default it would end the process, and with it
+ * every other caller's work.
+ */
+export const logRejections = (): void => {
+  if (logContext !== undefined) return
+  logContext = Context.make(References.LogToStderr, true)
+  process.on("unhandledRejection", (reason) => {
+    if (reason !== undefined && reason === loadError) return
+    const entry = logCause("A promise was rejected with no handler, and the server goes on", Cause.die(reason))
+    Effect.runForkWith(logContext!)(entry)
+  })
+}
+
+const adoptLog = Layer.effectDiscard(Effect.map(Effect.context(), (context) => (logContext = context)))
 
 /** Bad options, and a violation that closes. Their messages say it all, and a stack would only bury them. */
 const explained = [
@@ -87,17 +130,19 @@ export const serve = (
   options: ProgramOptions,
   services: Layer.Layer<never, unknown> | undefined,
   flags: Flags,
-  { hint, beside = Layer.empty }: Extras = {}
+  extras: Extras = {}
 ): void => {
   const { name, version } = identityOf(options)
   if (flags.version) return print(version)
+  logRejections()
   // Services are built first, and must not write to stdout either.
   if (flags.transport === "stdio") claimStdout()
-  const server = flags.transport === "stdio" ? overStdio(options) : overHttp(options, flags, hint)
+  const server = flags.transport === "stdio" ? overStdio(options) : overHttp(options, flags, extras)
   // Provided twice, so that the flag holds for the services too, and wins over a level that they set.
   const level = flags.logLevel ? Layer.succeed(References.MinimumLogLevel, flags.logLevel) : Layer.empty
-  const application = beside.pipe(
+  const application = (extras.beside ?? Layer.empty).pipe(
     Layer.provide(server),
+    Layer.provide(adoptLog),
     Layer.provide(level),
     Layer.provide(services ?? Layer.empty),
     Layer.provide(level)

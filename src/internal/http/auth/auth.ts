@@ -1,4 +1,4 @@
-/** What the `auth` option is. */
+/** What the options `auth` and `caller` are. */
 import type * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import type { Covariant } from "effect/Types"
@@ -18,7 +18,7 @@ export interface Auth<out R = never> {
   /** Exists in the type alone. */
   readonly [Needs]?: { readonly services: Covariant<R> }
   /** @internal */
-  readonly kind: "oauth" | "apiKeys"
+  readonly kind: "oauth" | "apiKeys" | "none"
   /** @internal The issuers that clients are sent to for a token. */
   readonly authorizationServers: ReadonlyArray<string>
   /** @internal The scopes that every request needs. */
@@ -28,3 +28,14 @@ export interface Auth<out R = never> {
   /** @internal */
   readonly problem: InvalidConfig | undefined
 }
+
+/** The type of `Auth.anonymous`. */
+export interface Anonymous {
+  readonly _tag: "Anonymous"
+}
+
+/** It is compared by identity, so nothing that is parsed from a request can pass for it. */
+export const anonymous: Anonymous = Object.freeze({ _tag: "Anonymous" })
+
+/** Who the application says is calling. `undefined`, `null` and `""` say that it found nobody, and get 401. */
+export type Caller = string | Anonymous | null | undefined

@@ -1,7 +1,6 @@
 /** Finds out who is calling, from the access token, the API key or from the application. */
-import { isAbsent } from "../../base/json.ts"
 import { callerOf } from "./verifier.ts"
-import type { Auth, Token } from "./auth.ts"
+import { anonymous, type Auth, type Caller, type Token } from "./auth.ts"
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
@@ -48,6 +47,16 @@ const verify = (http: HttpRequestContext, auth: Auth): Effect.Effect<void, unkno
   )
 }
 
+/** Plain JavaScript also says that there is no user with `false` and `NaN`. The number 0 is an id. */
+const isNobody = (given: unknown): boolean => !given && given !== 0 && given !== 0n
+
+/** `anonymous` adds no name, and leaves the one that a token has proved. */
+const name = (http: HttpRequestContext, given: Caller): Effect.Effect<void, Unauthorized> => {
+  if (isNobody(given)) return new TokenRefused("noCaller")
+  if (given !== anonymous) http.caller = callerOf(given)
+  return Effect.void
+}
+
 export const identify = (http: HttpRequestContext): Effect.Effect<void, HttpRefusal> => {
   const { auth, caller } = http.state.settings
   const attempt = (step: string, check: Effect.Effect<void, unknown>): Effect.Effect<void, HttpRefusal> =>
@@ -58,6 +67,6 @@ export const identify = (http: HttpRequestContext): Effect.Effect<void, HttpRefu
   const what = auth?.kind === "apiKeys" ? "Verifying an API key" : "Verifying an access token"
   const verified = auth === undefined ? Effect.void : attempt(what, verify(http, auth))
   if (caller === undefined) return verified
-  const named = Effect.map(caller, (name) => void (http.caller = isAbsent(name) ? http.caller : callerOf(name)))
+  const named = Effect.flatMap(caller, (given) => name(http, given))
   return Effect.andThen(verified, attempt("The caller option", named))
 }

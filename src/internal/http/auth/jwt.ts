@@ -1,6 +1,6 @@
 /** The checks that a JWT must pass. Each failure that is the token's fault is a `TokenRefused`. */
 import { decodeJwt, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey, type JWTVerifyResult } from "jose"
-import { isAbsent } from "../../base/json.ts"
+import { isAbsent, objectOrEmpty } from "../../base/json.ts"
 import { objectionToPurpose } from "./purpose.ts"
 import { type Check, TokenRefused } from "./refusal.ts"
 
@@ -57,6 +57,21 @@ const unverifiedClaimsOf = (token: string): JWTPayload => {
     throw new TokenRefused(/^eyJ[\w-]*(?:\.[\w-]*){4}$/.test(token) ? "encrypted" : "opaque")
   }
 }
+
+const claimsIfJwt = (token: string): JWTPayload | undefined => {
+  try {
+    return token.includes(".") ? decodeJwt(token) : undefined
+  } catch {
+    return undefined
+  }
+}
+
+/**
+ * Whether a token is only for the holder of a key (RFC 7800), of which a bearer gives no proof. A verifier may have left
+ * the claim out of what it found, or have spread an introspection response beside `caller`.
+ */
+export const isBound = (token: string, found: { readonly claims?: unknown }): boolean =>
+  [found, found.claims, claimsIfJwt(token)].some((claims) => !isAbsent(objectOrEmpty(claims).cnf))
 
 const differsBySlash = (given: unknown, wanted: ReadonlyArray<string>): boolean =>
   typeof given === "string" && wanted.some((each) => given === `${each}/` || each === `${given}/`)

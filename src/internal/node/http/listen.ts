@@ -1,6 +1,8 @@
 /** A Node server of our own. */
 import { identity } from "effect/Function"
+import { lookup } from "node:dns/promises"
 import { createServer, type Server } from "node:http"
+import { BlockList } from "node:net"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -42,6 +44,32 @@ const reasons: Readonly<Record<string, string>> = {
   ENOTFOUND: "has a host name that does not resolve"
 }
 
+const refused = (host: string, port: number, problem: string): InvalidConfig =>
+  new InvalidConfig({ field: `The address ${host.includes(":") ? `[${host}]` : host}:${port}`, problem })
+
+const unbound = (host: string, port: number, cause: unknown): InvalidConfig => {
+  const { code = "", message } = cause as NodeJS.ErrnoException
+  return refused(host, port, reasons[code] ?? `cannot be bound: ${message}`)
+}
+
+const isLoopback = (address: string, family: number): boolean => {
+  const loopback = new BlockList()
+  loopback.addSubnet("127.0.0.0", 8)
+  loopback.addAddress("::1", "ipv6")
+  return loopback.check(address, family === 6 ? "ipv6" : "ipv4")
+}
+
+const exposed =
+  "is not loopback, and the server would let anyone in. Set auth, or write auth: Auth.none to allow that. " +
+  "Under Cli.run or the command, set SLUICE_MCP_API_KEYS, or add --no-auth"
+
+/** The address for a server that checks nobody. The host is resolved first, since `0` or a name can mean any interface. */
+export const loopbackOf = (host: string, port: number): Effect.Effect<string, InvalidConfig> =>
+  Effect.flatMap(
+    Effect.tryPromise({ try: () => lookup(host), catch: (cause) => unbound(host, port, cause) }),
+    ({ address, family }) => (isLoopback(address, family) ? Effect.succeed(address) : refused(host, port, exposed))
+  )
+
 export const listen: (
   state: HttpState,
   host: string,
@@ -72,13 +100,7 @@ export const listen: (
   const options = { host, port, backlog: 4096, disablePreemptiveShutdown: true }
   const http = yield* Effect.mapError(
     NodeHttpServer.make(() => server, options),
-    ({ cause }) => {
-      const { code = "", message } = cause as NodeJS.ErrnoException
-      return new InvalidConfig({
-        field: `The address ${host}:${port}`,
-        problem: reasons[code] ?? `cannot be bound: ${message}`
-      })
-    }
+    ({ cause }) => unbound(host, port, cause)
   )
   // Merged into one flat map, which has room for what each request adds. A layered one would be copied every time.
   const context = state.core.contextFor(yield* Effect.context<Scope.Scope>()) as Context.Context<Scope.Scope>

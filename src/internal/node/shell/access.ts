@@ -1,7 +1,7 @@
-/** The flags that say who may reach a server over HTTP. */
+/** The flags and the variable that say who may reach a server over HTTP. */
 import type * as Auth from "../../../Auth.ts"
+import type * as Http from "../../../Http.ts"
 import type { Flags, FlagTable, Values } from "../flags.ts"
-import type { ProgramOptions } from "../program.ts"
 import { say } from "./terminal.ts"
 import { readText } from "./text.ts"
 
@@ -116,18 +116,36 @@ const authOf = (given: Given): ((module: typeof Auth) => Auth.Auth) | undefined 
   return ({ jwt }) => jwt({ issuer, audience, jwksUrl, scopes })
 }
 
-/** Checks the flags at once, and throws an error whose message is fit to print. Auth loads only if it is asked for. */
-export const accessOf = (given: Given, { transport }: Flags): (() => Promise<ProgramOptions>) => {
+/** Adds to a server's options what the command line and the environment say of access. */
+export type Access = (options: Http.Options) => Promise<Http.Options>
+
+/**
+ * Checks the flags at once. It and its result throw errors whose messages are fit to print. Two rules of access that
+ * disagree stop the start, since to follow either would let in someone whom the other keeps out. Auth loads only if it
+ * is asked for.
+ */
+export const accessOf = (given: Given, { transport, noAuth }: Flags): Access => {
   if (transport === "stdio") {
     const flag = Object.keys(accessFlags).find((name) => name in given)
     if (flag !== undefined) throw new Error(`--${flag} needs -t http or -t sse`)
-    return () => Promise.resolve({})
+    return (options) => Promise.resolve(options)
   }
-  const auth = authOf(given)
-  return async () => ({
-    auth: auth?.(await import("../../../Auth.ts")),
-    publicUrl: given["public-url"],
-    allowedHosts: given["allowed-host"],
-    allowedOrigins: given["allowed-origin"]
-  })
+  const required = authOf(given)
+  if (required && noAuth) {
+    throw new Error(`--no-auth cannot go with ${keysVariable}, or with the flags for keys and tokens; remove one`)
+  }
+  const auth = noAuth ? ({ none }: typeof Auth) => none : required
+  return async (options) => {
+    if (auth && options.auth !== undefined && options.auth?.kind !== "none") {
+      const [other, mend] = noAuth ? ["--no-auth", "remove the flag"] : [keysVariable, "unset the variable"]
+      throw new Error(`${other} cannot go with the server's own auth option; ${mend}, or remove the option`)
+    }
+    return {
+      ...options,
+      auth: auth?.(await import("../../../Auth.ts")) ?? options.auth,
+      publicUrl: given["public-url"] ?? options.publicUrl,
+      allowedHosts: given["allowed-host"] ?? options.allowedHosts,
+      allowedOrigins: given["allowed-origin"] ?? options.allowedOrigins
+    }
+  }
 }

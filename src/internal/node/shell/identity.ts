@@ -1,2 +1,2 @@
 /** What the command calls itself, as a server and as a client. */
-export const identity = { name: "sluice-mcp", version: "0.1.0" } as const
+export const identity = { name: "sluice-mcp", version: "0.2.0" } as const

@@ -38,7 +38,7 @@ export const resultLimits: Limits.Options = Limits.raised({ maxOutputBytes: 4 * 
 export interface Serving {
   /** The roots at which the server will be reached. */
   readonly urls: ReadonlyArray<string>
-  readonly start: (items: ReadonlyArray<Item>, more?: ProgramOptions) => Promise<void>
+  readonly start: (items: ReadonlyArray<Item>, more?: ProgramOptions) => void
 }
 
 const urlsOf = ({ transport, address }: Flags, publicUrl: string | undefined): Array<string> => {
@@ -65,7 +65,6 @@ export const servingOf = (parsed: Parsed<typeof servingFlags>, maxWords: number)
   const toolSearch = values["tool-search"]
   return {
     urls: urlsOf(flags, values["public-url"]),
-    start: async (items, more) =>
-      serve({ ...identity, items, paging, toolSearch, ...more, ...(await access()) }, undefined, flags)
+    start: (items, more) => serve({ ...identity, items, paging, toolSearch, ...more }, undefined, flags, { access })
   }
 }

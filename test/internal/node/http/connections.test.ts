@@ -6,13 +6,14 @@ import { connect } from "node:net"
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it, onTestFinished } from "vitest"
+import * as Auth from "../../../../src/Auth.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { listen } from "../../../support/http.ts"
 import { makeTools, openSocket, rawPost, send } from "../../../support/site.ts"
 import { holdTimers } from "../../../support/timers.ts"
 import { call, eventually } from "../../../support/wire.ts"
 
-const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"])
+const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"] ?? Auth.anonymous)
 const open = async (options = {}) => {
   const tools = makeTools()
   return { ...tools, ...(await listen({ items: tools.items, caller, limits: { drainTimeout: 50 }, ...options })) }

@@ -37,6 +37,7 @@ const me = tool("me", {
 const admin = tool("admin", { scopes: ["admin"] })
 
 const identified = (user, scopes) => ({
+  caller: user ?? Auth.anonymous,
   auth: user && { caller: user, scopes: scopes.split(" ") },
   services: user && Context.make(User, user)
 })

@@ -29,23 +29,16 @@ export const makeLoader = (path: string): Loader => {
     for (const { href } of required().map((file) => pathToFileURL(file))) note([href, stampOf(href)])
   }
 
-  // When a CommonJS import throws, Node 20 reports that error as an unhandled rejection too.
-  let loadError: unknown
-  const rejectOnce = (error: unknown): never => {
-    throw (loadError = error)
-  }
   // What a version throws outside any call would end the process, and with it the host's connection.
-  const report = (error: unknown): void => {
-    if (error === undefined || error !== loadError)
-      say(`Nothing caught this error, and ${path} serves on: ${messageOf(error)}`)
-  }
-  process.on("unhandledRejection", report).on("uncaughtException", report)
+  process.on("uncaughtException", (error) =>
+    say(`Nothing caught this error, and ${path} serves on: ${messageOf(error)}`)
+  )
 
   let version = 0
   return {
     load: () => {
       for (const file of required()) delete require.cache[file]
-      return loadModule(path, `?${versionParameter}=${++version}`).catch(rejectOnce).finally(noteRequired)
+      return loadModule(path, `?${versionParameter}=${++version}`).finally(noteRequired)
     },
     saved: () => {
       const changed = [...stamps].filter(([url, stamp]) => stampOf(url) !== stamp)

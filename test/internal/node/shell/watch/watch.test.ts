@@ -76,7 +76,7 @@ describe("--watch", () => {
     async (stray) => {
       const server = await watching({ "server.mjs": moduleOf('tool("say", "1")') })
       await server.resave("server.mjs", moduleOf('tool("say", "2")', stray))
-      await eventually(() => server.stderr.includes("serves on: oops"))
+      await eventually(() => /(?:serves|goes) on: .*oops/.test(server.stderr))
       expect(await server.text("say")).toBe("2")
     }
   )
