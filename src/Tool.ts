@@ -29,7 +29,7 @@ export interface Annotations {
   readonly title?: string | undefined
   /** The tool changes nothing. */
   readonly readOnlyHint?: boolean | undefined
-  /** The tool may delete or overwrite data. */
+  /** The tool may delete or overwrite data. If this is `true`, `""` is never read as an absent argument. */
   readonly destructiveHint?: boolean | undefined
   /** Repeating a call with the same arguments has no further effect. */
   readonly idempotentHint?: boolean | undefined
@@ -70,9 +70,9 @@ export interface Options<I, O, R, RV = R, B = undefined, RB = never, RA = never>
    * The schema that describes and validates the arguments, which must be an object. Without it, any object is accepted.
    */
   readonly input?: I
-  /** The schema that describes and validates the structured result. Only what it describes is sent. */
+  /** The schema that describes and validates the structured result. Only what it describes is sent. It may not hold a `Redacted`. */
   readonly output?: O
-  /** Turns off the repair of arguments, such as converting `"5"` where a number is expected. */
+  /** Refuses every undeclared argument, and turns off repair, such as converting `"5"` where a number is expected. */
   readonly strict?: boolean | undefined
   /** Runs the tool as a durable task, for a client that has the tasks extension. */
   readonly task?: boolean | TaskOptions<NoInfer<I>, B, RB> | undefined

@@ -56,7 +56,7 @@ describe.each(eras)("prompts in %s", (revision) => {
         { topic: "3", count: 3, brief: true }
       ],
       [
-        { topic: "", count: 1, brief: "", tone: "", stray: "x" },
+        { topic: "", count: 1, brief: "", tone: "" },
         { topic: "", count: 1 }
       ]
     ])("reads %j", async (sent, decoded) => {

@@ -28,6 +28,19 @@ export const objectOrEmpty = (value: unknown): JsonObject => (isObject(value) ? 
 /** The value under a key that a peer chose, which must not find anything inherited. */
 export const own = (object: JsonObject, key: string): unknown => (Object.hasOwn(object, key) ? object[key] : undefined)
 
+const highestIndex = String(2 ** 32 - 2)
+
+/**
+ * `Object.fromEntries`, without the 12 KB of slots that V8 would reserve for a key such as `"1000"`. An object that has had
+ * the highest index keeps its integer keys in a table. Those keys come first among the entries.
+ */
+export const objectOf = (entries: ReadonlyArray<[string, unknown]>): JsonObject => {
+  if (!/^\d/.test(entries[0]?.[0] ?? "")) return Object.fromEntries(entries)
+  const object = Object.fromEntries([[highestIndex, undefined], ...entries])
+  if (object[highestIndex] === undefined) delete object[highestIndex]
+  return object
+}
+
 /** JSON leaves these raw, and some readers end a line at them. */
 const otherLineBreaks = /[\u0085\u2028\u2029]/g
 
@@ -94,6 +107,15 @@ export const isDeeperThan = (value: unknown, levels: number): boolean => {
       if (typeof inner === "object" && isDeeperThan(inner, levels - 1)) return true
     }
   }
+  return false
+}
+
+/** Whether a value has a number too large for every integer near it to be told apart. */
+export const holdsUnsafeNumber = (value: unknown): boolean => {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER
+  if (typeof value !== "object" || value === null) return false
+  if (Array.isArray(value)) return value.some(holdsUnsafeNumber)
+  for (const key in value) if (holdsUnsafeNumber((value as JsonObject)[key])) return true
   return false
 }
 

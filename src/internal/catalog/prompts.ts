@@ -13,6 +13,8 @@ import type { Completers } from "./item.ts"
 export interface PromptEntry extends Entry {
   readonly options: Prompt["options"]
   readonly input: Codec
+  /** Whether its arguments go to another server, as they were sent. */
+  readonly isForwarded: boolean
   readonly complete: Completers<string> | undefined
 }
 
@@ -29,7 +31,8 @@ const argumentsOf = (revision: Revision, { properties, required }: JsonObject): 
 
 export const promptEntry = ({
   name,
-  options
+  options,
+  foreign
 }: Prompt<unknown>): Effect.Effect<Compiled<PromptEntry>, InvalidConfig> => {
   const invalid = (problem: string): InvalidConfig =>
     new InvalidConfig({ field: `The prompt ${JSON.stringify(name)}`, problem })
@@ -41,6 +44,7 @@ export const promptEntry = ({
       visible: options.visible,
       options,
       input,
+      isForwarded: foreign !== undefined,
       complete: options.complete,
       listing: listingOf((revision) => ({
         name,

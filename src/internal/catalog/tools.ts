@@ -10,7 +10,7 @@ import { type Mirror, mirrorsIn } from "../protocol/headers.ts"
 import { describe } from "../protocol/listing.ts"
 import { has } from "../protocol/revision.ts"
 import type { Codec, Side } from "../schema/codec.ts"
-import { compile, compileArguments } from "../schema/compile.ts"
+import { compile, compileArguments, type Leniency } from "../schema/compile.ts"
 import { wrap } from "../schema/publish.ts"
 import { type Compiled, type Entry, listingOf } from "./entry.ts"
 
@@ -18,6 +18,9 @@ export interface ToolEntry extends Entry {
   readonly options: Tool["options"]
   readonly input: Codec
   readonly output: Codec | undefined
+  readonly leniency: Leniency
+  /** Whether its arguments go to another server, as they were sent. */
+  readonly isForwarded: boolean
   readonly mirrors: ReadonlyArray<Mirror>
   readonly timeout: number | undefined
   readonly gate: Gate | undefined
@@ -81,6 +84,8 @@ export const toolEntry: (
     options,
     input,
     output,
+    leniency: { blanks: options.annotations?.destructiveHint === true ? "none" : "typed", refused: "doubtful" },
+    isForwarded: tool.foreign !== undefined,
     mirrors,
     timeout: timeout === 0 ? undefined : timeout,
     gate: concurrency === 0 ? undefined : new Semaphore(concurrency),

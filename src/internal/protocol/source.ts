@@ -2,7 +2,7 @@
  * Finds the source text of a value inside valid JSON. `JSON.parse` forgets it, and with it the digits of a big integer
  * and the size of a value as it was received.
  */
-import { carried } from "../base/digits.ts"
+import { carried, digitsOf } from "../base/digits.ts"
 
 const isSpace = (character: string | undefined): boolean =>
   character === " " || character === "\n" || character === "\r" || character === "\t"
@@ -79,3 +79,24 @@ export const exactly = (json: string): unknown => {
   }
   return from === 0 ? undefined : JSON.parse(changed + json.slice(from))
 }
+
+/** A float may be written as an integer, with all of its digits or with just enough of them to be read back. */
+const isRounded = (digits: string): boolean => {
+  const value = Number(digits)
+  if (!Number.isFinite(value)) return true
+  const significant = (text: string): string => text.replace(/e.*|\D/g, "").replace(/0+$/, "")
+  return significant(digits) !== significant(value.toExponential()) && BigInt(digits) !== BigInt(value)
+}
+
+const findRounded = (value: unknown): Array<PropertyKey> | undefined => {
+  if (typeof value === "string") return isRounded(digitsOf(value) ?? "0") ? [] : undefined
+  if (typeof value !== "object" || value === null) return undefined
+  for (const [key, inner] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    const path = findRounded(inner)
+    if (path !== undefined) return [key, ...path]
+  }
+  return undefined
+}
+
+/** The place in valid JSON of the first integer that `JSON.parse` rounds. */
+export const pathToRounded = (json: string): Array<PropertyKey> | undefined => findRounded(exactly(json))

@@ -41,7 +41,7 @@ export const rewrite = (root: AST.AST, change: (ast: AST.AST) => AST.AST, { type
   return go(root)
 }
 
-const childrenOf = (ast: AST.AST): ReadonlyArray<AST.AST> => {
+export const childrenOf = (ast: AST.AST): ReadonlyArray<AST.AST> => {
   switch (ast._tag) {
     case "Objects":
       return [

@@ -41,6 +41,11 @@ export type Side = "input" | "output"
 
 export interface Codec {
   readonly json: JsonObject
+  /**
+   * What an input declares, in the JSON Schema that tells an object that allows other keys from one that only drops them. The
+   * published one does not. An input that takes any object has none.
+   */
+  readonly declared?: (() => JsonObject) | undefined
   readonly convert: (value: unknown) => Effect.Effect<unknown, Mismatch>
 }
 

@@ -1,8 +1,10 @@
-/** Turns any of the three kinds of schema into a codec. */
+/** Turns any of the three kinds of schema into a codec, and decodes arguments with one. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { isObject, type JsonObject } from "../base/json.ts"
+import { arrayOrEmpty } from "../base/arrays.ts"
+import * as Eager from "../base/eager.ts"
+import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import {
   type AnySchema,
   type Codec,
@@ -14,7 +16,9 @@ import {
   unusable
 } from "./codec.ts"
 import { fromEffect } from "./effect.ts"
-import { repair } from "./repair.ts"
+import { mapSchema } from "./publish.ts"
+import { type Blanks, repair } from "./repair.ts"
+import { type Refused, SlipFinder, Undeclared } from "./slips.ts"
 import { fromStandard } from "./standard.ts"
 
 /** Asked each time, since workerd allows it while a module loads and refuses it afterwards. */
@@ -36,7 +40,7 @@ const loadInterpreter = Effect.promise(() => Promise.all([import("./raw.ts"), im
 export class Deferred implements Codec {
   readonly json: JsonObject
   readonly #enforced: (json: JsonObject) => JsonObject
-  #codec: Codec | undefined
+  #check: Codec["convert"] | undefined
 
   /** `enforced` gives the part of the schema that is checked. */
   constructor(json: JsonObject, enforced: (json: JsonObject) => JsonObject) {
@@ -44,14 +48,21 @@ export class Deferred implements Codec {
     this.#enforced = enforced
   }
 
-  /** Gives the value whole, with the keys that the schema does not name. */
+  /** A pattern for keys is not run, so any key may match it. A part that says nothing has been cut to fit a list. */
+  readonly declared = (): JsonObject =>
+    mapSchema(this.json, ({ patternProperties, ...node }) => {
+      const isCut = arrayOrEmpty(node.allOf).some((part) => Object.keys(objectOrEmpty(part)).length === 0)
+      return patternProperties === undefined && !isCut ? node : { ...node, additionalProperties: true }
+    })
+
+  /** Gives the value as it is, with the keys that the schema does not name, and without its defaults. */
   readonly convert: Codec["convert"] = (value) =>
-    this.#codec === undefined
-      ? Effect.flatMap(loadInterpreter, ([{ fromJsonSchema }, { interpreted }]) => {
-          this.#codec ??= fromJsonSchema(this.#enforced(this.json), "input", interpreted)
-          return this.convert(value)
+    this.#check === undefined
+      ? Effect.flatMap(loadInterpreter, ([{ checkOf }, { interpreted }]) => {
+          this.#check ??= checkOf(this.#enforced(this.json), interpreted).check
+          return this.#check(value)
         })
-      : Effect.mapEager(this.#codec.convert(value), () => value)
+      : this.#check(value)
 }
 
 /** `hot` is false for a schema that may be used only once. */
@@ -101,17 +112,45 @@ const maxRepairs = 16
 const isBlankAt = (value: unknown, { path }: Mismatch): boolean =>
   path.reduce((parent, key) => (Predicate.hasProperty(parent, key) ? parent[key] : undefined), value) === ""
 
+const finders = new WeakMap<Codec, SlipFinder>()
+
+const decodeOnce = (codec: Codec, given: unknown, refused: Refused): Effect.Effect<unknown, Mismatch> => {
+  if (codec.declared === undefined) return codec.convert(given)
+  let finder = finders.get(codec)
+  if (finder === undefined) finders.set(codec, (finder = new SlipFinder(codec.declared())))
+  const value = refused === "all" ? given : finder.withoutHostKeys(given)
+  const slip = finder.find(value, refused)
+  if (slip === undefined) return codec.convert(value)
+  // A schema words its own refusals better, but does not list the keys that it has.
+  return slip instanceof Undeclared ? Effect.fail(slip) : Effect.andThen(codec.convert(value), Effect.fail(slip))
+}
+
+/** Decodes a value with no repair, and with no undeclared key. */
+export const decodeStrictly = (codec: Codec, value: unknown): Effect.Effect<unknown, Mismatch> =>
+  decodeOnce(codec, value, "all")
+
+export interface Leniency {
+  readonly blanks: Blanks
+  readonly refused: Refused
+}
+
+/** A host builds a form from its schema, so its keys are seldom misspelt; and a refusal ends a call that has begun its work. */
+const forForms: Leniency = { blanks: "any", refused: "alike" }
+
 /** Decodes a value; and if that fails, once more after `repair`. Clean input never pays for the mending. */
 export const decodeLeniently = (
   codec: Codec,
   value: unknown,
   maxDepth: number,
-  decoded: Effect.Effect<unknown, Mismatch> = codec.convert(value),
+  leniency: Leniency = forForms,
   repairs = 0
-): Effect.Effect<unknown, Mismatch> =>
-  Effect.catchEager(decoded, (mismatch) => {
+): Effect.Effect<unknown, Mismatch> => {
+  const decoded = decodeOnce(codec, value, leniency.refused)
+  if (Eager.isSuccess(decoded)) return decoded
+  return Effect.catchEager(decoded, (mismatch) => {
     if (repairs === maxRepairs || (repairs > 0 && !isBlankAt(value, mismatch))) return Effect.fail(mismatch)
     // The envelope and its params are two levels.
-    const mended = repair(codec.json, value, maxDepth - 2, mismatch.path)
-    return mended === value ? Effect.fail(mismatch) : decodeLeniently(codec, mended, maxDepth, undefined, repairs + 1)
+    const mended = repair(codec.json, value, maxDepth - 2, leniency.blanks, mismatch.path)
+    return mended === value ? Effect.fail(mismatch) : decodeLeniently(codec, mended, maxDepth, leniency, repairs + 1)
   })
+}

@@ -11,7 +11,8 @@ import { type Codec, Mismatch, type Side } from "./codec.ts"
 import { tooCostly } from "./effort.ts"
 import { Memo, memoising } from "./memo.ts"
 import { isPortable } from "./patterns.ts"
-import { normalise } from "./publish.ts"
+import { mapSchema, normalise } from "./publish.ts"
+import { refuseRedacted } from "./redacted.ts"
 
 const nonFiniteAsText = Schema.toCodecJson(Schema.Number).ast.encoding?.[0].transformation
 /** An empty struct passes any value through whole. With a key that no value has, it drops stray ones as others do. */
@@ -99,15 +100,22 @@ const withNullElements = (ast: AST.AST): AST.AST => {
   return ast._tag === "Arrays" ? copy(ast, { elements: ast.elements.map(orNull), rest: ast.rest.map(orNull) }) : ast
 }
 
-const publish = (ast: AST.AST, side: Side): JsonObject => {
+const describe = (ast: AST.AST, side: Side): JsonObject => {
   const sent = side === "output" ? rewrite(ast, withNullElements) : ast
   const shown = Schema.make(rewrite(sent, (node) => forPublishing(node, side)))
   const { schema, definitions } = Schema.toJsonSchemaDocument(shown, {
     referencePolicy: () => undefined,
     includeAnnotationKey: (key) => key === "x-mcp-header"
   })
-  return normalise({ ...schema, $defs: definitions }, side)
+  return { ...schema, $defs: definitions }
 }
+
+/** Effect writes `additionalProperties: true` for a struct, which drops other keys, and a schema there for a record. */
+const declaredBy = (described: JsonObject): JsonObject =>
+  mapSchema(described, (node) => {
+    if (node.additionalProperties === true) delete node.additionalProperties
+    return objectOrEmpty(node.not).type === "null" ? { ...node, properties: {} } : node
+  })
 
 const format = SchemaIssue.makeFormatterStandardSchemaV1()
 
@@ -127,6 +135,7 @@ const mismatchOf = (issue: SchemaIssue.Issue): Mismatch => {
 
 /** With `hot`, the parser is compiled to JavaScript, which pays off for a schema that is used again and again. */
 export const fromEffect = (schema: Schema.Constraint, side: Side, hot: boolean): Codec => {
+  if (side === "output") refuseRedacted(schema)
   const ast = rewrite(Schema.toCodecJson(schema).ast, plain)
   const parsed = rewrite(ast, forParsing)
   const directed = side === "input" ? parsed : AST.flip(parsed)
@@ -134,13 +143,15 @@ export const fromEffect = (schema: Schema.Constraint, side: Side, hot: boolean):
   if (hot) SchemaJITCompiler.enable(recursive ?? directed)
   // The services that a schema needs are part of its item's requirements.
   const parse = SchemaParser.decodeUnknownEffect(Schema.make<Schema.Codec<unknown>>(recursive ?? directed))
-  const json = publish(ast, side)
-  if (recursive === undefined) return { json, convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
+  const json = normalise(describe(ast, side), side)
+  const declared = (): JsonObject => declaredBy(describe(ast, side))
+  if (recursive === undefined)
+    return { json, declared, convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
   const convert: Codec["convert"] = (value) => {
     // An output need not be JSON, so it has no size to measure.
     const memo = new Memo(side === "input" ? value : undefined)
     const converted = Effect.mapErrorEager(parse(value, memo.options), mismatchOf)
     return Effect.flatMapEager(Effect.exit(converted), (exit) => (memo.isSpent ? Effect.fail(tooCostly()) : exit))
   }
-  return { json, convert }
+  return { json, declared, convert }
 }

@@ -8,6 +8,7 @@ import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { compileBounded } from "./ajv.ts"
 import type { Miss, Verdict } from "./check.ts"
 import { type Codec, isOtherKind, Mismatch, type Side } from "./codec.ts"
+import { withDefaults } from "./defaults.ts"
 import { tooCostly } from "./effort.ts"
 import { spellNullable } from "./nullable.ts"
 import { regExpOf } from "./patterns.ts"
@@ -31,6 +32,8 @@ const dialects = [
 ]
 const checkers = new Map<unknown, Pick<Ajv, "validateSchema" | "errorsText" | "errors">>()
 
+const missingKey = "Missing key"
+
 const mismatchOf = (error: Miss | undefined): Mismatch => {
   const { missingProperty, additionalProperty, unevaluatedProperty, allowedValues } = objectOrEmpty(error?.params)
   const key = missingProperty ?? additionalProperty ?? unevaluatedProperty
@@ -39,7 +42,7 @@ const mismatchOf = (error: Miss | undefined): Mismatch => {
     .slice(1)
     .map((step) => (/^\d{1,9}$/.test(step) ? Number(step) : unescapeToken(step)))
   if (typeof key === "string") {
-    return new Mismatch({ path: [...path, key], expected: key === missingProperty ? "Missing key" : "Unexpected key" })
+    return new Mismatch({ path: [...path, key], expected: key === missingProperty ? missingKey : "Unexpected key" })
   }
   const allowed = allowedValues === undefined ? "" : `: ${JSON.stringify(allowedValues)}`
   return new Mismatch({ path, expected: `${error?.message ?? "Invalid"}${allowed}` })
@@ -84,18 +87,38 @@ const compiled: Engine = (schema, Compiler) => {
   return compileBounded(new Compiler({ ...options, validateSchema: false }), spellNullable(schema))
 }
 
-export const fromJsonSchema = (given: JsonObject, side: Side, engine: Engine = compiled): Codec => {
+type Check = Codec["convert"]
+
+/** The schema to publish, and its check, which gives a value back as it is. */
+export const checkOf = (given: JsonObject, engine: Engine = compiled): { json: JsonObject; check: Check } => {
   const json = withoutBooleans(JSON.parse(JSON.stringify(given, refuseOtherKinds)) as JsonObject)
   const { $schema, $async: _, ...schema } = json
   const dialect = typeof $schema === "string" ? dialects.find(({ uri }) => $schema.includes(uri)) : dialects[0]
   if (dialect === undefined) throw new Error("its $schema is not one of JSON Schema 2020-12, 2019-09 and draft-07")
   const validate = engine(schema, dialect.Compiler)
-  const check = (value: unknown): Effect.Effect<unknown, Mismatch> => {
+  const check: Check = (value) => {
     const verdict = validate(value)
     if (verdict === "valid") return Effect.succeed(value)
     return Effect.fail(verdict === "too costly" ? tooCostly() : mismatchOf(verdict))
   }
-  if (side === "input") return { json, convert: (value) => Effect.mapEager(check(value), () => prune(json, value)) }
-  refuseLostReferences(json)
-  return { json, convert: (value) => check(pruneAsJson(json, value)) }
+  return { json, check }
+}
+
+/** A value is checked as it was sent, since a default need not pass its own schema. But a default may supply a missing key. */
+const filling =
+  (json: JsonObject, check: Check): Check =>
+  (value) =>
+    Effect.catchEager(
+      Effect.mapEager(check(value), () => withDefaults(json, value)),
+      (miss) => (miss.expected === missingKey ? check(withDefaults(json, value)) : Effect.fail(miss))
+    )
+
+export const fromJsonSchema = (given: JsonObject, side: Side, engine?: Engine): Codec => {
+  const { json, check } = checkOf(given, engine)
+  if (side === "output") {
+    refuseLostReferences(json)
+    return { json, convert: (value) => check(pruneAsJson(json, value)) }
+  }
+  const read = JSON.stringify(json).includes('"default":') ? filling(json, check) : check
+  return { json, declared: () => json, convert: (value) => Effect.mapEager(read(value), (whole) => prune(json, whole)) }
 }

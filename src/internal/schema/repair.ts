@@ -3,10 +3,26 @@
  * an integer for a string, and `null` or `""` for an optional field. It reads the published schema, so it serves every
  * kind of schema alike.
  */
-import { isDeeperThan, isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../base/json.ts"
+import {
+  holdsUnsafeNumber,
+  isDeeperThan,
+  isObject,
+  type JsonObject,
+  objectOf,
+  objectOrEmpty,
+  own,
+  typeOf
+} from "../base/json.ts"
 import { type Branch, branchesOf, perNode, selector, tagsOf, valuesOf } from "./branches.ts"
 import { wordingOf } from "./keywords.ts"
 import { regExpOf } from "./patterns.ts"
+
+/**
+ * The optional fields for which a `""` that the schema refuses stands for no value. In a form it is a box that was left empty,
+ * so that holds for `"any"`. From a model it may be a text that came out empty, and to drop it could widen a filter. So `"typed"`
+ * leaves out free text, and `"none"` is for a tool that destroys.
+ */
+export type Blanks = "any" | "typed" | "none"
 
 const jsonTypes = ["null", "boolean", "number", "string", "array", "object"]
 
@@ -16,6 +32,10 @@ const takesBlank = (part: JsonObject): boolean => {
   if (Number(minLength) > 0 || (Array.isArray(values) && !values.includes(""))) return false
   return typeof pattern !== "string" || regExpOf(pattern).test("")
 }
+
+/** Whether a string is a choice, a date or time, or an integer as Effect publishes `BigInt`. */
+const isTyped = (part: JsonObject): boolean =>
+  Array.isArray(valuesOf(part)) || /^(?:date|time|date-time)$/.test(String(part.format)) || part.pattern === "^-?\\d+$"
 
 /** Digits would pass for a date or for base64, and mean something else than the number did. */
 const takesDigits = ({ format, contentEncoding }: JsonObject): boolean =>
@@ -30,6 +50,7 @@ const choicesOf = perNode((node, root) => {
     shared: { array: branchesOf(node, "array", root, 0)[0], object: branchesOf(node, "object", root, 0)[0] },
     select: selector(byType.get("object") ?? [], (branch) => branch.flatMap(tagsOf)),
     takesBlank: strings.some((branch) => branch.every(takesBlank)),
+    takesFreeText: !strings.every((branch) => branch.some(isTyped)),
     wantsDigits: byType.get("number")?.length === 0 && strings.length > 0 && strings.flat().every(takesDigits)
   }
 })
@@ -63,8 +84,7 @@ const isOptional = (branch: Branch, key: string): boolean =>
 const spelled = (text: string, depth: number): unknown => {
   try {
     const value: unknown = JSON.parse(text)
-    const lossy = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER
-    return lossy || isDeeperThan(value, depth) ? text : value
+    return isDeeperThan(value, depth) || holdsUnsafeNumber(value) ? text : value
   } catch {
     return text
   }
@@ -78,6 +98,7 @@ type Path = ReadonlyArray<PropertyKey>
 /** What holds during one repair. */
 interface Pass {
   readonly root: JsonObject
+  readonly blanks: Blanks
   /** The field whose `""` the check refused. It is dropped wherever it recurs, as in the other rows of an array. */
   refusesBlank?: unknown
 }
@@ -88,23 +109,12 @@ const below = (path: Path | undefined, key: PropertyKey): Path | undefined =>
 
 const meansAbsent = (pass: Pass, value: unknown, field: unknown, missed: Path | undefined): boolean => {
   if (value === null) return !allows(field, "null", pass.root)
-  if (value !== "") return false
+  if (value !== "" || pass.blanks === "none") return false
+  const choices = choicesOf(objectOrEmpty(field), pass.root)
+  if (pass.blanks === "typed" && choices.takesFreeText) return false
   // A mirrored argument has been compared with its header before the check ran, and must stay as it was then.
   if (missed?.length === 0 && !("x-mcp-header" in objectOrEmpty(field))) pass.refusesBlank = field
-  return pass.refusesBlank === field || !choicesOf(objectOrEmpty(field), pass.root).takesBlank
-}
-
-const highestIndex = String(2 ** 32 - 2)
-
-/**
- * `Object.fromEntries`, without the 12 KB of slots that V8 would reserve for a key such as `"1000"`. An object that has had
- * the highest index keeps its integer keys in a table. Those keys come first among the entries.
- */
-const objectOf = (entries: ReadonlyArray<[string, unknown]>): JsonObject => {
-  if (!/^\d/.test(entries[0]?.[0] ?? "")) return Object.fromEntries(entries)
-  const object = Object.fromEntries([[highestIndex, undefined], ...entries])
-  if (object[highestIndex] === undefined) delete object[highestIndex]
-  return object
+  return pass.refusesBlank === field || !choices.takesBlank
 }
 
 const mend = (pass: Pass, value: unknown, node: unknown, depth: number, missed: Path | undefined): unknown => {
@@ -146,5 +156,10 @@ const mend = (pass: Pass, value: unknown, node: unknown, depth: number, missed: 
  * A mended copy, or `value` itself if there is nothing that has just one reading. `depth` is the nesting left. `missed` is
  * where the check failed, which tells of a rule against `""` that is not published.
  */
-export const repair = (root: JsonObject, value: unknown, depth: number, missed?: Path): unknown =>
-  mend({ root }, value, root, depth, missed)
+export const repair = (
+  root: JsonObject,
+  value: unknown,
+  depth: number,
+  blanks: Blanks = "any",
+  missed?: Path
+): unknown => mend({ root, blanks }, value, root, depth, missed)

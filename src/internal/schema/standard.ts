@@ -91,5 +91,9 @@ export const fromStandard = (schema: Standard, side: Side): Codec => {
   }
   const bounded = branches > 0 ? watching(check, branches) : check
   const convert = presumesObject ? orNotAnObject(bounded) : bounded
-  return { json, convert: vendor === "zod" || vendor === "valibot" ? convert : pruning(convert, described, side) }
+  return {
+    json,
+    declared: () => described,
+    convert: vendor === "zod" || vendor === "valibot" ? convert : pruning(convert, described, side)
+  }
 }

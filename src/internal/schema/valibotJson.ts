@@ -73,8 +73,14 @@ const withFallbacks = ({ valibotSchema, jsonSchema: node }: Converted): Node => 
   return isOptional ? { ...result, [givesUndefined]: node.default === undefined } : result
 }
 
+/** valibot writes the same for an object that keeps other keys as for one that drops them. */
+const withOtherKeys = ({ valibotSchema, jsonSchema }: Converted): Node | undefined => {
+  memoiseLazy({ valibotSchema })
+  return valibotSchema.type === "loose_object" ? { ...jsonSchema, additionalProperties: true } : undefined
+}
+
 /** Describes what a schema checks. */
-export const valibotChecks: Record<string, unknown> = { overrideAction: checked, overrideSchema: memoiseLazy }
+export const valibotChecks: Record<string, unknown> = { overrideAction: checked, overrideSchema: withOtherKeys }
 
 /** Describes what a schema gives. */
 export const valibotResults: Record<string, unknown> = { overrideAction: transformed, overrideSchema: withFallbacks }

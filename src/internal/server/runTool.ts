@@ -1,4 +1,5 @@
 /** Runs a tool: checks its arguments, calls its handler, and encodes what that gives. It needs no request. */
+import { ToolError } from "../../Errors.ts"
 import * as Eager from "../base/eager.ts"
 import { invalidParams } from "../dispatch/failure.ts"
 import { type Result, textResult, textResultBytes } from "../protocol/messages.ts"
@@ -10,10 +11,10 @@ import { asItem } from "../catalog/entry.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
 import { tooLong, withinOutputLimit } from "../dispatch/output.ts"
 import { ForwardedResult } from "../protocol/forwarded.ts"
-import { isToolResult, type Parts, toolResult } from "../protocol/results.ts"
+import { isToolResult, type Parts, partsFor, toolResult } from "../protocol/results.ts"
 import { has, isIn } from "../protocol/revision.ts"
 import type { Mismatch } from "../schema/codec.ts"
-import { decodeLeniently } from "../schema/compile.ts"
+import { decodeLeniently, decodeStrictly } from "../schema/compile.ts"
 import type { Run, ServerCore, Shortener, ToolCall } from "./core.ts"
 import { type Explain, shownText } from "./explain.ts"
 import { invoke } from "./invoke.ts"
@@ -66,23 +67,27 @@ const errorResult = (port: Port, content: string): Result => toolResult(port.rev
 
 const checkArguments = (core: ServerCore, tool: ToolEntry, args: unknown, port: Port): Run => {
   const { input, options } = tool
-  const decoded = input.convert(args)
+  const decoded = options.strict
+    ? decodeStrictly(input, args)
+    : decodeLeniently(input, args, core.limits.maxDepth, tool.leniency)
   if (Eager.isSuccess(decoded)) return runHooks(core, { tool, port, input: decoded.value }, 0)
   // Only the decoded arguments may outlast the check.
   return Eager.once(
-    Effect.matchEffect(options.strict ? decoded : decodeLeniently(input, args, core.limits.maxDepth, decoded), {
+    Effect.matchEffect(decoded, {
       onSuccess: (value) => runHooks(core, { tool, port, input: value }, 0),
       onFailure: (miss) => refuseArguments(tool, port, args, miss)
     })
   )
 }
 
-const refuseArguments = (tool: ToolEntry, port: Port, args: unknown, miss: Mismatch): Run => {
-  if (!isObject(args) && miss.path.length === 0) return invalidParams('"arguments" must be an object')
+const refuseArguments = (tool: ToolEntry, port: Port, args: unknown, miss: Mismatch): Run =>
+  !isObject(args) && miss.path.length === 0
+    ? invalidParams('"arguments" must be an object')
+    : invalidArguments(tool, port, miss)
+
+export const invalidArguments = (tool: ToolEntry, port: Port, miss: Mismatch): Effect.Effect<never, unknown> => {
   const message = `Invalid arguments for ${tool.key}: ${miss.message}`
-  return has(port.revision, "schemaMissAsResult")
-    ? withinOutputLimit(errorResult(port, message), port)
-    : invalidParams(message)
+  return has(port.revision, "schemaMissAsResult") ? Effect.fail(new ToolError({ message })) : invalidParams(message)
 }
 
 /** Each extension wraps those that were opened after it. */
@@ -114,7 +119,7 @@ const encodeReturn = ({ output }: ToolEntry, port: Port, value: unknown, shorten
     ? value
     : output === undefined
       ? { content: [value].flat() }
-      : { structuredContent: value }
+      : partsFor(output.json, value)
   if (output === undefined || (parts.isError === true && parts.structuredContent === undefined)) {
     return bounded(toolResult(revision, parts), port, shortener)
   }

@@ -96,8 +96,9 @@ describe.each(Object.entries(kinds))("%s", (_, schema) => {
   })
 
   it("drops unknown keys at every depth, those of Object.prototype too", async () => {
-    const sent = JSON.parse('{"__proto__":{"n":1},"constructor":1,"rows":[{"id":1,"extra":2}]}')
-    expect(await (await probe(schema)).decode(sent)).toStrictEqual({ value: { rows: [{ id: 1 }] } })
+    const all = { n: 1, yes: true, text: "", either: 1, nullable: null }
+    const sent = { ...all, ...JSON.parse('{"__proto__":{"n":1},"constructor":1,"rows":[{"id":1,"extra":2}]}') }
+    expect(await (await probe(schema)).decode(sent)).toStrictEqual({ value: { ...all, rows: [{ id: 1 }] } })
   })
 
   it("names the path of the first miss, and never the value", async () => {
@@ -200,12 +201,14 @@ it("gives an Effect Schema its services, to decode and to encode", async () => {
   expect((await peer.call("t", { a: "x" })).result.structuredContent).toEqual({ a: ">>x" })
 })
 
-it("drops unknown keys for a library that keeps them, and leaves it those that it forbids", async () => {
+it("drops unknown keys for a library that keeps them, and refuses those that it forbids", async () => {
   const inner = { type: "object", properties: { id: {} } }
   const closed = { ...inner, additionalProperties: false }
   const { decode } = await probe(keeping({ type: "object", properties: { inner, closed } }))
   const sent = { id: 1, extra: 2 }
-  expect(await decode({ inner: sent, closed: sent, extra: 2 })).toEqual({ value: { inner: { id: 1 }, closed: sent } })
+  const value = { inner: { id: 1 }, closed: { id: 1 } }
+  expect(await decode({ inner: sent, closed: { id: 1 }, extra: 2 })).toEqual({ value })
+  expect((await decode({ inner: sent, closed: sent })).miss).toMatch(/^closed\.extra: Unexpected key/)
 })
 
 describe("asynchronous code in a zod schema", () => {

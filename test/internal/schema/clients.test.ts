@@ -14,11 +14,12 @@ const connected = async (kind, items) => {
 
 describe.each(clients.filter(({ transport }) => transport === "http"))("$name", (kind) => {
   it("takes every schema as an input and an output, and gets back what it sent", async () => {
-    const items = samples.map(({ schema }, at) =>
+    const sendable = samples.filter(({ name }) => name !== "Effect Redacted")
+    const items = sendable.map(({ schema }, at) =>
       tool(`t${at}`, { input: schema, output: schema, handler: Effect.succeed })
     )
     const { call } = await connected(kind, items)
-    for (const [at, { name, json }] of samples.entries()) {
+    for (const [at, { name, json }] of sendable.entries()) {
       await expect.soft(call(`t${at}`, { a: json }), name).resolves.toMatchObject({ structuredContent: { a: json } })
     }
   })

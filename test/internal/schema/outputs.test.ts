@@ -1,9 +1,11 @@
 import { toStandardJsonSchema } from "@valibot/to-json-schema"
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import * as S from "effect/Schema"
 import * as v from "valibot"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
+import { withRedactedHidden } from "../../../src/internal/schema/redacted.ts"
 import { keeping, serve, setupError, tool } from "../../support/tools.ts"
 import { revisions, textOf } from "../../support/wire.ts"
 
@@ -130,4 +132,83 @@ describe.each(revisions)("an output that is not an object, in %s", (revision) =>
     )
     expect(JSON.parse(textOf(reply))).toEqual(value)
   })
+})
+
+describe("a Redacted", () => {
+  const secret = S.Redacted(S.String)
+  const token = Redacted.make("hunter2")
+  class Login extends S.Class<Login>("Login")({ token: secret }) {}
+  const Chain = S.Struct({ next: S.optional(S.suspend(() => Chain)), last: S.optional(S.suspend(() => secret)) })
+  const places = [
+    ["a field", secret, token],
+    ["an annotated field", secret.annotate({ description: "The token" }), token],
+    ["an optional field", S.optionalKey(secret), token],
+    ["a field that decodes from text", S.RedactedFromValue(S.String), token],
+    ["a list", S.Array(S.Tuple([S.NullOr(secret)])), [[token]]],
+    ["a record", S.Record(S.String, secret), { key: token }],
+    ["a class", Login, new Login({ token })],
+    ["a map", S.ReadonlyMap(S.String, S.RedactedFromValue(S.String)), new Map([["key", token]])],
+    ["JSON text", S.fromJsonString(S.toCodecJson(S.Struct({ token: secret }))), { token }],
+    ["a recursive schema", Chain, { next: { last: token } }]
+  ]
+
+  it.each(places)("in %s of an output stops the start", async (_, a) => {
+    const error = await setupError({ items: [tool("t", { output: S.Struct({ a }) })] })
+    expect(error._tag).toBe("InvalidToolSchema")
+    expect(error.message).toMatch(/field "a[.\w]*" is a Redacted.*Redacted\.value/)
+  })
+
+  it("as the whole output stops the start", async () => {
+    expect((await setupError({ items: [tool("t", { output: secret })] })).message).toContain("it is a Redacted")
+  })
+
+  it.each(places)("in %s can be hidden", (_, a, value) => {
+    const encoded = S.encodeUnknownSync(S.toCodecJson(withRedactedHidden(S.Struct({ a }))))({ a: value })
+    expect(JSON.stringify(encoded)).toContain("<redacted>")
+    expect(JSON.stringify(encoded)).not.toContain("hunter2")
+  })
+
+  it.each([S.Struct({ a: S.Unknown }), z.object({ a: z.any() }), { type: "object" }])(
+    "is not opened where the schema takes anything (%#)",
+    async (output) => {
+      const { result, error } = await returning(output, { a: token })
+      expect(JSON.stringify(result ?? error)).not.toContain("hunter2")
+    }
+  )
+})
+
+describe.each([
+  ["Effect", S.Struct({ n: S.optional(S.Number) })],
+  ["zod", z.object({ n: z.number().optional() })],
+  ["JSON Schema", { type: "object", properties: { n: { type: "number" } } }]
+])("a result in the protocol's own format, for an optional output in %s", (_, output) => {
+  const content = [{ type: "text", text: "Out of stock" }]
+
+  it.each([{ content }, { content: "Out of stock" }, { content, code: 5 }])("is an error with %j", async (fields) => {
+    expect((await returning(output, { ...fields, isError: true })).result).toEqual({ content, isError: true })
+    const peer = await serve({
+      items: [tool("t", { output, handler: undefined, execute: async () => ({ ...fields, isError: true }) })]
+    })
+    expect((await peer.call("t")).result).toEqual({ content, isError: true })
+  })
+
+  it("is an error beside data", async () => {
+    const { result } = await returning(output, { n: 1, isError: true })
+    expect(result).toMatchObject({ structuredContent: { n: 1 }, isError: true })
+  })
+
+  it("has its structured content checked and sent", async () => {
+    const { result } = await returning(output, { content, structuredContent: { n: 1, stray: 2 } })
+    expect(result).toEqual({ content, structuredContent: { n: 1 } })
+    expect((await returning(output, { content })).error.code).toBe(-32603)
+  })
+})
+
+it.each([
+  [z.object({ content: z.string(), isError: z.boolean() }), { content: "A log line", isError: true }],
+  [z.object({ content: z.array(z.any()) }), { content: [{ type: "text", text: "A paragraph" }] }],
+  [{ type: "object" }, { content: [{ type: "text", text: "A paragraph" }] }]
+])("data may have the fields of a result, if its schema does (%#)", async (output, value) => {
+  const { result } = await returning(output, value)
+  expect([result.isError, result.structuredContent]).toEqual([undefined, value])
 })

@@ -1,9 +1,11 @@
 import { toStandardJsonSchema } from "@valibot/to-json-schema"
 import { type } from "arktype"
+import * as Effect from "effect/Effect"
 import * as S from "effect/Schema"
 import * as v from "valibot"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
+import { compile, decodeLeniently } from "../../../src/internal/schema/compile.ts"
 import { repair } from "../../../src/internal/schema/repair.ts"
 import { probe } from "../../support/tools.ts"
 
@@ -11,6 +13,11 @@ const effect = (a) => S.Struct({ a: S.optional(a) })
 const zod = (a) => z.object({ a: a.optional() })
 const valibot = (a) => toStandardJsonSchema(v.object({ a: v.optional(a) }))
 const ark = (a) => type({ "a?": a })
+/** A date whose rule is not published. */
+const day = z
+  .string()
+  .refine((text) => text !== "")
+  .meta({ format: "date" })
 const raw = (a) => ({ type: "object", properties: { a } })
 
 describe('"" for an optional field', () => {
@@ -18,21 +25,43 @@ describe('"" for an optional field', () => {
     ["an Effect number", effect(S.Number)],
     ["an Effect date", effect(S.Date)],
     ["a number in a string", effect(S.BigInt)],
-    ["a custom check", effect(S.String.check(S.makeFilter((text) => text !== "")))],
     ["a nullable number", zod(z.number().nullable())],
+    ["a zod date", zod(z.iso.date())],
+    ["a coerced number", zod(z.coerce.number())],
+    ["a valibot date", valibot(v.pipe(v.string(), v.isoDate()))],
     ["a choice", zod(z.enum(["x"]))],
-    ["a URL", zod(z.url())],
-    ["a pattern with a flag", zod(z.string().regex(/^x$/i))],
     ["a valibot boolean", valibot(v.boolean())],
-    ["a valibot email", valibot(v.pipe(v.string(), v.email()))],
     ["an intersection", toStandardJsonSchema(v.intersect([v.object({}), v.object({ a: v.optional(v.number()) })]))],
     ["an ArkType array", ark("string[]")],
-    ["a raw object", raw({ type: "object" })],
-    ["a raw length", raw({ type: "string", minLength: 1 })],
-    ["a raw pattern", raw({ type: "string", pattern: "^[\\w-.]+$" })]
-  ])("is absent for %s, unless the tool is strict", async (_, schema) => {
+    ["a raw object", raw({ type: "object" })]
+  ])("is absent for %s, unless the tool is strict or destroys", async (_, schema) => {
     expect(await (await probe(schema)).decode({ a: "" })).toStrictEqual({ value: {} })
     expect(await (await probe(schema, { strict: true })).decode({ a: "" })).toHaveProperty("miss")
+    const destroying = await probe(schema, { annotations: { destructiveHint: true } })
+    expect(await destroying.decode({ a: "" })).toHaveProperty("miss")
+  })
+
+  it.each([
+    ["a zod length", zod(z.string().min(1))],
+    ["an Effect length", effect(S.NonEmptyString)],
+    ["an ArkType length", ark("string > 0")],
+    ["an id or a name", zod(z.union([z.number(), z.enum(["me"]), z.string().min(1)]))],
+    ["a custom check", effect(S.String.check(S.makeFilter((text) => text !== "")))],
+    ["a URL", zod(z.url())],
+    ["a pattern with a flag", zod(z.string().regex(/^x$/i))],
+    ["a valibot email", valibot(v.pipe(v.string(), v.email()))],
+    ["a raw length", raw({ type: "string", minLength: 1 })],
+    ["a raw pattern", raw({ type: "string", pattern: "^[\\w-.]+$" })]
+  ])("is refused for free text with %s, and is an empty box in a form", async (_, schema) => {
+    expect((await (await probe(schema)).decode({ a: "" })).miss).toMatch(/^a: /)
+    const codec = await Effect.runPromise(compile(schema, "input"))
+    expect(await Effect.runPromise(decodeLeniently(codec, { a: "" }, 8))).toStrictEqual({})
+  })
+
+  it("is refused for free text at any depth, while other fields are repaired", async () => {
+    const row = z.object({ owner: z.string().min(1).optional(), n: z.number().optional() })
+    const { decode } = await probe(z.object({ rows: z.array(row) }))
+    expect((await decode({ rows: '[{"n":""},{"owner":""}]' })).miss).toMatch(/^rows\[1\]\.owner: /)
   })
 
   it.each([{ type: "string" }, { enum: ["", "x"] }, { type: ["number", "string"] }, { format: "date" }, {}])(
@@ -51,7 +80,7 @@ describe('"" for an optional field', () => {
 
   it("is dropped from every row in one repair", async () => {
     let checks = 0
-    const row = z.object({ a: z.url().optional(), b: z.hostname().optional(), note: z.string().optional() })
+    const row = z.object({ a: day.optional(), b: day.optional(), note: z.string().optional() })
     const { decode } = await probe(z.object({ first: z.any().refine(() => ++checks), rows: z.array(row) }))
     const rows = Array.from({ length: 100 }, () => ({ a: "", b: "", note: "" }))
     expect(await decode({ first: 1, rows })).toEqual({ value: { first: 1, rows: rows.map(() => ({ note: "" })) } })
@@ -60,7 +89,7 @@ describe('"" for an optional field', () => {
 
   it("is repaired for 16 fields with unpublished rules, and not for 17", async () => {
     const keys = Array.from({ length: 17 }, (_, index) => `k${index}`)
-    const { decode } = await probe(z.object(Object.fromEntries(keys.map((key) => [key, z.url().optional()]))))
+    const { decode } = await probe(z.object(Object.fromEntries(keys.map((key) => [key, day.optional()]))))
     const blanks = (count) => Object.fromEntries(keys.slice(0, count).map((key) => [key, ""]))
     expect(await decode(blanks(16))).toEqual({ value: {} })
     expect((await decode(blanks(17))).miss).toMatch(/^k16: /)
@@ -122,7 +151,7 @@ describe("an object that is built from parts", () => {
     ["a tagged union", { allOf: [n, { oneOf: [tagged("x", s), tagged("y", {})] }] }],
     ["a union without tags", { ...n, allOf: [s, either] }]
   ])("is repaired with %s", async (_, a) => {
-    const { decode } = await within(a)
+    const { decode } = await within({ ...a, properties: { tag: {}, ...a.properties } })
     expect((await decode({ a: { tag: "x", n: "", s: 7 } })).value?.a).toSatisfy(
       (got) => got?.s === "7" && !("n" in got)
     )

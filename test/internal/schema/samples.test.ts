@@ -16,7 +16,7 @@ describe("what is published agrees with what is enforced", () => {
     const { published, decode } = await probe(schema, { strict: true })
     const validate = validatorOf(published)
     expect([validate({ a: json }), validate({ a: bad })]).toEqual([true, false])
-    expect(await decode({ a: json, toolCallId: "c1" })).toEqual({ value: { a: value } })
+    expect(await decode({ a: json })).toEqual({ value: { a: value } })
     expect(await decode({ a: bad })).toEqual({ miss: expect.stringMatching(/^a[.:[]/) })
   })
 })

@@ -15,6 +15,7 @@ import { ForwardedResult } from "../../protocol/forwarded.ts"
 import { resultOf } from "../../protocol/messages.ts"
 import type { Revision } from "../../protocol/revision.ts"
 import { decodeLeniently } from "../../schema/compile.ts"
+import { roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { explainAsError } from "../explain.ts"
 import { invoke, withPort } from "../invoke.ts"
@@ -43,16 +44,16 @@ const getThrough = Effect.fnUntraced(function* (core: ServerCore, prompt: Prompt
     return yield* invalidParams(`Unknown prompt: ${quote(port.name)}${core.upstreams?.excuseFor(port.name) ?? ""}`)
   }
   const { input, options } = prompt
-  const args = yield* Effect.catch(
-    asItem(
-      prompt,
-      decodeLeniently(
-        input,
-        withoutBlanks(port.context.request.params.arguments ?? {}, input.json),
-        core.limits.maxDepth
-      )
-    ),
-    (miss) => invalidParams(`Invalid arguments for ${quote(prompt.key)}: ${miss.message}`)
+  const { request } = port.context
+  const sent = request.params.arguments ?? {}
+  const decoded =
+    (prompt.isForwarded ? undefined : roundedArgument(request, sent)) ??
+    decodeLeniently(input, withoutBlanks(sent, input.json), core.limits.maxDepth, {
+      blanks: "any",
+      refused: "doubtful"
+    })
+  const args = yield* Effect.catch(asItem(prompt, decoded), (miss) =>
+    invalidParams(`Invalid arguments for ${quote(prompt.key)}: ${miss.message}`)
   )
   const returned = yield* asItem(prompt, Eager.asEffect(options.handler(args as JsonObject)))
   if (returned instanceof ForwardedResult) return yield* withinOutputLimit(returned.asMessages(port.revision), port)

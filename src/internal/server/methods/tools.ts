@@ -12,9 +12,10 @@ import { checkMirrors, type Mirror } from "../../protocol/headers.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import { repair } from "../../schema/repair.ts"
 import { CarriedRequest } from "../../call/carried.ts"
+import { roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { invoke, withPort } from "../invoke.ts"
-import { explainToModel, runTool } from "../runTool.ts"
+import { explainToModel, invalidArguments, runTool } from "../runTool.ts"
 
 export const callTool = (core: ServerCore, context: RequestContext): Run => {
   const { name } = context.request.params
@@ -48,8 +49,12 @@ export const lacksScopes = (scopes: ReadonlyArray<string> | undefined, { headers
 /** Gives the arguments of a call that may run. */
 const admit = (core: ServerCore, tool: ToolEntry, port: RequestPort): Effect.Effect<unknown, unknown> => {
   const check = (): Effect.Effect<unknown, unknown> => {
-    const args = port.context.request.params.arguments ?? {}
-    return Eager.flatMap(policyOf(core, tool, port, args), () => Effect.succeed(args))
+    const { request } = port.context
+    const args = request.params.arguments ?? {}
+    return Eager.flatMap(policyOf(core, tool, port, args), () => {
+      const rounded = tool.isForwarded ? undefined : roundedArgument(request, args)
+      return rounded === undefined ? Effect.succeed(args) : invalidArguments(tool, port, rounded)
+    })
   }
   if (tool.visible === undefined) return check()
   return Effect.flatMap(isVisible(tool), (visible) => (visible ? check() : unknownTool(core, tool.key)))
@@ -68,7 +73,7 @@ const policyOf = (
   if (scopes !== undefined && lacksScopes(scopes, sender)) return Effect.fail(new InsufficientScope({ scopes }))
   if (headers !== undefined && tool.mirrors.length > 0 && isStateless(port.revision)) {
     // A proxy has judged the call by its headers, so they must match what the handler will get, mended or not.
-    const mended = strict ? args : repair(tool.input.json, args, core.limits.maxDepth)
+    const mended = strict ? args : repair(tool.input.json, args, core.limits.maxDepth, tool.leniency.blanks)
     // A client mirrors by the schema of the tool that it calls, so it owes no header for a call that is carried in another.
     const isOwed = ({ header }: Mirror): boolean =>
       !(request instanceof CarriedRequest) || header.toLowerCase() in headers

@@ -1,0 +1,38 @@
+/** Effect encodes a `Redacted` as the secret that it holds, so none may be encoded for a client. */
+import * as Schema from "effect/Schema"
+import type * as AST from "effect/SchemaAST"
+import * as SchemaGetter from "effect/SchemaGetter"
+import { objectOrEmpty } from "../base/json.ts"
+import { childrenOf, copy, rewrite } from "./ast.ts"
+
+const isRedacted = (ast: AST.AST): boolean =>
+  objectOrEmpty(ast.annotations?.representation).id === "effect/schema/Redacted"
+
+/** Throws if any part of a schema, in any of its forms, is a `Redacted`. */
+export const refuseRedacted = (schema: Schema.Constraint): void => {
+  const paths = new Map<AST.AST, string>([[Schema.toCodecJson(schema).ast, ""]])
+  for (const [ast, path] of paths) {
+    if (isRedacted(ast)) {
+      throw new Error(
+        `${path === "" ? "it" : `its field "${path.slice(1)}"`} is a Redacted, whose secret would be sent to the client. ` +
+          "Leave it out; or, to send it, use the inner schema and return Redacted.value(…)"
+      )
+    }
+    const fields = ast._tag === "Objects" ? ast.propertySignatures : []
+    for (const { name, type } of fields) if (!paths.has(type)) paths.set(type, `${path}.${String(name)}`)
+    for (const part of [...childrenOf(ast), ...(ast.encoding ?? []).map(({ to }) => to)])
+      if (!paths.has(part)) paths.set(part, path)
+  }
+}
+
+/** A schema that encodes each `Redacted` as a fixed text. */
+export const withRedactedHidden = (schema: Schema.Top): Schema.Top => {
+  const hidden = Schema.String.pipe(
+    Schema.decodeTo(Schema.Unknown, {
+      decode: SchemaGetter.transform((text) => text),
+      encode: SchemaGetter.transform(() => "<redacted>")
+    })
+  ).ast
+  const hide = (ast: AST.AST): AST.AST => (isRedacted(ast) ? copy(hidden, { context: ast.context }) : ast)
+  return Schema.make(rewrite(schema.ast, hide, { typeParameters: true }))
+}

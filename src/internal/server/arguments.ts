@@ -1,0 +1,15 @@
+/** What only the text of a request can tell about its arguments. */
+import { holdsUnsafeNumber } from "../base/json.ts"
+import { CarriedRequest } from "../call/carried.ts"
+import type { Request } from "../protocol/messages.ts"
+import { pathToRounded, sourceAt } from "../protocol/source.ts"
+import { Mismatch } from "../schema/codec.ts"
+import { roundedInteger } from "../schema/slips.ts"
+
+/** The first integer among the arguments that parsing has rounded. Its value could as well be that of a float. */
+export const roundedArgument = (request: Request, args: unknown): Mismatch | undefined => {
+  if (!holdsUnsafeNumber(args)) return undefined
+  const place = request instanceof CarriedRequest ? ["params", "arguments", "arguments"] : ["params", "arguments"]
+  const path = pathToRounded(sourceAt(request.frame.text, place))
+  return path && new Mismatch({ path, expected: roundedInteger })
+}
