@@ -64,7 +64,7 @@ const getThrough = Effect.fnUntraced(function* (core: ServerCore, prompt: Prompt
 export const getPrompt = (core: ServerCore, context: RequestContext): Run => {
   const { name } = context.request.params
   if (typeof name !== "string") return invalidParams('"name" must be a string')
-  const prompt = core.catalog.collections.prompts.get(name)
+  const prompt = core.catalog.seenBy(context).prompts.get(name)
   return withPort(core, context, name, (port) =>
     invoke(core, port, () => getThrough(core, prompt, port), explainAsError)
   )

@@ -4,7 +4,7 @@ import { InsufficientScope } from "../../../Errors.ts"
 import * as Eager from "../../base/eager.ts"
 import { quote } from "../../base/json.ts"
 import type { RequestPort } from "../../call/request.ts"
-import { isVisible } from "../../catalog/entry.ts"
+import { type Entry, isVisible } from "../../catalog/entry.ts"
 import type { ToolEntry } from "../../catalog/tools.ts"
 import type { RequestContext, Route, Sender } from "../../dispatch/contract.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
@@ -20,7 +20,7 @@ import { explainToModel, invalidArguments, runTool } from "../runTool.ts"
 export const callTool = (core: ServerCore, context: RequestContext): Run => {
   const { name } = context.request.params
   if (typeof name !== "string") return invalidParams('"name" must be a string')
-  const tool = core.catalog.collections.tools.get(name)
+  const tool = core.catalog.seenBy(context).tools.get(name)
   return withPort(core, context, name, (port) =>
     tool === undefined
       ? invoke(core, port, () => unknownTool(core, name), explainToModel)
@@ -29,10 +29,10 @@ export const callTool = (core: ServerCore, context: RequestContext): Run => {
 }
 
 /** A tool's concurrency, timeout and scopes decide how its calls queue. */
-export const routeToTool = (core: ServerCore, plain: Route): Route => {
-  const tool = core.catalog.collections.tools.get(plain.target ?? "")
-  const route: Route = { ...plain, gate: tool?.gate, timeout: tool?.timeout }
-  if (tool?.options.scopes === undefined) return route
+export const routeToTool = (core: ServerCore, plain: Route, entry: Entry): Route => {
+  const tool = entry as ToolEntry
+  const route: Route = { ...plain, gate: tool.gate, timeout: tool.timeout }
+  if (tool.options.scopes === undefined) return route
   // Middleware and `visible` still run before the refusal, and they need a slot.
   const kind = core.middleware === undefined && tool.visible === undefined ? "instant" : "handler"
   const forbidden: Route = { ...route, kind, gate: undefined, forbidden: true }
