@@ -114,6 +114,8 @@ Cli.run(
     version: "1.0.0",
     items: [echo, summarize, blob, sleep, gauge, crash, reject, noisy, confirm, ...(TASKS_URL ? [job] : [])],
     stateKeys: STATE_KEY ? [STATE_KEY] : undefined,
+    // Processes that share only the key cannot reach each other's waiting handlers.
+    replay: Boolean(STATE_KEY) && !REDIS_URL,
     auth
   },
   Layer.merge(redis ?? Layer.empty, TASKS_URL ? Task.layer({ url: TASKS_URL }) : Layer.empty)

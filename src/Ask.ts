@@ -1,9 +1,9 @@
 /**
  * Asks the client for input from its user or its model. The same code works in every protocol revision.
  *
- * From revision 2026-07-28, an ask ends the call, and **the handler runs again from the top** when the client returns
- * with the answer. So ask before you change anything. The `key` identifies a question within its handler. Asks that run
- * concurrently are sent together. An ask in an uninterruptible region is a defect.
+ * The handler waits for the answer, and runs once. Only under `replay` and in a task does an ask end the handler, which then
+ * runs again from the top. The `key` identifies a question within its handler. Asks that run concurrently are sent together.
+ * An ask in an uninterruptible region is a defect.
  */
 import * as Effect from "effect/Effect"
 import { Call } from "./Call.ts"

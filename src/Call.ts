@@ -1,7 +1,8 @@
 /** Lets a handler or middleware read the request that it is serving, and send progress and log messages. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { NotAwaitable, refuseIfAwaited } from "./internal/call/awaited.ts"
+import { Mistake } from "./internal/base/mistake.ts"
+import { NotAwaitable } from "./internal/call/awaited.ts"
 import type { Prepared } from "./internal/call/questions.ts"
 import type { Credentials, Interruption } from "./internal/dispatch/contract.ts"
 import type { Abilities, Identity, LogLevel } from "./internal/protocol/peer.ts"
@@ -18,7 +19,7 @@ export interface Call {
   readonly arguments: Readonly<Record<string, unknown>>
   /** The request's `_meta` object. */
   readonly _meta: Readonly<Record<string, unknown>>
-  /** Starts at 0, and rises by one each time that the handler runs again with the answers to its asks. */
+  /** It is 0, unless the handler has run again with the answers to its asks, as it does under `replay` and in a task. */
   readonly round: number
   /** The name and version that the client reports. They are not verified. */
   readonly client: Identity | undefined
@@ -62,7 +63,9 @@ export const Call: Context.Service<Call, Call> = Object.defineProperty(
   // oxlint-disable-next-line unicorn/no-thenable
   "then",
   {
-    get: () => refuseIfAwaited("Call.Call is an Effect, which await does not run. Use the last parameter of execute")
+    get: () => {
+      throw new Mistake("Call.Call is an Effect, which await does not run. Use the last parameter of execute")
+    }
   }
 )
 

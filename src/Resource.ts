@@ -103,7 +103,7 @@ export interface Template<out R = never, out RV = R> extends Item<R>, OutsideMid
 /** The options of `Resource.template`. `V` is the type of the template's variables. */
 export interface TemplateOptions<V, C, R, RV, RC, RL> extends BaseOptions<RV> {
   /**
-   * Returns the contents. The variables are percent-decoded, so one may contain `/` or `..`. Fail with
+   * Returns the contents. The variables are percent-decoded, so one may contain `/`, but never a `..` segment. Fail with
    * `ResourceNotFound` if there is no such resource.
    */
   readonly handler: (variables: V) => Effect.Effect<Contents, unknown, R>

@@ -256,7 +256,7 @@ it.effect("ends with its scope, and leaves no request waiting", () =>
 it.effect("gives up on a question that changes with every run", () =>
   Effect.gen(function* () {
     const ask = Call.Call.use(({ round }) => Ask.model("m", { messages: `Round ${round}`, maxTokens: 1 }))
-    const client = yield* clientOf([Tool.make("t", { handler: () => Effect.as(ask, "") })])
+    const client = yield* clientOf([Tool.make("t", { replay: true, handler: () => Effect.as(ask, "") })])
     expect(yield* defectOf(client.call("t", {}, { answers: { m: "" } }))).toContain("after 100 rounds")
   })
 )

@@ -71,11 +71,15 @@ const askWhatItCan = Effect.gen(function* () {
 const together = Effect.all([askName("user_name"), askGreeting, askRoots], { concurrency: "unbounded" })
 const inTurn = Effect.all([askName("step1"), askColor])
 
-// The round comes from the sealed state, so it is above 0 only once that has been opened.
-const checkState = Effect.andThen(
-  askConsent,
-  Effect.map(Call.Call, ({ round }) => (round > 0 ? "state-ok" : "no state"))
-)
+// An answer reaches the handler only with the state that its question came with.
+const checkState = Effect.as(askConsent, "state-ok")
+
+// The suite also sends this tool an answer with no state, which counts only under `replay`.
+const replayed = Tool.make("test_input_required_result_elicitation", {
+  description: "Ask for a name",
+  replay: true,
+  handler: () => Effect.map(askName("user_name"), (answer) => JSON.stringify(answer))
+})
 
 export const asking = [
   sampling,
@@ -84,7 +88,7 @@ export const asking = [
   reporting("test_elicitation_sep1330_enums", "Ask with each kind of choice", askChoices),
   reporting("test_missing_capability", "Ask the model, whether or not the client has one", askGreeting),
   reporting("test_streaming_elicitation", "Ask for consent", askConsent),
-  reporting("test_input_required_result_elicitation", "Ask for a name", askName("user_name")),
+  replayed,
   reporting("test_input_required_result_sampling", "Ask the model", askGreeting),
   reporting("test_input_required_result_list_roots", "Ask for the roots", askRoots),
   reporting("test_input_required_result_request_state", "Say whether the state came back", checkState),

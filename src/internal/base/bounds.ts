@@ -21,7 +21,11 @@ export const maxWaitingBytes: number = 4 * MiB
 export const maxOutboxBytes: number = MiB
 /** One peer's handlers that wait for its answer, and one handler's open questions. */
 export const maxAsks: number = 64
-/** How long the state that an ask leaves with the client can be used. */
+/** What a call that outlives its request counts as while it waits, besides that request, its questions and its answers. */
+export const heldCallBytes: number = 4 * KiB
+/** The results of held calls that have ended before their clients came back. */
+export const maxHeldResultBytes: number = 32 * MiB
+/** How long the state that an ask leaves with the client under `replay` can be used. */
 export const stateLifetimeMillis: number = 60 * 60 * 1000
 /** The names and results of finished steps that travel in that state. */
 export const maxCarriedStepBytes: number = 64 * KiB

@@ -7,6 +7,7 @@ import * as Predicate from "effect/Predicate"
 import * as Cause from "effect/Cause"
 import * as Ask from "../../Ask.ts"
 import { Call } from "../../Call.ts"
+import { maxAsks } from "../base/bounds.ts"
 import { Mistake } from "../base/mistake.ts"
 import type { LogLevel } from "../protocol/peer.ts"
 import type { AnySchema, Decoded } from "../schema/codec.ts"
@@ -42,7 +43,7 @@ export declare abstract class PlainCall {
   get auth(): Call["auth"]
   get maxOutputBytes(): number
   get interruption(): Call["interruption"]
-  /** Aborts when the call is cancelled, times out, or is suspended by an ask. */
+  /** Aborts when the call is cancelled or times out, or when an ask ends this run. */
   get signal(): AbortSignal
   /** Tells the client how far the work has come. It never waits for the client. */
   get progress(): (
@@ -52,8 +53,8 @@ export declare abstract class PlainCall {
   /** Sends the client a log message, if the server has `logging: true`. It never waits for the client. */
   get log(): (level: LogLevel, data: unknown, options?: { readonly logger?: string | undefined }) => Promise<void>
   /**
-   * From revision 2026-07-28, an ask ends this run, and the function runs again from the top with the answer. The promise
-   * of that run never settles, so neither `catch` nor `finally` runs: clean up on `signal`.
+   * An ask waits for its answer, and rejects if the call is cancelled or times out. Under `replay` and in a task, it ends
+   * this run instead, and its promise never settles: the function runs again from the top with the answer.
    */
   get ask(): PlainAsks
   /**
@@ -95,12 +96,15 @@ const fields = [
 class Run implements Omit<PlainCall, (typeof fields)[number]> {
   readonly #services: Context.Context<never>
   #controller: AbortController | undefined
-  #asking: Set<Fiber.Fiber<unknown, unknown>> | undefined
+  /** The asks and steps that are under way, each with the function that rejects its promise. */
+  #awaited: Map<Fiber.Fiber<unknown, unknown>, (error: unknown) => void> | undefined
+  /** How many have been tried since the run ended. */
+  #late = 0
   /** Counts the steps that are running, and marks their work. */
   #steps: { running: number } | undefined
   #over = false
   #interrupted = false
-  /** Set while an interrupted run holds its slot. */
+  /** Set while an interrupted run waits for its function. */
   #release: (() => void) | undefined
 
   constructor(services: Context.Context<never>) {
@@ -190,26 +194,30 @@ class Run implements Omit<PlainCall, (typeof fields)[number]> {
       if (outcome !== undefined) return wake(outcome)
       resume = wake
       // A promise cannot be stopped, so its work keeps the slot until it settles, or is parked at an ask for good.
-      return Effect.callback<void>((released) => {
-        const parked = [...(this.#asking ?? [])]
-        this.#interrupted = true
-        this.#release = () => released(Effect.void)
-        this.#end()
-        this.#controller?.abort()
+      return Effect.suspend(() => {
+        const awaited = [...(this.#awaited?.keys() ?? [])]
+        const unwound = Effect.callback<void>((released) => {
+          this.#interrupted = true
+          this.#release = () => released(Effect.void)
+          this.#end()
+          this.#controller?.abort()
+          if (awaited.length > 0 && this.#isSuspended) this.#release()
+        })
         // A step is a promise too, and its fiber ends only once that has settled.
-        if (parked.length > 0) Effect.runFork(Fiber.awaitAll(parked)).addObserver(this.#release)
+        return Effect.andThen(unwound, Effect.asVoid(Fiber.awaitAll(awaited)))
       })
     })
   }
 
   #await<A>(effect: () => Effect.Effect<A, unknown, unknown>): Promise<A> {
     const promise = new Promise<A>((resolve, reject) => {
-      if (this.#over) return this.#release?.()
+      // A loop that catches every error and tries again would otherwise never let the event loop have a turn.
+      if (this.#over) return this.#isSuspended || ++this.#late > maxAsks ? this.#release?.() : reject(this.#reason)
       const fiber = Effect.runForkWith(this.#services)(effect() as Effect.Effect<A, unknown>)
-      const asking = (this.#asking ??= new Set()).add(fiber)
+      const awaited = (this.#awaited ??= new Map()).set(fiber, reject)
       fiber.addObserver((exit) => {
         if (this.#over || this.#call.interruption !== undefined) return
-        asking.delete(fiber)
+        awaited.delete(fiber)
         if (exit._tag === "Success") resolve(exit.value)
         else reject(Cause.squash(exit.cause))
       })
@@ -221,7 +229,19 @@ class Run implements Omit<PlainCall, (typeof fields)[number]> {
 
   #end(): void {
     this.#over = true
-    this.#asking?.forEach((fiber) => fiber.interruptUnsafe())
+    this.#awaited?.forEach((reject, fiber) => {
+      fiber.interruptUnsafe()
+      if (!this.#isSuspended) reject(this.#reason)
+    })
+  }
+
+  /** A run that is to be repeated must not go on, as it would if `catch` took the end of an ask for a refusal. */
+  get #isSuspended(): boolean {
+    return this.#call.interruption === "suspended"
+  }
+
+  get #reason(): unknown {
+    return this.#interrupted ? this.signal.reason : new DOMException("The call has ended", "AbortError")
   }
 }
 

@@ -7,8 +7,9 @@ import { OutputLimit, Overloaded } from "../../Errors.ts"
 import { maxAsks } from "../base/bounds.ts"
 import { canonical, isAbsent, type JsonObject, quote } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
-import { digest, nextTurn } from "../base/platform.ts"
+import { digest } from "../base/platform.ts"
 import { reject } from "../dispatch/failure.ts"
+import { Gathering } from "../dispatch/gathering.ts"
 import type { Question } from "./questions.ts"
 
 export type Asked = readonly [key: string, hash: string, answer?: unknown]
@@ -44,7 +45,7 @@ export const askInStep = (): Mistake => new Mistake("Ask cannot be used during a
 
 export const misplacedAsk = (fiber: Fiber.Fiber<unknown, unknown>): Mistake | undefined => {
   if (Context.get(fiber.context, InStep)) return askInStep()
-  // Suspending is done by interruption, so the ask would wait there for good.
+  // Only an interruption ends the wait for a client that never answers, so the ask would wait there for good.
   const isStuck = "interruptible" in fiber && fiber.interruptible === false
   return isStuck ? new Mistake("Ask cannot be used in an uninterruptible region") : undefined
 }
@@ -63,15 +64,12 @@ const askedTwice = (name: string): Mistake =>
 /** A subclass says where the answers and the steps are kept between runs. */
 export abstract class Replay {
   protected readonly answered: Array<Asked> = []
-  /** The keys given out so far, each with how often it has been asked for. */
-  readonly #uses = new Map<string, number>()
+  /** The run is not suspended in the middle of a step, or while a question is not ready yet. */
+  readonly #gathering = new Gathering(() => this.#suspend())
   readonly #open = new Map<string, Open & { readonly fail: (error: OutputLimit) => void }>()
   /** The steps of this run that are running or have finished. */
   protected stepNames: Set<string> = new Set()
-  /** Steps that are running, and asks whose question is not ready yet. The run is not suspended in the middle of either. */
-  #busy = 0
-  /** Counts the calls of `#suspendSoon`, of which only the latest acts. */
-  #attempts = 0
+  #clock: Clock.Clock | undefined
 
   /** Whether it is a mistake to have two questions open that have the same name and hash. */
   protected abstract get refusesTwins(): boolean
@@ -85,9 +83,9 @@ export abstract class Replay {
 
   /** The question with its answer. If there is none yet, the fiber is parked until the run is suspended. */
   ask<A, E>(name: string, prepare: Effect.Effect<Question<A>, E>): Effect.Effect<[Question<A>, unknown], unknown> {
-    const key = this.#keyFor(name)
+    const key = this.#gathering.keyFor(name)
     return Clock.clockWith((clock) =>
-      Effect.flatMap(this.#whileBusy(prepare, clock), (question) => {
+      Effect.flatMap(this.#gathering.after(prepare), (question) => {
         const request = { method: question.method, params: question.params }
         const hash = digest(canonical(request))
         const open = { name, key, hash, request }
@@ -101,34 +99,15 @@ export abstract class Replay {
 
   /** A step that fails has not finished, so it may be tried again under the same name. */
   step<E, R>(name: string, work: Effect.Effect<string, E, R>): Effect.Effect<string, E, R> {
-    return Clock.clockWith((clock) => {
+    return Effect.suspend(() => {
       if (typeof name !== "string") return Effect.die(new Mistake("A step takes its name first"))
       if (this.stepNames.has(name)) return Effect.die(usedTwice(name))
       this.stepNames.add(name)
       const result = this.resultOfStep(name)
       if (result !== undefined) return Effect.succeed(result)
-      const performed = this.#whileBusy(this.perform(name, Effect.provideService(work, InStep, true)), clock)
+      const performed = this.#gathering.after(this.perform(name, Effect.provideService(work, InStep, true)))
       return Effect.onError(performed, () => Effect.sync(() => this.stepNames.delete(name)))
     })
-  }
-
-  #whileBusy<A, E, R>(effect: Effect.Effect<A, E, R>, clock: Clock.Clock): Effect.Effect<A, E, R> {
-    return Effect.acquireUseRelease(
-      Effect.sync(() => this.#busy++),
-      () => effect,
-      () =>
-        Effect.sync(() => {
-          this.#busy--
-          if (this.#open.size > 0) this.#suspendSoon(clock)
-        })
-    )
-  }
-
-  /** A key that is used again, as in a loop, names a new question each time. */
-  #keyFor(name: string): string {
-    const use = (this.#uses.get(name) ?? 0) + 1
-    this.#uses.set(name, use)
-    return use === 1 ? name : this.#keyFor(`${name}#${use}`)
   }
 
   #park(question: Open, clock: Clock.Clock): Effect.Effect<never, OutputLimit | Overloaded> {
@@ -139,22 +118,18 @@ export abstract class Replay {
       const isTwin = ({ name, hash }: Open): boolean => name === question.name && hash === question.hash
       if (this.refusesTwins && [...this.#open.values()].some(isTwin)) return wake(Effect.die(askedTwice(question.name)))
       this.#open.set(question.key, { ...question, fail: (error) => wake(reject(error)) })
-      this.#suspendSoon(clock)
+      this.#clock = clock
+      this.#gathering.sendSoon()
       return Effect.sync(() => this.#open.delete(question.key))
     })
   }
 
-  /** Waits two turns of the event loop: fibers forked beside this one start in the first, and may ask too. */
-  #suspendSoon(clock: Clock.Clock): void {
-    const attempt = ++this.#attempts
-    const suspend = (): void => {
-      if (attempt !== this.#attempts || this.#busy > 0 || this.#open.size === 0) return
-      const parked = [...this.#open.values()]
-      const error = this.suspend(parked, clock.currentTimeMillisUnsafe())
-      if (error === undefined) return
-      this.#open.clear()
-      for (const { fail } of parked) fail(error)
-    }
-    nextTurn(() => nextTurn(suspend))
+  #suspend(): void {
+    if (this.#open.size === 0) return
+    const parked = [...this.#open.values()]
+    const error = this.suspend(parked, this.#clock!.currentTimeMillisUnsafe())
+    if (error === undefined) return
+    this.#open.clear()
+    for (const { fail } of parked) fail(error)
   }
 }

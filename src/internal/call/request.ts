@@ -1,10 +1,13 @@
 /** The port of one running request. */
 import { cut, empty, type JsonObject, objectOrEmpty, parseOrUndefined, stringify } from "../base/json.ts"
 import * as Effect from "effect/Effect"
+import { codes } from "../../Errors.ts"
 import { Mistake } from "../base/mistake.ts"
 import type { Credentials, Interruption, RequestContext, Sender } from "../dispatch/contract.ts"
+import type { Asked, HeldCall, Holds } from "../dispatch/holds.ts"
+import { ForwardedError } from "../protocol/forwarded.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../protocol/frameLimits.ts"
-import { echoOf, isTooLong, type Notice, notice, Request } from "../protocol/messages.ts"
+import { echoOf, isTooLong, type Notice, notice, Request, type Result, resultOf } from "../protocol/messages.ts"
 import {
   type Abilities,
   type ClientInfo,
@@ -18,7 +21,7 @@ import { labelled } from "./labels.ts"
 import type { Port } from "./port.ts"
 import { type Prepared, type Question, readAnswer } from "./questions.ts"
 import { misplacedAsk } from "./replay.ts"
-import { Round } from "./rounds.ts"
+import { bindingOf, Round } from "./rounds.ts"
 import type { Seal } from "./seal.ts"
 
 /** What a call needs of its server. */
@@ -26,12 +29,16 @@ export interface CallSettings {
   readonly limits: FrameLimits
   readonly logging: boolean
   readonly seal: Seal
+  readonly holds: Holds
+  readonly monitor: { readonly log: { warn(line: string): void } }
+  /** Whether the item that a request names, or else the server, has `replay`. */
+  readonly replays: (context: RequestContext, name: string) => boolean
 }
 
 export class RequestPort implements Port {
   readonly context: RequestContext
   readonly name: string
-  /** Set when the request is a retry, or when its handler first asks. */
+  /** Set when the request is replayed, or when its handler first needs one. */
   rounds: Round | undefined
   refusal: Port["refusal"]
   /** A read lowers it once it has found which resource serves its URI. */
@@ -41,6 +48,7 @@ export class RequestPort implements Port {
   #progress = Number.NEGATIVE_INFINITY
   #token: string | null | undefined
   #hasAsked = false
+  #held: HeldCall | undefined
 
   constructor(settings: CallSettings, context: RequestContext, name: string) {
     this.#settings = settings
@@ -91,9 +99,15 @@ export class RequestPort implements Port {
     return this.context.interruption
   }
 
+  /** Whether an ask ends this run. A call that began that way goes on that way, whichever server began it. */
+  get replays(): boolean {
+    return isStateless(this.revision) && (this.round > 0 || this.#settings.replays(this.context, this.name))
+  }
+
   report(progress: number, total: number | undefined, message: string | undefined): void {
     const { request, sender } = this.context
     if (this.#silent || !Number.isFinite(progress) || progress <= this.#progress) return
+    if (this.#held?.isDetached) return this.#held.tell("notifications/progress", { progress, total, message })
     if (this.#token === undefined) {
       const token = echoOf(this._meta.progressToken, request.frame.text, ["params", "_meta", "progressToken"])
       this.#token = token === undefined || isTooLong(token) ? null : token
@@ -112,6 +126,8 @@ export class RequestPort implements Port {
   write(level: LogLevel, data: unknown, logger: string | undefined): void {
     const { request, sender } = this.context
     if (this.#silent || !this.#settings.logging) return
+    if (this.#held?.isDetached)
+      return this.#held.tell("notifications/message", { level, logger, data: JSON.parse(loggable(data)) })
     const least = isStateless(request.peer.revision)
       ? this._meta[metaKeys.logLevel]
       : (sender.session?.logLevel ?? "info")
@@ -125,7 +141,8 @@ export class RequestPort implements Port {
     )
   }
 
-  ask<A>(key: string, prepared: Prepared<A>): Effect.Effect<A, unknown> {
+  /** With `waits`, the handler is held even under `replay`, since what asks cannot be run again. */
+  ask<A>(key: string, prepared: Prepared<A>, waits = false): Effect.Effect<A, unknown> {
     return Effect.withFiber((fiber) => {
       const { context } = this
       const { limits } = this.#settings
@@ -138,15 +155,27 @@ export class RequestPort implements Port {
       this.#arguments = undefined
       const { peer } = context.request
       const prepare = Effect.suspend(() => prepared(peer))
-      const exchange: Effect.Effect<[Question<A>, unknown], unknown> = isStateless(peer.revision)
-        ? this.openRound().ask(key, prepare)
-        : Effect.flatMap(prepare, (question) =>
-            Effect.map(context.ask(question.method, stringify(labelled(context, key, question.params))), (answer) => [
-              question,
-              answer
-            ])
-          )
+      const exchange = this.replays && !waits ? this.openRound().ask(key, prepare) : this.#wait(key, prepare)
       return Effect.flatMap(exchange, ([question, answer]) => readAnswer(question, answer, limits.maxDepth))
+    })
+  }
+
+  /** The result that puts the questions of a held call to its client. */
+  asking({ inputRequests, hold }: Asked): Result {
+    const requestState = this.#settings.seal.close("v2", hold, bindingOf(this.context))
+    return { ...resultOf({ inputRequests, requestState }), type: "input_required" }
+  }
+
+  #wait<A>(key: string, prepare: Effect.Effect<Question<A>, unknown>): Effect.Effect<[Question<A>, unknown], unknown> {
+    const { context } = this
+    const { holds } = this.#settings
+    if (isStateless(this.revision)) {
+      if (holds.unreliable !== undefined && !this.replays) return needsReplay(this.#settings, holds.unreliable)
+      this.#held ??= context.hold(holds, (asked) => this.asking(asked), this.maxOutputBytes)
+    }
+    return Effect.flatMap(this.#held?.gathering.after(prepare) ?? prepare, (question) => {
+      const params = stringify(this.#held === undefined ? labelled(context, key, question.params) : question.params)
+      return Effect.map(context.ask({ key, method: question.method, params }), (answer) => [question, answer])
     })
   }
 
@@ -173,6 +202,15 @@ export class RequestPort implements Port {
   }
 }
 
+/** The client is told too, since the log of a serverless function is seldom at hand. */
+const needsReplay = ({ monitor }: CallSettings, reason: string): Effect.Effect<never> => {
+  const message =
+    `A handler cannot wait for an answer ${reason}. ` +
+    "Set replay: true on the item or the server, if the handler is safe to run again from the top"
+  monitor.log.warn(message)
+  return Effect.die(new ForwardedError({ code: codes.Internal, message }))
+}
+
 /** A log message must not fail its call, whatever it holds. */
 const loggable = (data: unknown): string => {
   try {
@@ -193,6 +231,9 @@ export const subscriberCall = (settings: CallSettings, peer: ClientInfo, sender:
     over: true,
     interruption: undefined,
     ask: never,
+    hold: () => {
+      throw new Error("A subscriber cannot be asked")
+    },
     suspend: never,
     closing: Effect.never
   }

@@ -1,4 +1,4 @@
-/** Asking in revision 2026-07-28: the call ends with its questions, and runs again with the answers. */
+/** Asking under `replay`: the call ends with its questions, and runs again with the answers. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { type InvalidParams, OutputLimit } from "../../Errors.ts"
@@ -28,7 +28,7 @@ interface State {
 }
 
 /** State opens only for the caller and the request that it was sealed for. */
-const bindingOf = ({ request, sender }: RequestContext): string => {
+export const bindingOf = ({ request, sender }: RequestContext): string => {
   const { name, uri, arguments: args } = request.reparse()
   return canonical([sender.caller ?? null, request.method, name ?? null, uri ?? null, args ?? {}])
 }
@@ -40,17 +40,23 @@ const isKeyOf = (name: string, key: string): boolean =>
 /** Puts `a#9` before `a#10`. */
 const byKey = ([a]: Asked, [b]: Asked): number => a.length - b.length || Number(a > b) - Number(a < b)
 
+export const foreignState = (): Effect.Effect<never, InvalidParams> =>
+  invalidParams("The requestState is not one that this server gave for this request")
+
+/** The answers that a request brings. */
+export const responsesIn = ({ inputResponses }: JsonObject): Effect.Effect<JsonObject, InvalidParams> =>
+  isAbsent(inputResponses) || isObject(inputResponses)
+    ? Effect.succeed(objectOrEmpty(inputResponses))
+    : invalidParams('"inputResponses" must be an object')
+
 /** The round that a retry continues. */
 export const resume = (context: RequestContext, seal: Seal, limits: Limits): Effect.Effect<Round, InvalidParams> =>
-  Effect.flatMap(Clock.currentTimeMillis, (now) => {
-    const { requestState, inputResponses } = context.request.params
-    if (!isAbsent(inputResponses) && !isObject(inputResponses))
-      return invalidParams('"inputResponses" must be an object')
-    const responses = objectOrEmpty(inputResponses)
+  Effect.flatMap(Effect.zip(Clock.currentTimeMillis, responsesIn(context.request.params)), ([now, responses]) => {
+    const { requestState } = context.request.params
     if (isAbsent(requestState)) return Effect.succeed(new Round(context, seal, limits, undefined, responses))
-    const plaintext = typeof requestState === "string" ? seal.open(requestState, bindingOf(context)) : undefined
+    const plaintext = typeof requestState === "string" ? seal.open("v1", requestState, bindingOf(context)) : undefined
     const state = plaintext === undefined ? undefined : (JSON.parse(plaintext) as State)
-    if (state === undefined) return invalidParams("The requestState is not one that this server gave for this request")
+    if (state === undefined) return foreignState()
     if (now > state.expires) return invalidParams("The requestState has expired; send the request again without it")
     return Effect.succeed(new Round(context, seal, limits, state, responses))
   })
@@ -123,13 +129,8 @@ export class Round extends Replay {
 
   /** Ends the run with another server's `input_required` result, unless that is too long. */
   relay(asked: JsonObject, relayed: JsonObject, now: number): OutputLimit | undefined {
-    const state: State = {
-      expires: now + stateLifetimeMillis,
-      round: this.number + 1,
-      questions: Object.keys(objectOrEmpty(asked.inputRequests)).map((key) => [key, ""]),
-      ...(this.counted && { counted: true }),
-      relayed
-    }
+    const open = Object.keys(objectOrEmpty(asked.inputRequests)).map((key): Asked => [key, ""])
+    const state = { ...this.#nextState([...this.answered, ...open], now), relayed }
     return this.#end(this.#resultWith(asked, state), this.#context.route.maxOutputBytes)
   }
 
@@ -178,20 +179,25 @@ export class Round extends Replay {
     // An ask that sits behind slower work has not been reached in this run, and must not lose its answer.
     const changed = new Set(open.map(({ key }) => key))
     const unreached = this.#unreached.filter(([key, , answer]) => !changed.has(key) && !isAbsent(answer))
-    const state: State = {
+    const questions = [...this.answered, ...unreached, ...open.map(({ key, hash }): Asked => [key, hash])]
+    const inputRequests = Object.fromEntries(open.map(({ key, request }) => [key, request]))
+    return this.#resultWith({ inputRequests }, this.#nextState(questions, now))
+  }
+
+  #nextState(questions: State["questions"], now: number): State {
+    return {
       expires: now + stateLifetimeMillis,
       round: this.number + 1,
-      questions: [...this.answered, ...unreached, ...open.map(({ key, hash }): Asked => [key, hash])],
+      questions,
       ...(this.counted && { counted: true }),
       ...(this.#steps.size > 0 && { steps: [...this.#steps] }),
-      ...(this.#before !== undefined && { before: this.#before })
+      ...(this.#before !== undefined && { before: this.#before }),
+      ...(this.relayed !== undefined && { relayed: this.relayed })
     }
-    const inputRequests = Object.fromEntries(open.map(({ key, request }) => [key, request]))
-    return this.#resultWith({ inputRequests }, state)
   }
 
   #resultWith(fields: JsonObject, state: State): Result {
-    const requestState = this.#seal.close(JSON.stringify(state), bindingOf(this.#context))
+    const requestState = this.#seal.close("v1", JSON.stringify(state), bindingOf(this.#context))
     return { ...resultOf({ ...fields, requestState }), type: "input_required" }
   }
 }

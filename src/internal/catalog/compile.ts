@@ -1,6 +1,5 @@
 /** Turns an item into an entry, or says what is wrong with it. */
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 import { DuplicateTool, InvalidConfig, InvalidToolSchema, type SetupError } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
 import { checkOptions, type Types } from "../base/options.ts"
@@ -77,7 +76,6 @@ export const compileItem = (
     readonly limits: Limits
     readonly largest: ItemLimits
     readonly limiter: Effect.Effect<Consume>
-    readonly scope: Scope.Scope
   }
 ): Effect.Effect<Compiled<Entry>, SetupError> =>
   Effect.gen(function* () {
@@ -88,9 +86,10 @@ export const compileItem = (
     yield* checkOptions(item.options, Object.assign({}, optionTypes[item._tag], ...added) as Types, key)
     for (const { check } of item.extensions ?? []) if (check) yield* check({ ...item.options }, key)
     const limits = yield* limitsOf(item, settings)
-    const entry = yield* entryOf(yield* withEffects(item, key, settings.scope), settings.limiter)
+    const entry = yield* entryOf(yield* withEffects(item, key), settings.limiter)
     const visible = both(item.onlyIf, entry.visible)
-    const compiled = { ...entry, visible, ...(given.load && { origin: given }), ...item.foreign }
+    const { replay } = item.options
+    const compiled = { ...entry, visible, replay, ...(given.load && { origin: given }), ...item.foreign }
     yield* warnOfNestedOptions(key, item, compiled)
     const problem = problemWithListing(compiled, settings.limits)
     return problem === undefined ? { ...compiled, limits } : yield* invalid(item, key, problem)

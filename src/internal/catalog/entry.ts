@@ -20,6 +20,8 @@ export interface Entry {
   readonly services: Context.Context<never> | undefined
   /** Present if the item has limits of its own. */
   readonly limits?: ItemLimits | undefined
+  /** Its own `replay`, which replaces the server's. */
+  readonly replay?: boolean | undefined
   /** The item whose `load` gave it. */
   readonly origin?: object | undefined
   readonly listing: (revision: Revision) => Sized

@@ -110,6 +110,8 @@ export interface Common<R> {
   readonly _meta?: JsonObject | undefined
   /** Replaces the server's size limits for this item. To exceed the ceilings, use `Limits.raised`. */
   readonly limits?: Pick<Limits.Options, "maxInputBytes" | "maxOutputBytes"> | undefined
+  /** Whether an ask ends the handler, which then runs again from the top. It replaces the server's `replay`. */
+  readonly replay?: boolean | undefined
   /**
    * Decides for each request whether the caller can see the item. A hidden item is left out of lists, and other
    * requests treat it as unknown.
@@ -154,7 +156,7 @@ export interface ToolPolicy {
 }
 
 /** What may be set for a tool that something else has defined. */
-export interface Policy<R = never> extends ToolPolicy, Pick<Common<R>, "limits"> {
+export interface Policy<R = never> extends ToolPolicy, Pick<Common<R>, "limits" | "replay"> {
   /**
    * Decides for each request whether the caller can see the tool. A hidden tool is left out of lists, and calls treat
    * it as unknown.

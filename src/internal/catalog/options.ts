@@ -17,6 +17,7 @@ const common = {
   icons: "array",
   _meta: "object",
   limits: "object",
+  replay: "boolean",
   visible: "Effect or function"
 } as const
 

@@ -1,12 +1,10 @@
 /** Items that are written without Effect. */
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { InvalidConfig, ToolError } from "../../Errors.ts"
 import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
 import { warn } from "../base/options.ts"
-import { refuseAwaitedEffects } from "../call/awaited.ts"
 import { type Accept, callNow } from "../call/plainCall.ts"
 import { ContentTypeId, isContent } from "../protocol/content.ts"
 import { isToolResult, ToolResultTypeId } from "../protocol/results.ts"
@@ -69,7 +67,7 @@ const completerFor = (complete: unknown): unknown =>
 const isAsync = (handler: unknown): boolean => Object.prototype.toString.call(handler) === "[object AsyncFunction]"
 
 /** The item with an `Effect` in the place of each plain or async function. */
-export const withEffects = (item: AnyItem, key: string, scope: Scope.Scope): Effect.Effect<AnyItem, InvalidConfig> =>
+export const withEffects = (item: AnyItem, key: string): Effect.Effect<AnyItem, InvalidConfig> =>
   Effect.gen(function* () {
     const { execute, handler, visible, list, complete } = item.options as unknown as JsonObject
     if ((execute === undefined) === (handler === undefined)) {
@@ -77,7 +75,6 @@ export const withEffects = (item: AnyItem, key: string, scope: Scope.Scope): Eff
       return yield* new InvalidConfig({ field: key, problem })
     }
     if (isAsync(handler)) yield* warn(`The handler of ${key} is async, but must give an Effect. Rename it to execute`)
-    if (execute !== undefined) yield* refuseAwaitedEffects(scope)
     const completers = Object.entries(objectOrEmpty(complete)).map(
       ([name, each]) => [name, completerFor(each)] as const
     )

@@ -9,5 +9,6 @@ export const policyTypes: Types<Policy> = {
   scopes: "array",
   paging: "boolean or object",
   limits: "object",
+  replay: "boolean",
   visible: "Effect or function"
 }

@@ -1,4 +1,4 @@
-/** Requests from the server to the client, which is how a handler asks before revision 2026-07-28. */
+/** A handler's questions to its client. It waits for the answers in every revision, and only their way there differs. */
 import * as Effect from "effect/Effect"
 import { Declined, OutputLimit, Overloaded } from "../../Errors.ts"
 import { maxAsks } from "../base/bounds.ts"
@@ -6,33 +6,63 @@ import { isAbsent, type JsonObject } from "../base/json.ts"
 import { byteLength } from "../base/platform.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import { notice } from "../protocol/messages.ts"
-import type { RequestContext } from "./contract.ts"
+import type { Outlet, Question } from "./contract.ts"
 import { reject } from "./failure.ts"
+
+/** Takes the text of the client's response, as `{"result":…}`. With none, the ask goes unanswered. */
+export type Answered = (response: string | undefined) => void
+
+/** A question that is ready for its client. */
+export interface Outbound {
+  /** What the server keeps for it and for the handler's other open questions, besides the request. */
+  readonly keptBytes: number
+  /** Gives the function that withdraws it, or nothing if it cannot reach the client. */
+  readonly send: (answered: Answered) => (() => void) | undefined
+}
 
 /** Whether this could be the id of one of our requests. */
 export const isAskId = (id: string): boolean => /^"[\da-f-]{36}"$/.test(id)
 
-/** The responses that one peer owes. */
+/** The responses that one peer owes. Before revision 2026-07-28, a question is a request from the server. */
 export class PendingAnswers {
-  closed = false
-  readonly handlers: Map<string, (response: string | undefined) => void> = new Map()
+  #closed = false
+  readonly #handlers = new Map<string, Answered>()
 
-  /** `response` is the text of its frame. With none, the ask goes unanswered. */
-  deliver(id: string | undefined, response: string | undefined): void {
-    if (id !== undefined) this.handlers.get(id)?.(response)
+  prepare({ method, params }: Question, outlet: Outlet, limits: FrameLimits): Outbound | OutputLimit {
+    // Random, because a response may reach any node, and the id alone must tell whose it is.
+    const id = `"${crypto.randomUUID()}"`
+    const request = notice(method, params, id)
+    const value = ordinaryFrameBytes(limits)
+    if (request.bytes > value) return new OutputLimit({ limit: "maxMessageBytes", value })
+    const send: Outbound["send"] = (answered) => {
+      if (this.#closed || !outlet.send(request)) return undefined
+      this.#handlers.set(id, answered)
+      // The client can then take the question off the user's screen.
+      return () => this.#handlers.delete(id) && outlet.send(notice("notifications/cancelled", `{"requestId":${id}}`))
+    }
+    return { keptBytes: 0, send }
+  }
+
+  /** False if no such question is open here. */
+  deliver(id: string | undefined, response: string | undefined): boolean {
+    if (id === undefined) return false
+    const answered = this.#handlers.get(id)
+    this.#handlers.delete(id)
+    answered?.(response)
+    return answered !== undefined
   }
 
   /** No more responses can come. */
   close(): void {
-    this.closed = true
-    for (const handler of this.handlers.values()) handler(undefined)
+    this.#closed = true
+    for (const id of this.#handlers.keys()) this.deliver(id, undefined)
   }
 }
 
 /** The job's hold on its slot. */
 export interface Seat {
-  /** Gives the slot up, with the answers so far, which the handler may still hold. False if there is no room to wait. */
-  stepAside(answerBytes: number): boolean
+  /** Gives the slot up, and waits with `bytes` of questions and earlier answers. False if there is no room to wait. */
+  stepAside(bytes: number): boolean
   /** Queues for a slot, and leads to `resume`. */
   comeBack(): void
 }
@@ -46,52 +76,46 @@ const resultIn = (response: string | undefined): Effect.Effect<unknown, Declined
 
 /** One job's open asks. Its handler goes on when all of them are answered, and it has a slot again. */
 export class Asks {
-  readonly #context: RequestContext
-  readonly #pending: PendingAnswers
-  readonly #limits: FrameLimits
   readonly #seat: Seat
-  readonly #open = new Set<string>()
+  readonly #open = new Set<{ withdraw?: (() => void) | undefined }>()
   #ready: Array<() => void> = []
+  /** The handler may still hold the answers that it has had. */
   #answerBytes = 0
   #abandoned = false
 
-  constructor(context: RequestContext, pending: PendingAnswers, limits: FrameLimits, seat: Seat) {
-    this.#context = context
-    this.#pending = pending
-    this.#limits = limits
+  constructor(seat: Seat) {
     this.#seat = seat
   }
 
-  send(method: string, params: string): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
+  send(prepare: () => Outbound | OutputLimit): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
     return Effect.callback<unknown, Declined | Overloaded | OutputLimit>((resume) => {
-      // Random, because a response may reach any node, and the id alone must tell whose it is.
-      const id = `"${crypto.randomUUID()}"`
-      const request = notice(method, params, id)
-      const maxMessageBytes = ordinaryFrameBytes(this.#limits)
-      if (this.#abandoned || this.#pending.closed) return resume(unanswered)
-      if (request.bytes > maxMessageBytes) {
-        return resume(reject(new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })))
-      }
-      if (this.#open.size >= maxAsks || !this.#seat.stepAside(this.#answerBytes)) {
+      if (this.#abandoned) return resume(unanswered)
+      const question = prepare()
+      if (question instanceof OutputLimit) return resume(reject(question))
+      if (this.#open.size >= maxAsks || !this.#seat.stepAside(this.#answerBytes + question.keptBytes)) {
         return resume(
           reject(new Overloaded({ reason: `too many requests wait for the client (${maxAsks}, or 4 MiB)` }))
         )
       }
-      // The room for those who wait counts one parsed copy of a request, which is the one that its handler has.
-      this.#context.request.shrink()
-      const answered = (response: string | undefined): void => {
-        this.#answerBytes += byteLength(response ?? "")
-        this.#close(id, () => resume(resultIn(response)))
+      const ask: { withdraw?: (() => void) | undefined } = {}
+      const close = (proceed: () => void): void => {
+        this.#open.delete(ask)
+        this.#ready.push(proceed)
+        if (this.#open.size === 0) this.#seat.comeBack()
       }
-      this.#open.add(id)
-      this.#pending.handlers.set(id, answered)
-      if (!this.#context.sender.outlet.send(request)) answered(undefined)
+      const answered: Answered = (response) => {
+        this.#answerBytes += byteLength(response ?? "")
+        close(() => resume(resultIn(response)))
+      }
+      this.#open.add(ask)
+      ask.withdraw = question.send(answered)
+      if (ask.withdraw === undefined) answered(undefined)
 
       // A handler that gives up on its ask goes on running, so it too needs its slot back.
       return Effect.callback<void>((proceed) => {
-        if (this.#open.has(id)) this.#withdraw(id)
+        if (this.#open.delete(ask)) ask.withdraw?.()
         if (this.#abandoned || this.#open.size > 0) proceed(Effect.void)
-        else this.#close(id, () => proceed(Effect.void))
+        else close(() => proceed(Effect.void))
       })
     })
   }
@@ -106,21 +130,8 @@ export class Asks {
   /** The job is over. Its fibers are about to be interrupted, and must not wait for a slot to unwind. */
   abandon(): void {
     this.#abandoned = true
-    for (const id of this.#open) this.#withdraw(id)
+    for (const { withdraw } of this.#open) withdraw?.()
+    this.#open.clear()
     queueMicrotask(() => this.resume())
-  }
-
-  #close(id: string, proceed: () => void): void {
-    this.#open.delete(id)
-    this.#pending.handlers.delete(id)
-    this.#ready.push(proceed)
-    if (this.#open.size === 0) this.#seat.comeBack()
-  }
-
-  /** Tells the client, which can then take the question off the user's screen. */
-  #withdraw(id: string): void {
-    this.#open.delete(id)
-    this.#pending.handlers.delete(id)
-    this.#context.sender.outlet.send(notice("notifications/cancelled", `{"requestId":${id}}`))
   }
 }

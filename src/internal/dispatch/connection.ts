@@ -29,6 +29,8 @@ export class Connection implements Owner {
   /** Whether all replies share one channel, where two live requests with one id could not be told apart. */
   readonly #sharedChannel: boolean
   readonly #unanswered = new TransientMap<string, Array<Job>>()
+  /** The jobs that have outlived their requests. No id names them any more. */
+  readonly #held = new Set<Job>()
   readonly #closing = Latch.makeUnsafe()
   readonly #onStep = new Set<() => void>()
   /** Jobs that wait or have a fiber. */
@@ -106,7 +108,7 @@ export class Connection implements Owner {
     const { drainTimeout } = this.methods.limits
     return Effect.gen({ self: this }, function* () {
       this.#closing.openUnsafe()
-      while (this.#unanswered.size > 0) {
+      while (this.#unanswered.size > 0 || [...this.#held].some(({ held }) => held?.isAttended)) {
         const wasBlocked = watchOutput()
         if (!(yield* this.awaitStep(drainTimeout)) && !wasBlocked()) break
       }
@@ -136,10 +138,17 @@ export class Connection implements Owner {
   }
 
   settled(job: Job): void {
-    const twins = this.#unanswered.get(job.request.id) ?? []
-    if (twins.length > 1) twins.splice(twins.indexOf(job), 1)
-    else this.#unanswered.delete(job.request.id)
+    if (job.held === undefined || !this.#held.delete(job)) {
+      const twins = this.#unanswered.get(job.request.id) ?? []
+      if (twins.length > 1) twins.splice(twins.indexOf(job), 1)
+      else this.#unanswered.delete(job.request.id)
+    }
     this.started()
+  }
+
+  detached(job: Job): void {
+    this.settled(job)
+    this.#held.add(job)
   }
 
   ended(): void {
@@ -247,7 +256,7 @@ export class Connection implements Owner {
       while (this.#size > 0) yield* this.awaitStep(unwindMillis)
     })
     return Effect.suspend(() => {
-      this.#each(this.#unanswered.values().flat(), stop)
+      this.#each([...this.#unanswered.values().flat(), ...this.#held], stop)
       if (this.#size === 0 || this.#gaveUpAt === this.#steps) return Effect.void
       return Effect.map(Effect.timeoutOption(Effect.interruptible(unwound), unwindMillis), () => {
         this.#gaveUpAt = this.#steps

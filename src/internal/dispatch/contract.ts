@@ -7,6 +7,7 @@ import type { FrameLimits } from "../protocol/frameLimits.ts"
 import type { Answer, Notice, Request, Result } from "../protocol/messages.ts"
 import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
 import type { Gate } from "./gate.ts"
+import type { Asked, HeldCall, Holds } from "./holds.ts"
 import type { Scheduler } from "./scheduler.ts"
 
 /** How far a request has got. One that is `forbidden` lacks a scope, and is on its way to being refused. */
@@ -76,6 +77,13 @@ export const tokenIn = (headers: Sender["headers"]): string | undefined =>
 /** Why the server interrupted a handler. */
 export type Interruption = "cancelled" | "suspended" | "timed out"
 
+/** What a handler asks of its client. `params` is JSON text. */
+export interface Question {
+  readonly key: string
+  readonly method: string
+  readonly params: string
+}
+
 /** A running request, as its method sees it. */
 export interface RequestContext {
   readonly request: Request
@@ -86,8 +94,10 @@ export interface RequestContext {
   readonly interruption: Interruption | undefined
   /** The error that it was answered with while its handler ran, if that is why the handler was interrupted. */
   readonly stoppedBy?: WireError | undefined
-  /** Sends the client a request, and waits for the result without a slot. `params` is JSON text. */
-  ask(method: string, params: string): Effect.Effect<unknown, Declined | Overloaded | OutputLimit>
+  /** Asks the client, and waits for the answer without a slot. */
+  ask(question: Question): Effect.Effect<unknown, Declined | Overloaded | OutputLimit>
+  /** Lets the handler outlive the request, which `word` then answers with its questions. It must come before `ask`. */
+  hold(holds: Holds, word: (asked: Asked) => Result, maxBytes: number): HeldCall
   /** Interrupts the handler, and replies with `result` once it has unwound. */
   suspend(result: Result): void
   /** Completes when the peer's input has ended, or the server is stopping. */
@@ -99,8 +109,11 @@ export interface Route {
   /** Labels for telemetry, which never hold a peer's text. */
   readonly method: string
   readonly target?: string | undefined
-  /** A `handler` needs a slot. What is `instant` runs no user code, and a `listen` has a limit of its own. */
-  readonly kind: "handler" | "instant" | "listen"
+  /**
+   * A `handler` needs a slot. What is `instant` runs no user code, and a `listen` has a limit of its own. An `answer` waits
+   * for a held call, which has the slot and the deadline.
+   */
+  readonly kind: "handler" | "instant" | "listen" | "answer"
   /** Whether its handler may ask the client. */
   readonly asks?: boolean | undefined
   /** The parameter that names what the request is about. */
@@ -147,6 +160,8 @@ export interface Methods {
   readonly limits: FrameLimits
   readonly monitor: Monitor
   readonly scheduler: Scheduler
+  /** Absent where no handler can ask. */
+  readonly holds?: Holds
   route(request: Request, sender: Sender): Route
   /** Hears of each notification but a cancel. */
   notified?(method: string, sender: Sender): void

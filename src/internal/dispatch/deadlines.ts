@@ -20,9 +20,18 @@ export interface Deadline {
   readonly since: number
   readonly expire: () => void
   timer?: Fiber.Fiber<void>
+  /** When the timer fires, by the clock in `services`. */
+  due?: number
 }
 
+const timeIn = ({ services }: Deadline): number =>
+  Number(Context.get(services, Clock.Clock).monotonicTimeNanosUnsafe()) / 1e6
+
+export const millisLeft = (deadline: Deadline): number =>
+  deadline.due === undefined ? deadline.since + deadline.millis - performance.now() : deadline.due - timeIn(deadline)
+
 const giveTimer = (deadline: Deadline, millis: number): void => {
+  deadline.due = timeIn(deadline) + millis
   deadline.timer = Effect.runForkWith(deadline.services)(Effect.map(Effect.sleep(millis), deadline.expire))
 }
 

@@ -1,5 +1,4 @@
 /** One request, from admission to its one answer. */
-import type { Deadline } from "./deadlines.ts"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -16,13 +15,16 @@ import {
   type Failure,
   type Interruption,
   type Methods,
+  type Question,
   type RequestContext,
   type Route,
   type Sender,
   tokenIn
 } from "./contract.ts"
+import { type Deadline, millisLeft } from "./deadlines.ts"
 import { conceal, disclose, logCause } from "./failure.ts"
 import type { Applicant, Gate, PeerQuota } from "./gate.ts"
+import { type Asked, HeldCall, type HeldJob, type Holds } from "./holds.ts"
 import { largeWeight } from "./large.ts"
 import { surchargeOf } from "./parsed.ts"
 
@@ -36,13 +38,15 @@ export interface Owner {
   track(job: Job): void
   /** The job has been answered or cancelled, though its fiber may still be unwinding. */
   settled(job: Job): void
+  /** The job's handler goes on, and no request of its client is waiting for it. */
+  detached(job: Job): void
   /** Nothing is left of the job. */
   ended(job: Job): void
   /** The job has left the waiting room. */
   started(): void
 }
 
-export class Job implements RequestContext, Applicant {
+export class Job implements RequestContext, Applicant, HeldJob {
   readonly request: Request
   readonly sender: Sender
   readonly quota: PeerQuota
@@ -56,6 +60,9 @@ export class Job implements RequestContext, Applicant {
   over = false
   interruption: Interruption | undefined
   stoppedBy: WireError | undefined
+  askingBytes = 0
+  /** Set once its handler asks a client of 2026-07-28. */
+  held: HeldCall | undefined
   readonly #owner: Owner
   /** The async context in which the request arrived. Whoever frees its slot is in another, perhaps another tenant's. */
   readonly #arrival = captureContext()
@@ -69,7 +76,9 @@ export class Job implements RequestContext, Applicant {
   #deadline: Deadline | undefined
   #suspension: Result | undefined
   #asks: Asks | undefined
-  #askingBytes = 0
+  /** What is left of its time to run, which stands still during an ask. */
+  #millisLeft: number | undefined
+  #onEnd: (() => void) | undefined
 
   constructor(owner: Owner, request: Request, sender: Sender) {
     this.#owner = owner
@@ -152,7 +161,8 @@ export class Job implements RequestContext, Applicant {
     this.#fiber = fiber
     this.request.shrink()
     if (this.#activity === undefined) this.#become(this.route.kind === "listen" ? "listening" : "running")
-    if (this.route.kind !== "listen" && !this.over) this.#armDeadline(startedAt + millis)
+    if (this.route.kind !== "listen" && this.route.kind !== "answer" && !this.over)
+      this.#armDeadline(startedAt + millis)
     fiber.addObserver((later) => this.#exited(later))
     if (this.interruption !== undefined) fiber.interruptUnsafe()
   }
@@ -178,19 +188,10 @@ export class Job implements RequestContext, Applicant {
     this.#fiber?.interruptUnsafe()
   }
 
-  ask(method: string, params: string): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
-    const { pending, quota, methods } = this.#owner
-    this.#asks ??= new Asks(this, pending, methods.limits, {
-      stepAside: (answerBytes) => {
-        if (this.#activity !== "asking") {
-          this.#askingBytes = this.bytes + answerBytes
-          if (!quota.asking.fits(this.#askingBytes)) return false
-          if (quota.sharedAsking?.fits(quota.holder, this.#askingBytes) === false) return false
-        }
-        this.#become("asking")
-        this.#leaveGates()
-        return true
-      },
+  ask(question: Question): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
+    const { pending, methods } = this.#owner
+    this.#asks ??= new Asks({
+      stepAside: (bytes) => this.#stepAside(this.bytes + bytes),
       comeBack: () => {
         if (this.#holdsGates) return this.#resumeAsks()
         if (this.waitingAt !== undefined) return
@@ -199,7 +200,41 @@ export class Job implements RequestContext, Applicant {
         methods.scheduler.enter(this, methods.scheduler.blockerOf(this))
       }
     })
-    return this.#asks.send(method, params)
+    return this.#asks.send(
+      () => this.held?.prepare(question) ?? pending.prepare(question, this.sender.outlet, methods.limits)
+    )
+  }
+
+  hold(holds: Holds, word: (asked: Asked) => Result, maxBytes: number): HeldCall {
+    return (this.held ??= new HeldCall(holds, this, word, maxBytes))
+  }
+
+  detach(result?: Result): void {
+    this.request.shrink()
+    this.#owner.detached(this)
+    if (result !== undefined) this.#answer(this.#answerTo(Exit.succeed(result)), performance.now() - this.#startedAt!)
+  }
+
+  giveWay(onEnd: () => void): void {
+    this.#onEnd = onEnd
+    this.#become("running")
+    this.cancel()
+  }
+
+  #stepAside(bytes: number): boolean {
+    const { quota, askingBytes: before } = this
+    const [more, count] = [bytes - before, before === 0 ? 1 : 0]
+    while (more > 0) {
+      const isPeerFull = !quota.asking.fits(more, count)
+      if (!isPeerFull && quota.sharedAsking?.fits(quota.holder, more) !== false) break
+      if (!this.#owner.methods.holds?.makeRoom(this, isPeerFull)) return false
+    }
+    this.#become("asking")
+    this.#countAsking(bytes)
+    // The room for those who wait counts one parsed copy of a request, which is the one that its handler has.
+    this.request.shrink()
+    this.#leaveGates()
+    return true
   }
 
   #findRoute(): Route {
@@ -207,17 +242,27 @@ export class Job implements RequestContext, Applicant {
     return route.ifForbidden?.(this.sender) ?? route
   }
 
+  /** The user gets `requestTimeout` to answer, and that time does not count against the handler's own. */
+  #changeDeadline(): void {
+    if (this.#deadline === undefined || this.over) return
+    if (this.#activity === "asking") this.#millisLeft = Math.max(1, millisLeft(this.#deadline))
+    this.#owner.methods.scheduler.deadlines.disarm(this.#deadline)
+    this.#armDeadline(performance.now())
+  }
+
   #armDeadline(since: number): void {
-    const { timeout } = this.route
+    const isAsking = this.#activity === "asking"
+    const timeout = isAsking ? undefined : this.route.timeout
     const value = timeout ?? this.#owner.methods.limits.requestTimeout
     const limit = timeout === undefined ? "requestTimeout" : "timeout"
+    const millis = isAsking ? value : (this.#millisLeft ?? value)
     const expire = (): void => this.#arrival.runInAsyncScope(() => this.timeOut(new TimedOut({ limit, value })))
-    this.#deadline = { services: this.sender.services, millis: value, since, expire }
+    this.#deadline = { services: this.sender.services, millis, since, expire }
     this.#owner.methods.scheduler.deadlines.arm(this.#deadline)
   }
 
   #resumeAsks(): void {
-    this.#inOwnRequest(() => this.#asks?.resume())
+    this.#inOwnRequest(() => this.#arrival.runInAsyncScope(() => this.#asks?.resume()))
   }
 
   #inOwnRequest(work: () => void): void {
@@ -261,12 +306,17 @@ export class Job implements RequestContext, Applicant {
   }
 
   #settle(answer: Reply | Refusal | undefined, millis = performance.now() - (this.#startedAt ?? Number.NaN)): void {
-    const { monitor } = this.#owner.methods
     this.over = true
     if (this.#deadline !== undefined) this.#owner.methods.scheduler.deadlines.disarm(this.#deadline)
+    if (this.#activity !== undefined) this.#owner.settled(this)
+    if (this.held?.isDetached) this.held.finish(answer, this.stoppedBy !== undefined)
+    else this.#answer(answer, millis)
+  }
+
+  #answer(answer: Reply | Refusal | undefined, millis: number): void {
+    const { monitor } = this.#owner.methods
     if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })
     if (this.started) monitor.finished(this.route, millis, failureIn(answer))
-    if (this.#activity !== undefined) this.#owner.settled(this)
     this.sender.outlet.retract(this)
     this.sender.outlet.answer(answer)
   }
@@ -278,6 +328,7 @@ export class Job implements RequestContext, Applicant {
       this.#owner.ended(this)
       this.#hold?.release()
       this.#hold = undefined
+      this.#onEnd?.()
     }
     this.#leaveGates()
   }
@@ -297,17 +348,18 @@ export class Job implements RequestContext, Applicant {
     this.#activity = next
     if (previous === undefined) this.#hold = holdRequest?.()
     if (previous === undefined) this.#owner.track(this)
-    else if (previous === "asking") this.#countAsking(-1)
+    else if (previous === "asking") this.#countAsking(0)
     else if (previous !== "running") quota[previous].remove(this.bytes)
-    if (next === "asking") this.#countAsking(1)
-    else if (next === "waiting" || next === "listening") quota[next].add(this.bytes)
-    methods.monitor.moved(previous, next)
+    if (next === "waiting" || next === "listening") quota[next].add(this.bytes)
+    if (this.route.kind !== "answer") methods.monitor.moved(previous, next)
+    if (previous === "asking" || next === "asking") this.#changeDeadline()
   }
 
-  #countAsking(change: 1 | -1): void {
+  #countAsking(bytes: number): void {
     const { asking, sharedAsking, holder } = this.quota
-    asking.add(change * this.#askingBytes, change)
-    sharedAsking?.add(holder, change * this.#askingBytes)
+    asking.add(bytes - this.askingBytes, Math.sign(bytes) - Math.sign(this.askingBytes))
+    sharedAsking?.add(holder, bytes - this.askingBytes)
+    this.askingBytes = bytes
   }
 
   #refusal(error: WireError): Refusal {

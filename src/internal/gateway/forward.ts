@@ -3,28 +3,29 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { isAbsent, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { tell } from "../call/port.ts"
 import { RequestPort, subscriberCall } from "../call/request.ts"
 import { BadReply, type ClientError, type RpcError } from "../client/errors.ts"
 import type { Notification } from "../client/incoming.ts"
 import type { Handlers, Question } from "../client/session.ts"
 import { reject } from "../dispatch/failure.ts"
+import { lostHold } from "../dispatch/holds.ts"
 import { ForwardedError } from "../protocol/forwarded.ts"
 import { has, isStateless, metaKeys } from "../protocol/revision.ts"
 import type { ServerCore } from "../server/core.ts"
-import { HeldCall } from "./holds.ts"
 import type { Link, Live } from "./link.ts"
 import type { Mounts } from "./mounts.ts"
-import { type Failure, failureFor, failureOf, type Outcome } from "./outcome.ts"
+import { type Failure, failureFor, failureOf } from "./outcome.ts"
 import { paramsFor } from "./params.ts"
 import { type Peer, peerOf } from "./peers.ts"
 import type { Lease } from "./pool.ts"
-import { noSuchMethod, prepare, tell, unanswered } from "./questions.ts"
+import { noSuchMethod, prepare, unanswered } from "./questions.ts"
 import type { Flight } from "./traffic.ts"
 
 type Forwarded = Effect.Effect<JsonObject, unknown>
 
-/** A call that lives and dies with its client's request. */
-class DirectCall implements Flight {
+/** A call of the upstream, which lives and dies with the handler that made it. */
+class UpstreamCall implements Flight {
   readonly peer: Peer
   readonly over = Latch.makeUnsafe()
   readonly #port: RequestPort
@@ -41,10 +42,9 @@ class DirectCall implements Flight {
 
   ask(question: Question): Effect.Effect<JsonObject, RpcError> {
     const port = this.#port
-    // Asking a stateless client ends its request, and the retry would run the call again.
-    if (!port.context.route.asks || isStateless(port.revision)) return Effect.fail(noSuchMethod())
+    if (!port.context.route.asks) return Effect.fail(noSuchMethod())
     return Effect.flatMap(prepare(question), (prepared) =>
-      Effect.mapError(port.ask(question.key ?? question.method, prepared), unanswered)
+      Effect.mapError(port.ask(question.key ?? "question", prepared, true), unanswered)
     )
   }
 }
@@ -92,20 +92,24 @@ const finished = (port: RequestPort, result: JsonObject): Forwarded =>
     ? Effect.succeed(result)
     : fail(port, failureOf(new BadReply({ message: "its resultType cannot be passed on" })))
 
-/** Ends the request with questions. `relayed` comes back, sealed, with the client's answers. */
-const askInRound = (port: RequestPort, asked: JsonObject, relayed: JsonObject, onRefused?: () => void): Forwarded =>
+/** Ends the run with questions. `relayed` comes back, sealed, with the client's answers. */
+const askInRound = (port: RequestPort, asked: JsonObject, relayed: JsonObject): Forwarded =>
   Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const error = port.openRound().relay(asked, relayed, now)
-    if (error === undefined) return Effect.never
-    onRefused?.()
-    return reject(error)
+    return error === undefined ? Effect.never : reject(error)
   })
 
-const conclude = ({ holds }: Mounts, port: RequestPort, outcome: Outcome): Forwarded => {
-  if ("error" in outcome) return fail(port, outcome.error)
-  if ("result" in outcome) return finished(port, outcome.result)
-  const { inputRequests, hold } = outcome
-  return askInRound(port, { inputRequests }, { hold }, () => holds.cancel(hold))
+/** In a state of format 1, a node of release 0.1 names the call that it holds. */
+const resumeOnOlderNode = ({ holds }: ServerCore, port: RequestPort, hold: string): Forwarded => {
+  const responses = objectOrEmpty(port.context.request.params.inputResponses)
+  return Effect.flatMap(
+    holds.resume(hold, responses, port.caller, (notification) => tell(port, notification)),
+    (reached) => {
+      if ("result" in reached) return finished(port, reached.result)
+      if ("hold" in reached) return askInRound(port, { inputRequests: reached.inputRequests }, { hold: reached.hold })
+      return reject(("error" in reached ? reached : lostHold()).error)
+    }
+  )
 }
 
 /** A port for a stdio client's session, which outlasts any request. */
@@ -113,39 +117,35 @@ const standingPort = (core: ServerCore, { context: { request, sender } }: Reques
   new RequestPort(core, { ...subscriberCall(core, request.peer, sender).context, over: false }, "")
 
 const send = (
-  mounts: Mounts,
-  { link, keep }: Lease,
+  { core }: Mounts,
+  { link }: Lease,
   live: Live,
   port: RequestPort,
   peer: Peer,
   names: JsonObject
 ): Forwarded => {
-  const { core, holds } = mounts
   const { method, context } = port
   const { revision } = live.session
   const params = paramsFor(revision, port, names, { logging: core.logging, roots: link.relaysRoots })
   const request = { method, params, wantsProgress: !isAbsent(port._meta.progressToken) }
-  const asksInRounds = isStateless(port.revision) && context.route.asks === true
   if (core.hasOneClient && core.logging && !isStateless(port.revision)) link.betweenCalls ??= standingPort(core, port)
 
-  if (asksInRounds && !isStateless(revision)) {
-    const call = new HeldCall(holds, port, peer, keep())
-    const outcome = call.start(tracked(link, live, call, request, "round"), (notification) => tell(port, notification))
-    return Effect.flatMap(outcome, (reached) => conclude(mounts, port, reached))
-  }
-  const call = new DirectCall(port, peer)
-  const retry = asksInRounds && {
-    params: {
-      ...params,
-      inputResponses: context.request.params.inputResponses,
-      requestState: port.rounds?.relayed?.state
+  const call = new UpstreamCall(port, peer)
+  const hasRounds = isStateless(revision) && isStateless(port.revision) && context.route.asks === true
+  // Under `replay` the upstream's rounds pass through. Otherwise its questions are asked as our own.
+  const relays = hasRounds && port.replays
+  const { requestState, inputResponses } = context.request.params
+  const relayed = port.rounds?.relayed
+  // Whether an answer that comes with no state counts is for the upstream to say.
+  const retry = hasRounds &&
+    (relayed !== undefined || isAbsent(requestState)) && {
+      params: { ...params, inputResponses, requestState: relayed?.state }
     }
-  }
-  const how = isStateless(revision) && !isStateless(port.revision) ? "request" : "round"
+  const how = isStateless(revision) && !relays ? "request" : "round"
   return Effect.matchEffect(Effect.ensuring(tracked(link, live, call, { ...request, ...retry }, how), call.over.open), {
     onFailure: (error) => fail(port, failureOf(error)),
     onSuccess: (result) => {
-      if (!asksInRounds || result.resultType !== "input_required") return finished(port, result)
+      if (!relays || result.resultType !== "input_required") return finished(port, result)
       const { resultType: _, requestState: state, _meta, ...asked } = result
       return askInRound(port, { ...asked, _meta: { ...objectOrEmpty(_meta), [metaKeys.server]: undefined } }, { state })
     }
@@ -160,11 +160,7 @@ export const forward = (
   names: JsonObject
 ): Forwarded => {
   const hold = port.rounds?.relayed?.hold
-  if (typeof hold === "string") {
-    const responses = objectOrEmpty(port.context.request.params.inputResponses)
-    const outcome = mounts.bus.resume(hold, responses, port.caller, (notification) => tell(port, notification))
-    return Effect.flatMap(outcome, (reached) => conclude(mounts, port, reached))
-  }
+  if (typeof hold === "string") return resumeOnOlderNode(mounts.core, port, hold)
   const peer = peerOf(port.context.sender) ?? {}
   const through = (held: Lease): Forwarded =>
     Effect.flatMapEager(held.link.ready, (live) => {

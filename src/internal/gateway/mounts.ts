@@ -6,10 +6,9 @@ import type { Account } from "../cluster/cluster.ts"
 import type { Gate } from "../dispatch/gate.ts"
 import type { Request } from "../protocol/messages.ts"
 import type { Extension, Hooks, ServerCore, Upstreams } from "../server/core.ts"
-import { GatewayBus, topic } from "./bus.ts"
+import { publishRootsChanged, sessionIn, topic } from "./bus.ts"
 import { Delays } from "./delays.ts"
 import { relayedIds, settingsFor } from "./extensions.ts"
-import { Holds } from "./holds.ts"
 import { Unlisted } from "./pages.ts"
 
 /** One mount, as the server sees it. */
@@ -34,13 +33,9 @@ export class Mounts implements Upstreams {
   readonly all: Set<Mounted> = new Set()
   readonly delays: Delays = new Delays()
   readonly extensionIds: ReadonlyArray<string> = relayedIds
-  readonly holds: Holds
-  readonly bus: GatewayBus
 
   constructor(core: ServerCore) {
     this.core = core
-    this.holds = new Holds(core)
-    this.bus = new GatewayBus(this.holds, (session) => this.#rootsChanged(session))
   }
 
   /** Whether the server has more to serve than one upstream. */
@@ -92,7 +87,12 @@ export class Mounts implements Upstreams {
   notified(method: string, peer: unknown, account?: Account): void {
     if (method !== "notifications/roots/list_changed") return
     this.#rootsChanged(peer)
-    if (account !== undefined) this.bus.rootsChanged(String(peer), account)
+    if (account !== undefined) publishRootsChanged(this.core, String(peer), account)
+  }
+
+  hear(message: string): void {
+    const session = sessionIn(message)
+    if (session !== undefined) this.#rootsChanged(session)
   }
 
   sessionEnded(id: string): void {
@@ -113,12 +113,11 @@ export const extension: Extension = {
   id: "sluice-mcp/gateway",
   revisions: "all",
   open: (core) =>
-    Effect.gen(function* () {
+    Effect.sync(() => {
       const mounts = (core.upstreams = new Mounts(core))
       opened.set(core.catalog, mounts)
-      yield* Effect.addFinalizer(() => Effect.sync(() => mounts.holds.close()))
       return {
-        topics: { [topic]: (message) => mounts.bus.hear(message) },
+        topics: { [topic]: (message) => mounts.hear(message) },
         listing: (listing, entry) => (Unlisted in entry ? undefined : listing)
       } satisfies Hooks
     })

@@ -1,6 +1,6 @@
-/** What becomes of a request to an upstream, as JSON that can wait for its client or travel to another node. */
+/** What a client is told of a request to an upstream that has failed. */
 import { codes } from "../../Errors.ts"
-import { type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { objectOrEmpty } from "../base/json.ts"
 import { type ClientError, statusOf } from "../client/errors.ts"
 import { isStateless, type Revision } from "../protocol/revision.ts"
 
@@ -9,12 +9,6 @@ export interface Failure {
   readonly message: string
   readonly data?: unknown
 }
-
-export type Outcome =
-  | { readonly result: JsonObject }
-  | { readonly error: Failure }
-  /** The call is held under this id until the client brings its answers. */
-  | { readonly inputRequests: JsonObject; readonly hold: string }
 
 /** Why a connection ended may name a command or a host, so the client is not told. */
 export const failureOf = (error: ClientError): Failure => {
@@ -27,13 +21,6 @@ export const failureOf = (error: ClientError): Failure => {
       ? `The upstream server's reply is unusable (${error.message})`
       : `The upstream server ${status === undefined ? "was lost" : `answered with HTTP ${status}`}`
   return { code: codes.Internal, message: `${what}. The request may have run, and was not repeated` }
-}
-
-export const lostHold: Outcome = {
-  error: {
-    code: codes.InvalidParams,
-    message: "The call that asked this has ended, or has had its answer. It may have run, and was not repeated"
-  }
 }
 
 /** The two eras have different codes for a resource that is not there. */

@@ -2,14 +2,15 @@
 import * as Effect from "effect/Effect"
 import { codes, MissingClientCapability } from "../../Errors.ts"
 import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
-import type { Port } from "../call/port.ts"
 import { model, type Prepared, type Question } from "../call/questions.ts"
 import { RpcError } from "../client/errors.ts"
-import type { Notification, ServerRequest } from "../client/incoming.ts"
+import type { ServerRequest } from "../client/incoming.ts"
 import { formSchemaFor } from "../protocol/forms.ts"
-import { type ClientInfo, isLogLevel } from "../protocol/peer.ts"
+import type { ClientInfo } from "../protocol/peer.ts"
 import { has, isStateless } from "../protocol/revision.ts"
 import { repair } from "../schema/repair.ts"
+
+export { tell } from "../call/port.ts"
 
 type Worded = ReturnType<Prepared<JsonObject>>
 
@@ -78,12 +79,3 @@ export const unanswered = (error: unknown): RpcError =>
     code: error instanceof MissingClientCapability ? codes.MethodNotFound : codes.Internal,
     message: error instanceof Error ? error.message : "The client did not answer the request"
   })
-
-const textOrNothing = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined)
-
-/** Passes on progress or a log message. */
-export const tell = (port: Port, { method, params }: Notification): void => {
-  const { progress, total, message, level, data, logger } = params
-  if (method === "notifications/progress") port.report(progress as number, total as number, textOrNothing(message))
-  else if (isLogLevel(level)) port.write(level, data, textOrNothing(logger))
-}

@@ -1,4 +1,5 @@
 /** The callers and sessions that have something going on at this node. Nothing is kept of one that is idle. */
+import { maxWaitingBytes } from "../base/bounds.ts"
 import { TransientMap } from "../base/transient.ts"
 import { Connection } from "../dispatch/connection.ts"
 import type { Methods } from "../dispatch/contract.ts"
@@ -49,6 +50,8 @@ export class Peers {
       ...makeQuota(Number.POSITIVE_INFINITY, 0),
       waiting: unbounded(),
       listening: unbounded(),
+      // They are many clients, and each of their holds counts as a few KiB at least.
+      asking: new Room(Number.POSITIVE_INFINITY, maxWaitingBytes),
       large: budget.large.anonymous,
       sharedLarge: [budget.large.all],
       costly: budget.costly.anonymous,

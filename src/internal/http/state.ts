@@ -5,12 +5,15 @@ import * as Fiber from "effect/Fiber"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
-import { Overloaded } from "../../Errors.ts"
+import { InvalidConfig, Overloaded } from "../../Errors.ts"
+import { holdRequest } from "../base/platform.ts"
 import { type Attendance, makeAttendance } from "../cluster/attendance.ts"
 import { Cluster, type Store } from "../cluster/cluster.ts"
+import { HoldBus } from "../cluster/holds.ts"
 import { memoryStore } from "../cluster/memory.ts"
 import { Relay } from "../cluster/relay.ts"
 import type { Credentials } from "../dispatch/contract.ts"
+import { ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import type { Headers } from "../protocol/headers.ts"
 import { makeWriter, type Writer } from "../protocol/wire.ts"
 import type { ServerCore } from "../server/core.ts"
@@ -90,6 +93,8 @@ export const drain = (state: HttpState): Effect.Effect<void> =>
 const connect = ({ core, peers, relay, fork }: HttpState): void => {
   const { hub } = core.catalog
   if (relay.shared) hub.relay = (change, account) => Effect.ignore(relay.publish(change, account))
+  if (relay.shared)
+    core.holds.remote = new HoldBus(core.holds, relay, core.services, ordinaryFrameBytes(core.limits)).resume
   relay.on("changed", (change) => hub.hear(change))
   relay.on("updated", (change) => hub.hear(change))
   relay.on("topic", ({ topic, message }) => hear(core, topic, message))
@@ -103,36 +108,53 @@ const connect = ({ core, peers, relay, fork }: HttpState): void => {
   })
 }
 
-export const makeHttpState: (core: ServerCore, settings: Settings) => Effect.Effect<HttpState, never, Scope.Scope> =
-  Effect.fnUntraced(function* (core: ServerCore, settings: Settings) {
-    const cluster = yield* Cluster
-    const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
-    const run = Effect.runForkWith(core.contextFor(Context.empty()))
-    const budget = makeBudget(settings, core.limits, core.monitor.log)
-    const peers = new Peers(core, budget)
-    const relay = new Relay(cluster?.bus)
-    const state: HttpState = {
-      core,
-      settings,
-      budget,
-      peers,
-      store: yield* (cluster?.store ?? memoryStore)({
-        maxSessions: settings.maxSessions,
-        idleMillis: settings.sessionMillis,
-        replayMillis: core.limits.requestTimeout + 5 * 60_000,
-        busy: peers.sessions
-      }),
-      relay,
-      attendance: yield* makeAttendance(relay),
-      write: makeWriter(core.limits, core.config),
-      phase: "open",
-      draining: Latch.makeUnsafe(),
-      drained: Latch.makeUnsafe(),
-      fork: (effect) => void Fiber.runIn(run(effect), scope)
-    }
-    connect(state)
-    yield* state.relay.listen
-    yield* Effect.forkScoped(core.whileServing(Effect.never), { startImmediately: true })
-    yield* Effect.addFinalizer(() => drain(state))
-    return state
+const needsReplay = (): InvalidConfig =>
+  new InvalidConfig({
+    field: "replay",
+    problem:
+      "must be set when there are stateKeys and no Redis. If a client's requests may reach several processes, set " +
+      "replay: true, and a handler that asks runs again from the top. If they all reach this one, set replay: false"
   })
+
+export const makeHttpState: (
+  core: ServerCore,
+  settings: Settings
+) => Effect.Effect<HttpState, InvalidConfig, Scope.Scope> = Effect.fnUntraced(function* (
+  core: ServerCore,
+  settings: Settings
+) {
+  const cluster = yield* Cluster
+  const { stateKeys = [], replay } = core.options
+  if (stateKeys.length > 0 && cluster === undefined && replay === undefined) return yield* needsReplay()
+  if (!settings.sessions) core.holds.unreliable = "with sessions: false"
+  else if (holdRequest !== undefined) core.holds.unreliable = "on workerd"
+  const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
+  const run = Effect.runForkWith(core.contextFor(Context.empty()))
+  const budget = makeBudget(settings, core.limits, core.monitor.log)
+  const peers = new Peers(core, budget)
+  const relay = new Relay(cluster?.bus)
+  const state: HttpState = {
+    core,
+    settings,
+    budget,
+    peers,
+    store: yield* (cluster?.store ?? memoryStore)({
+      maxSessions: settings.maxSessions,
+      idleMillis: settings.sessionMillis,
+      replayMillis: core.limits.requestTimeout + 5 * 60_000,
+      busy: peers.sessions
+    }),
+    relay,
+    attendance: yield* makeAttendance(relay),
+    write: makeWriter(core.limits, core.config),
+    phase: "open",
+    draining: Latch.makeUnsafe(),
+    drained: Latch.makeUnsafe(),
+    fork: (effect) => void Fiber.runIn(run(effect), scope)
+  }
+  connect(state)
+  yield* state.relay.listen
+  yield* Effect.forkScoped(core.whileServing(Effect.never), { startImmediately: true })
+  yield* Effect.addFinalizer(() => drain(state))
+  return state
+})

@@ -120,6 +120,8 @@ export interface Result {
   /** The size of the whole object, `meta` included. */
   readonly bytes: number
   readonly isError: boolean
+  /** Marks the first page of a success, which may have to be sent with `isError`. */
+  readonly isPagedSuccess?: boolean
   /** The members of its `_meta`. */
   readonly meta?: string
   readonly freshness?: Freshness

@@ -36,6 +36,10 @@ export const codeOf = (error: WireError, revision: Revision | undefined): number
   return error._tag === "ResourceNotFound" && isStateless(revision) ? codes.InvalidParams : codes[error._tag]
 }
 
+/** The message of an `InvalidArgument` is the handler's own, and is never sent. */
+export const messageOf = (error: WireError): string =>
+  error._tag === "InvalidArgument" ? "Invalid argument" : error.message
+
 const writeRefusal = (message: Refusal, maxBytes: number): string => {
   const { error, revision } = message
   const id = message.id ?? (revision !== undefined && has(revision, "errorsWithoutId") ? undefined : "null")
@@ -43,7 +47,7 @@ const writeRefusal = (message: Refusal, maxBytes: number): string => {
     const body = stringify({ code: codeOf(error, revision), message: text, data })
     return `{"jsonrpc":"2.0",${id === undefined ? "" : `"id":${id},`}"error":${body}}`
   }
-  const text = error._tag === "InvalidArgument" ? "Invalid argument" : error.message
+  const text = messageOf(error)
   const whole = frame(text, dataOf(error))
   // 64 units fit the overhead beside the longest id, even if each is escaped.
   return byteLength(whole) <= maxBytes ? whole : frame(cut(text, 64))

@@ -11,10 +11,13 @@ import { Catalog } from "../catalog/catalog.ts"
 import type { Item } from "../catalog/item.ts"
 import { largestOf } from "../catalog/limits.ts"
 import { Cluster } from "../cluster/cluster.ts"
+import { Holds } from "../dispatch/holds.ts"
 import { Scheduler } from "../dispatch/scheduler.ts"
+import { routingAnswers } from "./answers.ts"
 import { type AnyOptions, makeConfig, type Middleware, readStateKeys } from "./config.ts"
 import type { Extension, ServerCore } from "./core.ts"
 import { declaredIn, openExtension } from "./extensions.ts"
+import { replayOfItem } from "./invoke.ts"
 import { frameLimitsOf } from "./itemLimits.ts"
 import { ConnectionSession } from "./methods/listen.ts"
 import { makeRouter } from "./router.ts"
@@ -76,6 +79,8 @@ export const assemble = (
       options,
       middleware: options.middleware as Middleware | undefined,
       seal: new Seal(keys),
+      holds: new Holds(config.limits.requestTimeout),
+      replays: (context, name) => replayOfItem(core, context, name) ?? options.replay ?? false,
       catalog,
       methods: new Map(methods.map((method) => [method.name, method])),
       extensions: [],
@@ -89,7 +94,7 @@ export const assemble = (
       scheduler: new Scheduler(),
       hasOneClient: OneClient in options,
       notified: (method, sender) => core.upstreams?.notified(method, sender.sessionId ?? sender.session),
-      route: makeRouter(() => core),
+      route: routingAnswers(makeRouter(() => core)),
       contextFor: (transport) => Context.mergeAll(services, transport, ownServices()),
       openSession: (sender) => new ConnectionSession(core, sender),
       whileServing: (effect) =>

@@ -15,13 +15,13 @@ declare const OutcomeTypeId: unique symbol
 /** The encoded result of a call, read or get. Middleware passes it on, or fails. */
 export interface Outcome {
   readonly [OutcomeTypeId]: true
-  /** Whether it is a tool's `isError` result. */
+  /** True only for the first page of a tool with `output`, which clients get as `isError`. Any real error fails `run`. */
   readonly isError: boolean
 }
 
 /**
- * Wraps every call, read and get, those that miss their schema or name nothing included. `Call` says which it is; and if
- * `run` is interrupted, `call.interruption` says why.
+ * Wraps every call, read, get and completion, those that miss their schema or name nothing included, and each template's
+ * `list`. `Call` says which it is. A tool's error is a failure of `run`; and if `run` is interrupted, `call.interruption` says why.
  */
 export type Middleware<R = never> = (run: Effect.Effect<Outcome, unknown>) => Effect.Effect<Outcome, unknown, R>
 
@@ -48,7 +48,7 @@ export interface Options<I extends Item<unknown> = Item, R = never> {
   readonly items?: ReadonlyArray<I> | undefined
   /** Limits on sizes, concurrency and time. Any that you omit get their defaults. */
   readonly limits?: Limits.Options | undefined
-  /** A function that wraps every tool call, resource read and prompt request. */
+  /** A function that wraps every tool call, resource read, prompt request and completion, and each template's `list`. */
   readonly middleware?: Middleware<R> | undefined
   /** Lets items be registered and removed while serving, and tells clients when they are. */
   readonly listChanged?: boolean | undefined
@@ -58,6 +58,11 @@ export interface Options<I extends Item<unknown> = Item, R = never> {
   readonly paging?: Paging | undefined
   /** Lists only `search_tools` and `call_tool`, for a server with more tools than a model can read. */
   readonly toolSearch?: boolean | undefined
+  /**
+   * With `true`, an ask of a 2026-07-28 client ends the handler, which runs again from the top with the answer. That is for
+   * processes that share nothing but `stateKeys`. By default a handler waits for the answer, and runs once.
+   */
+  readonly replay?: boolean | undefined
   /**
    * Keys of 32 bytes, or their base64, that encrypt the state that an ask leaves with the client. The first key
    * encrypts, and all of them can decrypt. Without any, the server generates a key, which no other process can share.
@@ -97,6 +102,7 @@ const serverTypes: Types<Options> = {
   logging: "boolean",
   paging: "boolean or object",
   toolSearch: "boolean",
+  replay: "boolean",
   stateKeys: "array"
 }
 /** `http/settings.ts` sees to it that these are all of its options. */

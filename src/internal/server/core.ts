@@ -37,6 +37,7 @@ export interface ServerCore extends Methods, CallSettings {
   readonly openExtensions: (extensions: ReadonlyArray<ItemExtension>) => Effect.Effect<void, SetupError>
   readonly extensionIds: ExtensionIds
   readonly monitor: Telemetry
+  readonly holds: CallSettings["holds"]
   /** The services that were in context where the server was made. */
   readonly services: Context.Context<never>
   /** Whether it has one client for good, which is at the other end of the process's stdio. */

@@ -1,23 +1,37 @@
-/** Runs a call, a read or a get: the three kinds of work that middleware wraps, and whose handlers may ask. */
+/** Runs the work that middleware wraps, such as a call, a read or a get. */
 import * as Eager from "../base/eager.ts"
 import * as Context from "effect/Context"
 import { Call } from "../../Call.ts"
-import type * as Cause from "effect/Cause"
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
-import { isAbsent } from "../base/json.ts"
+import { ToolError } from "../../Errors.ts"
+import { isAbsent, objectOrEmpty } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
 import type { Port } from "../call/port.ts"
 import { RequestPort } from "../call/request.ts"
 import { resume } from "../call/rounds.ts"
 import type { RequestContext } from "../dispatch/contract.ts"
+import { soleFailure } from "../dispatch/failure.ts"
 import type { Result } from "../protocol/messages.ts"
 import { isStateless } from "../protocol/revision.ts"
+import { namesHold, resumeHold } from "./answers.ts"
 import type { Outcome } from "./config.ts"
 import type { Run, ServerCore } from "./core.ts"
 import type { Explain } from "./explain.ts"
 
-/** Gives `use` the port of a request about `name`. A retry first gets back the answers that its state holds. */
+/** The `replay` of the item that a request names. Middleware may ask before it is known whether that item is visible. */
+export const replayOfItem = (core: ServerCore, context: RequestContext, name: string): boolean | undefined => {
+  const targets = core.methods.get(context.request.method)?.targets
+  if (targets !== undefined) return core.catalog.seenBy(context)[targets].get(name)?.replay
+  const { resources, templates } = core.catalog.seenBy(context, name)
+  return (resources.get(name) ?? [...templates.values()].find(({ match }) => match(name)))?.replay
+}
+
+/**
+ * Gives `use` the port of a request about `name`, unless the request only brings answers to a call that is held. A replayed
+ * call first gets back the answers that its state holds.
+ */
 export const withPort = (
   core: ServerCore,
   context: RequestContext,
@@ -28,6 +42,9 @@ export const withPort = (
   const port = new RequestPort(core, context, name)
   const isRetry = !(isAbsent(params.requestState) && isAbsent(params.inputResponses)) && isStateless(peer.revision)
   if (!isRetry) return use(port)
+  if (namesHold(context.request)) return context.route.forbidden ? use(port) : resumeHold(core, port)
+  // Nothing says which question such an answer is for, so it could be a yes to another one.
+  if (isAbsent(params.requestState) && !port.replays) return use(port)
   return Effect.flatMap(Effect.exit(resume(context, core.seal, core.limits)), (exit) => {
     if (exit._tag === "Success") port.rounds = exit.value
     else port.refusal = Effect.failCause(exit.cause)
@@ -43,12 +60,56 @@ export const invoke = <P extends Port>(
 ): Run =>
   within(port, () => {
     if (middleware === undefined) {
-      return Eager.catchCause(port.refusal ?? Eager.now(handle), (cause) => explain(closingScope(cause), port))
+      const run = port.refusal ?? Eager.now(handle)
+      if (Eager.isSuccess(run) && !run.value.isError) return run
+      const onFailure = (cause: Cause.Cause<unknown>): Run => explain(unlessErrorResult(closingScope(cause)), port)
+      return Effect.matchCauseEffect(run, {
+        onFailure,
+        onSuccess: (result) =>
+          hasFailed(result) ? onFailure(Cause.fail(new ErrorResult(result))) : Effect.succeed(result)
+      })
     }
+    const checked = Effect.filterOrFail(
+      port.refusal ?? Effect.suspend(handle),
+      (result) => !hasFailed(result),
+      (result) => new ErrorResult(result)
+    )
     // In a scope of its own, the handler's finalizers see its failure, and run before middleware goes on.
-    const run = explain(Effect.scoped(port.refusal ?? Effect.suspend(handle)), port)
-    const outcome = Effect.suspend(() => Eager.asEffect(middleware(run as unknown as Effect.Effect<Outcome, unknown>)))
-    return explain(Effect.map(outcome, asResult), port)
+    const run = Effect.scoped(checked) as unknown as Effect.Effect<Outcome, unknown>
+    const outcome = Effect.suspend(() => Eager.asEffect(middleware(run)))
+    return explain(unlessErrorResult(Effect.map(outcome, asResult)), port)
+  })
+
+const hasFailed = ({ isError, isPagedSuccess }: Result): boolean => isError && isPagedSuccess !== true
+
+const textOf = ({ members }: Result): string => {
+  const { content } = JSON.parse(`{${members}}`) as { readonly content?: unknown }
+  return [content]
+    .flat()
+    .flatMap((block) => objectOrEmpty(block).text ?? [])
+    .join("\n")
+}
+
+/** A result with `isError`, while it passes through finalizers and middleware as the failure that it is. */
+class ErrorResult extends ToolError {
+  readonly #result: Result
+
+  constructor(result: Result) {
+    super({ message: "" })
+    // Few look at it, and the result may be long.
+    Object.defineProperty(this, "message", { get: () => textOf(result) })
+    this.#result = result
+  }
+
+  get result(): Result {
+    return this.#result
+  }
+}
+
+const unlessErrorResult = (run: Run): Run =>
+  Effect.catchCause(run, (cause) => {
+    const error = soleFailure(cause)
+    return error instanceof ErrorResult ? Effect.succeed(error.result) : Effect.failCause(cause)
   })
 
 /** Runs `body` with the port as its `Call`, and with a scope of its own. */

@@ -1,26 +1,24 @@
 import * as Effect from "effect/Effect"
-import { expect, onTestFinished, test, vi } from "vitest"
+import * as Schema from "effect/Schema"
+import { expect, test } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
-import * as Tool from "../../../src/Tool.ts"
-import { open, running, valueOf } from "../../support/peer.ts"
+import * as Call from "../../../src/Call.ts"
+import * as Task from "../../../src/Task.ts"
+import { open, running } from "../../support/peer.ts"
 
-test("without execute, a promise may carry an ask to where it is run, and one that is never run gets a warning", async () => {
-  const logged = vi.spyOn(console, "error").mockImplementation(() => {})
-  onTestFinished(() => logged.mockRestore())
-  const closed = await open("2025-11-25", { items: [Tool.make("plain", { execute: () => "" })] })
-  await closed.runtime.dispose()
-  const carried = await open("2025-11-25", {
-    items: [running(Effect.flatten(Effect.promise(async () => Ask.roots("a"))))]
-  })
-  expect(valueOf(await carried.converse(() => ({ roots: [] })))).toEqual([])
-  await new Promise((resolve) => setImmediate(resolve))
-  expect(logged).not.toHaveBeenCalled()
-
-  const lost = await open("2025-11-25", {
-    items: [running(Effect.promise(async () => Boolean(await Promise.resolve(Ask.roots("a")))))]
-  })
-  await lost.request("tools/call", { name: "run" })
-  await expect
-    .poll(() => logged.mock.calls.join(), { timeout: 20_000 })
-    .toContain("Ask.roots gives an Effect, which await does not run")
+test.each([
+  ["Ask.form", () => Ask.form("a", { message: "Delete?", schema: Schema.Struct({}) })],
+  ["Ask.url", () => Ask.url("a", { message: "", url: "https://example.com" })],
+  ["Ask.model", () => Ask.model("a", { messages: "", maxTokens: 1 })],
+  ["Ask.roots", () => Ask.roots("a")],
+  ["Task.step", () => Task.step("a", Schema.Void, Effect.void)],
+  ["Call.Call", () => Call.Call]
+])("awaiting %s in a handler's promise is an error, and never a yes", async (name, effect) => {
+  let passed = false
+  // oxlint-disable-next-line typescript/await-thenable
+  const handler = Effect.promise(async () => (passed = Boolean(await effect())))
+  const peer = await open("2025-11-25", { items: [running(handler)] })
+  expect([(await peer.request("tools/call", { name: "run" })).error.code, passed]).toEqual([-32603, false])
+  expect(peer.logs.join()).toContain(`${name} `)
+  expect(peer.logs.join()).toContain("which await does not run")
 })

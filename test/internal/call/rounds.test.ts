@@ -17,7 +17,11 @@ const keysOf = ({ result }) => Object.keys(result.inputRequests)
 const foreign = { code: -32602, message: "The requestState is not one that this server gave for this request" }
 
 const serve = async (effect, options = {}) => {
-  const peer = await open("2026-07-28", { items: [running(effect)], ...options }, { services: TestClock.layer() })
+  const peer = await open(
+    "2026-07-28",
+    { items: [running(effect)], replay: true, ...options },
+    { services: TestClock.layer() }
+  )
   /** Calls the tool, with the state of the `previous` reply if there is one. */
   const step = (previous?, words = {}, more = {}) =>
     peer.request("tools/call", {
@@ -145,7 +149,7 @@ describe("requestState", () => {
 
   it("belongs to one caller", async () => {
     let who = "first"
-    const { root } = await listen({ items: [running(word("a"))], caller: Effect.sync(() => who) })
+    const { root } = await listen({ items: [running(word("a"))], replay: true, caller: Effect.sync(() => who) })
     const post = async (more?) =>
       (await postStateless(root, call(1, "run", {}, more), { capabilities: everyAsk })).json()
     const retry = { requestState: (await post()).result.requestState, inputResponses: answers({ a: "1" }) }

@@ -100,9 +100,9 @@ describe.each(eras)("in %s", (revision) => {
     expect(await peer.heard("notifications/message")).toEqual([{ level: "error", data: "Careful" }])
   })
 
-  test("an ask gives its answer, and one that suspends the call runs neither catch nor finally", async () => {
+  test.each([false, true])("an ask gives its answer, and runs finally once (replay: %s)", async (replay) => {
     const seen = []
-    const peer = await serve(revision, async (_, call) => {
+    const execute = async (_, call) => {
       call.signal.addEventListener("abort", () => seen.push(call.interruption))
       try {
         const [first, second] = await Promise.all([call.ask.form("a", question), call.ask.roots("b")])
@@ -112,12 +112,13 @@ describe.each(eras)("in %s", (revision) => {
       } finally {
         seen.push("finally")
       }
-    })
+    }
+    const peer = await serve(revision, execute, { replay })
     const { result } = await peer.converse((_, method) =>
       method === "roots/list" ? { roots: [{ uri: "file:///a" }] } : accept({ ok: true })
     )
     expect(result.content).toEqual(text("true file:///a"))
-    expect(seen).toEqual(revision === "2026-07-28" ? ["suspended", "finally"] : ["finally"])
+    expect(seen).toEqual(replay && revision === "2026-07-28" ? ["suspended", "finally"] : ["finally"])
     await peer.holds()
   })
 
@@ -151,18 +152,65 @@ describe.each(eras)("in %s", (revision) => {
     expect([calls[1].signal.aborted, peer.logs]).toEqual([false, []])
   })
 
-  test("a cancelled call that goes on to ask frees its slot there", async () => {
-    let after = false
+  test("a cancelled call that asks on and on is refused 64 times, and then frees its slot", async () => {
+    let refusals = 0
     const peer = await serve(revision, async (_, call) => {
       await new Promise((resolve) => call.signal.addEventListener("abort", resolve))
-      await call.ask.form("a", question).catch(() => {})
-      after = true
+      for (;;) await call.ask.form("a", question).catch(() => refusals++)
     })
     const id = peer.start("tools/call", { name: "run" })
     await peer.holds({ running: 1 })
     cancel(peer, id)
     await peer.holds()
-    expect(after).toBe(false)
+    expect(refusals).toBe(64)
+  })
+
+  const locking = (wait) => {
+    const seen = []
+    const execute = async (_, call) => {
+      try {
+        return await wait(call)
+      } catch (error) {
+        seen.push(error.name)
+        throw error
+      } finally {
+        seen.push("released")
+      }
+    }
+    return { seen, execute }
+  }
+
+  test.each([
+    ["times out", { limits: { requestTimeout: 200 } }, () => {}],
+    ["loses its client", {}, (peer) => peer.runtime.dispose()]
+  ])("finally runs around an ask whose call %s", async (_, options, end) => {
+    const { seen, execute } = locking((call) => call.ask.form("a", question))
+    const peer = await serve(revision, execute, {}, options)
+    peer.start("tools/call", { name: "run" })
+    await peer.holds({ asking: 1 })
+    await end(peer)
+    await peer.holds()
+    expect([seen, peer.logs]).toEqual([["AbortError", "released"], []])
+  })
+
+  test("finally runs around a step that times out, whose work keeps the slot until it ends", async () => {
+    let finish
+    const { seen, execute } = locking((call) => call.step("slow", () => new Promise((resolve) => (finish = resolve))))
+    const peer = await serve(revision, execute, { timeout: 10 })
+    expect((await run(peer)).error.code).toBe(-31002)
+    await eventually(() => seen.length === 2)
+    expect(seen).toEqual(["AbortError", "released"])
+    await peer.holds({ running: 1 })
+    finish()
+    await peer.holds()
+  })
+
+  test("finally runs around an ask that has lost a race", async () => {
+    const { seen, execute } = locking((call) => call.ask.form("a", question))
+    const peer = await serve(revision, (_, call) => Promise.race([execute(_, call), Promise.resolve("first")]))
+    expect((await run(peer)).result.content).toEqual(text("first"))
+    await eventually(() => seen.length === 2)
+    await peer.holds()
   })
 
   test("resources, prompts, visible, list and complete may be plain or async", async () => {
@@ -200,14 +248,14 @@ describe.each(eras)("in %s", (revision) => {
   })
 })
 
-test("a cancel during an ask frees the slot at once, and the ask never settles", async () => {
+test("a cancel during an ask rejects it, and withdraws its question", async () => {
   let settled = false
   const peer = await serve("2025-11-25", (_, call) => call.ask.form("a", question).finally(() => (settled = true)))
   const id = peer.start("tools/call", { name: "run" })
   await peer.question()
   cancel(peer, id)
   await peer.holds()
-  expect([settled, await peer.heard("notifications/cancelled")]).toEqual([false, [expect.anything()]])
+  expect([settled, await peer.heard("notifications/cancelled")]).toEqual([true, [expect.anything()]])
 })
 
 test("a timeout answers at once, and aborts the signal", async () => {

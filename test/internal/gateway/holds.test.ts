@@ -1,13 +1,12 @@
+import * as TestClock from "effect/testing/TestClock"
 import { expect, test } from "vitest"
 import { maxAsks } from "../../../src/internal/base/bounds.ts"
-import { Holds } from "../../../src/internal/gateway/holds.ts"
 import { older, through } from "../../support/gateway.ts"
 import { postStateless, readEvents, replyIn } from "../../support/http.ts"
 import { accept, everyAsk, valueOf } from "../../support/peer.ts"
 import { startHttp } from "../../support/process.ts"
 import { fixture } from "../../support/programs.ts"
 import { describeRedis, ownRedis } from "../../support/redis.ts"
-import { holdTimers } from "../../support/timers.ts"
 import { call, eventually } from "../../support/wire.ts"
 
 const newest = "2026-07-28"
@@ -15,7 +14,7 @@ const answering = ({ result: { inputRequests, requestState } }, name = "Ada") =>
   requestState,
   inputResponses: Object.fromEntries(Object.keys(inputRequests).map((key) => [key, accept({ name })]))
 })
-const lost = "The call that asked this has ended, or has had its answer. It may have run, and was not repeated"
+const lost = "The call that asked this has ended, or has had its answer. It may have taken effect, and was not repeated"
 
 test("a held call counts as an ask, takes its answer once, and is never run twice", async () => {
   const peer = await through(newest, older(), { rateLimit: { limit: 2, window: "1 hour" } })
@@ -40,11 +39,10 @@ test("a retry with no answer is asked again", async () => {
 })
 
 test("a hold ends at the timeout, and its call is cancelled", async () => {
-  const peer = await through(newest, older(), {}, { limits: { requestTimeout: 77_000 } })
-  const runOut = holdTimers(77_000)
+  const peer = await through(newest, older(), {}, {}, { services: TestClock.layer() })
   const asked = await peer.call("chat", { tag: "t" })
   await peer.holds({ asking: 1 })
-  runOut()
+  await peer.runtime.runPromise(TestClock.adjust("10 minutes"))
   await peer.holds()
   expect((await peer.call("chat", { tag: "t" }, answering(asked))).error.message).toBe(lost)
   expect(await peer.value("seen")).toMatchObject({ cancelled: 1, calls: ["chat", "seen"] })
@@ -61,12 +59,12 @@ test("a result, or a crash, that comes during a hold waits for the client", asyn
   expect((await peer.call("chat", { tag: "t" }, answering(asked))).error.message).toContain("was not repeated")
 })
 
-test("one client has a bounded number of holds", async () => {
+test("a hold that gives way to a newer one is cancelled at its upstream", async () => {
   const peer = await through(newest, older())
-  for (let count = 0; count < maxAsks; count++)
+  for (let count = 0; count <= maxAsks; count++)
     expect((await peer.call("chat", { tag: "t" })).result.requestState).toBeDefined()
-  expect(valueOf(await peer.call("chat", { tag: "t" }))[0]).toContain("too many requests wait for the client")
   await peer.holds({ asking: maxAsks })
+  expect((await peer.value("seen")).cancelled).toBe(1)
 })
 
 test("one upstream has a bounded number of open questions", async () => {
@@ -80,26 +78,6 @@ test("one upstream has a bounded number of open questions", async () => {
   }
   expect((await peer.value("seen")).answers).toEqual([])
   expect(valueOf(await peer.call("chat", { tag: "t" }))[0]).toContain("(256)")
-})
-
-test("all holds together are bounded, and a greedy caller leaves room for another", () => {
-  const holds = new Holds({ monitor: { moved: () => {} } })
-  const hold = (holder, requestBytes) => holds.hold({ peer: {}, holder, requestBytes, timeout: 1000, end: () => {} })
-  for (let count = 0; count < 512; count++) expect(hold(undefined, 4096)).toBeDefined()
-  expect([hold(undefined, 1), hold("quiet", 4096)]).toEqual([undefined, expect.any(String)])
-  holds.close()
-})
-
-test("the results that wait in holds are bounded", async () => {
-  const peer = await through(newest, older())
-  const args = { bytes: 12 * 1024 * 1024 }
-  const asked = []
-  for (let count = 0; count < 3; count++) asked.push(await peer.call("impatient", args))
-  await peer.call("release")
-  await peer.call("seen")
-  const messages = []
-  for (const each of asked) messages.push((await peer.call("impatient", args, answering(each))).error.message)
-  expect(messages).toEqual(["maxOutputBytes", "maxOutputBytes", "no room"].map((part) => expect.stringContaining(part)))
 })
 
 describeRedis("a held call on another node", () => {
@@ -128,13 +106,5 @@ describeRedis("a held call on another node", () => {
     await eventually(async () => valueOf(await ask(a, "seen")).answers.length === 3)
     abort.abort()
     await eventually(async () => valueOf(await ask(a, "seen")).cancelled === 1)
-  })
-
-  test("gives an error if that node is gone", async () => {
-    const [a, b] = await cluster()
-    const asked = await ask(a, "chat", { tag: "t" })
-    await a.stop()
-    expect((await ask(b, "chat", { tag: "t" }, answering(asked))).error.message).toBe(lost)
-    expect(valueOf(await ask(b, "seen")).calls).toEqual(["seen"])
   })
 })

@@ -8,6 +8,7 @@ import * as Call from "../../../src/Call.ts"
 import { ToolError } from "../../../src/Errors.ts"
 import * as Prompt from "../../../src/Prompt.ts"
 import * as Resource from "../../../src/Resource.ts"
+import * as Tool from "../../../src/Tool.ts"
 import { serve, tool } from "../../support/tools.ts"
 import { call, cancel, eventually, request, textOf } from "../../support/wire.ts"
 
@@ -23,23 +24,23 @@ const items = [
   Resource.make("notes://a", { name: "a", handler: ok })
 ]
 
-const audited = async (peerOptions?) => {
+const audited = async (peerOptions?, replay?) => {
   const log = []
   const middleware = (run) =>
     Effect.flatMap(Call.Call, (current) =>
       Effect.onExit(run, (exit) => {
-        const end = Exit.isSuccess(exit) ? (exit.value.isError ? "isError" : "ok") : (current.interruption ?? "failed")
+        const end = Exit.isSuccess(exit) ? "ok" : (current.interruption ?? "failed")
         return Effect.sync(() => log.push(`${current.method} ${current.name} ${current.round}: ${end}`))
       })
     )
-  return { log, ...(await serve({ items, middleware }, peerOptions)) }
+  return { log, ...(await serve({ items, middleware, replay }, peerOptions)) }
 }
 
 describe("middleware", () => {
   it.each([
     ["a result", "fine", {}, "ok"],
-    ["a schema miss", "fine", { n: "x" }, "isError"],
-    ["a ToolError", "told", {}, "isError"],
+    ["a schema miss", "fine", { n: "x" }, "failed"],
+    ["a ToolError", "told", {}, "failed"],
     ["a defect", "crash", {}, "failed"],
     ["an unknown name", "none", {}, "failed"],
     ["a timeout", "late", {}, "timed out"]
@@ -65,11 +66,14 @@ describe("middleware", () => {
     expect(log).toEqual(["tools/call stuck 0: cancelled"])
   })
 
-  it("sees a suspension, and then the next round", async () => {
-    const peer = await audited({ revision: "2026-07-28", capabilities: { elicitation: {} } })
+  it.each([
+    [false, ["0: ok"]],
+    [true, ["0: suspended", "1: ok"]]
+  ])("sees a call that asks once, or each of its runs (replay: %s)", async (replay, runs) => {
+    const peer = await audited({ revision: "2026-07-28", capabilities: { elicitation: {} } }, replay)
     const { requestState } = (await peer.call("asks")).result
     await peer.call("asks", undefined, { requestState, inputResponses: { q: { action: "accept", content: {} } } })
-    expect(peer.log).toEqual(["tools/call asks 0: suspended", "tools/call asks 1: ok"])
+    expect(peer.log).toEqual(runs.map((run) => `tools/call asks ${run}`))
   })
 
   it("sees reads and gets, and no lists", async () => {
@@ -78,6 +82,23 @@ describe("middleware", () => {
     await ask(request(1, "resources/read", { uri: "notes://a" }))
     await ask(request(2, "prompts/get", { name: "prompt" }))
     expect(log).toEqual(["resources/read notes://a 0: ok", "prompts/get prompt 0: ok"])
+  })
+
+  it("wraps completers, so a caller whom it refuses gets no suggestions", async () => {
+    const complete = { id: () => ["secret"] }
+    const completing = [
+      Resource.template("notes://{id}", { name: "note", complete, handler: ok }),
+      Prompt.make("p", { input: S.Struct({ id: S.String }), complete, handler: ok })
+    ]
+    const middleware = () => Call.Call.use(({ method, name }) => new ToolError({ message: `No ${method} ${name}` }))
+    const { ask } = await serve({ items: completing, middleware })
+    for (const ref of [
+      { type: "ref/resource", uri: "notes://{id}" },
+      { type: "ref/prompt", name: "p" }
+    ]) {
+      const { error } = await ask(request(1, "completion/complete", { ref, argument: { name: "id", value: "" } }))
+      expect(error.message).toBe(`No completion/complete ${ref.uri ?? ref.name}`)
+    }
   })
 
   it("can give the handler and its visibility a service", async () => {
@@ -114,5 +135,56 @@ describe("middleware", () => {
     const { error } = await (await serve({ items, middleware })).call("fine")
     expect(error.code).toBe(-32603)
     expect(JSON.stringify(error)).not.toContain("hunter2")
+  })
+})
+
+describe("a transaction", () => {
+  const long = "x".repeat(2000)
+  const paging = { pageBytes: 512 }
+  const output = S.Struct({ text: S.String })
+  const refuse = (message) => () => Effect.fail(new ToolError({ message }))
+  const endings = [
+    ["a ToolError", { handler: refuse("No") }, "rollback"],
+    ["a thrown ToolError", { execute: () => Promise.reject(new ToolError({ message: "No" })) }, "rollback"],
+    ["a returned isError", { execute: () => Tool.result({ content: "No", isError: true }) }, "rollback"],
+    [
+      "the SDK's isError",
+      { execute: async () => ({ content: [{ type: "text", text: "No" }], isError: true }) },
+      "rollback"
+    ],
+    ["a paged ToolError", { paging, handler: refuse(long) }, "rollback"],
+    ["a paged isError", { paging, execute: () => Tool.result({ content: long, isError: true }) }, "rollback"],
+    ["a page that is sent as isError", { paging, output, execute: () => ({ text: long }) }, "commit"]
+  ]
+  const recording = (ends) => (exit) => Effect.sync(() => ends.push(Exit.isSuccess(exit) ? "commit" : "rollback"))
+  const withoutCursors = ({ result }) => JSON.stringify(result).replaceAll(/[\w.-]{20,}/g, "")
+
+  it.each(endings)(
+    "in middleware ends as it should after %s, and the client gets the same",
+    async (_, options, end) => {
+      const ends = []
+      const bare = await serve({ items: [Tool.make("t", options)] })
+      const wrapped = await serve({ items: [Tool.make("t", options)], middleware: Effect.onExit(recording(ends)) })
+      const reply = await wrapped.call("t")
+      expect([reply.result.isError, ends]).toEqual([true, [end]])
+      expect(withoutCursors(reply)).toBe(withoutCursors(await bare.call("t")))
+    }
+  )
+
+  it.each([[undefined], [(run) => run]])(
+    "in a handler's scope rolls back after a returned isError (%#)",
+    async (middleware) => {
+      const ends = []
+      const handler = () =>
+        Effect.as(Effect.addFinalizer(recording(ends)), Tool.result({ content: "No", isError: true }))
+      const peer = await serve({ items: [tool("t", { handler })], middleware })
+      expect([textOf(await peer.call("t")), ends]).toEqual(["No", ["rollback"]])
+    }
+  )
+
+  it("gets a returned isError as a ToolError with its text", async () => {
+    const middleware = Effect.catchTag("ToolError", ({ message }) => new ToolError({ message: `Told: ${message}` }))
+    const peer = await serve({ items: [Tool.make("t", endings[2][1])], middleware })
+    expect(textOf(await peer.call("t"))).toBe("Told: No")
   })
 })

@@ -4,6 +4,7 @@ import * as S from "effect/Schema"
 import * as TestClock from "effect/testing/TestClock"
 import { describe, expect, it } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
+import * as Auth from "../../../src/Auth.ts"
 import { listen, postStateless } from "../../support/http.ts"
 import { serve, tool } from "../../support/tools.ts"
 import { call as callOf, textOf } from "../../support/wire.ts"
@@ -35,7 +36,7 @@ describe("rateLimit", () => {
   })
 
   it("counts each caller apart, and anonymous ones as one", async () => {
-    const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"])
+    const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"] ?? Auth.anonymous)
     const { root } = await listen({ items: [tool("t", { rateLimit: { limit: 1, window: "1 hour" } })], caller })
     const codes = []
     for (const user of ["a", "b", undefined, "null", "a", undefined]) {
@@ -56,21 +57,24 @@ describe.each([
   ["no middleware", undefined],
   ["middleware", (run) => run]
 ])("a call that asks, with %s", (_, middleware) => {
-  const asking = async (keys) => {
+  const asking = async (keys, replay = true) => {
     const handler = () => Effect.as(Effect.forEach(keys, question), "done")
-    const peer = await limited({ items: [tool("t", { rateLimit: perMinute(1), handler })], middleware }, "2026-07-28")
+    const peer = await limited(
+      { items: [tool("t", { rateLimit: perMinute(1), handler })], middleware, replay },
+      "2026-07-28"
+    )
     const retry = ({ result }, inputResponses) =>
       peer.call("t", {}, { requestState: result.requestState, inputResponses })
     return { ...peer, retry }
   }
 
-  it("counts once", async () => {
-    const { call, retry } = await asking(["a", "b"])
+  it.each([false, true])("counts once (replay: %s)", async (replay) => {
+    const { call, retry } = await asking(["a", "b"], replay)
     expect(textOf(await retry(await retry(await call("t"), { a: yes }), { b: yes }))).toBe("done")
     expect((await call("t")).error.code).toBe(RateLimited)
   })
 
-  it("counts again each time that its state is reused", async () => {
+  it("under replay, counts again each time that its state is reused", async () => {
     const { call, retry, wait } = await asking(["a"])
     const asked = await call("t")
     await retry(asked, { a: yes })
@@ -80,7 +84,7 @@ describe.each([
     expect((await call("t", {}, { inputResponses: { a: yes } })).error.code).toBe(RateLimited)
   })
 
-  it("cannot be kept running by retries without an answer", async () => {
+  it("under replay, cannot be kept running by retries without an answer", async () => {
     const { call, retry } = await asking(["a"])
     let reply = await call("t")
     for (let retries = 0; retries < 3 && reply.error === undefined; retries++) reply = await retry(reply, {})

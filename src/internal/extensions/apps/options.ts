@@ -28,7 +28,7 @@ export type Permissions = {
 /** The options of `App.make`. */
 export interface Options<R = never, RV = never> extends Omit<
   BaseOptions<never>,
-  "mimeType" | "annotations" | "limits" | "visible"
+  "mimeType" | "annotations" | "limits" | "replay" | "visible"
 > {
   /** A whole HTML document. An effect or a function runs once, when the page is registered. */
   readonly html: string | Effect.Effect<string, unknown, R> | (() => Awaitable<string>)

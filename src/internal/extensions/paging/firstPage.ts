@@ -56,7 +56,10 @@ const promisesStructure = (tool: ToolEntry): boolean =>
   (JSON.parse(tool.listing(newest).text) as JsonObject).outputSchema !== undefined
 
 /** Gives the result as it is if paging is not needed, or cannot make it fit. */
-export const firstPage = (call: PagedCall, result: Result): Run => {
+export const firstPage = (call: PagedCall, result: Result): Run =>
+  Effect.map(pageOf(call, result), (page) => ({ ...page, isPagedSuccess: !result.isError }))
+
+const pageOf = (call: PagedCall, result: Result): Run => {
   const { texts, tool, port, pageBytes } = call
   const { paged, text, extras, isStructured } = takeApart(result)
   const textFits = (): boolean => encode({ content: paged, isError: result.isError || undefined }).bytes <= pageBytes

@@ -48,7 +48,8 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
     get stoppedBy() {
       return job.stoppedBy
     },
-    ask: (method, params) => job.ask(method, params),
+    ask: (question) => job.ask(question),
+    hold: (...args) => job.hold(...args),
     suspend: (result) => job.suspend(result)
   }
   return context

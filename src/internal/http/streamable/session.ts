@@ -115,8 +115,7 @@ export const relayed = (
     text: "text" in message ? message.text : undefined
   } as const
   const pending = peers.sessions.get(session)?.connection.pending
-  if (!pending?.handlers.has(event.id)) return relay.publish(event, account)
-  return Effect.sync(() => pending.deliver(event.id, event.text))
+  return Effect.suspend(() => (pending?.deliver(event.id, event.text) ? Effect.void : relay.publish(event, account)))
 }
 
 const dispatch = (http: HttpRequestContext, known: KnownSession, message: Incoming, accepts: Accepts): Served => {

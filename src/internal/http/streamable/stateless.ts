@@ -30,11 +30,11 @@ const objectionTo = (
     : undefined
 }
 
-/** The response to a POST that cannot be resumed. `cancel` is called when the POST is over, answered or not. */
+/** The response to a POST that cannot be resumed. `cancel` is called if the POST is over before its answer. */
 export const replyOrCancel = (http: HttpRequestContext, exchange: Exchange, cancel: () => void): Served => {
   if (exchange.answered && exchange.outbox === undefined) return Effect.succeed(exchange.plain())
   const settled = exchange.settle(heartbeatMillis, () => {
-    cancel()
+    if (!exchange.answered) cancel()
     exchange.outbox?.discard()
   })
   return Effect.flatMap(settled, () => {

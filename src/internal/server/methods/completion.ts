@@ -1,7 +1,7 @@
 /** `completion/complete`. */
 import * as Eager from "../../base/eager.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
-import { within } from "../invoke.ts"
+import { invoke } from "../invoke.ts"
 import * as Effect from "effect/Effect"
 import { objectOrEmpty, own, quote } from "../../base/json.ts"
 import { RequestPort } from "../../call/request.ts"
@@ -44,6 +44,5 @@ export const complete = (core: ServerCore, context: RequestContext): Run => {
     const completion = { values: all.slice(0, maxValues), total: all.length, hasMore: all.length > maxValues }
     return yield* withinOutputLimit(resultOf({ completion }), core.limits)
   })
-  const call = new RequestPort(core, context, key)
-  return explainAsError(within(call, suggest), call)
+  return invoke(core, new RequestPort(core, context, key), suggest, explainAsError)
 }

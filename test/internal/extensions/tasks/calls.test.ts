@@ -80,7 +80,7 @@ describe("a client without tasks", () => {
     )
   })
 
-  test("carries 64 KiB of steps past an ask, and any amount if there is no ask", async () => {
+  test("under replay, carries 64 KiB of steps past an ask, and any amount if there is no ask", async () => {
     const carry = Tool.make("run", {
       task: true,
       handler: ({ bytes, ask }) =>
@@ -89,7 +89,7 @@ describe("a client without tasks", () => {
           ask ? confirm() : Effect.succeed("done")
         )
     })
-    const peer = await open("2026-07-28", { items: [carry] })
+    const peer = await open("2026-07-28", { items: [carry], replay: true })
     const call = (bytes, ask) => peer.converse(() => yes, "tools/call", { name: "run", arguments: { bytes, ask } })
     expect(textOf(await call(65_536, true))).toBe("ok=true")
     expect((await call(65_537, true)).error.message).toContain("requestState can carry (65536 bytes)")

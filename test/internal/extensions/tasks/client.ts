@@ -4,6 +4,7 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Ask from "../../../../src/Ask.ts"
+import * as Auth from "../../../../src/Auth.ts"
 import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { listen, postStateless, readEvents, replyIn } from "../../../support/http.ts"
@@ -75,7 +76,7 @@ export const onStdio = async (options, settings?, services = Layer.empty) => {
 
 /** The client is Ada, and `as` gives another. */
 export const onHttp = async (options, settings?) => {
-  const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"])
+  const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"] ?? Auth.anonymous)
   const { root, logs, runtime } = await listen(
     { ...(!options.auth && { caller }), ...options },
     settings && Task.layer(settings)

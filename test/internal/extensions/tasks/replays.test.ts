@@ -26,7 +26,7 @@ const asTask = async (options, answer = () => yes) => {
   }
 }
 const asCall = async (options, answer = () => yes, revision = "2026-07-28") => {
-  const peer = await open(revision, options)
+  const peer = await open(revision, { ...options, replay: true })
   const asked = []
   const reply = await peer.converse((params) => (asked.push(params.message), answer(params)))
   return { text: reply.result && textOf(reply), error: reply.error, asked, log: peer.logs.join() }
@@ -34,7 +34,7 @@ const asCall = async (options, answer = () => yes, revision = "2026-07-28") => {
 
 describe.each([
   ["a task", asTask],
-  ["a call", asCall]
+  ["a replayed call", asCall]
 ])("in %s", (_, run) => {
   /** The first branch asks last in the first run, and first in the next. */
   const branches = (messageOf) => {

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it } from "vitest"
+import * as Auth from "../../../../src/Auth.ts"
 import * as Limits from "../../../../src/Limits.ts"
 import {
   listen,
@@ -21,7 +22,7 @@ const open = async (options = {}) => {
   return { ...tools, ...(await listen({ items: tools.items, limits: { drainTimeout: 50 }, ...options })) }
 }
 const echo = call(1, "echo", { text: "a" })
-const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"])
+const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"] ?? Auth.anonymous)
 const twoFrames = 2 * 266_240
 const times = (count: number, make) => Array.from({ length: count }, (_, at) => make(at))
 const sendStateless = (root: string, message, headers = {}) =>

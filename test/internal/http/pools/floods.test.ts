@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it, onTestFinished } from "vitest"
+import * as Auth from "../../../../src/Auth.ts"
 import { codes } from "../../../../src/Errors.ts"
 import * as Http from "../../../../src/Http.ts"
 import * as Limits from "../../../../src/Limits.ts"
@@ -14,7 +15,7 @@ import { tool } from "../../../support/tools.ts"
 import { call, eventually, request, stateless, textOf } from "../../../support/wire.ts"
 
 const MiB = 1024 * 1024
-const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"])
+const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"] ?? Auth.anonymous)
 const [quiet, greedy] = [{ "x-caller": "quiet" }, { "x-caller": "greedy" }]
 const floods = [
   ["a known caller", greedy],

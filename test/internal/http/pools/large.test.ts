@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { expect, test } from "vitest"
+import * as Auth from "../../../../src/Auth.ts"
 import { progress } from "../../../../src/Call.ts"
 import * as Redis from "../../../../src/Redis.ts"
 import { listen, openSession, openSse, post, postStateless, readEvents, replyIn } from "../../../support/http.ts"
@@ -10,7 +11,7 @@ import { at, describeRedis, ownRedis } from "../../../support/redis.ts"
 import { tracked } from "../../../support/site.ts"
 import { call, eventually, initialize, textOf } from "../../../support/wire.ts"
 
-const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"])
+const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"] ?? Auth.anonymous)
 const from = (name?) => ({ headers: name === undefined ? {} : { "x-caller": name } })
 const holds = ({ server }, running, waiting) =>
   eventually(() => {

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Layer from "effect/Layer"
 import { describe, expect, it } from "vitest"
+import * as Auth from "../../../../src/Auth.ts"
 import * as Redis from "../../../../src/Redis.ts"
 import * as Resource from "../../../../src/Resource.ts"
 import { listen, openSession, readEvents, replyIn } from "../../../support/http.ts"
@@ -10,7 +11,7 @@ import { describeRedis, useCluster } from "../../../support/redis.ts"
 import { makeTools, tracked } from "../../../support/site.ts"
 import { call, eventually, request, textOf } from "../../../support/wire.ts"
 
-const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"])
+const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"] ?? Auth.anonymous)
 const notes = Resource.template("notes://{id}", { name: "note", handler: () => Effect.succeed("") })
 
 const contract = (services) =>

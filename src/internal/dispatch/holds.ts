@@ -1,0 +1,233 @@
+/**
+ * In revision 2026-07-28 a question is the result of its request, and the answer comes with a new request. Between the two,
+ * the handler waits here, so that it runs only once.
+ */
+import * as Effect from "effect/Effect"
+import { InvalidParams, OutputLimit, type WireError } from "../../Errors.ts"
+import { heldCallBytes, maxHeldResultBytes, maxWaitingBytes } from "../base/bounds.ts"
+import { isAbsent, type JsonObject, own, stringify } from "../base/json.ts"
+import { byteLength, cancelLater, inBackground, later, longestTimerMillis } from "../base/platform.ts"
+import { largestGroup, Shares } from "../base/shares.ts"
+import type { Refusal, Reply, Result } from "../protocol/messages.ts"
+import { weigh } from "../protocol/wire.ts"
+import type { Answered, Outbound } from "./asks.ts"
+import type { Question } from "./contract.ts"
+import { type PeerQuota, Room } from "./gate.ts"
+import { Gathering } from "./gathering.ts"
+
+/** A call's open questions, and the id, good for one use, under which it waits for the answers. */
+export interface Asked {
+  readonly inputRequests: JsonObject
+  readonly hold: string
+}
+
+/** How far a held call gets with one request of its client. */
+export type Reached = Asked | { readonly encoded: Result } | { readonly error: WireError }
+
+/** Takes the progress and log messages of a held call. */
+export type Audience = (notification: { readonly method: string; readonly params: JsonObject }) => void
+
+/** A node of release 0.1 holds only the calls of its upstreams, and gives their results as they came. */
+export type Resume = (
+  id: string,
+  responses: JsonObject,
+  caller: string | undefined,
+  audience: Audience
+) => Effect.Effect<Reached | { readonly result: JsonObject }>
+
+export const lostHold = (): { readonly error: WireError } => ({
+  error: new InvalidParams({
+    message: "The call that asked this has ended, or has had its answer. It may have taken effect, and was not repeated"
+  })
+})
+
+/** What a held call needs of its job. */
+export interface HeldJob {
+  readonly quota: PeerQuota
+  /** What it counts as among those who wait for the client, or 0 if it is not one of them. */
+  readonly askingBytes: number
+  /** Lets the client's request go, with this as its result if it is the one that began the call. */
+  detach(result?: Result): void
+  cancel(): void
+  /** Cancels it, and takes it out of the room for those who wait. */
+  giveWay(onEnd: () => void): void
+}
+
+/** The calls that one node holds. */
+export class Holds {
+  /** Why no hold can be relied on here, if that is so. */
+  unreliable: string | undefined
+  /** Goes on with a call that another node holds. It is set while there are other nodes. */
+  remote: Resume | undefined
+  readonly #timeout: number
+  /** The prefix of each hold's id, by which other nodes know that it is not theirs. */
+  #node: string | undefined
+  /** Oldest first. */
+  readonly #held = new Map<string, HeldCall>()
+  /** A handler that has given up its ask may end before its client returns, and its answer then waits. */
+  readonly #ended = new Map<string, { readonly reached: Reached; readonly forget: () => void }>()
+  readonly #endedBytes = new Shares(maxHeldResultBytes)
+  /** The calls that have given way, and whose handlers have not ended yet. */
+  readonly #unwinding = new Room(Number.POSITIVE_INFINITY, maxWaitingBytes)
+
+  constructor(requestTimeout: number) {
+    this.#timeout = requestTimeout
+  }
+
+  isLocal(id: string): boolean {
+    return this.#node !== undefined && id.startsWith(this.#node)
+  }
+
+  /** Goes on with a call, on whichever node holds it, up to its next questions or its end. Interrupting this cancels it. */
+  readonly resume: Resume = (id, responses, caller, audience) =>
+    this.remote === undefined || this.isLocal(id)
+      ? this.resumeHere(id, responses, audience)
+      : this.remote(id, responses, caller, audience)
+
+  resumeHere(id: string, responses: JsonObject, audience: Audience): Effect.Effect<Reached> {
+    return Effect.callback<Reached>((resume) => {
+      const [call, ended] = [this.#held.get(id), this.#ended.get(id)]
+      this.#held.delete(id)
+      ended?.forget()
+      if (call === undefined) return resume(Effect.succeed(ended?.reached ?? lostHold()))
+      call.attend({ audience, reach: (reached) => resume(Effect.succeed(reached)) }, responses)
+      return Effect.sync(() => call.job.cancel())
+    })
+  }
+
+  /**
+   * A client need not come back, so a newer ask takes the room of the oldest hold: that of its own peer, or in the pool that
+   * all peers share, that of the caller who has most. False if none can give way.
+   */
+  makeRoom(claimant: HeldJob, isPeerFull: boolean): boolean {
+    const { quota } = claimant
+    const waiting = [...this.#held.values()].flatMap(({ job }) => (job !== claimant && job.askingBytes > 0 ? job : []))
+    const heldBy = ({ holder, sharedAsking }: PeerQuota): number => sharedAsking?.heldBy(holder) ?? 0
+    const [ofHeaviest] = isPeerFull ? [] : largestGroup(waiting, (job) => job.quota.holder)
+    const job =
+      ofHeaviest !== undefined && heldBy(ofHeaviest.quota) > heldBy(quota)
+        ? ofHeaviest
+        : waiting.find((each) => (isPeerFull ? each.quota === quota : each.quota.holder === quota.holder))
+    if (job === undefined || !this.#unwinding.fits(job.askingBytes)) return false
+    const bytes = job.askingBytes
+    this.#unwinding.add(bytes)
+    job.giveWay(() => this.#unwinding.remove(bytes))
+    return true
+  }
+
+  /** Gives the id under which the call waits. */
+  keep(call: HeldCall): string {
+    const id = `${(this.#node ??= crypto.randomUUID())}/${crypto.randomUUID()}`
+    this.#held.set(id, call)
+    return id
+  }
+
+  /** Keeps the answer of a call that has ended while it waited. One that finds no room is lost, and its client is told so. */
+  finish(id: string, { quota: { holder } }: HeldJob, answer: Reply | Refusal | undefined): void {
+    if (!this.#held.delete(id) || answer === undefined) return
+    const bytes = weigh(answer) + heldCallBytes
+    if (!this.#endedBytes.fits(holder, bytes)) return
+    const forget = (): void => {
+      this.#ended.delete(id)
+      this.#endedBytes.add(holder, -bytes)
+      cancelLater(timer)
+    }
+    const timer = inBackground(later(forget, Math.min(this.#timeout, longestTimerMillis)))
+    this.#endedBytes.add(holder, bytes)
+    this.#ended.set(id, { reached: reachedBy(answer), forget })
+  }
+}
+
+const reachedBy = (answer: Reply | Refusal | undefined): Reached =>
+  answer === undefined ? lostHold() : answer._tag === "Reply" ? { encoded: answer.result } : { error: answer.error }
+
+/** A later request of the client, which has brought answers and waits for what comes of them. */
+interface Attendant {
+  readonly audience: Audience
+  readonly reach: (reached: Reached) => void
+}
+
+/** What a result with questions needs besides them: its state, and the fields around the two. */
+const shellBytes = 256
+
+/** A call that can outlive the request which began it. */
+export class HeldCall {
+  readonly job: HeldJob
+  readonly gathering: Gathering = new Gathering(() => this.#askClient())
+  /** Whether the request that began it has been answered. */
+  isDetached = false
+  readonly #holds: Holds
+  readonly #word: (asked: Asked) => Result
+  readonly #maxBytes: number
+  /** As text, since parsed JSON takes up to 50 times the memory. */
+  readonly #open = new Map<string, { readonly text: string; readonly bytes: number; readonly answered: Answered }>()
+  #attendant: Attendant | undefined
+  #id = ""
+
+  /** `word` gives the result that puts questions to the client, which may take `maxBytes`. */
+  constructor(holds: Holds, job: HeldJob, word: (asked: Asked) => Result, maxBytes: number) {
+    this.#holds = holds
+    this.job = job
+    this.#word = word
+    this.#maxBytes = maxBytes
+  }
+
+  /** Whether a later request is waiting for it. */
+  get isAttended(): boolean {
+    return this.#attendant !== undefined
+  }
+
+  prepare({ key: name, method, params }: Question): Outbound | OutputLimit {
+    const key = this.gathering.keyFor(name)
+    const text = `{"method":${stringify(method)},"params":${params}}`
+    const bytes = byteLength(stringify(key)) + byteLength(text) + ":,".length
+    const openBytes = [...this.#open.values()].reduce((sum, each) => sum + each.bytes, bytes)
+    if (openBytes + shellBytes > this.#maxBytes)
+      return new OutputLimit({ limit: "maxOutputBytes", value: this.#maxBytes })
+    const send: Outbound["send"] = (answered) => {
+      this.#open.set(key, { text, bytes, answered })
+      this.gathering.sendSoon()
+      return () => this.#open.delete(key)
+    }
+    return { keptBytes: heldCallBytes + openBytes, send }
+  }
+
+  /** A question that is left without an answer is asked again. */
+  attend(attendant: Attendant, responses: JsonObject): void {
+    this.#attendant = attendant
+    // The last answer may let the handler go on at once, and its next question must not be answered before it is asked.
+    for (const [key, { answered }] of Array.from(this.#open)) {
+      const result = own(responses, key)
+      if (!isAbsent(result) && this.#open.delete(key)) answered(stringify({ result }))
+    }
+    if (this.#open.size > 0) this.gathering.sendSoon()
+  }
+
+  /** What the handler says between two requests of its client is dropped. */
+  tell(method: string, params: JsonObject): void {
+    this.#attendant?.audience({ method, params })
+  }
+
+  /** Takes the job's answer, once the request that began it has been answered. */
+  finish(answer: Reply | Refusal | undefined, wasStopped: boolean): void {
+    if (this.#attendant === undefined) this.#holds.finish(this.#id, this.job, wasStopped ? undefined : answer)
+    else this.#release()?.reach(reachedBy(answer))
+  }
+
+  #askClient(): void {
+    if (this.#open.size === 0 || (this.isDetached && !this.isAttended)) return
+    const questions = [...this.#open].map(([key, { text }]) => [key, JSON.parse(text) as unknown] as const)
+    this.#id = this.#holds.keep(this)
+    const asked = { inputRequests: Object.fromEntries(questions), hold: this.#id }
+    const attendant = this.#release()
+    this.isDetached = true
+    this.job.detach(attendant === undefined ? this.#word(asked) : undefined)
+    attendant?.reach(asked)
+  }
+
+  #release(): Attendant | undefined {
+    const attendant = this.#attendant
+    this.#attendant = undefined
+    return attendant
+  }
+}

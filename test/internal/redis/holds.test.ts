@@ -1,0 +1,57 @@
+/** The answer to an ask of 2026-07-28 may arrive at any node. */
+import { expect, test } from "vitest"
+import { postStateless, readEvents, replyIn } from "../../support/http.ts"
+import { accept, everyAsk, valueOf } from "../../support/peer.ts"
+import { startHttp } from "../../support/process.ts"
+import { fixture } from "../../support/programs.ts"
+import { describeRedis, ownRedis, untilHealthy } from "../../support/redis.ts"
+import { call, eventually, textOf } from "../../support/wire.ts"
+
+const lost = { code: -32602, message: expect.stringContaining("may have taken effect, and was not repeated") }
+const answering = ({ result: { inputRequests, requestState } }, answer = accept({ name: "Ada" })) => ({
+  requestState,
+  inputResponses: Object.fromEntries(Object.keys(inputRequests).map((key) => [key, answer]))
+})
+const post = ({ root }, name, args, more?, init?) =>
+  postStateless(root, call(1, name, args, more), { capabilities: everyAsk, ...init })
+const ask = async (...given) => replyIn(await post(...given))
+const counts = async (node) => valueOf(await ask(node, "counts", {}))
+
+describeRedis("a call that is held on another node", () => {
+  const cluster = async () => {
+    const env = { REDIS_URL: (await ownRedis()).url }
+    const nodes = await Promise.all([1, 2].map(() => startHttp([fixture("paying")], { env })))
+    await untilHealthy(...nodes)
+    return nodes
+  }
+
+  test("is reached over the bus, with its progress, its errors and its cancel", async () => {
+    const [a, b] = await cluster()
+    const first = await ask(a, "pay", {})
+    const { inbox } = readEvents(await post(b, "pay", {}, { _meta: { progressToken: 7 }, ...answering(first) }))
+    expect((await inbox.notice("notifications/progress")).params).toEqual({ progressToken: 7, progress: 1 })
+    expect(textOf(await ask(b, "pay", {}, answering(await inbox.reply(1))))).toBe("Ada Ada")
+    expect((await ask(b, "pay", {}, answering(first))).error).toEqual(lost)
+
+    const declined = await ask(b, "pay", {}, answering(await ask(a, "pay", {}), { action: "decline" }))
+    expect(declined.result).toMatchObject({ isError: true, content: [{ text: "The user declined the request" }] })
+    const invalid = await ask(b, "pay", {}, answering(await ask(a, "pay", {}), accept({})))
+    expect(invalid.error).toEqual({ code: -32602, message: expect.stringContaining("answer is invalid") })
+
+    const slow = { linger: true }
+    const last = answering(await ask(b, "pay", slow, answering(await ask(a, "pay", slow))))
+    const stream = readEvents(await post(b, "pay", slow, { _meta: { progressToken: 7 }, ...last }))
+    await stream.inbox.notice("notifications/progress")
+    await stream.close()
+    await eventually(async () => (await counts(a)).released === 4)
+    expect([(await counts(a)).charges, (await counts(b)).charges]).toEqual([4, 0])
+  })
+
+  test("gives an error, and is not run again, if that node is gone", async () => {
+    const [a, b] = await cluster()
+    const asked = await ask(a, "pay", {})
+    await a.stop()
+    expect((await ask(b, "pay", {}, answering(asked))).error).toEqual(lost)
+    expect((await counts(b)).charges).toBe(0)
+  })
+})
