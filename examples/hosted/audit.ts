@@ -1,10 +1,12 @@
 /** Who did what, and how it ended. Each tenant has its own log. */
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { Call } from "sluice-mcp/Call"
+import { Declined, ToolError } from "sluice-mcp/Errors"
 import type * as Server from "sluice-mcp/Server"
 import { CurrentUser } from "./users.ts"
 
@@ -30,12 +32,15 @@ export class Audit extends Context.Service<Audit, Effect.Success<typeof make>>()
   static readonly layer = Layer.effect(Audit, make)
 }
 
+const failureOf = (cause: Cause.Cause<unknown>): string => {
+  const error = Cause.squash(cause)
+  return error instanceof Declined ? "declined" : error instanceof ToolError ? "error" : "refused"
+}
+
 export const audited: Server.Middleware<Audit | CurrentUser | Call> = Effect.onExit(
   Effect.fnUntraced(function* (exit: Exit.Exit<Server.Outcome, unknown>) {
     const { method, name, interruption } = yield* Call
-    // A call that has stopped to ask the user will run again, and is recorded then.
-    if (interruption === "suspended") return
-    const outcome = Exit.isSuccess(exit) ? (exit.value.isError ? "error" : "ok") : (interruption ?? "refused")
+    const outcome = Exit.isSuccess(exit) ? "ok" : (interruption ?? failureOf(exit.cause))
     // The name is the client's text, and may be of any length.
     yield* (yield* Audit).record({ method, name: name.slice(0, 128), outcome })
   })

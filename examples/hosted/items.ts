@@ -37,7 +37,6 @@ const deleteNote = Tool.make("delete_note", {
   input: Schema.Struct({ title }),
   handler: Effect.fnUntraced(function* ({ title }) {
     if (!(yield* book).has(title)) return yield* new ToolError({ message: `There is no note "${title}"` })
-    // All that is above the question may run twice, so it changes nothing.
     const { sure } = yield* Ask.form("confirm", {
       message: `Delete "${title}" for good?`,
       schema: Schema.Struct({ sure: Schema.Boolean })

@@ -86,10 +86,15 @@ describe.each(kinds)("$name", (kind) => {
     admin.answer = yes
     await admin.call("delete_note", { title: "plan" })
     expect(await admin.titles()).toEqual([])
+    await admin.call("delete_note", { title: "plan" })
 
     expect(admin.questions).toEqual(Array(2).fill('Delete "plan" for good?'))
     const { entries } = (await admin.call("audit_log")).structuredContent
-    expect(entries.filter(({ name }) => name === "delete_note").map(({ outcome }) => outcome)).toEqual(["error", "ok"])
+    expect(entries.filter(({ name }) => name === "delete_note").map(({ outcome }) => outcome)).toEqual([
+      "declined",
+      "ok",
+      "error"
+    ])
   })
 })
 
