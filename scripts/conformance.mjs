@@ -47,9 +47,10 @@ const listen = ["-t", "http", "--address", "127.0.0.1:0"]
 
 /** `cannotPass` has the scenarios that docs/protocol.md explains. One of them that passes fails the run too. */
 const servers = {
-  direct: { args: [everything, ...listen], cannotPass: [] },
+  direct: { cannotPass: [] },
   gateway: {
-    args: [fromRoot("dist/bin.js"), "proxy", ...listen, "--", process.execPath, everything],
+    // On stdio a log message names no call, and so would reach none of the suite's many anonymous clients.
+    proxy: [fromRoot("dist/bin.js"), "proxy", ...listen, "--roots", "--url"],
     cannotPass: tasks.filter((scenario) => ![...checkingNothing, "tasks-required-task-error"].includes(scenario))
   }
 }
@@ -133,17 +134,24 @@ if (Number.parseInt(process.versions.node) < 22) {
 
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(servers)) {
   const scratch = mkdtempSync(join(tmpdir(), "conformance-"))
-  const server = start(servers[name].args, scratch)
+  const { proxy } = servers[name]
+  const programs = [start([everything, ...listen], scratch)]
   try {
-    const url = await urlOf(server)
+    let url = await urlOf(programs[0])
+    if (proxy !== undefined) {
+      programs.unshift(start([...proxy, url], scratch))
+      url = await urlOf(programs[0])
+    }
     const verdicts = []
     for (const run of runs) verdicts.push(await check(name, run, url, scratch))
     if (verdicts.every(Boolean)) continue
     process.exitCode = 1
-    console.log(`The end of the server's log:\n${server.output.slice(-4000)}`)
+    console.log(`The end of the server's log:\n${programs[0].output.slice(-4000)}`)
   } finally {
-    server.child.kill()
-    await server.closed
+    for (const { child, closed } of programs) {
+      child.kill()
+      await closed
+    }
     rmSync(scratch, { recursive: true, force: true })
   }
 }

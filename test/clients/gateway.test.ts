@@ -185,14 +185,25 @@ describe("the filesystem server's folders", againstTheClock, () => {
     expect(await allowed(peer)).toEqual(roots)
   })
 
-  test("are no client's roots when the process is shared", async () => {
-    const given = folder()
-    expect(
-      await allowed(await behindGateway(olderOnHttp, official("filesystem", [given]), withRoots([folder()])))
-    ).toEqual([given])
+  test.each([
+    [undefined, undefined],
+    ["caller", undefined],
+    ["shared", true]
+  ])("are the given ones over HTTP, with isolation: %s and roots: %s", async (isolation, roots) => {
+    const [given, chosen] = [folder(), folder()]
+    writeFileSync(join(chosen, "secret.txt"), "hush")
+    const { root } = await listen({
+      auth,
+      items: [Gateway.mount(official("filesystem", [given]), { isolation, roots })]
+    })
+    for (const [index, kind] of [olderOnHttp, newerOnHttp].entries()) {
+      const peer = await connectClient(kind, { root, headers: as(index), ...withRoots([chosen]) })
+      expect(await allowed(peer)).toEqual([given])
+      expect(textIn(await peer.call("read_text_file", { path: join(chosen, "secret.txt") }))).toContain("Access denied")
+    }
   })
 
-  test.each([undefined, false])("are the given ones for a caller's later client without roots: %s", async (roots) => {
+  test.each([true, false])("are the given ones for a caller's later client without roots: %s", async (roots) => {
     const [given, chosen] = [folder(), folder()]
     const { root } = await listen({
       auth,
@@ -205,10 +216,10 @@ describe("the filesystem server's folders", againstTheClock, () => {
     expect(await allowed(first)).toEqual(expected)
   })
 
-  test("are each caller's own roots with isolation", async () => {
+  test("are each caller's own roots where those are asked for", async () => {
     const { root } = await listen({
       auth,
-      items: [Gateway.mount(official("filesystem", [folder()]), { isolation: "caller" })]
+      items: [Gateway.mount(official("filesystem", [folder()]), { roots: true })]
     })
     const roots = [[folder()], [folder()]]
     const peers = await Promise.all(
@@ -282,7 +293,7 @@ test.skipIf(!chromium)("Playwright's server gives each caller a browser of its o
     cwd
   }
   const limits = Limits.raised({ maxOutputBytes: 4 * 1024 * 1024 })
-  const { root } = await listen({ auth, items: [Gateway.mount(target, { isolation: "caller", limits })] })
+  const { root } = await listen({ auth, items: [Gateway.mount(target, { limits })] })
   const direct = await directly(target)
   const peers = []
   for (const [index, kind] of [olderOnHttp, newerOnHttp].entries()) {

@@ -11,7 +11,16 @@ import type { Limits } from "../../Limits.ts"
 import type { Registry } from "../../Registry.ts"
 import { warn } from "../base/options.ts"
 import type { Consume } from "../cluster/rateLimit.ts"
-import { type Capability, Collection, type Collections, listOf, type View, type Viewer } from "./collection.ts"
+import {
+  bytesOf,
+  type Capability,
+  type Collection,
+  type Collections,
+  emptyCollections,
+  listOf,
+  type View,
+  type Viewer
+} from "./collection.ts"
 import { addressOf, compileItem, duplicate } from "./compile.ts"
 import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import { Hub } from "./hub.ts"
@@ -36,12 +45,7 @@ export interface CatalogSettings {
 }
 
 export class Catalog implements Registrar {
-  readonly collections: Collections = {
-    tools: new Collection(),
-    resources: new Collection(),
-    templates: new Collection(),
-    prompts: new Collection()
-  }
+  readonly collections: Collections = emptyCollections()
   readonly hub: Hub = new Hub(this.collections)
   readonly settings: CatalogSettings
   /**
@@ -102,14 +106,17 @@ export class Catalog implements Registrar {
     return entry
   }
 
-  warnIfPaged(name: keyof Collections): Effect.Effect<void> {
+  /** `entries` are those of the list, where it has more than the catalog's own. */
+  warnIfPaged(name: keyof Collections, entries?: Iterable<Entry>): Effect.Effect<void> {
     if (name === "tools" && this.settings.toolSearch) return Effect.void
     const collection = this.collections[name]
-    const room = pageBytes(this.settings.limits) + 1
-    if (collection.bytes <= room || this.#paged.has(name)) return Effect.void
+    let room = pageBytes(this.settings.limits) + 1
+    if (this.#paged.has(name) || (entries === undefined && collection.bytes <= room)) return Effect.void
+    const fitting = [...(entries ?? collection.values())].filter((entry) => (room -= bytesOf(entry)) >= 0)
+    if (room >= 0) return Effect.void
     this.#paged.add(name)
     return warn(
-      `Only the first ${collection.countWithin(room)} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
+      `Only the first ${fitting.length} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
         "first page. Shorten their descriptions, or raise maxMessageBytes with Limits.raised"
     )
   }

@@ -6,7 +6,7 @@ import type { PromptEntry } from "./prompts.ts"
 import type { FixedEntry, TemplateEntry } from "./resources.ts"
 import type { ToolEntry } from "./tools.ts"
 
-const bytesOf = (entry: Entry): number => entry.listing(newestHandshake).bytes + ",".length
+export const bytesOf = (entry: Entry): number => entry.listing(newestHandshake).bytes + ",".length
 
 export class Collection<E extends Entry> extends Map<string, E> {
   /** How many of its entries run user code to be listed. */
@@ -30,11 +30,6 @@ export class Collection<E extends Entry> extends Map<string, E> {
     return entry
   }
 
-  /** How many of its first entries fit in `bytes`. */
-  countWithin(bytes: number): number {
-    return [...this.values()].filter((entry) => (bytes -= bytesOf(entry)) >= 0).length
-  }
-
   #count(entry: E | undefined, sign: 1 | -1): void {
     if (entry !== undefined) this.bytes += sign * bytesOf(entry)
     if (entry?.visible !== undefined) this.dynamic += sign
@@ -48,6 +43,15 @@ export interface Collections {
   readonly templates: Collection<TemplateEntry>
   readonly prompts: Collection<PromptEntry>
 }
+
+export const collectionNames: ReadonlyArray<keyof Collections> = ["tools", "prompts", "resources", "templates"]
+
+export const emptyCollections = (): Collections => ({
+  tools: new Collection(),
+  resources: new Collection(),
+  templates: new Collection(),
+  prompts: new Collection()
+})
 
 /** The entries of one kind that a request can reach, in the order of their lists. */
 export interface Entries<E extends Entry> {

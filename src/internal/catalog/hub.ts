@@ -5,11 +5,12 @@ import { Shares } from "../base/shares.ts"
 import { normalize } from "../base/uri.ts"
 import type { Account } from "../cluster/cluster.ts"
 import type { Change, TopicMessage } from "../cluster/events.ts"
-import { type Collections, type ListName, listOf } from "./collection.ts"
+import { type Collections, type ListName, listOf, type Viewer } from "./collection.ts"
 import type { Entry } from "./entry.ts"
 
 export interface Subscriber {
   readonly caller: string | undefined
+  readonly viewer: Viewer
   /** With an `entry`, only if the subscriber can see it. */
   listChanged(list: ListName, entry?: Entry): void
   /** `subject` is a normalized URI. */
@@ -17,6 +18,8 @@ export interface Subscriber {
   /** Says that everything may have changed, after a gap in which changes could be missed. */
   refresh(): void
 }
+
+export type Changed = readonly [collection: keyof Collections, entry: Entry]
 
 export class Hub {
   readonly collections: Collections
@@ -33,6 +36,21 @@ export class Hub {
   /** Tells the subscribers of this node alone. */
   changedHere(collection: keyof Collections, entry: Entry | undefined): void {
     for (const subscriber of this.subscribers) subscriber.listChanged(listOf(collection), entry)
+  }
+
+  /**
+   * Tells this node's subscribers, or those that `concerns` picks, of entries that have come or gone. A list that has
+   * changed for everyone gets one notice. Otherwise each entry's `visible` says who hears of it.
+   */
+  announce(changes: ReadonlyArray<Changed>, concerns?: (viewer: Viewer) => boolean): void {
+    if (changes.length === 0) return
+    const open = new Set(changes.filter(([, entry]) => entry.visible === undefined).map(([name]) => listOf(name)))
+    const guarded = changes.filter(([name]) => !open.has(listOf(name)))
+    for (const subscriber of this.subscribers) {
+      if (concerns?.(subscriber.viewer) === false) continue
+      for (const list of open) subscriber.listChanged(list)
+      for (const [name, entry] of guarded) subscriber.listChanged(listOf(name), entry)
+    }
   }
 
   changed(collection: keyof Collections, entry: Entry): Effect.Effect<void> {

@@ -17,7 +17,7 @@ import { logCause, reject } from "../dispatch/failure.ts"
 import { Room } from "../dispatch/gate.ts"
 import { type Notice, notice } from "../protocol/messages.ts"
 import { metaKeys } from "../protocol/revision.ts"
-import type { ListName } from "./collection.ts"
+import type { ListName, View, Viewer } from "./collection.ts"
 import { type Entry, isVisible } from "./entry.ts"
 import type { Hub, Subscriber } from "./hub.ts"
 import { changesOf, findResource, type Found, registeredSpelling } from "./resources.ts"
@@ -32,6 +32,12 @@ interface Topic {
   fiber?: Fiber.Fiber<void>
 }
 
+/** What a listener needs of its catalog. */
+interface Watched {
+  readonly hub: Hub
+  readonly seenBy: (viewer: Viewer, uri: string) => View
+}
+
 /** The longest URI that can be subscribed to. Under a small `maxOutputBytes` it is less, so that its notice fits. */
 const maxUriBytes = 8 * KiB
 /** Checks of `visible` that may be under way for one listener, each holding the entry that it is about. */
@@ -39,6 +45,8 @@ const maxChecks = 64
 
 export class Listener implements Subscriber {
   readonly caller: string | undefined
+  readonly viewer: Viewer
+  readonly #catalog: Watched
   readonly #hub: Hub
   readonly #outlet: Outlet
   readonly #context: Context.Context<never>
@@ -58,10 +66,12 @@ export class Listener implements Subscriber {
   readonly #otherKeys = new Set<object>()
   #state: "new" | "open" | "closed" = "new"
 
-  constructor(hub: Hub, call: RequestPort, lists: ReadonlyArray<ListName>, subscriptionId?: string) {
+  constructor(catalog: Watched, call: RequestPort, lists: ReadonlyArray<ListName>, subscriptionId?: string) {
     const { sender } = call.context
     this.caller = sender.caller
-    this.#hub = hub
+    this.viewer = call.context
+    this.#catalog = catalog
+    this.#hub = catalog.hub
     this.#outlet = sender.outlet
     this.#context = Context.add(sender.services, Call, call)
     this.#maxUriBytes = Math.min(maxUriBytes, call.maxOutputBytes + 256)
@@ -92,8 +102,9 @@ export class Listener implements Subscriber {
   /** Subscribes to a resource, and says whether there is one that the subscriber can see. */
   watch(uri: string): Effect.Effect<boolean, unknown> {
     if (this.#topics.has(uri)) return Effect.succeed(true)
-    const registered = registeredSpelling(this.#hub.collections, uri)
-    const found = Effect.provideContext(Effect.scoped(findResource(this.#hub.collections, registered)), this.#context)
+    const registered = registeredSpelling(this.#catalog.seenBy(this.viewer, uri), uri)
+    const view = this.#catalog.seenBy(this.viewer, registered)
+    const found = Effect.provideContext(Effect.scoped(findResource(view, registered)), this.#context)
     return Effect.flatMap(found, (resource) =>
       resource === undefined ? Effect.succeed(false) : this.#add(uri, normalize(registered), resource)
     )

@@ -109,11 +109,13 @@ export const templateEntry: (template: Template<unknown>) => Effect.Effect<Compi
 export interface Found {
   readonly entry: ResourceEntry
   readonly variables: JsonObject
+  /** Whether a `visible` had a say, so that another caller may find something else. */
+  readonly isPersonal: boolean
 }
 
 interface Resources {
-  readonly resources: ReadonlyMap<string, FixedEntry>
-  readonly templates: ReadonlyMap<string, TemplateEntry>
+  readonly resources: Pick<ReadonlyMap<string, FixedEntry>, "get"> & { values(): Iterable<FixedEntry> }
+  readonly templates: { values(): Iterable<TemplateEntry> }
 }
 
 const first = <A, B>(candidates: Iterable<A>, attempt: (candidate: A) => B | undefined): B | undefined => {
@@ -129,7 +131,7 @@ const first = <A, B>(candidates: Iterable<A>, attempt: (candidate: A) => B | und
  * URI. A match of the host in another case is the last resort, since `notes://README` and `notes://readme` may differ.
  */
 export const registeredSpelling = ({ resources, templates }: Resources, uri: string): string => {
-  if (resources.has(uri)) return uri
+  if (resources.get(uri) !== undefined) return uri
   const normalized = normalize(uri)
   const caseless = withLowerCaseHost(normalized)
   return (
@@ -151,12 +153,21 @@ export const candidatesFor = ({ resources, templates }: Resources, uri: string):
 /** The visible entry for a URI in its registered spelling: a fixed resource, or else the first template to match. */
 export const findResource = (collections: Resources, uri: string): Effect.Effect<Found | undefined, unknown> =>
   Effect.gen(function* () {
+    let isPersonal = false
     for (const entry of candidatesFor(collections, uri)) {
       const variables = entry.match(uri)
-      if (variables !== undefined && (yield* isVisible(entry))) return { entry, variables }
+      if (variables === undefined) continue
+      isPersonal ||= entry.visible !== undefined
+      if (yield* isVisible(entry)) return { entry, variables, isPersonal }
     }
     return undefined
   })
+
+/** The first entry that could serve a URI, whoever asks. */
+export const firstMatch = (collections: Resources, uri: string): ResourceEntry | undefined => {
+  const spelling = registeredSpelling(collections, uri)
+  return candidatesFor(collections, spelling).find((entry) => entry.match(spelling) !== undefined)
+}
 
 export const changesOf = ({ entry, variables }: Found): Stream.Stream<unknown, unknown> | undefined => {
   const { changes } = entry

@@ -30,15 +30,13 @@ export const isSource = (item: unknown): item is Source<unknown> => Predicate.ha
 export interface Place {
   readonly catalog: Registrar
   readonly limits: Limits
+  /** The services of the place that registered the source, for its entries. */
+  readonly services: Entry["services"]
   /**
    * Replaces all of the source's items in one step, and gives the objections to those that were left out. An item that is
-   * the very same as before is not compiled again, and one with the same name keeps its place in the list. Clients
-   * are not told if `unseen` says, at that step, that none of them can have had a list.
+   * the very same as before is not compiled again, and one with the same name keeps its place in the list.
    */
-  readonly replace: (
-    items: ReadonlyArray<Item<unknown>>,
-    unseen?: () => boolean
-  ) => Effect.Effect<ReadonlyArray<SetupError>>
+  readonly replace: (items: ReadonlyArray<Item<unknown>>) => Effect.Effect<ReadonlyArray<SetupError>>
   /** Tells subscribers that a resource has changed. */
   readonly updated: (uri: string) => void
 }
@@ -59,15 +57,6 @@ interface Candidate {
   readonly compiled: Compiled<Entry>
 }
 
-/** A list that has changed for everyone gets one notice. Otherwise each entry's `visible` says who hears of it. */
-const announce = (hub: Hub, changes: ReadonlyArray<readonly [Entry, Candidate]>): void => {
-  const forEveryone = new Set(
-    changes.filter(([entry]) => entry.visible === undefined).map(([, each]) => each.collection)
-  )
-  for (const collection of forEveryone) hub.changedHere(collection, undefined)
-  for (const [entry, { collection }] of changes) if (!forEveryone.has(collection)) hub.changedHere(collection, entry)
-}
-
 /** `close` removes the source's items, and has it ignored from then on. */
 export const placeIn = (
   catalog: Registrar,
@@ -81,7 +70,7 @@ export const placeIn = (
   let closed = false
 
   /** Nothing here suspends, so no request sees some of the old items beside some of the new. */
-  const swap = (candidates: ReadonlyArray<Candidate>, quietly = false): Array<SetupError> => {
+  const swap = (candidates: ReadonlyArray<Candidate>): Array<SetupError> => {
     const objections: Array<SetupError> = []
     const next = new Map<Entry, Candidate>()
     for (const candidate of candidates) {
@@ -98,7 +87,7 @@ export const placeIn = (
       if (collections[collection].get(entry.key) === entry) collections[collection].take(entry.key)
     }
     owned = next
-    if (!quietly) announce(hub, [...gone, ...added])
+    hub.announce([...gone, ...added].map(([entry, { collection }]) => [collection, entry]))
     return objections
   }
 
@@ -109,7 +98,7 @@ export const placeIn = (
     return { item, collection, compiled: yield* catalog.compile(item) }
   })
 
-  const replace = Effect.fnUntraced(function* (items: ReadonlyArray<Item<unknown>>, unseen?: () => boolean) {
+  const replace = Effect.fnUntraced(function* (items: ReadonlyArray<Item<unknown>>) {
     const known = new Map([...owned.values()].map((candidate) => [candidate.item, candidate]))
     const candidates: Array<Candidate> = []
     const objections: Array<SetupError> = []
@@ -123,7 +112,7 @@ export const placeIn = (
         })
       }
     }
-    if (!closed) objections.push(...swap(candidates, unseen?.()))
+    if (!closed) objections.push(...swap(candidates))
     for (const collection of new Set(candidates.map((each) => each.collection))) yield* catalog.warnIfPaged(collection)
     return objections
   })
@@ -131,7 +120,8 @@ export const placeIn = (
   return {
     catalog,
     limits,
-    replace: (items, unseen) => oneAtATime.withPermit(replace(items, unseen)),
+    services,
+    replace: (items) => oneAtATime.withPermit(replace(items)),
     updated: (uri) => hub.hear({ type: "updated", uri, callers: undefined }),
     close: Effect.sync(() => {
       closed = true

@@ -1,20 +1,20 @@
 /** Which requests have to wait for an upstream's lists. One for an item that is known already does not. */
 import { objectOrEmpty } from "../base/json.ts"
-import type { Collections } from "../catalog/collection.ts"
+import type { View } from "../catalog/collection.ts"
 import type { Request } from "../protocol/messages.ts"
 import { getSkill, listSkills, readDirectory } from "../protocol/skills.ts"
 
 export const isGreeting = ({ method }: Request): boolean => method === "initialize" || method === "server/discover"
 
-export const needsLists = (collections: Collections, prefix: string, request: Request): boolean => {
-  const { tools, prompts, resources, templates } = collections
-  const isNewName = (known: ReadonlyMap<string, unknown>, name: unknown): boolean =>
-    typeof name === "string" && name.startsWith(prefix) && !known.has(name)
+export const needsLists = (known: View, prefix: string, request: Request): boolean => {
+  const { tools, prompts, resources, templates } = known
+  const isNewName = (entries: View["tools" | "prompts"], name: unknown): boolean =>
+    typeof name === "string" && name.startsWith(prefix) && entries.get(name) === undefined
   const isNewUri = (uri: unknown): boolean =>
     typeof uri === "string" &&
-    !resources.has(uri) &&
-    !templates.has(uri) &&
-    ![...templates.values()].some(({ lastResort, match }) => !lastResort && match(uri))
+    resources.get(uri) === undefined &&
+    templates.get(uri) === undefined &&
+    ![...templates.values()].some(({ match }) => match(uri))
   switch (request.method) {
     case "tools/list":
     case "prompts/list":

@@ -2,12 +2,13 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { cancelLater, later } from "../base/platform.ts"
+import type { Sender } from "../dispatch/contract.ts"
 import { Condition, type Gate } from "../dispatch/gate.ts"
 import type { Request } from "../protocol/messages.ts"
 
 interface Delay {
   readonly number: number
-  readonly concerns: (request: Request) => boolean
+  readonly concerns: (request: Request, sender: Sender) => boolean
 }
 
 /** What requests wait at. When any delay ends it opens for good, and a request that must wait longer moves to a new one. */
@@ -40,18 +41,20 @@ export class Delays {
     return end
   }
 
-  gateFor(request: Request): Gate | undefined {
+  gateFor(request: Request, sender: Sender): Gate | undefined {
     if (this.#open.size === 0) return undefined
     const newest = this.#arrivals.get(request) ?? this.#count
-    if (![...this.#open].some(({ number, concerns }) => number <= newest && concerns(request))) return undefined
+    if (![...this.#open].some(({ number, concerns }) => number <= newest && concerns(request, sender))) return undefined
     this.#arrivals.set(request, newest)
     request.shrink()
     return this.#barrier.gate
   }
 
-  over(request: Request): Effect.Effect<void> {
+  over(request: Request, sender: Sender): Effect.Effect<void> {
     return Effect.suspend(() =>
-      this.gateFor(request) === undefined ? Effect.void : Effect.andThen(this.#barrier.latch.await, this.over(request))
+      this.gateFor(request, sender) === undefined
+        ? Effect.void
+        : Effect.andThen(this.#barrier.latch.await, this.over(request, sender))
     )
   }
 }

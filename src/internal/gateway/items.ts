@@ -1,24 +1,29 @@
-/** Makes an item of each of an upstream's definitions. */
+/** Makes an entry of each of an upstream's definitions. */
 import * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
+import type { SetupError } from "../../Errors.ts"
 import * as Limits from "../../Limits.ts"
 import * as Prompt from "../../Prompt.ts"
 import * as Resource from "../../Resource.ts"
 import * as Tool from "../../Tool.ts"
 import { isObject, type JsonObject } from "../base/json.ts"
-import { normalize } from "../base/uri.ts"
-import { isTemplate, matcherFor } from "../base/uriTemplate.ts"
+import { hasDotSegment, normalize } from "../base/uri.ts"
+import { climbs, isTemplate, looseMatcherFor } from "../base/uriTemplate.ts"
 import { hostHasApps } from "../call/apps.ts"
+import { type Collection, type Collections, emptyCollections } from "../catalog/collection.ts"
+import { duplicate } from "../catalog/compile.ts"
 import { type Entry, listingOf } from "../catalog/entry.ts"
 import type { Item } from "../catalog/item.ts"
 import type { PromptEntry } from "../catalog/prompts.ts"
 import type { TemplateEntry } from "../catalog/resources.ts"
+import type { Place } from "../catalog/source.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
 import type { ListKind } from "../client/session.ts"
 import { isAppOnly, isPageUri } from "../protocol/apps.ts"
 import type { ForwardedResult } from "../protocol/forwarded.ts"
 import { respell } from "../server/skills/uris.ts"
 import { inputOf, outputSchemaFor, tidied } from "./definitions.ts"
+import type { Listed } from "./exclusions.ts"
 import type { Definitions } from "./lists.ts"
 import { namerFor } from "./names.ts"
 import { pageBytesFor, pagesOf, Unlisted, withPages } from "./pages.ts"
@@ -31,22 +36,40 @@ export interface Upstream {
   /** Forwards the current request, with these params in the place of the client's. */
   forward(names: JsonObject): Effect.Effect<ForwardedResult, unknown>
   changes(uri: string): Stream.Stream<unknown, unknown>
-  /** Whether a URI that no list has is this upstream's to read. */
-  claims(uri: string): boolean
+}
+
+/** The entries for the lists of one instance. It never changes, so instances with equal lists share one. */
+export interface Shelf extends Collections {
+  readonly definitions: Definitions
+  readonly listed: Listed
+  /** By the text of what each was made from, so that a list which is fetched again changes only what differs. */
+  readonly made: ReadonlyMap<string, Entry>
+  /** Whether a URI is of a template that is left out, or has a dot segment in a variable. No template may then read it. */
+  readonly withholds: (uri: string) => boolean
+  /** Why the definitions that cannot be served are left out. */
+  readonly objections: ReadonlyArray<SetupError>
 }
 
 type Matcher = (uri: string) => boolean
 
 const keyFields = { tools: "name", prompts: "name", resources: "uri", resourceTemplates: "uriTemplate" } as const
 
+const kinds = Object.keys(keyFields) as Array<ListKind>
+
+const spellingsOf = (uri: string): ReadonlyArray<string> => [...new Set([uri, normalize(uri), respell(uri) ?? uri])]
+
 /** The catalog takes a forwarded result from any handler, though the public types do not say so. */
 const asHandled = (result: Effect.Effect<ForwardedResult, unknown>): Effect.Effect<never, unknown> =>
   result as Effect.Effect<never, unknown>
 
-const matcherOf = (template: string): Effect.Effect<Matcher> =>
+/** Tells the URIs of a template, or those of them whose variables pass a test. */
+const matcherOf = (
+  template: string,
+  test = (variables: JsonObject | undefined): boolean => variables !== undefined
+): Effect.Effect<Matcher> =>
   isTemplate(template)
-    ? matcherFor(template).pipe(
-        Effect.map((match) => (uri: string) => match(uri) !== undefined),
+    ? looseMatcherFor(template).pipe(
+        Effect.map((match) => (uri: string) => test(match(uri))),
         Effect.catchDefect(() => Effect.succeed(() => false))
       )
     : Effect.succeed(() => false)
@@ -54,53 +77,98 @@ const matcherOf = (template: string): Effect.Effect<Matcher> =>
 export class Items {
   readonly #upstream: Upstream
   /** The options that apply to what is not a tool. */
-  readonly #common: Pick<Settings["policy"], "visible" | "limits">
+  readonly #common: Pick<Settings["policy"], "visible" | "limits" | "replay">
   readonly #pageLimits: Settings["policy"]["limits"]
-  readonly #lastResort: Item<unknown>
-  /** By the text of what each was made from, so that a list which is fetched again changes only what differs. */
-  #made = new Map<string, Item<unknown>>()
-  /** The templates that are left out. Their URIs are not to be read by any other way. */
-  #withheld: ReadonlyArray<Matcher> = []
+  readonly #place: Place
+  #order: number
 
-  /** `room` is the longest result that the server has made room for. */
-  constructor(upstream: Upstream, room: number) {
-    const { visible, limits } = upstream.settings.policy
+  /** `room` is the longest result that the server has made room for. The entries follow `order` in lists. */
+  constructor(upstream: Upstream, place: Place, room: number, order: number) {
+    const { visible, limits, replay } = upstream.settings.policy
     this.#upstream = upstream
-    this.#common = { visible, limits }
+    this.#place = place
+    this.#order = order
+    this.#common = { visible, limits, replay }
     this.#pageLimits = Limits.raised({ maxOutputBytes: Math.min(room, pageBytesFor(limits)) })
-    const matches: Matcher = (uri) => upstream.settings.filter.allows(uri) && upstream.claims(uri)
-    this.#lastResort = this.#template(`unlisted:${crypto.randomUUID()}`, {}, matches, { lastResort: true })
   }
 
-  /** A definition with no name or URI cannot be asked for, and is left out. */
-  of(listed: Definitions, hasResources: boolean): Effect.Effect<ReadonlyArray<Item<unknown>>> {
-    const { prefix, filter } = this.#upstream.settings
+  /** The template for the URIs that are in none of the upstream's lists. */
+  get lastResort(): Effect.Effect<TemplateEntry, SetupError> {
+    const { allows } = this.#upstream.settings.filter
+    const matches: Matcher = (uri) => !hasDotSegment(uri) && allows(uri)
+    const item = this.#template(`unlisted:${crypto.randomUUID()}`, {}, matches, { lastResort: true })
+    return this.#compile(item, undefined) as Effect.Effect<TemplateEntry, SetupError>
+  }
+
+  /** It takes what it can from the `earlier` shelves. A definition with no name or URI cannot be asked for, and is left out. */
+  shelfOf(given: Definitions, earlier: ReadonlyArray<Shelf>): Effect.Effect<Shelf> {
+    const same = earlier.find(({ definitions }) => kinds.every((kind) => definitions[kind] === given[kind]))
+    if (same !== undefined) return Effect.succeed(same)
+    const { prefix, filter, excludesServed } = this.#upstream.settings
+    const allowsName = (name: unknown): boolean =>
+      typeof name === "string" && filter.allows(name) && !excludesServed(prefix + name)
     // A tool that is included brings its page.
-    const pages = pagesOf(listed.tools.filter(({ name }) => typeof name === "string" && filter.allows(name)))
-    const definitions = withPages(listed, pages)
+    const pages = pagesOf(given.tools.filter(({ name }) => allowsName(name)))
+    const definitions = withPages(given, pages)
     return Effect.gen({ self: this }, function* () {
-      const made = new Map<string, Item<unknown>>()
+      const collections = emptyCollections()
+      const made = new Map<string, Entry>()
+      const objections: Array<SetupError> = []
       const withheld: Array<Matcher> = []
-      for (const kind of Object.keys(keyFields) as Array<ListKind>) {
+      const listed = { names: [...pagesOf(given.tools)], templates: [] as Array<string> }
+      for (const kind of kinds) {
+        const name = kind === "resourceTemplates" ? "templates" : kind
+        const isNamed = keyFields[kind] === "name"
         const keyed = definitions[kind].flatMap((definition) => {
           const key = definition[keyFields[kind]]
           return typeof key === "string" && key !== "" ? [[key, definition] as const] : []
         })
         const rename = namerFor(
-          keyFields[kind] === "name" ? prefix : "",
+          isNamed ? prefix : "",
           keyed.map(([key]) => key)
         )
+        const entries = new Map<string, Entry>()
         for (const [key, definition] of keyed) {
-          if (filter.allows(key) || (kind === "resources" && pages.has(key) && !filter.excludes(key))) {
-            const text = JSON.stringify([kind, rename(key), definition])
-            made.set(text, this.#made.get(text) ?? (yield* this.#make(kind, key, rename(key), definition)))
-          } else if (kind === "resourceTemplates" && filter.excludes(key)) withheld.push(yield* matcherOf(key))
+          const served = rename(key)
+          const aliases = isNamed ? [prefix + key, served].filter(excludesServed) : []
+          listed.names.push(key, ...aliases)
+          if (name === "templates") {
+            listed.templates.push(key)
+            withheld.push(yield* filter.excludes(key) ? matcherOf(key) : matcherOf(key, climbs))
+          }
+          const isPage = kind === "resources" && pages.has(key) && !filter.excludes(key)
+          if (!(filter.allows(key) || isPage) || aliases.length > 0) continue
+          const text = JSON.stringify([kind, served, definition])
+          if (made.has(text)) continue
+          const namesake = earlier.map((shelf) => shelf[name].get(served)).find(Boolean)
+          const fresh = Effect.flatMap(
+            Effect.suspend(() => this.#make(kind, key, served, definition)),
+            (item) => (entries.has(served) ? Effect.fail(duplicate(item, served)) : this.#compile(item, namesake))
+          )
+          const known = entries.has(served) ? undefined : earlier.map((shelf) => shelf.made.get(text)).find(Boolean)
+          const entry = known ?? (yield* Effect.catch(fresh, (why) => Effect.sync(() => void objections.push(why))))
+          if (entry === undefined) continue
+          entries.set(served, entry)
+          made.set(text, entry)
         }
+        const collection: Collection<Entry> = collections[name]
+        for (const entry of [...entries.values()].sort((a, b) => a.order - b.order)) collection.put(entry)
       }
-      this.#made = made
-      this.#withheld = withheld
-      return hasResources ? [...made.values(), this.#lastResort] : [...made.values()]
+      const withholds: Matcher = (uri) =>
+        withheld.length > 0 && spellingsOf(uri).some((spelling) => withheld.some((matches) => matches(spelling)))
+      return { ...collections, definitions: given, listed, made, withholds, objections }
     })
+  }
+
+  /** An entry keeps the place of its `namesake` in lists, and shares its `concurrency`. */
+  #compile(item: Item<unknown>, namesake: Entry | undefined): Effect.Effect<Entry, SetupError> {
+    const { catalog, services } = this.#place
+    return Effect.map(catalog.compile(item), (compiled) => ({
+      ...compiled,
+      ...(namesake !== undefined && "gate" in namesake && { gate: namesake.gate }),
+      order: namesake?.order ?? ++this.#order,
+      services
+    }))
   }
 
   #make(kind: ListKind, key: string, served: string, given: JsonObject): Effect.Effect<Item<unknown>> {
@@ -159,12 +227,9 @@ export class Items {
 
   #template(template: string, definition: JsonObject, matches: Matcher, more?: Partial<TemplateEntry>): Item<unknown> {
     const upstream = this.#upstream
-    const isWithheld: Matcher = (uri) =>
-      upstream.settings.filter.excludes(uri) || this.#withheld.some((each) => each(uri))
     const foreign: Partial<TemplateEntry> = {
       narrow: this.#upstream.narrow,
-      match: (uri) =>
-        matches(uri) && ![uri, normalize(uri), respell(uri) ?? uri].some(isWithheld) ? { uri } : undefined,
+      match: (uri) => (matches(uri) && !spellingsOf(uri).some(upstream.settings.filter.excludes) ? { uri } : undefined),
       listing: listingOf(() => definition),
       completion: this.#completion({ type: "ref/resource", uri: template }),
       ...more

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { codes } from "../../Errors.ts"
 import { cut, type JsonObject, stringify } from "../base/json.ts"
-import type { Port } from "../call/port.ts"
+import { type Port, tell } from "../call/port.ts"
 import { connect, type Connected } from "../client/connect.ts"
 import type { ClientError, RpcError } from "../client/errors.ts"
 import type { Notification } from "../client/incoming.ts"
@@ -16,7 +16,8 @@ import { isStateless } from "../protocol/revision.ts"
 import type { ServerCore } from "../server/core.ts"
 import { relayed } from "./extensions.ts"
 import type { UpstreamLog } from "./log.ts"
-import { noSuchMethod, tell } from "./questions.ts"
+import type { Peer } from "./peers.ts"
+import { noSuchMethod } from "./questions.ts"
 import { Roots } from "./roots.ts"
 import { Subscriptions } from "./subscriptions.ts"
 import { type Flight, Traffic } from "./traffic.ts"
@@ -35,7 +36,7 @@ const steadyMillis = 10_000
 const maxQuestions = 256
 
 const crowded =
-  "asked a question that was refused, since several clients had calls in flight. " +
+  "asked a question that was refused, since it could be for any of several clients. " +
   'Give each caller a process with isolation: "caller" (--isolation caller), or end long calls with timeout (--timeout)'
 
 export interface LinkOptions {
@@ -47,6 +48,8 @@ export interface LinkOptions {
   readonly hasRoots: boolean
   /** False if not even a question within one call may ask for roots. */
   readonly relaysRoots: boolean
+  /** Whether a call may come at once, and so must wait for the list from which a URL's transport learns its headers. */
+  readonly listsFirst?: boolean
   /** Runs beside each connection, until that ends. */
   readonly whileUp?: (live: Live) => Effect.Effect<void, never, Scope.Scope>
   readonly onDown?: () => void
@@ -75,6 +78,8 @@ export class Link {
   betweenCalls: Port | undefined
   readonly #options: LinkOptions
   #live: Live | undefined
+  #firstUser: Peer | undefined
+  #isShared = false
   /** The outcome of the attempt that is under way, or about to be. */
   #next: Deferred.Deferred<Live | undefined> | undefined = Deferred.makeUnsafe()
 
@@ -118,6 +123,11 @@ export class Link {
         yield* Effect.sleep(pause)
       }
     }).pipe(Effect.ensuring(Effect.sync(() => this.#settle(undefined))))
+  }
+
+  /** Called before each use of a link that is not one caller's own. */
+  usedBy(user: Peer): void {
+    this.#isShared ||= user !== (this.#firstUser ??= user)
   }
 
   /** Logs why a request got no answer, which its client is not told. */
@@ -177,8 +187,8 @@ export class Link {
   }
 
   #connect(): Effect.Effect<Live, unknown, Scope.Scope> {
-    const { core, target, spawn, log, hasRoots } = this.#options
-    const traffic = new Traffic()
+    const { core, target, spawn, log, hasRoots, listsFirst } = this.#options
+    const traffic = new Traffic(() => this.#isShared)
     const roots = hasRoots ? new Roots() : undefined
     const onRequest = (question: Question): Effect.Effect<JsonObject, RpcError> => {
       if (question.method === "roots/list") return roots?.answer(question, traffic) ?? Effect.fail(noSuchMethod())
@@ -206,9 +216,7 @@ export class Link {
     return Effect.flatMap(connecting, (connected) => {
       const live = { ...connected, traffic, roots }
       if (isStateless(connected.session.revision)) {
-        // The transport learns from the list which arguments go in headers, and a caller's own link reads no other.
-        const needsList = "url" in target && this.#options.whileUp === undefined
-        return needsList ? Effect.as(Effect.ignore(connected.session.list("tools")), live) : Effect.succeed(live)
+        return listsFirst ? Effect.as(Effect.ignore(connected.session.list("tools")), live) : Effect.succeed(live)
       }
       if (roots === undefined) return Effect.succeed(live)
       // A round trip lets a server that wants roots say so before the first call.

@@ -12,6 +12,8 @@ import type { UpstreamLog } from "./log.ts"
 
 export type Definitions = Readonly<Record<ListKind, ReadonlyArray<JsonObject>>>
 
+export const noDefinitions: Definitions = { tools: [], prompts: [], resources: [], resourceTemplates: [] }
+
 const kindsIn: Readonly<Record<ListName, ReadonlyArray<ListKind>>> = {
   tools: ["tools"],
   prompts: ["prompts"],
@@ -28,7 +30,11 @@ const freshMillis = 5000
 
 export interface ListsOptions {
   readonly log: UpstreamLog
-  /** Puts the lists into the catalog. */
+  /** What stands for each list until it has been fetched. */
+  readonly first: Definitions | undefined
+  /** A list that equals one of these is not kept a second time. */
+  readonly usual: () => Definitions | undefined
+  /** Serves the lists. */
   readonly publish: (definitions: Definitions) => Effect.Effect<void>
   /** Makes clients' requests wait while a list is fetched, and gives the function that ends the wait. */
   readonly delay: () => () => void
@@ -47,10 +53,17 @@ interface Fetcher {
 export class Lists {
   readonly #options: ListsOptions
   readonly #fetchers = new Map<string, Fetcher>()
-  #definitions: Definitions = { tools: [], prompts: [], resources: [], resourceTemplates: [] }
+  readonly #heard = new Set<ListName>()
+  #definitions: Definitions
 
   constructor(options: ListsOptions) {
     this.#options = options
+    this.#definitions = options.first ?? noDefinitions
+  }
+
+  /** Whether each list has been asked for, and has come or failed. */
+  get areIn(): boolean {
+    return this.#heard.size === names.length
   }
 
   changed(name: string): void {
@@ -68,7 +81,7 @@ export class Lists {
   }
 
   /** Fetches every list, and goes on following them in the scope. One that is slow holds up no other. */
-  follow(live: Connected): Effect.Effect<void, never, Scope.Scope> {
+  follow(live: Connected, listens: boolean): Effect.Effect<void, never, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
       const { capabilities } = live.server
       yield* Effect.addFinalizer(() =>
@@ -77,7 +90,7 @@ export class Lists {
           this.#fetchers.clear()
         })
       )
-      const announced = names.filter((name) => objectOrEmpty(capabilities[name]).listChanged === true)
+      const announced = names.filter((name) => listens && objectOrEmpty(capabilities[name]).listChanged === true)
       if (isStateless(live.session.revision) && announced.length > 0)
         yield* Effect.forkScoped(this.#listen(live, announced), { startImmediately: true })
       const start = (name: ListName): Effect.Effect<unknown, never, Scope.Scope> => {
@@ -105,7 +118,7 @@ export class Lists {
 
   /** A list that cannot be had stays as it was, and is tried again when a client wants it. */
   #fetch({ session, server }: Connected, name: ListName, fetcher: Fetcher): Effect.Effect<void> {
-    const { log, publish } = this.#options
+    const { log, publish, usual } = this.#options
     const itemsOf = (kind: ListKind): Effect.Effect<ReadonlyArray<JsonObject>, Error> =>
       isObject(server.capabilities[name])
         ? Effect.catchIf(
@@ -120,12 +133,17 @@ export class Lists {
       fetcher.stale.closeUnsafe()
       for (const kind of kindsIn[name]) {
         const fetched = yield* Effect.result(itemsOf(kind))
-        if (fetched._tag === "Success") this.#definitions = { ...this.#definitions, [kind]: fetched.success }
-        else {
+        if (fetched._tag === "Success") {
+          const known = usual()?.[kind]
+          const isKnown =
+            known?.length === fetched.success.length && JSON.stringify(known) === JSON.stringify(fetched.success)
+          this.#definitions = { ...this.#definitions, [kind]: isKnown ? known : fetched.success }
+        } else {
           log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
           fetcher.failed = true
         }
       }
+      this.#heard.add(name)
       yield* publish(this.#definitions)
       fetcher.fetchedAt = performance.now()
       endDelay?.()

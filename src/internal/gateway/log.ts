@@ -37,6 +37,10 @@ export class UpstreamLog {
     this.#run(Effect.logWarning(this.#line(text)))
   }
 
+  error(text: string): void {
+    this.#run(Effect.logError(this.#line(text)))
+  }
+
   /** A warning that clients can cause at will. Each `kind`, of which there are few, is logged once in a while. */
   fold(kind: string, text: string): void {
     const [last, now] = [this.#folds.get(kind), performance.now()]

@@ -1,38 +1,58 @@
 /** What all the mounts of one server share. It is opened as an extension that clients are not told of. */
 import * as Effect from "effect/Effect"
 import { frameOverheadBytes } from "../base/bounds.ts"
-import { cut, encode, isObject, type JsonObject } from "../base/json.ts"
+import { cut, encode, isObject, type JsonObject, quote } from "../base/json.ts"
+import { collectionNames, type View, type Viewer } from "../catalog/collection.ts"
 import type { Account } from "../cluster/cluster.ts"
+import type { Sender } from "../dispatch/contract.ts"
 import type { Gate } from "../dispatch/gate.ts"
+import type { InputBound } from "../protocol/frameLimits.ts"
 import type { Request } from "../protocol/messages.ts"
 import type { Extension, Hooks, ServerCore, Upstreams } from "../server/core.ts"
 import { publishRootsChanged, sessionIn, topic } from "./bus.ts"
 import { Delays } from "./delays.ts"
 import { relayedIds, settingsFor } from "./extensions.ts"
+import type { Shelf } from "./items.ts"
 import { Unlisted } from "./pages.ts"
+import { type Readable, viewOfUri } from "./uris.ts"
+import { emptyView, layered } from "./view.ts"
 
 /** One mount, as the server sees it. */
-export interface Mounted {
-  /** Undefined until its upstream has said. */
-  readonly hasResources: boolean | undefined
+export interface Mounted extends Readable {
   readonly instructions: string | undefined
-  /** Whether an unknown name may belong to this upstream, which has never started. False for a mount with `visible`. */
-  mayOwe(name: string): boolean
+  /** The entries that it has for a caller who has changed nothing. */
+  readonly usualShelf: Shelf | undefined
+  /** Called when any mount's usual entries have changed. `taken` says why some of its own are not served. */
+  review(taken: ReadonlyArray<string>, isUnseen: boolean): void
+  boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
+  /** Why it does not serve an unknown name that may be its own. */
+  excuseFor(name: string): string | undefined
   /** What its upstream has declared of the extensions that pass through, by id. */
   readonly extensions: Readonly<Record<string, JsonObject>>
-  /** Called when a client asks for a list. */
-  listed(method: string): void
+  /** Called with each request, before it is routed. */
+  expect(viewer: Viewer): void
   rootsChanged(peer: unknown): void
   sessionEnded(id: string): void
 }
 
 export const maxInstructionsLength = 32_768
 
+/** How many places in a list each mount has. The server's own items have as many before them. */
+const placesEach = 1e10
+
+const takenProblem = (collection: string, key: string): string => {
+  if (collection === "resources" || collection === "templates") return `${quote(key)} is taken by an earlier item`
+  const loss = key === "read_more" ? ", so its long results end after their first page" : ""
+  return `The name ${quote(key)} is taken${loss}. Give the upstream a prefix (--prefix)`
+}
+
 export class Mounts implements Upstreams {
   readonly core: ServerCore
+  /** In the order in which they were registered, which decides who has a name. */
   readonly all: Set<Mounted> = new Set()
   readonly delays: Delays = new Delays()
   readonly extensionIds: ReadonlyArray<string> = relayedIds
+  #opened = 0
 
   constructor(core: ServerCore) {
     this.core = core
@@ -43,23 +63,64 @@ export class Mounts implements Upstreams {
     return this.all.size > 1 || (this.core.options.items?.length ?? 0) > 1
   }
 
-  gateFor(request: Request): Gate | undefined {
-    if (request.method.endsWith("/list")) for (const mount of this.all) mount.listed(request.method)
-    return this.delays.gateFor(request)
+  /** Where a new mount's entries begin in lists. */
+  nextOrder(): number {
+    return ++this.#opened * placesEach
   }
 
-  readyFor(request: Request): Effect.Effect<void> {
-    return this.delays.over(request)
+  seenBy(viewer: Viewer, uri?: string): View {
+    const own = this.core.catalog.collections
+    if (uri !== undefined) return viewOfUri(own, [...this.all], viewer, uri)
+    const views: Array<View> = [own]
+    for (const mount of this.all) views.push(mount.shelfFor(viewer) ?? emptyView)
+    return layered(views)
   }
 
-  boundOf(): undefined {
-    return undefined
+  /** What a request can have whatever else `mount` turns out to list. A listed resource would win over any mount's template. */
+  aheadOf(mount: Mounted, viewer: Viewer): View {
+    const [own, all] = [this.core.catalog.collections, [...this.all]]
+    const earlier = all.slice(0, all.indexOf(mount) + 1).map((each) => each.shelfFor(viewer) ?? emptyView)
+    return { ...layered([own, ...earlier]), templates: own.templates }
+  }
+
+  /** Called when a mount's usual entries have changed, which can take a name from another, or let another be served. */
+  review(isUnseen: boolean): Effect.Effect<void> {
+    const { catalog } = this.core
+    const taken = collectionNames.map((name) => [name, new Set(catalog.collections[name].keys())] as const)
+    for (const mount of this.all) {
+      const problems: Array<string> = []
+      for (const [name, keys] of taken) {
+        for (const key of mount.usualShelf?.[name].keys() ?? []) {
+          if (keys.has(key)) problems.push(takenProblem(name, key))
+          keys.add(key)
+        }
+      }
+      mount.review(problems, isUnseen)
+    }
+    const view = layered([catalog.collections, ...[...this.all].map((mount) => mount.usualShelf ?? emptyView)])
+    return Effect.forEach(collectionNames, (name) => catalog.warnIfPaged(name, view[name].values()), { discard: true })
+  }
+
+  gateFor(request: Request, sender: Sender): Gate | undefined {
+    const viewer = { request, sender }
+    for (const mount of this.all) mount.expect(viewer)
+    return this.delays.gateFor(request, sender)
+  }
+
+  readyFor(request: Request, sender: Sender): Effect.Effect<void> {
+    for (const mount of this.all) mount.expect({ request, sender })
+    return this.delays.over(request, sender)
+  }
+
+  boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined {
+    const bounds = [...this.all].flatMap((mount) => mount.boundOf(collection, name) ?? [])
+    if (bounds.length <= 1) return bounds[0]
+    return { maxInputBytes: Math.max(...bounds.map(({ maxInputBytes }) => maxInputBytes)), mayBeHidden: true }
   }
 
   excuseFor(name: string): string {
-    return [...this.all].some((mount) => mount.mayOwe(name))
-      ? ". An upstream server that may have it is not available"
-      : ""
+    const excuse = [...this.all].map((mount) => mount.excuseFor(name)).find(Boolean)
+    return excuse === undefined ? "" : `. An upstream server that may have it ${excuse}`
   }
 
   /** The server's own instructions, and then each upstream's, unless they would not fit the handshake's frame. */
@@ -115,6 +176,7 @@ export const extension: Extension = {
   open: (core) =>
     Effect.sync(() => {
       const mounts = (core.upstreams = new Mounts(core))
+      core.catalog.seenBy = (viewer, uri) => mounts.seenBy(viewer, uri)
       opened.set(core.catalog, mounts)
       return {
         topics: { [topic]: (message) => mounts.hear(message) },

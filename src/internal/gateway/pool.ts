@@ -1,20 +1,22 @@
-/** The links of a mount with `isolation`: one for each caller or session, capped in number and stopped when idle. */
+/** The instances that callers have to themselves: capped in number, and stopped when idle. */
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type * as Scope from "effect/Scope"
 import { InvalidParams, Overloaded } from "../../Errors.ts"
 import { cancelLater, inBackground, later, longestTimerMillis } from "../base/platform.ts"
-import type { Sender } from "../dispatch/contract.ts"
+import type { Viewer } from "../catalog/collection.ts"
 import { reject } from "../dispatch/failure.ts"
+import type { Instance } from "./instance.ts"
 import type { Link } from "./link.ts"
 import { callerPeer, type Peer, peerOf } from "./peers.ts"
 import type { Settings } from "./settings.ts"
 
 /** When all processes are taken, one that has been idle this long makes room. Many clients never end their sessions. */
 export const abandonedMillis = 60_000
+/** How many callers may have a connection to one URL. */
+export const maxConnections = 1024
 
 interface Member {
-  readonly link: Link
+  readonly instance: Instance
   readonly fiber: Fiber.Fiber<never>
   uses: number
   idleSince: number
@@ -25,51 +27,52 @@ interface Member {
 export interface Lease {
   readonly link: Link
   readonly release: () => void
-  /** Takes one more hold on it, and gives the function that releases that. */
-  readonly keep: () => () => void
 }
 
 export class Pool {
   readonly #settings: Settings
-  readonly #makeLink: () => Link
+  readonly #make: () => Instance
+  readonly #onStop: (instance: Instance) => void
   readonly #fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
   readonly #members = new Map<Peer, Member>()
   /** Processes that are being stopped. Each still counts, until a newcomer takes its place and waits for it. */
   readonly #stopping = new Set<Fiber.Fiber<never>>()
 
-  static make(settings: Settings, makeLink: () => Link): Effect.Effect<Pool, never, Scope.Scope> {
-    return Effect.gen(function* () {
-      const run = Effect.runForkWith(yield* Effect.context<never>())
-      const pool = new Pool(settings, makeLink, (effect) => run(effect))
-      yield* Effect.addFinalizer(() => pool.#close())
-      return pool
-    })
-  }
-
-  private constructor(
+  constructor(
     settings: Settings,
-    makeLink: () => Link,
+    make: () => Instance,
+    onStop: (instance: Instance) => void,
     fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
   ) {
     this.#settings = settings
-    this.#makeLink = makeLink
+    this.#make = make
+    this.#onStop = onStop
     this.#fork = fork
   }
 
-  get links(): Array<Link> {
-    return [...this.#members.values()].map(({ link }) => link)
+  get instances(): Array<Instance> {
+    return [...this.#members.values()].map(({ instance }) => instance)
   }
 
-  lease(sender: Sender, hasRoots: boolean): Effect.Effect<Lease, InvalidParams | Overloaded> {
+  find(viewer: Viewer): Instance | undefined {
+    const key = this.#members.size === 0 ? undefined : this.#keyOf(viewer)
+    return key === undefined ? undefined : this.#members.get(key)?.instance
+  }
+
+  lease(viewer: Viewer): Effect.Effect<Lease, InvalidParams | Overloaded> {
     return Effect.suspend((): ReturnType<Pool["lease"]> => {
-      const key = sender.caller === undefined ? peerOf(sender) : this.#keyOf(sender.caller, hasRoots)
+      const key = this.#keyOf(viewer)
       if (key === undefined) {
         const message = "This server keeps state for each caller, so it needs a session or an authenticated caller"
         return reject(new InvalidParams({ message }))
       }
       const member = this.#members.get(key) ?? this.#admit(key)
       if (member === undefined) {
-        return reject(new Overloaded({ reason: `maxProcesses (${this.#settings.maxProcesses}) is used up` }))
+        const { maxProcesses } = this.#settings
+        const what =
+          maxProcesses === undefined ? `the limit of ${maxConnections} connections` : `maxProcesses (${maxProcesses})`
+        const advice = 'if the upstream keeps no state for a caller, set isolation: "shared" (--isolation shared)'
+        return reject(new Overloaded({ reason: `${what} is used up; ${advice}` }))
       }
       const release = (): void => {
         if (--member.uses > 0 || this.#members.get(key) !== member) return
@@ -78,19 +81,17 @@ export class Pool {
           later(() => this.stop(key), Math.min(this.#settings.idleMillis, longestTimerMillis))
         )
       }
-      const keep = (): (() => void) => {
-        member.uses++
-        cancelLater(member.timer)
-        return release
-      }
-      return Effect.succeed({ link: member.link, release: keep(), keep })
+      member.uses++
+      cancelLater(member.timer)
+      return Effect.succeed({ link: member.instance.link, release })
     })
   }
 
   stop(key: Peer): void {
     const member = this.#members.get(key)
     if (member === undefined) return
-    const { fiber, timer } = member
+    const { instance, fiber, timer } = member
+    this.#onStop(instance)
     this.#members.delete(key)
     cancelLater(timer)
     this.#stopping.add(fiber)
@@ -98,17 +99,30 @@ export class Pool {
     fiber.interruptUnsafe()
   }
 
+  /** Stops them all at once, and waits for them. */
+  get close(): Effect.Effect<unknown> {
+    return Effect.suspend(() => {
+      for (const key of this.#members.keys()) this.stop(key)
+      return Fiber.awaitAll([...this.#stopping])
+    })
+  }
+
   /**
    * A client without roots does not get a process that has another client's. Telling it that there are none would not do,
    * since the filesystem server then keeps the last ones.
    */
-  #keyOf(caller: string, hasRoots: boolean): Peer {
+  #keyOf({ sender, request }: Viewer): Peer | undefined {
+    const { caller } = sender
+    if (caller === undefined) return peerOf(sender)
+    const hasRoots = request.peer.can.roots
     const [usual, rootless] = [callerPeer(caller), `rootless ${caller}`]
-    return !hasRoots && (this.#members.has(rootless) || this.#members.get(usual)?.link.hasTakenRoots) ? rootless : usual
+    return !hasRoots && (this.#members.has(rootless) || this.#members.get(usual)?.instance.link.hasTakenRoots)
+      ? rootless
+      : usual
   }
 
   #admit(key: Peer): Member | undefined {
-    const { maxProcesses } = this.#settings
+    const { maxProcesses = maxConnections } = this.#settings
     if (this.#members.size >= maxProcesses) {
       const idle = [...this.#members].filter(([, { uses }]) => uses === 0)
       const [oldest] = idle.sort(([, a], [, b]) => a.idleSince - b.idleSince)
@@ -117,15 +131,10 @@ export class Pool {
     }
     const [leaving] = this.#members.size + this.#stopping.size >= maxProcesses ? this.#stopping : []
     if (leaving !== undefined) this.#stopping.delete(leaving)
-    const link = this.#makeLink()
+    const instance = this.#make()
     const turn = leaving === undefined ? Effect.void : Effect.uninterruptible(Fiber.await(leaving))
-    const member = { link, fiber: this.#fork(Effect.andThen(turn, link.run)), uses: 0, idleSince: 0 }
+    const member = { instance, fiber: this.#fork(Effect.andThen(turn, instance.run)), uses: 0, idleSince: 0 }
     this.#members.set(key, member)
     return member
-  }
-
-  #close(): Effect.Effect<unknown> {
-    for (const key of this.#members.keys()) this.stop(key)
-    return Fiber.awaitAll([...this.#stopping])
   }
 }

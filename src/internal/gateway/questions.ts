@@ -10,8 +10,6 @@ import type { ClientInfo } from "../protocol/peer.ts"
 import { has, isStateless } from "../protocol/revision.ts"
 import { repair } from "../schema/repair.ts"
 
-export { tell } from "../call/port.ts"
-
 type Worded = ReturnType<Prepared<JsonObject>>
 
 const asked = (method: Question<unknown>["method"], params: JsonObject): Question<JsonObject> => ({

@@ -9,6 +9,7 @@ import { type Filter, filterOf } from "../catalog/filter.ts"
 import type { Policy } from "../catalog/item.ts"
 import { policyTypes } from "../catalog/policy.ts"
 import type { Target } from "../client/target.ts"
+import { Exclusion, type Rule } from "./exclusions.ts"
 
 /** The options of `Gateway.mount`. Tool options, such as `timeout`, apply to each of the other server's tools. */
 export interface Options<R = never> extends Policy<R> {
@@ -21,28 +22,46 @@ export interface Options<R = never> extends Policy<R> {
    * any text.
    */
   readonly include?: ReadonlyArray<string> | undefined
-  /** Leaves these out, even if they are included. */
-  readonly exclude?: ReadonlyArray<string> | undefined
-  /** With `"caller"`, each caller, or else each session, gets a process or a connection of its own. */
-  readonly isolation?: "caller" | undefined
   /**
-   * With `false`, the other server is never told of a client's roots. By default it is under `isolation` and on stdio, and
-   * a server such as the filesystem's then takes them for its folders. `true` is that default, without its warning.
+   * Leaves these out, even if they are included. Case is ignored. While a pattern has matched nothing, none of the other
+   * server is served, and the log names the pattern.
+   */
+  readonly exclude?: ReadonlyArray<string> | undefined
+  /**
+   * By default each known caller gets a process or a connection of its own, and anonymous callers share one. With
+   * `"caller"`, each anonymous session gets its own too. With `"shared"`, all callers share one, and so its state.
+   */
+  readonly isolation?: "caller" | "shared" | undefined
+  /**
+   * Whether the other server is told of a client's roots, which one such as the filesystem's then takes for its folders.
+   * The default is `true` on stdio, and `false` elsewhere.
    */
   readonly roots?: boolean | undefined
-  /** How many callers may have their own process or connection at once. The default is 16. */
+  /** How many callers may have their own process at once. The default is 16. Connections to a URL do not count. */
   readonly maxProcesses?: number | undefined
   /** How long a caller's process may go unused before it is stopped: 10 minutes by default. */
   readonly idleTimeout?: Duration.Input | undefined
+}
+
+/** What the command leaves out, in the place of `exclude`. */
+export interface Omitted {
+  /** The patterns of its flags, which also match the names that clients see. */
+  readonly rules: ReadonlyArray<Rule>
+  /** A host's own list, which may name tools that are gone. */
+  readonly disabled: ReadonlyArray<string>
 }
 
 export interface Settings {
   readonly name: string
   readonly prefix: string
   readonly filter: Filter
-  readonly isolated: boolean
-  readonly roots: boolean | undefined
-  readonly maxProcesses: number
+  /** Whether a tool or a prompt is left out by the name under which it would be served. */
+  readonly excludesServed: (name: string) => boolean
+  readonly rules: ReadonlyArray<Rule>
+  readonly isolation: Options["isolation"]
+  readonly roots: boolean
+  /** Undefined for a URL. */
+  readonly maxProcesses: number | undefined
   readonly idleMillis: number
   readonly policy: Policy<unknown>
 }
@@ -90,24 +109,42 @@ const checkTarget = Effect.fnUntraced(function* (target: Target) {
   return yield* invalid("url", "must be an http or https URL")
 })
 
-export const settingsOf: (target: Target, options: Options<unknown>) => Effect.Effect<Settings, InvalidConfig> =
-  Effect.fnUntraced(function* (target: Target, options: Options<unknown>) {
-    const place = yield* checkTarget(target)
-    yield* checkOptions(options, types, owner)
-    yield* checkTexts(options, ["include", "exclude"])
-    const { name, prefix = "", include, exclude, isolation, roots, maxProcesses, idleTimeout, ...policy } = options
-    if (!/^[\w.-]{0,64}$/.test(prefix)) {
-      return yield* invalid("prefix", "must be at most 64 letters, digits, underscores, hyphens and dots")
-    }
-    if (isolation !== undefined && isolation !== "caller") return yield* invalid("isolation", 'must be "caller"')
-    return {
-      name: name ?? place,
-      prefix,
-      filter: filterOf(include, exclude),
-      isolated: isolation !== undefined,
-      roots,
-      maxProcesses: yield* count(`${owner}.maxProcesses`, maxProcesses, 16),
-      idleMillis: yield* millis(`${owner}.idleTimeout`, idleTimeout, 600_000),
-      policy
-    }
-  })
+export const settingsOf: (
+  target: Target,
+  options: Options<unknown>,
+  hasOneClient: boolean,
+  omitted?: Omitted
+) => Effect.Effect<Settings, InvalidConfig> = Effect.fnUntraced(function* (
+  target: Target,
+  options: Options<unknown>,
+  hasOneClient: boolean,
+  omitted?: Omitted
+) {
+  const place = yield* checkTarget(target)
+  yield* checkOptions(options, types, owner)
+  yield* checkTexts(options, ["include", "exclude"])
+  const { name, prefix = "", include, exclude = [], isolation, roots, maxProcesses, idleTimeout, ...policy } = options
+  if (!/^[\w.-]{0,64}$/.test(prefix)) {
+    return yield* invalid("prefix", "must be at most 64 letters, digits, underscores, hyphens and dots")
+  }
+  if (isolation !== undefined && isolation !== "caller" && isolation !== "shared")
+    return yield* invalid("isolation", 'must be "caller" or "shared"')
+  const rules = omitted?.rules ?? exclude.map((pattern) => new Exclusion("exclude", pattern).rule([pattern], true))
+  const patterns = rules.flatMap(({ spellings }) => spellings)
+  const processes = yield* count(`${owner}.maxProcesses`, maxProcesses, 16)
+  return {
+    name: name ?? place,
+    prefix,
+    filter: filterOf(include, patterns, omitted?.disabled),
+    excludesServed: filterOf(
+      undefined,
+      omitted?.rules.map(({ spellings }) => spellings[0]!)
+    ).excludes,
+    rules,
+    isolation: hasOneClient ? "shared" : isolation,
+    roots: roots ?? hasOneClient,
+    maxProcesses: "url" in target ? undefined : processes,
+    idleMillis: yield* millis(`${owner}.idleTimeout`, idleTimeout, 600_000),
+    policy
+  }
+})

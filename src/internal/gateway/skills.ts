@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { codes, InsufficientScope } from "../../Errors.ts"
 import { encode, isObject, type JsonObject } from "../base/json.ts"
 import { byteLength } from "../base/platform.ts"
-import type { Collections } from "../catalog/collection.ts"
+import type { Viewer } from "../catalog/collection.ts"
 import { type Entry, isVisible } from "../catalog/entry.ts"
 import { findResource, registeredSpelling } from "../catalog/resources.ts"
 import { ForwardedError } from "../protocol/forwarded.ts"
@@ -14,12 +14,14 @@ import { respell } from "../server/skills/uris.ts"
 import type { Upstream } from "./items.ts"
 import type { UpstreamLog } from "./log.ts"
 import type { Mounted, Mounts } from "./mounts.ts"
-import type { NamedUris } from "./named.ts"
+import { keysFor } from "./named.ts"
 
 /** How long one upstream can hold a slot, or hold up the list of them all. */
 const answerMillis = 10_000
 
 interface Skilled extends Mounted, Pick<Upstream, "settings"> {
+  /** The current request. */
+  readonly viewer: Effect.Effect<Viewer>
   /** Forwards the current request, with these params in the place of the client's. */
   relay(names: JsonObject): Effect.Effect<JsonObject, unknown>
 }
@@ -35,15 +37,11 @@ const isMissing = (error: unknown): boolean => error instanceof ForwardedError &
 export class UpstreamSkills implements Provider {
   readonly #mount: Skilled
   readonly #mounts: Mounts
-  readonly #collections: Collections
-  readonly #named: NamedUris
   readonly #log: UpstreamLog
 
-  constructor(mount: Skilled, mounts: Mounts, named: NamedUris, log: UpstreamLog) {
+  constructor(mount: Skilled, mounts: Mounts, log: UpstreamLog) {
     this.#mount = mount
     this.#mounts = mounts
-    this.#collections = mounts.core.catalog.collections
-    this.#named = named
     this.#log = log
   }
 
@@ -83,9 +81,9 @@ export class UpstreamSkills implements Provider {
     return entry !== undefined && "upstream" in entry && entry.upstream === this.#mount
   }
 
-  /** Each of a mount's items has the mount's `visible`, and one with resources has at least a template. */
+  /** Each of a mount's entries has the mount's `visible`. */
   #isShown(): Effect.Effect<boolean, unknown> {
-    return isVisible([...this.#collections.templates.values()].find((entry) => this.#isOwn(entry)))
+    return isVisible(this.#mount.lastResort)
   }
 
   /** A pattern such as `skill://drafts/*` is meant for that directory too. */
@@ -96,10 +94,10 @@ export class UpstreamSkills implements Provider {
   }
 
   /** A URI may hold a secret, so it is never tried on an upstream that may not be the one that it came from. */
-  #mayHave(uri: string): boolean {
-    if (this.#named.has(uri)) return true
+  #mayHave(viewer: Viewer, uri: string): boolean {
+    if (keysFor(viewer.sender, uri).some((key) => this.#mount.named.get(key) !== undefined)) return true
     const inside = `${uri}/`
-    for (const entry of this.#collections.resources.values()) {
+    for (const entry of this.#mounts.seenBy(viewer).resources.values()) {
       if (entry.key === uri) return this.#isOwn(entry)
       if (entry.key.startsWith(inside) && this.#isOwn(entry)) return true
     }
@@ -108,7 +106,7 @@ export class UpstreamSkills implements Provider {
 
   #ask(uri: string, names: JsonObject): Effect.Effect<JsonObject | undefined, unknown> {
     return Effect.gen({ self: this }, function* () {
-      if (!this.#mayHave(uri) || !(yield* this.#isShown())) return undefined
+      if (!this.#mayHave(yield* this.#mount.viewer, uri) || !(yield* this.#isShown())) return undefined
       return yield* Effect.catchIf(
         Effect.timeout(this.#mount.relay(names), answerMillis),
         isMissing,
@@ -120,15 +118,18 @@ export class UpstreamSkills implements Provider {
   /** A digest is passed on only if a read of its file would reach this upstream, and not a filter or another server. */
   #serves(described: Named): Effect.Effect<boolean, unknown> {
     return Effect.gen({ self: this }, function* () {
+      const viewer = yield* this.#mount.viewer
+      const mention = (uri: string): void => this.#mount.named.add(viewer.sender, uri, "mention")
       if (described.mimeType === directoryType) {
-        this.#named.add(described.uri)
+        mention(described.uri)
         return this.#allowsDirectory(described.uri)
       }
       for (const uri of new Set([described, ...namedIn(described.resources)].map((each) => each.uri))) {
         // The upstream need not have these in its list of resources.
-        if (!this.#isOwn(this.#collections.resources.get(uri)))
-          for (const each of [uri, parentOf(uri)]) this.#named.add(each)
-        const found = yield* findResource(this.#collections, registeredSpelling(this.#collections, uri))
+        if (!this.#isOwn(this.#mounts.seenBy(viewer).resources.get(uri)))
+          for (const each of [uri, parentOf(uri)]) mention(each)
+        const view = this.#mounts.seenBy(viewer, uri)
+        const found = yield* findResource(view, registeredSpelling(view, uri))
         if (!this.#isOwn(found?.entry)) return false
       }
       return true

@@ -6,14 +6,15 @@ import type { Source } from "../catalog/source.ts"
 import type { Spawn, Target } from "../client/target.ts"
 import { skillMethods } from "../server/skills/methods.ts"
 import { Mount } from "./mount.ts"
-import { extension } from "./mounts.ts"
+import { extension, mountsOf } from "./mounts.ts"
 import { pageBytesFor } from "./pages.ts"
-import { type Options, owner, settingsOf } from "./settings.ts"
+import { type Omitted, type Options, owner, settingsOf } from "./settings.ts"
 
 export const sourceOf = <R>(
   target: Target,
   options: Options<R>,
-  loadSpawn: (() => Promise<Spawn>) | undefined
+  loadSpawn: (() => Promise<Spawn>) | undefined,
+  omitted?: Omitted
 ): Source<R> => ({
   _tag: "Tool",
   name: owner,
@@ -23,7 +24,7 @@ export const sourceOf = <R>(
   room: pageBytesFor(options?.limits),
   extensions: [extension, skillMethods],
   open: Effect.fnUntraced(function* (place) {
-    const settings = yield* settingsOf(target, options)
+    const settings = yield* settingsOf(target, options, mountsOf(place.catalog).core.hasOneClient, omitted)
     // A mistake in the policy stops the server's start, and is not found later as an upstream that has no tools.
     const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })
     yield* place.catalog.compile({ ...sample, foreign: {} })
@@ -32,6 +33,6 @@ export const sourceOf = <R>(
       return yield* new InvalidConfig({ field: `${owner}.command`, problem: "needs Node's modules; give a url here" })
     }
     const spawn = isCommand ? yield* Effect.promise(loadSpawn!) : undefined
-    yield* new Mount(settings, place).open({ target, spawn })
+    yield* new Mount(settings, place, { target, spawn }).open
   })
 })

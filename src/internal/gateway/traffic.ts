@@ -19,7 +19,7 @@ export interface Flight {
   hear(notification: Notification): boolean
 }
 
-/** How long a cancelled call that the upstream has not answered still counts as in flight. */
+/** How long a cancelled call that the upstream has not answered still counts as in flight, as does one that ended beside another peer's. */
 export const graceMillis = 10_000
 /** How many cancelled calls are remembered. Past that, several clients are assumed to have calls until the grace has ended. */
 export const maxCancelled = 1024
@@ -34,7 +34,15 @@ export class Traffic {
   /** Oldest first. */
   readonly #cancelled = new Set<{ readonly peer: Peer; readonly until: number }>()
   readonly #asking = new WeakSet<Flight>()
+  readonly #isShared: () => boolean
+  /** The calls that were in flight as another peer's ended, each with the time until which a question may be that one's. */
+  readonly #doubted = new WeakMap<Flight, number>()
   #crowdedUntil = 0
+
+  /** `isShared` says whether more than one caller has ever used the upstream's process. */
+  constructor(isShared: () => boolean) {
+    this.#isShared = isShared
+  }
 
   /** Counts `flight` while `request` runs, which is given what to call if it is answered after being cancelled. */
   track<A, E>(flight: Flight, request: (onLateReply: () => void) => Effect.Effect<A, E>): Effect.Effect<A, E> {
@@ -47,6 +55,7 @@ export class Traffic {
         (exit) =>
           Effect.sync(() => {
             this.#flights.delete(flight)
+            if (this.#isShared()) this.#doubtOthers(flight.peer)
             if (exit._tag === "Failure" && !wasAnswered(exit.cause.reasons)) forget = this.#remember(flight.peer)
           })
       )
@@ -62,8 +71,9 @@ export class Traffic {
     return !this.isQuiet && this.#ofSolePeer().length === 0
   }
 
+  /** An upstream may log long after a call has ended, so the calls in flight do not show which caller a message is about. */
   hear(notification: Notification): boolean {
-    return this.#ofSolePeer().some((flight) => flight.hear(notification))
+    return !this.#isShared() && this.#ofSolePeer().some((flight) => flight.hear(notification))
   }
 
   /** Any of the client's calls can carry a question. If that call ends first, the question was another's, and moves on. */
@@ -91,7 +101,13 @@ export class Traffic {
     if (first === undefined || this.#prune() < this.#crowdedUntil) return []
     for (const { peer } of flights) if (peer !== first.peer) return []
     for (const { peer } of this.#cancelled) if (peer !== first.peer) return []
-    return flights.reverse()
+    const now = performance.now()
+    return flights.filter((flight) => (this.#doubted.get(flight) ?? 0) <= now).reverse()
+  }
+
+  #doubtOthers(peer: Peer): void {
+    const until = performance.now() + graceMillis
+    for (const flight of this.#flights.values()) if (flight.peer !== peer) this.#doubted.set(flight, until)
   }
 
   #remember(peer: Peer): () => void {

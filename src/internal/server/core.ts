@@ -7,7 +7,7 @@ import type { JsonObject, Sized } from "../base/json.ts"
 import type { Port } from "../call/port.ts"
 import type { CallSettings } from "../call/request.ts"
 import type { Catalog } from "../catalog/catalog.ts"
-import type { Capability } from "../catalog/collection.ts"
+import type { Capability, View } from "../catalog/collection.ts"
 import type { Entry } from "../catalog/entry.ts"
 import type { Item, ItemExtension } from "../catalog/item.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
@@ -51,9 +51,9 @@ export interface ServerCore extends Methods, CallSettings {
 /** The servers that are mounted in one, as its methods and transports see them. */
 export interface Upstreams {
   /** The gate at which a request waits, if it may concern items that are not known yet. It is then routed afresh. */
-  gateFor(request: Request, sender?: Sender): Gate | undefined
+  gateFor(request: Request, sender: Sender): Gate | undefined
   /** The same wait, for a request that is running. */
-  readyFor(request: Request): Effect.Effect<void>
+  readyFor(request: Request, sender: Sender): Effect.Effect<void>
   /** The bound on the arguments of a tool or a prompt of theirs, before it is known who is calling. */
   boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
   /** What to add to the error for a tool or a prompt that is not known, or else nothing. */
@@ -79,7 +79,7 @@ export interface Method {
   /** What the server must offer for the method to exist. */
   readonly capability?: Capability | "logging"
   /** A `handler` takes a slot. What is `instant` runs no user code, and a `listen` has a limit of its own. */
-  readonly kind: Route["kind"] | ((core: ServerCore) => Route["kind"])
+  readonly kind: Route["kind"] | ((view: View) => Route["kind"])
   /** Whether its handler may ask the client. */
   readonly asks?: true
   /** The parameter that names what a request is about. Over stateless HTTP, the `Mcp-Name` header must equal it. */

@@ -11,6 +11,7 @@ import { Mistake } from "../base/mistake.ts"
 import type { Port } from "../call/port.ts"
 import { RequestPort } from "../call/request.ts"
 import { resume } from "../call/rounds.ts"
+import { firstMatch } from "../catalog/resources.ts"
 import type { RequestContext } from "../dispatch/contract.ts"
 import { soleFailure } from "../dispatch/failure.ts"
 import type { Result } from "../protocol/messages.ts"
@@ -24,8 +25,7 @@ import type { Explain } from "./explain.ts"
 export const replayOfItem = (core: ServerCore, context: RequestContext, name: string): boolean | undefined => {
   const targets = core.methods.get(context.request.method)?.targets
   if (targets !== undefined) return core.catalog.seenBy(context)[targets].get(name)?.replay
-  const { resources, templates } = core.catalog.seenBy(context, name)
-  return (resources.get(name) ?? [...templates.values()].find(({ match }) => match(name)))?.replay
+  return firstMatch(core.catalog.seenBy(context, name), name)?.replay
 }
 
 /**

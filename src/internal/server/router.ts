@@ -49,7 +49,7 @@ export const makeRouter = (getCore: () => ServerCore): ((request: Request, sende
       ? core.catalog.seenBy({ request, sender })[method.targets].get(request.params.name as string)
       : method.limitedBy?.(core, request, sender)
     if (entry === undefined && !isOffered(core, method, revision)) return notFound
-    const kind = typeof method.kind === "string" ? method.kind : method.kind(core)
+    const kind = typeof method.kind === "string" ? method.kind : method.kind(core.catalog.seenBy({ request, sender }))
     const known = routes.get(entry ?? method)
     if (known?.kind === kind) return known
     const route = routeTo(core, method, kind, entry)

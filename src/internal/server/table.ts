@@ -15,7 +15,7 @@ const listing = (name: string, capability: Capability, key: ListKey): Method => 
   name,
   revisions: "all",
   capability,
-  kind: (core) => kindOfList(core, key),
+  kind: (view) => kindOfList(view, key),
   handler: (core, context) => list(core, key, context)
 })
 

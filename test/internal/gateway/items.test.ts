@@ -2,7 +2,6 @@ import * as Effect from "effect/Effect"
 import { describe, expect, test } from "vitest"
 import * as Gateway from "../../../src/Gateway.ts"
 import { maxInstructionsLength } from "../../../src/internal/gateway/mounts.ts"
-import { maxNamedUris, NamedUris } from "../../../src/internal/gateway/named.ts"
 import * as Limits from "../../../src/Limits.ts"
 import * as Resource from "../../../src/Resource.ts"
 import * as Server from "../../../src/Server.ts"
@@ -129,6 +128,26 @@ test("include and exclude choose by name and URI, and what is left out cannot be
   expect(await readText(rest, "notes://two")).toBe("older")
 })
 
+test("a URI with a dot segment reaches the upstream by no way, and other dots do", async () => {
+  const resourceTemplates = ["notes://{id}", "notes://by/x-{id}", "notes://q/all{?path}"].map((uriTemplate) => ({
+    name: "n",
+    uriTemplate
+  }))
+  const climbing = [
+    "notes://..%2Fa",
+    "notes://by/x-..%5Ca",
+    "notes://q/all?path=../a",
+    "notes://a/../b",
+    "other://a/%2e%2e"
+  ]
+  const all = await through("2025-11-25", older({ resourceTemplates }))
+  const rest = await through("2025-11-25", older({ resourceTemplates }), { exclude: ["notes://by/x-{id}"] })
+  for (const peer of [all, rest]) {
+    for (const uri of climbing) expect(await readText(peer, uri), uri).toBe(-32002)
+    for (const uri of ["notes://v1..2", "notes://.env"]) expect(await readText(peer, uri)).toBe("older")
+  }
+})
+
 test("the policy applies to each tool, and visible and scopes to everything", async () => {
   const limited = await through("2025-11-25", older(), {
     timeout: "300 millis",
@@ -172,14 +191,6 @@ test("an upstream's instructions follow the server's own, within a bound", async
   }
   expect(await instructionsOf(maxInstructionsLength)).toMatch(/^Ours\.\n\nUse n+ well\.$/)
   expect(await instructionsOf(maxInstructionsLength + 1)).toMatch(/ wel…$/)
-})
-
-test("the URIs that results have named are bounded", () => {
-  const named = new NamedUris()
-  named.learn({ contents: Array.from({ length: maxNamedUris }, (_, index) => ({ uri: `x://${index}` })) })
-  expect(named.has("x://0")).toBe(true)
-  named.learn({ messages: [{ content: { resource: { uri: "x://more" } } }] })
-  expect(["x://0", "x://1", "x://more"].map((uri) => named.has(uri))).toEqual([false, true, true])
 })
 
 test.each([

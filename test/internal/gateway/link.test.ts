@@ -12,7 +12,7 @@ import { call, eventually } from "../../support/wire.ts"
 
 test("an early call waits for its upstream, under its tool's policy, and a hung upstream hides no other", async () => {
   const peer = await serving("2025-11-25", [
-    Gateway.mount(older({}, { START_MS: "600000" })),
+    Gateway.mount(older({}, { START_MS: "600000" }), { prefix: "hung_" }),
     Gateway.mount({ command: "no-such-program", args: ["--secret"] }, { name: "absent" }),
     Gateway.mount(older({}, { START_MS: "4000" }), { prefix: "slow_", timeout: "200 millis" })
   ])
@@ -119,16 +119,6 @@ test("an update of a part reaches who subscribed to the whole, and a refused sub
   expect(peer.inbox.messages.filter((each) => each.method === method).map(({ params }) => params.uri)).toEqual([
     "file:///dir"
   ])
-})
-
-test.each([
-  [undefined, 1],
-  [true, 0],
-  [false, 0]
-])("isolation with roots: %s gives %i warning", async (roots, count) => {
-  const peer = await through("2025-11-25", older(), { isolation: "caller", roots })
-  await peer.names()
-  expect(linesWith(peer, "--no-roots")).toHaveLength(count)
 })
 
 test("clients hear of an upstream's first items only if they can have had a list without them", async () => {

@@ -51,7 +51,7 @@ test("a question moves to another of its client's calls when the one that carrie
 
 const trafficWith = (cancelled) => {
   const clock = vi.spyOn(performance, "now").mockReturnValue(0)
-  const traffic = new Traffic()
+  const traffic = new Traffic(() => false)
   const replies = []
   const start = (peer) =>
     Effect.runFork(

@@ -24,7 +24,8 @@ const unknownCursor = (): ToolError =>
 
 /** A caller who can no longer call the tool cannot read on in its result. */
 const checkAccess = Effect.fnUntraced(function* ({ catalog }: ServerCore, record: TextRecord, port: Port) {
-  const tool = catalog.collections.tools.get(record.tool)
+  const { tools } = port instanceof RequestPort ? catalog.seenBy(port.context) : catalog.collections
+  const tool = tools.get(record.tool)
   if (tool === undefined ? record.guarded : !(yield* isVisible(tool))) return yield* unknownCursor()
   const scopes = tool?.options.scopes
   if (scopes !== undefined && (!(port instanceof RequestPort) || lacksScopes(scopes, port.context.sender)))

@@ -2,19 +2,19 @@
 import type { Hooks, ServerCore } from "../../server/core.ts"
 import { warmUp } from "./rank.ts"
 import { routing } from "./routing.ts"
-import { callTool, callToolName, isSearchable, searchTools } from "./tools.ts"
+import { callTool, callToolName, isSearchable, searchTools, toolsFor } from "./tools.ts"
 
 export const hooksFor = (core: ServerCore): Hooks => {
-  const { tools } = core.catalog.collections
   let isWarm = false
   const hooks: Hooks = {
     items: [searchTools(core, () => hooks.listing), callTool],
     carrier: callToolName,
     route: routing(core),
-    listing: (listing, entry) => {
-      if (tools.get(entry.key) !== entry) return listing
+    listing: (listing, entry, port) => {
+      const isTool = "mirrors" in entry
+      if (!isTool) return listing
       // A host lists tools well before its model searches, so the first search need not be the one to read them all.
-      if (!isWarm) warmUp([...tools.values()])
+      if (!isWarm) warmUp(toolsFor(core, port))
       isWarm = true
       return isSearchable(core, entry) ? undefined : listing
     }

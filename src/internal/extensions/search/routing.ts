@@ -74,7 +74,7 @@ export const routing = (core: ServerCore): NonNullable<Hooks["route"]> => {
     const isCarried = name === callToolName && namesTool(args)
     const route = isCarried ? carrying(next(asCall(request))) : next(request)
     // A search waits for the upstreams that a list would wait for.
-    const gate = route.target === searchToolsName ? core.upstreams?.gateFor(asList(request)) : undefined
+    const gate = route.target === searchToolsName ? next(asList(request)).gate : undefined
     return gate === undefined ? route : { ...route, gate }
   }
 }

@@ -7,6 +7,7 @@ import * as Tool from "../../../Tool.ts"
 import { KiB } from "../../base/bounds.ts"
 import { type JsonObject, objectOrEmpty, type Sized } from "../../base/json.ts"
 import type { Port } from "../../call/port.ts"
+import { RequestPort } from "../../call/request.ts"
 import { type Entry, isVisible } from "../../catalog/entry.ts"
 import type { Item } from "../../catalog/item.ts"
 import { newestHandshake } from "../../protocol/revision.ts"
@@ -41,11 +42,15 @@ export const isSearchable = ({ extensions }: ServerCore, tool: Entry): boolean =
   !(ofApps.get(tool) ?? ofApps.set(tool, belongsToApp(tool)).get(tool)) &&
   !extensions.some(({ items }) => items?.some(({ _tag, name }) => _tag === "Tool" && name === tool.key))
 
+export const toolsFor = ({ catalog }: ServerCore, port: Port): Array<Entry> => [
+  ...(port instanceof RequestPort ? catalog.seenBy(port.context) : catalog.collections).tools.values()
+]
+
 /** What `tools/list` would give this caller, were it not for the hook `own`. */
 const offeredTo = Effect.fnUntraced(function* (core: ServerCore, port: Port, own: Hooks["listing"]) {
   const offered = new Map<Entry, () => Sized | undefined>()
   const hasOtherHooks = core.extensions.some(({ listing }) => listing !== undefined && listing !== own)
-  for (const tool of Array.from(core.catalog.collections.tools.values())) {
+  for (const tool of toolsFor(core, port)) {
     if (!isSearchable(core, tool) || (tool.visible !== undefined && !(yield* isVisible(tool)))) continue
     const listing = (): Sized | undefined => listingFor(core, tool, port, own)
     if (!hasOtherHooks || listing() !== undefined) offered.set(tool, listing)

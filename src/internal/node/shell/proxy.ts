@@ -1,12 +1,16 @@
 /** `sluice-mcp proxy`. */
-import * as Gateway from "../../../Gateway.ts"
+import { nodeStdio } from "#node-stdio"
 import { quote } from "../../base/json.ts"
 import type { Item } from "../../catalog/item.ts"
 import { filterOf } from "../../catalog/filter.ts"
-import { fail, type FlagTable, helpOn, orUsage, parse, print, type Values } from "../flags.ts"
-import type { Upstream } from "./config/read.ts"
+import type { Rule } from "../../gateway/exclusions.ts"
+import type { Options } from "../../gateway/settings.ts"
+import { sourceOf } from "../../gateway/source.ts"
+import { fail, type FlagTable, helpOn, orUsage, parse, print } from "../flags.ts"
+import type { Config, Upstream } from "./config/read.ts"
 import { identity } from "./identity.ts"
 import { messageOf } from "./module.ts"
+import { rulesFor, spellingsOf } from "./patterns.ts"
 import { resultLimits, servingFlags, servingHelp, servingOf } from "./serving.ts"
 import { targetFlags, targetOf, toolTimeoutOf } from "./target.ts"
 import { say } from "./terminal.ts"
@@ -16,12 +20,20 @@ const upstreamFlags = {
   config: { type: "string", help: ["--config FILE", "the servers of a host's file, such as mcp.json"] },
   isolation: {
     type: "string",
-    help: ["--isolation shared|caller", "one process for everyone (default), or one for each caller or session"]
+    help: [
+      "--isolation shared|caller",
+      "one process for all, or one for each session too (default: for each known caller)"
+    ]
   },
-  "no-roots": {
+  "max-processes": {
+    type: "string",
+    help: ["--max-processes COUNT", "how many callers may have their own process of a server (default: 16)"]
+  },
+  roots: {
     type: "boolean",
-    help: ["--no-roots", "withhold clients' roots; with isolation or on stdio, they can replace a server's folders"]
+    help: ["--roots", "pass on clients' roots over HTTP; they can replace a server's folders"]
   },
+  "no-roots": { type: "boolean", help: ["--no-roots", "withhold the client's roots on stdio too"] },
   prefix: { type: "string", help: ["--prefix TEXT", "put this before the name of each tool and prompt"] },
   timeout: { type: "string", help: ["--timeout SECONDS", "cancel a tool's call after this long"] }
 } as const satisfies FlagTable
@@ -39,53 +51,56 @@ ${helpOn("Servers", upstreamFlags)}
 
 ${servingHelp()}`
 
-/** A mount filters by the server's own names, and a user may write the name that a client sees, with its prefix. */
-const filtersFor = ({ prefix, ...file }: Upstream, flags: Values<typeof table>): Gateway.Options => {
-  const spellings = (pattern: string): Array<string> =>
-    prefix !== undefined && pattern.startsWith(prefix) ? [pattern, pattern.slice(prefix.length)] : [pattern]
-  const include = flags.include?.flatMap(spellings)
-  return {
-    include: file.include?.filter(filterOf(include).allows) ?? include,
-    exclude: [...file.exclude, ...(flags.exclude ?? []).flatMap(spellings)]
-  }
-}
-
 export const main = (name: string, args: ReadonlyArray<string>): void =>
   orUsage(name, () => {
     const parsed = parse(args, table)
-    const { config, isolation = "shared", prefix = "" } = parsed.values
+    const { config, isolation, prefix = "", "max-processes": maxProcesses } = parsed.values
     if (parsed.values.help) return print(help(name))
     if (parsed.values.version) return print(identity.version)
     if (parsed.words[0] !== undefined) throw new Error(`Put -- before the command ${quote(parsed.words[0])}`)
     const target = targetOf(parsed)
     if ((target === undefined) === (config === undefined)) throw new Error("Give one of -- COMMAND, --url and --config")
-    if (isolation !== "shared" && isolation !== "caller") throw new Error("--isolation must be shared or caller")
+    if (isolation !== undefined && isolation !== "shared" && isolation !== "caller")
+      throw new Error("--isolation must be shared or caller")
+    if (!/^[1-9]\d*$/.test(maxProcesses ?? "1")) throw new Error("--max-processes must be a number, such as 32")
+    if (parsed.values.roots && parsed.values["no-roots"]) throw new Error("Give one of --roots and --no-roots")
     if (!/^[\w.-]*$/.test(prefix)) throw new Error("--prefix may have only letters, digits, _, - and .")
     const timeout = toolTimeoutOf(parsed.values.timeout)
     const { start, urls } = servingOf(parsed, 0)
 
-    const upstreams = async (): Promise<ReadonlyArray<Upstream>> => {
-      if (target !== undefined) return [{ target, name: undefined, prefix: undefined, include: undefined, exclude: [] }]
-      const read = (await import("./config/read.ts")).readConfig(config!, process.env, urls)
-      for (const warning of read.warnings) say(`${name}: ${warning}`)
-      return read.upstreams
+    const read = async (): Promise<Pick<Config, "upstreams" | "absent">> => {
+      if (target !== undefined) {
+        return {
+          upstreams: [{ target, name: undefined, prefix: undefined, include: undefined, exclude: [] }],
+          absent: []
+        }
+      }
+      const file = (await import("./config/read.ts")).readConfig(config!, process.env, urls)
+      for (const warning of file.warnings) say(`${name}: ${warning}`)
+      return file
     }
-    const mount = (upstream: Upstream): Item =>
-      Gateway.mount(upstream.target, {
+    const mount = (upstream: Upstream, rules: ReadonlyArray<Rule>): Item => {
+      const include = parsed.values.include?.flatMap((pattern) => spellingsOf(pattern, prefix, upstream.name))
+      const options: Options = {
         name: upstream.name,
-        prefix: upstream.prefix,
-        ...filtersFor(upstream, parsed.values),
-        isolation: isolation === "caller" ? isolation : undefined,
-        roots: parsed.values["no-roots"] ? false : undefined,
+        prefix: prefix + (upstream.prefix ?? ""),
+        include: upstream.include?.filter(filterOf(include).allows) ?? include,
+        isolation,
+        roots: parsed.values["no-roots"] ? false : parsed.values.roots,
+        maxProcesses: maxProcesses === undefined ? undefined : Number(maxProcesses),
         timeout,
         limits: resultLimits
-      })
-    upstreams()
-      .then((all) =>
-        start(
-          all.map((each) => mount({ ...each, prefix: prefix + (each.prefix ?? "") })),
+      }
+      return sourceOf(upstream.target, options, nodeStdio?.loadSpawn, { rules, disabled: upstream.exclude })
+    }
+    read()
+      .then(({ upstreams, absent }) => {
+        const servers = upstreams.map((upstream) => upstream.name)
+        const rules = rulesFor(parsed.values.exclude ?? [], prefix, servers, absent)
+        return start(
+          upstreams.map((upstream, index) => mount(upstream, rules[index]!)),
           { logging: true }
         )
-      )
+      })
       .catch((error: unknown) => fail(name, messageOf(error), 1))
   })

@@ -26,7 +26,7 @@ export const complete = (core: ServerCore, context: RequestContext): Run => {
   if (typeof name !== "string" || typeof (value ?? "") !== "string") {
     return invalidParams('"argument" must have a "name" and a "value", both strings')
   }
-  const { prompts, templates, resources } = core.catalog.collections
+  const { prompts, templates, resources } = core.catalog.seenBy(context)
   const entry = isPrompt ? prompts.get(key) : (templates.get(key) ?? resources.get(key))
   const others = Object.entries(objectOrEmpty(objectOrEmpty(params.context).arguments)).filter(
     (other): other is [string, string] => typeof other[1] === "string"

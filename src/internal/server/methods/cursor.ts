@@ -16,7 +16,7 @@ export const toCursor = (list: string, { order, skip }: Position): string =>
 /** The position in a cursor that this list could have given. */
 export const fromCursor = (list: string, cursor: unknown): Position | undefined => {
   if (typeof cursor !== "string" || cursor.length > 128) return undefined
-  const [, order, skip] = /\.(\d{1,12})\.(\d{1,12})$/.exec(new TextDecoder().decode(decodeBase64(cursor))) ?? []
+  const [, order, skip] = /\.(\d{1,16})\.(\d{1,12})$/.exec(new TextDecoder().decode(decodeBase64(cursor))) ?? []
   const position = { order: Number(order), skip: Number(skip) }
   return order !== undefined && toCursor(list, position) === cursor ? position : undefined
 }

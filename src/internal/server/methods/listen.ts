@@ -47,7 +47,7 @@ const withListener = (
 ): Run => {
   const port = new RequestPort(core, context, "")
   return Effect.acquireUseRelease(
-    Effect.sync(() => new Listener(core.catalog.hub, port, lists, context.request.id)),
+    Effect.sync(() => new Listener(core.catalog, port, lists, context.request.id)),
     (listener) => Effect.scoped(hold(core, port, listener, lists, uris)),
     (listener) => Effect.sync(() => listener.close())
   )
@@ -82,7 +82,7 @@ const hold = Effect.fnUntraced(function* (
   const { limits } = core.config
   const { context } = port
   const opened = Latch.makeUnsafe()
-  if (core.upstreams !== undefined) yield* core.upstreams.readyFor(context.request)
+  if (core.upstreams !== undefined) yield* core.upstreams.readyFor(context.request, context.sender)
   const extended = yield* filterByExtensions(core, port, listener, opened.await)
   context.request.shrink()
   for (const uri of uris) yield* listener.watch(uri)
@@ -108,7 +108,7 @@ const hold = Effect.fnUntraced(function* (
 
 /** The listener of a session, which hears of every list that the server has advertised. */
 export const sessionListener = (core: ServerCore, peer: ClientInfo, sender: Sender): Listener => {
-  const listener = new Listener(core.catalog.hub, subscriberCall(core, peer, sender), changingLists(core))
+  const listener = new Listener(core.catalog, subscriberCall(core, peer, sender), changingLists(core))
   listener.open()
   return listener
 }

@@ -1,18 +1,18 @@
 /** The four list methods. A list pages only when its frame is full. */
 import { extensionsIn } from "../extensions.ts"
-import { within } from "../invoke.ts"
+import { invoke, within } from "../invoke.ts"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { OutputLimit } from "../../../Errors.ts"
 import { encode, isAbsent, type Sized } from "../../base/json.ts"
 import type { Port } from "../../call/port.ts"
 import { RequestPort } from "../../call/request.ts"
+import type { View } from "../../catalog/collection.ts"
 import { asItemStream, type Entry, isVisible, pageBytes } from "../../catalog/entry.ts"
 import { describeResource, type TemplateEntry } from "../../catalog/resources.ts"
 import type { RequestContext, Route } from "../../dispatch/contract.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
-import type { Freshness, Result } from "../../protocol/messages.ts"
-import type { Revision } from "../../protocol/revision.ts"
+import { emptyResult, type Freshness, type Result } from "../../protocol/messages.ts"
 import type { Hooks, Run, ServerCore } from "../core.ts"
 import { explainAsError } from "../explain.ts"
 import { fromCursor, type Position, start, toCursor } from "./cursor.ts"
@@ -43,6 +43,10 @@ class Page {
     return this.next === undefined
   }
 
+  get room(): number {
+    return this.#maxBytes - this.#bytes
+  }
+
   result(key: ListKey): Result {
     const shell = `"${key}":[]`
     const cursor = this.next === undefined ? "" : `,"nextCursor":"${toCursor(key, this.next)}"`
@@ -55,36 +59,51 @@ class Page {
   }
 }
 
-const entriesOf = ({ catalog }: ServerCore, key: ListKey): ReadonlyArray<Entry> => {
-  const { collections } = catalog
-  if (key === "resourceTemplates") return [...collections.templates.values()].filter(({ lastResort }) => !lastResort)
+const entriesOf = (collections: View, key: ListKey): ReadonlyArray<Entry> => {
+  if (key === "resourceTemplates") return [...collections.templates.values()]
   if (key !== "resources") return [...collections[key].values()]
   const listing = [...collections.templates.values()].filter((template) => template.list !== undefined)
   return [...collections.resources.values(), ...listing].sort((a, b) => a.order - b.order)
 }
 
+/** What a template's `list` gave travels in the outcome, since middleware may run it twice, or give one that it has kept. */
+type Listed = Result & { readonly listings?: ReadonlyArray<Sized> }
+
 const addListed = (
+  core: ServerCore,
+  context: RequestContext,
   page: Page,
   template: TemplateEntry,
-  revision: Revision,
   skip: number
-): Effect.Effect<void, unknown> =>
-  asItemStream(template, template.list ?? Stream.empty).pipe(
-    Stream.drop(skip),
-    Stream.runForEachWhile((resource) =>
-      Effect.sync(() => {
-        const listing = encode(
-          describeResource(revision, { mimeType: template.mimeType, _meta: template._meta, ...resource })
-        )
-        return page.add(listing, template.order, skip++)
-      })
+): Effect.Effect<void, unknown> => {
+  const port = new RequestPort(core, context, template.key)
+  const { mimeType, _meta } = template
+  const collect = (): Effect.Effect<Listed, unknown> => {
+    const listings: Array<Sized> = []
+    let { room } = page
+    return asItemStream(template, template.list ?? Stream.empty).pipe(
+      Stream.drop(skip),
+      Stream.runForEachWhile((resource) =>
+        Effect.sync(() => {
+          const listing = encode(describeResource(port.revision, { mimeType, _meta, ...resource }))
+          listings.push(listing)
+          // The one that does not fit is kept too, to show that there is another page.
+          return (room -= listing.bytes + 1) >= -1
+        })
+      ),
+      Effect.as({ ...emptyResult, listings })
     )
-  )
+  }
+  return Effect.map(invoke(core, port, collect, explainAsError), ({ listings = [] }: Listed) => {
+    for (const [index, listing] of listings.entries()) if (!page.add(listing, template.order, skip + index)) return
+  })
+}
 
 /** A list needs a slot only if it runs user code. */
-export const kindOfList = ({ catalog: { collections } }: ServerCore, key: ListKey): Route["kind"] => {
-  const { dynamic } = collections[key === "resourceTemplates" ? "templates" : key]
-  return dynamic > 0 || (key === "resources" && collections.templates.size > 0) ? "handler" : "instant"
+export const kindOfList = (view: View, key: ListKey): Route["kind"] => {
+  const { dynamic } = view[key === "resourceTemplates" ? "templates" : key]
+  const runsLists = key === "resources" && [...view.templates.values()].some(({ list }) => list !== undefined)
+  return dynamic > 0 || runsLists ? "handler" : "instant"
 }
 
 /** What a list says of an entry, after every hook but `except`. */
@@ -98,7 +117,7 @@ export const listingFor = (core: ServerCore, entry: Entry, port: Port, except?: 
   )
 
 export const list = (core: ServerCore, key: ListKey, context: RequestContext): Run => {
-  const { params, peer } = context.request
+  const { params } = context.request
   const { limits } = core.config
   // Some hosts send an empty cursor for the first page.
   const from = isAbsent(params.cursor) || params.cursor === "" ? start : fromCursor(key, params.cursor)
@@ -107,7 +126,7 @@ export const list = (core: ServerCore, key: ListKey, context: RequestContext): R
   const port = new RequestPort(core, context, "")
   const fill = Effect.fnUntraced(function* () {
     const page = new Page(pageBytes(limits))
-    for (const entry of entriesOf(core, key)) {
+    for (const entry of entriesOf(core.catalog.seenBy(context), key)) {
       if (entry.order < from.order) continue
       const listsOthers = key === "resources" && "list" in entry
       const listing = listsOthers ? undefined : listingFor(core, entry, port)
@@ -115,7 +134,7 @@ export const list = (core: ServerCore, key: ListKey, context: RequestContext): R
       if (!listsOthers && listing === undefined) continue
       if (entry.visible !== undefined && !(yield* isVisible(entry))) continue
       if (listing === undefined) {
-        yield* addListed(page, entry as TemplateEntry, peer.revision, entry.order === from.order ? from.skip : 0)
+        yield* addListed(core, context, page, entry as TemplateEntry, entry.order === from.order ? from.skip : 0)
       } else page.add(listing, entry.order, 0)
       if (page.next !== undefined) break
     }

@@ -1,11 +1,12 @@
 /** `resources/read`, and subscribing within a session. */
+import { arrayOrEmpty } from "../../base/arrays.ts"
 import * as Eager from "../../base/eager.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { invoke, within, withPort } from "../invoke.ts"
 import * as Effect from "effect/Effect"
 import { ResourceNotFound } from "../../../Errors.ts"
 import type { Contents, Part } from "../../../Resource.ts"
-import type { JsonObject } from "../../base/json.ts"
+import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
 import { RequestPort } from "../../call/request.ts"
 import { asItem } from "../../catalog/entry.ts"
@@ -16,29 +17,29 @@ import {
   registeredSpelling,
   type ResourceEntry
 } from "../../catalog/resources.ts"
-import type { RequestContext } from "../../dispatch/contract.ts"
+import type { RequestContext, Sender } from "../../dispatch/contract.ts"
 import { withinOutputLimit } from "../../dispatch/output.ts"
 import { toBase64 } from "../../protocol/content.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
-import { emptyResult, type Request, resultOf } from "../../protocol/messages.ts"
+import { emptyResult, type Request, type Result, resultOf } from "../../protocol/messages.ts"
 import { has } from "../../protocol/revision.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { explainAsError } from "../explain.ts"
 import { uncached } from "./lists.ts"
 
-const find = (core: ServerCore, uri: string): Effect.Effect<Found, unknown> =>
-  Effect.flatMap(findResource(core.catalog.collections, uri), (found) =>
+const find = ({ catalog }: ServerCore, { context, name: uri }: RequestPort): Effect.Effect<Found, unknown> =>
+  Effect.flatMap(findResource(catalog.seenBy(context, uri), uri), (found) =>
     found === undefined ? Effect.fail(new ResourceNotFound({ uri })) : Effect.succeed(found)
   )
 
 const outputBound = (core: ServerCore, { limits }: ResourceEntry): number => (limits ?? core.limits).maxOutputBytes
 
 /** Which entry serves a URI is known only once `visible` has run, so a read is given room for the largest that may. */
-export const largestFor = (core: ServerCore, request: Request): ResourceEntry | undefined => {
-  const { collections } = core.catalog
-  if (collections.resources.limited + collections.templates.limited === 0) return undefined
+export const largestFor = (core: ServerCore, request: Request, sender: Sender): ResourceEntry | undefined => {
   const { uri } = request.params
   if (typeof uri !== "string") return undefined
+  const collections = core.catalog.seenBy({ request, sender }, uri)
+  if (collections.resources.limited + collections.templates.limited === 0) return undefined
   const spelling = registeredSpelling(collections, uri)
   let largest: ResourceEntry | undefined
   for (const entry of candidatesFor(collections, spelling)) {
@@ -70,22 +71,29 @@ const contentsOf = (entry: ResourceEntry, port: RequestPort, contents: Contents)
     _meta: part._meta ?? (has(port.revision, "itemMeta") ? entry._meta : undefined)
   }))
 
+/** Whether the server's `auth` asks scopes of every request. */
+const needsScopes = ({ options }: ServerCore): boolean =>
+  arrayOrEmpty(objectOrEmpty(objectOrEmpty(options).auth).scopes).length > 0
+
 const readThrough = Effect.fnUntraced(function* (core: ServerCore, port: RequestPort) {
-  const { entry, variables } = yield* find(core, port.name)
+  const { entry, variables, isPersonal } = yield* find(core, port)
   port.maxOutputBytes = Math.min(port.maxOutputBytes, outputBound(core, entry))
   const returned = yield* asItem(entry, Eager.asEffect(entry.read(variables)))
-  const result =
+  const result: Result =
     returned instanceof ForwardedResult
       ? returned.asContents()
       : { ...resultOf({ contents: contentsOf(entry, port, returned) }), freshness: entry.freshness }
   // What was read with a user's answers is for that one request.
-  return yield* withinOutputLimit(port.rounds === undefined ? result : { ...result, freshness: uncached }, port)
+  const { ttlMs, scope } = (port.rounds === undefined ? result.freshness : undefined) ?? uncached
+  // A shared cache would give a public result to those who may not read it.
+  const freshness = { ttlMs, scope: isPersonal || needsScopes(core) ? "private" : scope }
+  return yield* withinOutputLimit({ ...result, freshness }, port)
 })
 
 export const read = (core: ServerCore, context: RequestContext): Run => {
   const { uri } = context.request.params
   if (typeof uri !== "string") return invalidParams('"uri" must be a string')
-  return withPort(core, context, registeredSpelling(core.catalog.collections, uri), (port) =>
+  return withPort(core, context, registeredSpelling(core.catalog.seenBy(context, uri), uri), (port) =>
     invoke(core, port, () => readThrough(core, port), explainAsError)
   )
 }
@@ -93,9 +101,9 @@ export const read = (core: ServerCore, context: RequestContext): Run => {
 export const subscribe = (core: ServerCore, context: RequestContext): Run => {
   const { uri } = context.request.params
   if (typeof uri !== "string") return invalidParams('"uri" must be a string')
-  const call = new RequestPort(core, context, registeredSpelling(core.catalog.collections, uri))
+  const call = new RequestPort(core, context, registeredSpelling(core.catalog.seenBy(context, uri), uri))
   const subscribed = within(call, () =>
-    Effect.andThen(find(core, call.name), () => context.sender.session?.subscribe(uri) ?? Effect.void)
+    Effect.andThen(find(core, call), () => context.sender.session?.subscribe(uri) ?? Effect.void)
   )
   return explainAsError(Effect.as(subscribed, emptyResult), call)
 }

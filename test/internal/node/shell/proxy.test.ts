@@ -102,6 +102,29 @@ describe("proxy", () => {
     expect("roots" in JSON.parse(textOf(repliesIn(stdout)[0])).capabilities).toBe(declared)
   })
 
+  it.each([
+    [[], false],
+    [["--isolation", "caller"], false],
+    [["--roots"], true]
+  ])("over HTTP with %j, declares roots: %s", async (flags, declared) => {
+    const root = await listening([...flags, "--api-key", "ada=one", "--", process.execPath, fixture("upstream-older")])
+    const { call } = await connectClient(older, { root, headers: { "X-API-Key": "one" } })
+    expect("roots" in JSON.parse((await call("seen")).content[0].text).capabilities).toBe(declared)
+  })
+
+  it("refuses a caller past --max-processes", async () => {
+    const root = await listening(["--max-processes", "1", "--api-key", "ada=one", "--api-key", "bob=two", ...plain])
+    const as = (key) => connectClient(newer, { root, headers: { "X-API-Key": key } })
+    await (await as("one")).call("gauge")
+    await expect((await as("two")).call("gauge")).rejects.toThrow(/maxProcesses \(1\).*--isolation shared/)
+  })
+
+  it.each(["echo,sleep", "ecko"])("serves nothing if --exclude %s matches nothing", async (pattern) => {
+    const { names, stderr } = await namesBy(["--exclude", "ENV", "--exclude", pattern, ...plain])
+    expect(names).toEqual([])
+    expect(stderr).toContain(`is not served, since --exclude has "${pattern}", which matches nothing`)
+  })
+
   it("pages at --page-bytes", async () => {
     const { stdout } = await runUntilAnswered(
       [bin, "proxy", "--page-bytes", "1000", ...plain],
@@ -111,10 +134,11 @@ describe("proxy", () => {
   })
 
   it.each([
-    ["shared", 1],
-    ["caller", 0]
-  ])("with --isolation %s, shows one caller %i of another's calls", async (isolation, peak) => {
-    const root = await listening(["--isolation", isolation, "--api-key", "ada=one", "--api-key", "two==", ...plain])
+    [[], 0],
+    [["--isolation", "shared"], 1],
+    [["--isolation", "caller"], 0]
+  ])("with %j, shows one caller %i of another's calls", async (flags, peak) => {
+    const root = await listening([...flags, "--api-key", "ada=one", "--api-key", "two==", ...plain])
     const [ada, other] = await Promise.all([
       connectClient(older, { root, headers: { "X-API-Key": "one" } }),
       connectClient(newer, { root, headers: { "X-API-Key": "two==" } })
@@ -128,6 +152,8 @@ describe("proxy", () => {
     [["npx", "server"], 'Put -- before the command "npx"'],
     [["--config", "a.json", ...plain], "Give one of"],
     [["--isolation", "session", ...plain], "shared or caller"],
+    [["--max-processes", "0", ...plain], "--max-processes must be a number"],
+    [["--roots", "--no-roots", ...plain], "Give one of --roots"],
     [["--timeout", "soon", ...plain], "a number of seconds"],
     [["--prefix", "a b", ...plain], "--prefix may have only"],
     [["--page-bytes", "1k", ...plain], "a number of bytes"],
@@ -168,6 +194,30 @@ describe("proxy --config", () => {
   it("keeps the names of a server that is alone beside this proxy", async () => {
     const folder = configOf({ plain: plainEntry, self: { command: process.execPath, args: [bin, "proxy", ...config] } })
     expect((await namesBy([...config, "--include", "echo"], folder)).names).toEqual(["echo"])
+  })
+
+  const having = (name, START_MS = "0") => ({
+    command: process.execPath,
+    args: [fixture("upstream-older")],
+    env: { DEFINES: JSON.stringify({ tools: [{ name }, { name: "read" }] }), START_MS }
+  })
+  const [files, db] = [having("write"), having("Slow_Write", "700")]
+  const off = { ...db, disabled: true }
+  it.each([
+    [{ files, db: off }, "--exclude files_write", ["read"]],
+    [{ files, db: off }, "--exclude FILES_w* --exclude db_drop", ["read"]],
+    [{ files, db: off }, "--prefix my_ --exclude my_files_write", ["my_read"]],
+    [{ "my files": files }, "--exclude my_files_write --include my_files_*", ["read"]],
+    [{ files: { ...files, disabledTools: ["gone", "write"] } }, "--exclude method:DELETE", ["read"]],
+    [{ files, db }, "--exclude slow_write", ["db_read", "files_read", "files_write"]],
+    [{ files, db }, "--exclude *_write", ["db_read", "files_read"]],
+    [{ files, db }, "--exclude files_wirte", ["db_Slow_Write", "db_read"], "files_wirte"],
+    [{ files, db }, "--exclude write,slow_write", [], "write,slow_write"],
+    [{ files, db: { command: "./no-such-program" } }, "--exclude wirte", [], "wirte"]
+  ])("applies a pattern, or withholds what it guards: case %#", async (servers, flags, served, slip?) => {
+    const { names, stderr } = await namesBy([...config, ...flags.split(" ")], configOf(servers))
+    expect(names.filter((name) => /read|write/i.test(name))).toEqual(served)
+    expect(/--exclude has "(.*)", which matches nothing/.exec(stderr)?.[1]).toBe(slip)
   })
 
   it("refuses a bad file in one line", async () => {

@@ -1,5 +1,6 @@
 /** The servers of a host's config file. */
 import { isObject } from "../../../base/json.ts"
+import { prefixFor } from "../patterns.ts"
 import { type Field, readDocument } from "./document.ts"
 import { type Entry, entryOf, isEnabled } from "./entry.ts"
 import { isServedAbove, isThisProxy, marked } from "./self.ts"
@@ -13,6 +14,8 @@ export interface Upstream extends Entry {
 
 export interface Config {
   readonly upstreams: ReadonlyArray<Upstream>
+  /** The names of the servers that are disabled or left out. */
+  readonly absent: ReadonlyArray<string>
   readonly warnings: ReadonlyArray<string>
 }
 
@@ -27,7 +30,7 @@ const partsOf = (root: Field): { servers: Array<Field>; inputs: Array<Field> } =
   }
 }
 
-const prefixOf = (entry: Field): string => `${entry.key.replace(/[^\w-]/gu, "_")}_`
+const prefixOf = (entry: Field): string => prefixFor(entry.key)
 
 /** Throws an error that names the file and the field. `urls` are the roots at which this proxy listens. */
 export const readConfig = (file: string, env: NodeJS.ProcessEnv, urls: ReadonlyArray<string> = []): Config => {
@@ -69,5 +72,6 @@ export const readConfig = (file: string, env: NodeJS.ProcessEnv, urls: ReadonlyA
       prefix: isLone ? undefined : prefixOf(field)
     }
   })
-  return { upstreams, warnings: [...warnings, ...unusable.map((why) => `${why}. That server is left out`)] }
+  const absent = servers.filter((field) => !usable.some(([other]) => other === field)).map(({ key }) => key)
+  return { upstreams, absent, warnings: [...warnings, ...unusable.map((why) => `${why}. That server is left out`)] }
 }
