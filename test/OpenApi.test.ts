@@ -91,7 +91,7 @@ describe("a tool", () => {
     const parameters = [{ name: "page", in: "query", schema: { type: "object", properties: { size: {} } } }]
     const peer = await serveApi(documentOf({ "/": { get: { parameters } } }), { baseUrl: await echoing() })
     expect(JSON.parse(said(await peer.call("get", { page: { size: 1 } }))).url).toBe("/?size=1")
-    expect(said(await peer.call("get", { page: { admin: 1 } }))).toContain("cannot have the property")
+    expect(said(await peer.call("get", { page: { size: 1, admin: 1 } }))).toContain("cannot have the property")
   })
 
   it("keeps Swagger's formats of lists", async () => {

@@ -19,16 +19,18 @@ const parameter = (name, where, type = "string") => ({ name, in: where, schema: 
 it("refuses an integer that parsing may have rounded", async () => {
   const document = documentOf({ "/{id}": { delete: { parameters: [parameter("id", "path", "integer")] } } })
   expect(await sent(document, { id: 2 ** 53 - 1 })).toBe("/9007199254740991")
-  expect(await sent(document, { id: 2 ** 53 })).toMatch(/not sent.*exactly/)
+  expect(await sent(document, { id: 2 ** 53 })).toMatch(/id: .*exactly/)
   expect(await sent(posting({}), { body: { ids: [-(2 ** 63)] } })).toMatch(/not sent.*exactly/)
   expect(await sent(posting({}), { body: 1e30 })).toBe("/ application/json 1e+30")
 })
 
 it("makes no change without an argument that it does not know", async () => {
   const operation = { parameters: [parameter("status", "query")] }
-  expect(await sent(documentOf({ "/": { delete: operation } }), { Status: "old" })).toMatch(/not sent: "Status"/)
-  expect(await sent(posting({}), { name: "Rex" })).toMatch(/go in "body"/)
-  expect(await sent(documentOf({ "/": { get: operation } }), { Status: "old" })).toBe("/")
+  expect(await sent(documentOf({ "/": { delete: operation } }), { Status: "old" })).toMatch(/Status: Unexpected key/)
+  expect(await sent(documentOf({ "/": { delete: operation } }), { status: "old", a: 1 })).toMatch(/not sent: "a"/)
+  expect(await sent(posting({}), { name: "Rex" })).toMatch(/The declared keys are body/)
+  expect(await sent(posting({}), { body: {}, name: "Rex" })).toMatch(/go in "body"/)
+  expect(await sent(documentOf({ "/": { get: operation } }), { Status: "old" })).toMatch(/Status: Unexpected key/)
 })
 
 it.each(["query", "path"])("fills a variable in a path's query from a parameter in the %s", async (where) => {
