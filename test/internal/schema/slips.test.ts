@@ -167,6 +167,7 @@ describe("an undeclared key", () => {
   it("is refused through call_tool", async () => {
     const peer = await serve({ items: [tool("t", { input: kinds.zod.job })], toolSearch: true })
     expect(textOf(await peer.call("call_tool", { name: "t", arguments: misspelt }))).toMatch(refusal)
+    expect(textOf(await peer.call("call_tool", { name: "t", arguments: { id: "1" }, ...n8n }))).toBe("ok")
   })
 
   it("is refused by a prompt", async () => {

@@ -3,6 +3,7 @@ import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { Outlet, RequestContext, Route } from "../../dispatch/contract.ts"
 import type { Request } from "../../protocol/messages.ts"
 import { CarriedRequest } from "../../call/carried.ts"
+import { isHostKey } from "../../schema/slips.ts"
 import type { Hooks, ServerCore } from "../../server/core.ts"
 import { callToolName, searchToolsName } from "./tools.ts"
 
@@ -10,7 +11,7 @@ import { callToolName, searchToolsName } from "./tools.ts"
 const namesTool = (args: unknown): boolean =>
   isObject(args) &&
   typeof args.name === "string" &&
-  Object.keys(args).every((key) => key === "name" || key === "arguments")
+  Object.keys(args).every((key) => key === "name" || key === "arguments" || isHostKey(key, args))
 
 const unwrap = (params: JsonObject): JsonObject => {
   const { name, arguments: args } = objectOrEmpty(params.arguments)
