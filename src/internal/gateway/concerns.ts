@@ -14,7 +14,7 @@ export const needsLists = (known: View, prefix: string, request: Request): boole
     typeof uri === "string" &&
     resources.get(uri) === undefined &&
     templates.get(uri) === undefined &&
-    ![...templates.values()].some(({ match }) => match(uri))
+    ![...templates.values()].some(({ lastResort, match }) => !lastResort && match(uri))
   switch (request.method) {
     case "tools/list":
     case "prompts/list":

@@ -60,7 +60,7 @@ class Page {
 }
 
 const entriesOf = (collections: View, key: ListKey): ReadonlyArray<Entry> => {
-  if (key === "resourceTemplates") return [...collections.templates.values()]
+  if (key === "resourceTemplates") return [...collections.templates.values()].filter(({ lastResort }) => !lastResort)
   if (key !== "resources") return [...collections[key].values()]
   const listing = [...collections.templates.values()].filter((template) => template.list !== undefined)
   return [...collections.resources.values(), ...listing].sort((a, b) => a.order - b.order)
