@@ -86,7 +86,8 @@ const textOf = ({ members }: Result): string => {
   const { content } = JSON.parse(`{${members}}`) as { readonly content?: unknown }
   return [content]
     .flat()
-    .flatMap((block) => objectOrEmpty(block).text ?? [])
+    .map((block) => objectOrEmpty(block).text)
+    .filter((text) => typeof text === "string")
     .join("\n")
 }
 

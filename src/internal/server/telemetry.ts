@@ -9,6 +9,7 @@ import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
 import { Internal, type WireError } from "../../Errors.ts"
 import { cut, objectOrEmpty } from "../base/json.ts"
+import { digest } from "../base/platform.ts"
 import type { Activity, Circumstances, Failure, Monitor, RequestContext, Route } from "../dispatch/contract.ts"
 import { disclose } from "../dispatch/failure.ts"
 import type { Result } from "../protocol/messages.ts"
@@ -30,13 +31,15 @@ const attributesOf = (
   { request, sender }: RequestContext
 ): Record<string, unknown> => {
   const { uri } = request.params
+  const { sessionId, caller } = sender
   return {
     ...labelsOf(method, target),
     "jsonrpc.request.id": cut(request.id.replace(/^"|"$/g, ""), 128),
     "mcp.protocol.version": request.peer.revision,
     "network.transport": sender.headers === undefined ? "pipe" : "tcp",
     ...(sender.headers !== undefined && { "network.protocol.name": "http" }),
-    ...(sender.sessionId !== undefined && { "mcp.session.id": sender.sessionId }),
+    // Whoever knows the id of an anonymous session can use that session.
+    ...(sessionId !== undefined && { "mcp.session.id": caller === undefined ? digest(sessionId) : sessionId }),
     ...(method === "tools/call" && { "gen_ai.operation.name": "execute_tool" }),
     ...(subject === "uri" && typeof uri === "string" && { "mcp.resource.uri": cut(uri, 512) })
   }

@@ -183,7 +183,10 @@ describe("a transaction", () => {
   )
 
   it("gets a returned isError as a ToolError with its text", async () => {
-    const middleware = Effect.catchTag("ToolError", ({ message }) => new ToolError({ message: `Told: ${message}` }))
+    const middleware = Effect.catchTag(
+      "ToolError",
+      ({ message }) => new ToolError({ message: `Told: ${String(message)}` })
+    )
     const peer = await serve({ items: [Tool.make("t", endings[2][1])], middleware })
     expect(textOf(await peer.call("t"))).toBe("Told: No")
   })

@@ -10,6 +10,7 @@ import * as Option from "effect/Option"
 import * as TestClock from "effect/testing/TestClock"
 import * as Tracer from "effect/Tracer"
 import { Ask, Errors, Prompt, Resource, Server, Tool } from "../../../src/index.ts"
+import { digest } from "../../../src/internal/base/platform.ts"
 import * as Testing from "../../../src/Testing.ts"
 import { listen, openSession, openSse, postStateless } from "../../support/http.ts"
 import { captureLogs } from "../../support/memory.ts"
@@ -212,7 +213,7 @@ describe("a span", () => {
     })
   )
 
-  it("has the id of its HTTP session, and never one that a header only claims", async () => {
+  it("has a digest of its anonymous HTTP session's id, and never one that a header only claims", async () => {
     const spans = []
     const { root } = await listen({ items }, Layer.succeed(Tracer.Tracer, recording(spans)))
     const claimed = { "mcp-session-id": "claimed" }
@@ -223,11 +224,19 @@ describe("a span", () => {
     await postStateless(root, call(1, "ok"), { headers: claimed })
     const ours = spans.map(attributesOf).filter((attributes) => "mcp.method.name" in attributes)
     expect(ours.map((attributes) => [attributes["network.protocol.name"], attributes["mcp.session.id"]])).toEqual([
-      ["http", session.id],
-      ["http", session.id],
-      ["http", new URL(sse.endpoint).searchParams.get("sessionId")],
+      ["http", digest(session.id)],
+      ["http", digest(session.id)],
+      ["http", digest(new URL(sse.endpoint).searchParams.get("sessionId"))],
       ["http", undefined]
     ])
+  })
+
+  it("has the id itself of a known caller's session", async () => {
+    const spans = []
+    const caller = Effect.succeed("ada")
+    const { root } = await listen({ items, caller }, Layer.succeed(Tracer.Tracer, recording(spans)))
+    const { id } = await openSession(root)
+    expect(spans.map(attributesOf).flatMap((attributes) => attributes["mcp.session.id"] ?? [])).toEqual([id])
   })
 })
 
