@@ -141,8 +141,11 @@ export class RequestPort implements Port {
     )
   }
 
-  /** With `waits`, the handler is held even under `replay`, since what asks cannot be run again. */
-  ask<A>(key: string, prepared: Prepared<A>, waits = false): Effect.Effect<A, unknown> {
+  /**
+   * An upstream's question is held even under `replay`, since what asks cannot be run again. It is that upstream's output,
+   * so it has the limit of its item.
+   */
+  ask<A>(key: string, prepared: Prepared<A>, isUpstreams = false): Effect.Effect<A, unknown> {
     return Effect.withFiber((fiber) => {
       const { context } = this
       const { limits } = this.#settings
@@ -155,7 +158,10 @@ export class RequestPort implements Port {
       this.#arguments = undefined
       const { peer } = context.request
       const prepare = Effect.suspend(() => prepared(peer))
-      const exchange = this.replays && !waits ? this.openRound().ask(key, prepare) : this.#wait(key, prepare)
+      const exchange =
+        this.replays && !isUpstreams
+          ? this.openRound().ask(key, prepare)
+          : this.#wait(key, prepare, isUpstreams ? this.maxOutputBytes : limits.maxOutputBytes)
       return Effect.flatMap(exchange, ([question, answer]) => readAnswer(question, answer, limits.maxDepth))
     })
   }
@@ -166,16 +172,23 @@ export class RequestPort implements Port {
     return { ...resultOf({ inputRequests, requestState }), type: "input_required" }
   }
 
-  #wait<A>(key: string, prepare: Effect.Effect<Question<A>, unknown>): Effect.Effect<[Question<A>, unknown], unknown> {
+  #wait<A>(
+    key: string,
+    prepare: Effect.Effect<Question<A>, unknown>,
+    maxResultBytes: number
+  ): Effect.Effect<[Question<A>, unknown], unknown> {
     const { context } = this
     const { holds } = this.#settings
     if (isStateless(this.revision)) {
       if (holds.unreliable !== undefined && !this.replays) return needsReplay(this.#settings, holds.unreliable)
-      this.#held ??= context.hold(holds, (asked) => this.asking(asked), this.maxOutputBytes)
+      this.#held ??= context.hold(holds, (asked) => this.asking(asked))
     }
     return Effect.flatMap(this.#held?.gathering.after(prepare) ?? prepare, (question) => {
       const params = stringify(this.#held === undefined ? labelled(context, key, question.params) : question.params)
-      return Effect.map(context.ask({ key, method: question.method, params }), (answer) => [question, answer])
+      return Effect.map(context.ask({ key, method: question.method, params, maxResultBytes }), (answer) => [
+        question,
+        answer
+      ])
     })
   }
 

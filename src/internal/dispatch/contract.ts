@@ -82,6 +82,8 @@ export interface Question {
   readonly key: string
   readonly method: string
   readonly params: string
+  /** How large a result may be that puts this to the client, with the call's other open questions. */
+  readonly maxResultBytes: number
 }
 
 /** A running request, as its method sees it. */
@@ -97,7 +99,7 @@ export interface RequestContext {
   /** Asks the client, and waits for the answer without a slot. */
   ask(question: Question): Effect.Effect<unknown, Declined | Overloaded | OutputLimit>
   /** Lets the handler outlive the request, which `word` then answers with its questions. It must come before `ask`. */
-  hold(holds: Holds, word: (asked: Asked) => Result, maxBytes: number): HeldCall
+  hold(holds: Holds, word: (asked: Asked) => Result): HeldCall
   /** Interrupts the handler, and replies with `result` once it has unwound. */
   suspend(result: Result): void
   /** Completes when the peer's input has ended, or the server is stopping. */

@@ -158,18 +158,16 @@ export class HeldCall {
   isDetached = false
   readonly #holds: Holds
   readonly #word: (asked: Asked) => Result
-  readonly #maxBytes: number
   /** As text, since parsed JSON takes up to 50 times the memory. */
   readonly #open = new Map<string, { readonly text: string; readonly bytes: number; readonly answered: Answered }>()
   #attendant: Attendant | undefined
   #id = ""
 
-  /** `word` gives the result that puts questions to the client, which may take `maxBytes`. */
-  constructor(holds: Holds, job: HeldJob, word: (asked: Asked) => Result, maxBytes: number) {
+  /** `word` gives the result that puts questions to the client. */
+  constructor(holds: Holds, job: HeldJob, word: (asked: Asked) => Result) {
     this.#holds = holds
     this.job = job
     this.#word = word
-    this.#maxBytes = maxBytes
   }
 
   /** Whether a later request is waiting for it. */
@@ -177,13 +175,13 @@ export class HeldCall {
     return this.#attendant !== undefined
   }
 
-  prepare({ key: name, method, params }: Question): Outbound | OutputLimit {
+  prepare({ key: name, method, params, maxResultBytes }: Question): Outbound | OutputLimit {
     const key = this.gathering.keyFor(name)
     const text = `{"method":${stringify(method)},"params":${params}}`
     const bytes = byteLength(stringify(key)) + byteLength(text) + ":,".length
     const openBytes = [...this.#open.values()].reduce((sum, each) => sum + each.bytes, bytes)
-    if (openBytes + shellBytes > this.#maxBytes)
-      return new OutputLimit({ limit: "maxOutputBytes", value: this.#maxBytes })
+    if (openBytes + shellBytes > maxResultBytes)
+      return new OutputLimit({ limit: "maxOutputBytes", value: maxResultBytes })
     const send: Outbound["send"] = (answered) => {
       this.#open.set(key, { text, bytes, answered })
       this.gathering.sendSoon()

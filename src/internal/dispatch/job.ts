@@ -205,8 +205,8 @@ export class Job implements RequestContext, Applicant, HeldJob {
     )
   }
 
-  hold(holds: Holds, word: (asked: Asked) => Result, maxBytes: number): HeldCall {
-    return (this.held ??= new HeldCall(holds, this, word, maxBytes))
+  hold(holds: Holds, word: (asked: Asked) => Result): HeldCall {
+    return (this.held ??= new HeldCall(holds, this, word))
   }
 
   detach(result?: Result): void {

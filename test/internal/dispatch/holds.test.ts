@@ -9,7 +9,6 @@ import { describe, expect, it } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
 import * as Auth from "../../../src/Auth.ts"
 import * as Call from "../../../src/Call.ts"
-import { Unauthorized } from "../../../src/Errors.ts"
 import * as Http from "../../../src/Http.ts"
 import * as Limits from "../../../src/Limits.ts"
 import * as Prompt from "../../../src/Prompt.ts"
@@ -320,8 +319,7 @@ describe("over HTTP", () => {
   })
 
   it("an answer needs the tool's scopes too", async () => {
-    const verify = (token) =>
-      token ? Effect.succeed({ caller: "ada", scopes: [token] }) : Effect.fail(new Unauthorized({ message: "" }))
+    const verify = (token) => ({ caller: "ada", scopes: [token.value] })
     const { runs, tool } = counted(word("a"), { scopes: ["pay"] })
     const { root } = await listen({
       items: [tool],

@@ -19,7 +19,7 @@ const requests = {
       expect(await replyIn(await postStateless(node.root, message))).toHaveProperty("result")
     }
   },
-  "Stateless call that asks": async ({ node }) => {
+  "Stateless call that asks, answered at the same node": async ({ node }) => {
     const round = async (more?) =>
       replyIn(await postStateless(node.root, call(1, "confirm", {}, more), { capabilities }))
     const { requestState } = (await round()).result

@@ -1,5 +1,9 @@
 /** The answer to an ask of 2026-07-28 may arrive at any node. */
-import { expect, test } from "vitest"
+import { spawn } from "node:child_process"
+import { expect, onTestFinished, test } from "vitest"
+import { canonical } from "../../../src/internal/base/json.ts"
+import { Seal } from "../../../src/internal/call/seal.ts"
+import { older } from "../../support/gateway.ts"
 import { postStateless, readEvents, replyIn } from "../../support/http.ts"
 import { accept, everyAsk, valueOf } from "../../support/peer.ts"
 import { startHttp } from "../../support/process.ts"
@@ -53,5 +57,54 @@ describeRedis("a call that is held on another node", () => {
     await a.stop()
     expect((await ask(b, "pay", {}, answering(asked))).error).toEqual(lost)
     expect((await counts(b)).charges).toBe(0)
+  })
+})
+
+describeRedis("a call that a gateway of release 0.1.0 holds", () => {
+  test("is answered at a node of this release, in the messages of format 1", async () => {
+    const redis = await ownRedis()
+    const node = await startHttp([fixture("gateway")], {
+      env: { REDIS_URL: redis.url, TARGET: JSON.stringify(older()) }
+    })
+    await untilHealthy(node)
+    const channel = "sluice:bus:0"
+    const listener = spawn("redis-cli", ["-p", `${redis.port}`, "SUBSCRIBE", channel])
+    onTestFinished(() => listener.kill())
+    let heard = ""
+    listener.stdout.on("data", (text) => (heard += text))
+    await eventually(() => heard.includes(channel))
+
+    /** Plays the older node for the request that names `hold`, and gives the answers that it brought. */
+    const reply = async (hold, outcome) => {
+      const { event } = JSON.parse(
+        await eventually(() => heard.split("\n").find((line) => line.includes(hold) && line.includes("responses")))
+      )
+      const { ticket, responses } = JSON.parse(event.message)
+      heard = ""
+      const message = JSON.stringify({ v: 1, type: "outcome", ticket, outcome })
+      await redis.cli(
+        "PUBLISH",
+        channel,
+        JSON.stringify({ v: 1, from: "older", event: { type: "topic", topic: "gateway", message } })
+      )
+      return responses
+    }
+    const state = {
+      expires: Date.now() + 60_000,
+      round: 1,
+      questions: [["question1", ""]],
+      relayed: { hold: "older/1" }
+    }
+    const binding = canonical([null, "tools/call", "chat", null, {}])
+    const requestState = new Seal([new Uint8Array(32).fill(7)]).close("v1", JSON.stringify(state), binding)
+
+    const second = ask(node, "chat", {}, answering({ result: { requestState, inputRequests: { question1: {} } } }))
+    const inputRequests = { question2: { method: "roots/list", params: {} } }
+    expect(await reply("older/1", { inputRequests, hold: "older/2" })).toEqual({ question1: accept({ name: "Ada" }) })
+    const last = ask(node, "chat", {}, answering(await second, { roots: [] }))
+    const result = { content: [{ type: "text", text: "Done there" }] }
+    expect(await reply("older/2", { result })).toEqual({ question2: { roots: [] } })
+    expect(textOf(await last)).toBe("Done there")
+    expect(valueOf(await ask(node, "seen", {})).calls).toEqual(["seen"])
   })
 })
