@@ -7,6 +7,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
+import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import * as SchemaGetter from "effect/SchemaGetter"
 import { Errors, Server } from "../src/index.ts"
@@ -131,6 +132,17 @@ describe("arguments", () => {
 
 describe("a success", () => {
   it.effect.each([
+    Schema.Redacted(Schema.String),
+    Schema.RedactedFromValue(Schema.String),
+    Schema.Struct({ token: Schema.RedactedFromValue(Schema.String) })
+  ])("that holds a Redacted stops the start", (success) =>
+    Effect.gen(function* () {
+      const error = yield* Effect.flip(serve(AiTool.make("t", { success })))
+      expect(error).toMatchObject({ _tag: "InvalidToolSchema", message: expect.stringContaining("is a Redacted") })
+    })
+  )
+
+  it.effect.each([
     ["void", Schema.Void, undefined, "", undefined, false],
     ["a string", Schema.String, 'say "hi"', 'say "hi"', undefined, false],
     ["a choice of strings", Schema.Literals(["a", "b"]), "b", "b", undefined, false],
@@ -201,15 +213,17 @@ describe("a success", () => {
 
 class Missing extends Schema.TaggedError()("Missing", { id: Schema.Int }) {}
 class Worded extends Schema.TaggedError()("Worded", { message: Schema.String }) {}
+class Denied extends Schema.TaggedError()("Denied", { token: Schema.Redacted(Schema.String) }) {}
 
 describe.each(["error", "return"])('a failure in "%s" mode', (failureMode) => {
-  const failure = Schema.Union([Missing, Worded, Schema.Literal("busy")])
+  const failure = Schema.Union([Missing, Worded, Denied, Schema.Literal("busy")])
   const reason = new AiError.UnknownError({ description: "hunter2" })
   const aiError = AiError.make({ module: "m", method: "m", reason })
 
   it.effect.each([
     [new Missing({ id: 7 }), '{"_tag":"Missing","id":7}'],
     [new Worded({ message: "No" }), failureMode === "error" ? "No" : '{"_tag":"Worded","message":"No"}'],
+    [new Denied({ token: Redacted.make("hunter2") }), '{"_tag":"Denied","token":"<redacted>"}'],
     ["busy", "busy"]
   ])("reaches the model if it is declared", ([error, text]) =>
     Effect.gen(function* () {

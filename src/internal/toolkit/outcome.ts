@@ -12,6 +12,7 @@ import * as Tool from "../../Tool.ts"
 import { isObject, toJson } from "../base/json.ts"
 import { soleFailure } from "../dispatch/failure.ts"
 import { toBase64 } from "../protocol/content.ts"
+import { holdsRedacted, withRedactedHidden } from "../schema/redacted.ts"
 
 export type ModelOutput = ReadonlyArray<ToolModelOutputPart>
 
@@ -54,7 +55,8 @@ export const successOf = ({ successSchema: schema }: AiTool.Any): Success => {
   const encodeValue = encoderOf(schema)
   const encode = (value: unknown): Effect.Effect<unknown, unknown> =>
     isNothing(ast) || (isAnything(ast) && value === undefined) ? Effect.undefined : encodeValue(value)
-  const output = isNothing(ast) || isAnything(ast) || isText(ast) ? undefined : schema
+  // As an output, a schema with a `Redacted` is refused at the start.
+  const output = (isNothing(ast) || isAnything(ast) || isText(ast)) && !holdsRedacted(schema) ? undefined : schema
   return {
     output,
     preview: (value) => Effect.match(encode(value), { onSuccess: asText, onFailure: () => undefined }),
@@ -80,7 +82,7 @@ export const failureOf = ({
   failureMode
 }: AiTool.Any): ((cause: Cause.Cause<unknown>) => Effect.Effect<never, unknown>) => {
   const isDeclared = Schema.is(failureSchema)
-  const encode = encoderOf(failureSchema)
+  const encode = encoderOf(withRedactedHidden(failureSchema))
   return (cause) => {
     const error = soleFailure(cause)
     const shown = Cause.hasFails(cause) && !Cause.hasDies(cause) && error !== undefined && !isInternal(error)
