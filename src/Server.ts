@@ -128,8 +128,8 @@ const pipeline = <E, R>(
 
 /**
  * Checks the options and registers the items, but does not start serving. Handlers get the services in the current
- * context. Anything that an item holds open, such as a process, is closed with the current scope or, if there is no
- * scope, when the server is `done`.
+ * context. Anything that an item holds open, such as a process, is closed with the current scope. If there is no
+ * scope, it is closed when the last connection ends, and opened again for the next.
  *
  * @example
  * ```ts
@@ -147,12 +147,9 @@ export const make = <I extends Item<unknown> = never, R = never>(
 ): Effect.Effect<Service, SetupError, Requirements<I, R>> =>
   Effect.gen(function* () {
     nodeStdio?.noteStart()
-    const outer = Context.getOrUndefined(yield* Effect.context<never>(), Scope.Scope)
-    const scope = outer === undefined ? Scope.makeUnsafe() : Scope.forkUnsafe(outer)
-    const core: ServerCore = yield* assemble(options, scope, () => services)
+    const core: ServerCore = yield* assemble(options, () => services)
     const done = yield* Deferred.make<void>()
-    const closed = outer === undefined ? Scope.close(scope, Exit.void) : Effect.void
-    const finish = Effect.asVoid(Effect.andThen(closed, Deferred.succeed(done, undefined)))
+    const finish = Effect.asVoid(Deferred.succeed(done, undefined))
     const server: Service = {
       config: core.config,
       stats: Effect.sync(() => ({ ...core.monitor.counts })),
@@ -167,7 +164,7 @@ export const make = <I extends Item<unknown> = never, R = never>(
     const services = Context.add(Context.make(Server, server), Registry, server.registry)
     yield* core.openExtensions(extensionsFor(options, { paging, toolSearch })).pipe(
       Effect.andThen(Effect.forEach(options.items ?? [], (item) => core.catalog.add(item), { discard: true })),
-      Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause)))
+      Effect.onError((cause) => Scope.close(core.catalog.settings.lifetime.scope, Exit.failCause(cause)))
     )
     return server
   })

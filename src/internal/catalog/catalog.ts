@@ -26,6 +26,7 @@ import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import { Hub } from "./hub.ts"
 import type { Item } from "./item.ts"
 import { isSource, placeIn, type Registrar, type Source } from "./source.ts"
+import type { Lifetime } from "./lifetime.ts"
 import { type ItemLimits, limitsOf } from "./limits.ts"
 
 export interface CatalogSettings {
@@ -37,8 +38,7 @@ export interface CatalogSettings {
   readonly toolSearch: boolean | undefined
   /** Whether a tool with no `paging` of its own is paged. */
   readonly isPaged: boolean
-  /** Closes with the server. */
-  readonly scope: Scope.Scope
+  readonly lifetime: Lifetime
   readonly limiter: Effect.Effect<Consume>
   /** Readies the server for an item that is about to be registered. */
   readonly prepareFor: (item: Item<unknown>) => Effect.Effect<void, SetupError>
@@ -59,7 +59,7 @@ export class Catalog implements Registrar {
   serving = 0
   /** All that has ever been offered. A capability is not taken back from a client that has been told of it. */
   readonly #offered = new Set<Capability>()
-  readonly #sources = new Map<Source<unknown>, Scope.Closeable>()
+  readonly #sources = new Map<Source<unknown>, { scope: Scope.Closeable; services: Entry["services"] }>()
   readonly #paged = new Set<keyof Collections>()
   #registered = 0
 
@@ -78,7 +78,7 @@ export class Catalog implements Registrar {
   add(item: Item<unknown>, services?: Context.Context<never>): Effect.Effect<void, SetupError> {
     return Effect.gen({ self: this }, function* () {
       yield* this.#mayChange()
-      if (isSource(item)) return yield* this.#open(item, services)
+      if (isSource(item)) return yield* this.#addSource(item, services)
       const [name, key] = yield* addressOf(item)
       const again = (): Effect.Effect<void, SetupError> =>
         this.collections[name].get(key)?.origin === item ? Effect.void : duplicate(item, key)
@@ -121,11 +121,20 @@ export class Catalog implements Registrar {
     )
   }
 
+  reopenSources(): Effect.Effect<void, SetupError> {
+    return Effect.forEach([...this.#sources], ([source, { services }]) => this.#open(source, services), {
+      discard: true
+    })
+  }
+
   get registry(): Registry["Service"] {
     return {
       register: (item) =>
         Effect.contextWith((context: Context.Context<never>) =>
-          this.add(item, Context.omit(Call, Scope.Scope, Tracer.ParentSpan)(context))
+          Effect.andThen(
+            this.settings.lifetime.open,
+            this.add(item, Context.omit(Call, Scope.Scope, Tracer.ParentSpan)(context))
+          )
         ),
       remove: (item) => Effect.andThen(this.#mayChange(), () => this.#remove(item)),
       updated: (uri, options) =>
@@ -140,7 +149,8 @@ export class Catalog implements Registrar {
   #remove(item: Item<unknown> | string): Effect.Effect<boolean, InvalidConfig> {
     return Effect.gen({ self: this }, function* () {
       if (isSource(item)) {
-        const scope = this.#sources.get(item)
+        const scope = this.#sources.get(item)?.scope
+        this.#sources.delete(item)
         if (scope !== undefined) yield* Scope.close(scope, Exit.void)
         return scope !== undefined
       }
@@ -151,19 +161,19 @@ export class Catalog implements Registrar {
     })
   }
 
-  #open(source: Source<unknown>, services: Context.Context<never> | undefined): Effect.Effect<void, SetupError> {
+  #addSource(source: Source<unknown>, services: Entry["services"]): Effect.Effect<void, SetupError> {
+    if (this.#sources.has(source))
+      return Effect.fail(new InvalidConfig({ field: source.name, problem: "is already registered" }))
+    return Effect.onError(this.#open(source, services), () => Effect.sync(() => this.#sources.delete(source)))
+  }
+
+  #open(source: Source<unknown>, services: Entry["services"]): Effect.Effect<void, SetupError> {
     return Effect.gen({ self: this }, function* () {
-      if (this.#sources.has(source)) {
-        return yield* new InvalidConfig({ field: source.name, problem: "is already registered" })
-      }
       yield* limitsOf(source, this.settings)
-      const scope = Scope.forkUnsafe(this.settings.scope)
+      const scope = Scope.forkUnsafe(this.settings.lifetime.scope)
       const place = placeIn(this, this.settings.limits, services)
-      this.#sources.set(source, scope)
-      yield* Scope.addFinalizer(
-        scope,
-        Effect.map(place.close, () => this.#sources.delete(source))
-      )
+      this.#sources.set(source, { scope, services })
+      yield* Scope.addFinalizer(scope, place.close)
       // A handler may be what registers the source, which must keep nothing of its request.
       const opening = Scope.provide(source.open(place), scope)
       yield* Effect.andThen(

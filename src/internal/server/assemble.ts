@@ -1,7 +1,7 @@
 /** Assembles one server from its options: everything but a transport. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Tracer from "effect/Tracer"
 import { InvalidConfig, type SetupError } from "../../Errors.ts"
@@ -9,6 +9,7 @@ import { isObject } from "../base/json.ts"
 import { Seal } from "../call/seal.ts"
 import { Catalog } from "../catalog/catalog.ts"
 import type { Item } from "../catalog/item.ts"
+import { Lifetime } from "../catalog/lifetime.ts"
 import { largestOf } from "../catalog/limits.ts"
 import { Cluster } from "../cluster/cluster.ts"
 import { Holds } from "../dispatch/holds.ts"
@@ -16,7 +17,7 @@ import { Scheduler } from "../dispatch/scheduler.ts"
 import { routingAnswers } from "./answers.ts"
 import { type AnyOptions, makeConfig, type Middleware, readStateKeys } from "./config.ts"
 import type { Extension, ServerCore } from "./core.ts"
-import { declaredIn, openExtension } from "./extensions.ts"
+import { declaredIn, forgetExtensions, openExtension } from "./extensions.ts"
 import { replayOfItem } from "./invoke.ts"
 import { frameLimitsOf } from "./itemLimits.ts"
 import { ConnectionSession } from "./methods/listen.ts"
@@ -30,12 +31,11 @@ const OneClient = Symbol("sluice-mcp/OneClient")
 export const forOneClient = <O>(options: O): O => (isObject(options) ? { ...options, [OneClient]: true } : options)
 
 /**
- * The server's sources and extensions stay open until `scope` closes. `ownServices` gives the `Server` and the `Registry`,
- * which win over any others that a request brings. The items are registered afterwards.
+ * `ownServices` gives the `Server` and the `Registry`, which win over any others that a request brings. The items are
+ * registered afterwards.
  */
 export const assemble = (
   options: AnyOptions,
-  scope: Scope.Scope,
   ownServices: () => Context.Context<never>
 ): Effect.Effect<ServerCore, SetupError> =>
   Effect.gen(function* () {
@@ -53,13 +53,20 @@ export const assemble = (
         ({ makeConsume }) => makeConsume(services)
       )
     )
+    const route = routingAnswers(makeRouter(() => core))
+    const lifetime: Lifetime = new Lifetime(Context.getOrUndefined(services, Scope.Scope), () => {
+      core.route = route
+      return forgetExtensions(core).pipe(
+        Effect.flatMap(openExtensions),
+        Effect.andThen(catalog.reopenSources()),
+        Effect.setContext(services)
+      )
+    })
     const opening = Semaphore.makeUnsafe(1)
     const openExtensions: ServerCore["openExtensions"] = (extensions) =>
-      Effect.forEach(
-        extensions,
-        (extension) => opening.withPermit(openExtension(core, extension as Extension, scope)),
-        { discard: true }
-      )
+      Effect.forEach(extensions, (extension) => opening.withPermit(openExtension(core, extension as Extension)), {
+        discard: true
+      })
     const prepareFor = ({ extensions = [] }: Item<unknown>): Effect.Effect<void, SetupError> =>
       openExtensions(extensions)
     const largest = yield* largestOf(options.items ?? [], config.limits)
@@ -67,7 +74,7 @@ export const assemble = (
       toolSearch: options.toolSearch,
       ...config,
       largest,
-      scope,
+      lifetime,
       limiter,
       prepareFor,
       isPaged: Boolean(options.paging)
@@ -94,14 +101,16 @@ export const assemble = (
       scheduler: new Scheduler(),
       hasOneClient: OneClient in options,
       notified: (method, sender) => core.upstreams?.notified(method, sender.sessionId ?? sender.session),
-      route: routingAnswers(makeRouter(() => core)),
+      route,
       contextFor: (transport) => Context.mergeAll(services, transport, ownServices()),
       openSession: (sender) => new ConnectionSession(core, sender),
       whileServing: (effect) =>
-        Effect.acquireUseRelease(
-          Effect.sync(() => catalog.serving++),
-          () => effect,
-          () => Effect.sync(() => catalog.serving--)
+        lifetime.during(
+          Effect.acquireUseRelease(
+            Effect.sync(() => catalog.serving++),
+            () => effect,
+            () => Effect.sync(() => catalog.serving--)
+          )
         )
     }
     return core

@@ -19,17 +19,14 @@ const compileOwn = Effect.fnUntraced(function* ({ catalog }: ServerCore, item: I
   return { collection, entry: yield* compileItem(item, catalog.settings) }
 })
 
-/** Does nothing if it is open already. It stays open until `scope` closes. */
-export const openExtension = (
-  core: ServerCore,
-  extension: Extension,
-  scope: Scope.Scope
-): Effect.Effect<void, SetupError> =>
+/** Does nothing if it is open already. */
+export const openExtension = (core: ServerCore, extension: Extension): Effect.Effect<void, SetupError> =>
   Effect.gen(function* () {
     if (core.extensions.some(({ id }) => id === extension.id)) return
+    const { catalog } = core
+    const { scope } = catalog.settings.lifetime
     // A handler may be what registers the item, and an extension must keep nothing of its request.
     const hooks = yield* Effect.setContext(Scope.provide(extension.open(core), scope), core.services)
-    const { catalog } = core
     const { methods = [] } = hooks
     const items = yield* Effect.forEach(hooks.items ?? [], (item) => compileOwn(core, item))
     const taken =
@@ -44,6 +41,16 @@ export const openExtension = (
     for (const method of methods) core.methods.set(method.name, { ...method, revisions: extension.revisions })
     for (const { collection, entry } of items)
       catalog.hub.changedHere(collection, catalog.put(collection, entry, undefined))
+  })
+
+/** Takes out the methods and items of extensions that have closed, and gives those extensions. */
+export const forgetExtensions = (core: ServerCore): Effect.Effect<ReadonlyArray<Extension>, SetupError> =>
+  Effect.forEach(core.extensions.splice(0), (extension) => {
+    for (const { name } of extension.methods ?? []) core.methods.delete(name)
+    return Effect.forEach(extension.items ?? [], addressOf).pipe(
+      Effect.map((addresses) => addresses.map(([collection, key]) => core.catalog.collections[collection].take(key))),
+      Effect.as(extension)
+    )
   })
 
 /** Tells the other nodes, if there are any. The message may be lost, as may any on the bus. */
