@@ -56,12 +56,13 @@ const needsNode = (field: string): InvalidConfig =>
   new InvalidConfig({ field, problem: "needs Node's modules; use Http.toWebHandler here" })
 
 const open: (
-  options: AnyOptions
+  options: AnyOptions,
+  isMounted: boolean
 ) => Effect.Effect<[HttpState, Context.Context<Server.Server | Registry>], SetupError, Scope.Scope> = Effect.fnUntraced(
-  function* (options: AnyOptions) {
+  function* (options: AnyOptions, isMounted: boolean) {
     // What the handlers need is in the types of the functions below.
     const server = yield* Server.make(options as Server.Options)
-    const settings = yield* makeSettings(options, server.core.limits)
+    const settings = yield* makeSettings(options, server.core.limits, isMounted)
     yield* Effect.addFinalizer(() => server.finish)
     return [yield* makeHttpState(server.core, settings), server.services()]
   }
@@ -99,7 +100,7 @@ export const run = <I extends Item<unknown> = never, R = never, RA = never, RC =
       const port = options.port ?? 8081
       const isOpen = options.auth === undefined && options.caller === undefined
       const address = isOpen ? yield* nodeHttp.loopbackOf(host, port) : host
-      const [state, services] = yield* open({ ...options, allowedHosts })
+      const [state, services] = yield* open({ ...options, allowedHosts }, false)
       yield* warnOfIgnored("Http.run", options)
       return Context.add(services, HttpServer, yield* nodeHttp.listen(state, address, port))
     })
@@ -112,7 +113,7 @@ const mounted = (
 ): Layer.Layer<Server.Server | Registry, SetupError, HttpRouter.HttpRouter> =>
   Layer.effectContext(
     Effect.gen(function* () {
-      const [state, services] = yield* open(options)
+      const [state, services] = yield* open(options, true)
       yield* warnOfIgnored("A mounted server", options)
       const router = yield* HttpRouter.HttpRouter
       const sockets = nodeHttp && new nodeHttp.NodeSockets(state)
@@ -247,7 +248,7 @@ export const toNodeHandler = <I extends Item<unknown> = never, R = never, RA = n
   services?: Layer.Layer<A, unknown>
 ): Handlers<NodeHandler, Exclude<Requirements<I, R | RA | RC>, NoInfer<A>>> => {
   if (nodeHttp === undefined) throw needsNode("Http.toNodeHandler")
-  const opened = Effect.flatMap(open(options), ([state]) =>
+  const opened = Effect.flatMap(open(options, true), ([state]) =>
     Effect.as(warnOfIgnored("A mounted server", options), state)
   )
   return handlersOf(nodeHttp.embed(opened, services ?? Layer.empty)) as never

@@ -36,7 +36,7 @@ export interface HttpOptions<RA = never, RC = RA> {
   readonly path?: `/${string}` | undefined
   /**
    * Whether to serve the HTTP+SSE transport of 2024-11-05 too, at `/sse` and `/message`. It is on by default, unless
-   * `sessions` is `false`.
+   * `sessions` is `false`. Inside an application, a POST is passed on to the node that has its stream only if this is set.
    */
   readonly sse?: boolean | undefined
   /**
@@ -68,6 +68,8 @@ export interface HttpOptions<RA = never, RC = RA> {
 export interface Settings {
   readonly path: `/${string}`
   readonly sse: boolean
+  /** Whether an HTTP+SSE POST may go to another node, where it runs with the services of the request that opened its stream. */
+  readonly forwardsPosts: boolean
   readonly sessions: boolean
   readonly health: `/${string}` | false
   /** `prefix` has no slash at its end. */
@@ -112,62 +114,70 @@ const allowed = (field: string, entries: ReadonlyArray<string>): Effect.Effect<A
   return Effect.as(Effect.all(warnings), list)
 }
 
-export const makeSettings: (options: HttpOptions<unknown>, limits: Limits) => Effect.Effect<Settings, InvalidConfig> =
-  Effect.fnUntraced(function* (options: HttpOptions<unknown>, limits: Limits) {
-    const { auth, capacity = {}, health = "/health", sessions = true, sse = sessions } = options
-    const path = (options.path ?? "/mcp").replace(/(.)\/$/, "$1") as `/${string}`
-    const paths = [path, ...(health === false ? [] : [health]), ...(sse ? ["/sse", "/message"] : [])]
-    const distinct = new Set(paths.map((each) => each.replace(/\/$/, "").toLowerCase()))
-    if (!paths.every(isPlainPath) || distinct.size < paths.length) {
-      return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
-    }
-    if (auth !== undefined && !("problem" in auth))
-      return yield* invalid("auth", "must be made by Auth.jwt, Auth.apiKeys or Auth.make, or be Auth.none")
-    if (auth?.problem !== undefined) return yield* auth.problem
+export const makeSettings: (
+  options: HttpOptions<unknown>,
+  limits: Limits,
+  isMounted: boolean
+) => Effect.Effect<Settings, InvalidConfig> = Effect.fnUntraced(function* (
+  options: HttpOptions<unknown>,
+  limits: Limits,
+  isMounted: boolean
+) {
+  const { auth, capacity = {}, health = "/health", sessions = true, sse = sessions } = options
+  const path = (options.path ?? "/mcp").replace(/(.)\/$/, "$1") as `/${string}`
+  const paths = [path, ...(health === false ? [] : [health]), ...(sse ? ["/sse", "/message"] : [])]
+  const distinct = new Set(paths.map((each) => each.replace(/\/$/, "").toLowerCase()))
+  if (!paths.every(isPlainPath) || distinct.size < paths.length) {
+    return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
+  }
+  if (auth !== undefined && !("problem" in auth))
+    return yield* invalid("auth", "must be made by Auth.jwt, Auth.apiKeys or Auth.make, or be Auth.none")
+  if (auth?.problem !== undefined) return yield* auth.problem
 
-    const given = options.publicUrl
-    const url = given !== undefined && /^https?:\/\//i.test(given) && URL.canParse(given) ? new URL(given) : undefined
-    if (given !== undefined && url === undefined) {
-      return yield* invalid("publicUrl", "must be an http or https URL, such as https://example.com/tools")
-    }
-    // People also give the URL of the endpoint itself.
-    const prefix = url?.pathname.replace(/\/+$/, "") ?? ""
-    for (const field of ["allowedHosts", "allowedOrigins"] as const) {
-      const others = options[field]?.filter((name) => typeof name !== "string") ?? []
-      if (others.length > 0) return yield* invalid(field, `must hold only strings, not ${typeOf(others[0])}`)
-    }
-    const origins = (options.allowedOrigins ?? []).map(originOf)
-    if (!origins.every((origin) => origin !== undefined)) {
-      return yield* invalid("allowedOrigins", 'must be origins, such as https://app.example.com, or "*"')
-    }
-    const hosts = (options.allowedHosts ?? []).map(hostOf)
-    if (hosts.some((host) => host.includes("/"))) {
-      return yield* invalid("allowedHosts", "must be host names without a scheme, such as mcp.example.com")
-    }
+  const given = options.publicUrl
+  const url = given !== undefined && /^https?:\/\//i.test(given) && URL.canParse(given) ? new URL(given) : undefined
+  if (given !== undefined && url === undefined) {
+    return yield* invalid("publicUrl", "must be an http or https URL, such as https://example.com/tools")
+  }
+  // People also give the URL of the endpoint itself.
+  const prefix = url?.pathname.replace(/\/+$/, "") ?? ""
+  for (const field of ["allowedHosts", "allowedOrigins"] as const) {
+    const others = options[field]?.filter((name) => typeof name !== "string") ?? []
+    if (others.length > 0) return yield* invalid(field, `must hold only strings, not ${typeOf(others[0])}`)
+  }
+  const origins = (options.allowedOrigins ?? []).map(originOf)
+  if (!origins.every((origin) => origin !== undefined)) {
+    return yield* invalid("allowedOrigins", 'must be origins, such as https://app.example.com, or "*"')
+  }
+  const hosts = (options.allowedHosts ?? []).map(hostOf)
+  if (hosts.some((host) => host.includes("/"))) {
+    return yield* invalid("allowedHosts", "must be host names without a scheme, such as mcp.example.com")
+  }
 
-    const unknown = Object.keys(capacity).find((field) => !capacities.includes(field))
-    if (unknown !== undefined) return yield* invalid(`capacity.${unknown}`, `is not one of ${capacities.join(", ")}`)
-    const usualBytes = Math.max(64 * MiB, 16 * limits.maxMessageBytes)
-    const maxBufferedBytes = yield* count("capacity.maxBufferedBytes", capacity.maxBufferedBytes, usualBytes)
-    // With less, a body within its own bound could be told to try again for ever.
-    const leastBytes = 2 * Math.max(limits.maxMessageBytes, 16 * KiB)
-    if (maxBufferedBytes < leastBytes) {
-      return yield* invalid("capacity.maxBufferedBytes", `must be at least ${leastBytes}, a request and its reply`)
-    }
-    return {
-      path,
-      sse,
-      sessions,
-      health,
-      publicUrl: url && { origin: url.origin, prefix: prefix.endsWith(path) ? prefix.slice(0, -path.length) : prefix },
-      hosts: yield* allowed("allowedHosts", url === undefined ? hosts : [...hosts, url.hostname]),
-      origins: yield* allowed("allowedOrigins", url === undefined ? origins : [...origins, url.origin]),
-      auth: auth?.kind === "none" ? undefined : (auth as Settings["auth"]),
-      caller: options.caller as Settings["caller"],
-      maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, 256),
-      maxBufferedBytes,
-      maxSessions: yield* count("capacity.maxSessions", capacity.maxSessions, 10_000),
-      maxStreams: yield* count("capacity.maxStreams", capacity.maxStreams, 4096),
-      sessionMillis: yield* millis("capacity.sessionTimeout", capacity.sessionTimeout, 30 * 60_000)
-    }
-  })
+  const unknown = Object.keys(capacity).find((field) => !capacities.includes(field))
+  if (unknown !== undefined) return yield* invalid(`capacity.${unknown}`, `is not one of ${capacities.join(", ")}`)
+  const usualBytes = Math.max(64 * MiB, 16 * limits.maxMessageBytes)
+  const maxBufferedBytes = yield* count("capacity.maxBufferedBytes", capacity.maxBufferedBytes, usualBytes)
+  // With less, a body within its own bound could be told to try again for ever.
+  const leastBytes = 2 * Math.max(limits.maxMessageBytes, 16 * KiB)
+  if (maxBufferedBytes < leastBytes) {
+    return yield* invalid("capacity.maxBufferedBytes", `must be at least ${leastBytes}, a request and its reply`)
+  }
+  return {
+    path,
+    sse,
+    forwardsPosts: options.sse ?? !isMounted,
+    sessions,
+    health,
+    publicUrl: url && { origin: url.origin, prefix: prefix.endsWith(path) ? prefix.slice(0, -path.length) : prefix },
+    hosts: yield* allowed("allowedHosts", url === undefined ? hosts : [...hosts, url.hostname]),
+    origins: yield* allowed("allowedOrigins", url === undefined ? origins : [...origins, url.origin]),
+    auth: auth?.kind === "none" ? undefined : (auth as Settings["auth"]),
+    caller: options.caller as Settings["caller"],
+    maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, 256),
+    maxBufferedBytes,
+    maxSessions: yield* count("capacity.maxSessions", capacity.maxSessions, 10_000),
+    maxStreams: yield* count("capacity.maxStreams", capacity.maxStreams, 4096),
+    sessionMillis: yield* millis("capacity.sessionTimeout", capacity.sessionTimeout, 30 * 60_000)
+  }
+})

@@ -20,6 +20,10 @@ import { SseSession } from "./session.ts"
 /** How long the node with the stream has to say that a forwarded POST has arrived. */
 const arrivalMillis = 2000
 
+const wrongNode =
+  "An HTTP+SSE POST reached another node than its stream. Send each client to one node; or set sse: true, " +
+  "which runs such a POST with the services that the application gave to the stream's request"
+
 type SseSessions = Map<string, SseSession>
 type Tickets = Map<string, (response: PostResponse | undefined) => void>
 
@@ -106,6 +110,10 @@ const post = (http: HttpRequestContext, sessions: SseSessions, tickets: Tickets)
     }
     const known = state.relay.shared ? yield* findSession(http, id, "sse") : undefined
     if (known === undefined) return yield* Effect.fail(unknownSession())
+    if (!state.settings.forwardsPosts) {
+      state.core.monitor.log.warn(wrongNode)
+      return yield* Effect.fail(HttpRefusal.rule(400, wrongNode))
+    }
     if (frame._tag === "Frame")
       return fromPostResponse(http, yield* forward(http, tickets, known, { text: frame.text }, echo))
     if (frame.error._tag === "InputLimit" && hasRequestId(frame)) {
