@@ -7,9 +7,12 @@ import { connectClient, stdioClients } from "./support/clients.ts"
 import { fromRoot } from "./support/process.ts"
 import { againstTheClock } from "./support/timers.ts"
 
-const pages = ["README.md", "CONTRIBUTING.md", ...readdirSync(fromRoot("docs")).map((name) => `docs/${name}`)].filter(
-  (page) => page.endsWith(".md")
-)
+const pages = [
+  "README.md",
+  "CHANGELOG.md",
+  "CONTRIBUTING.md",
+  ...readdirSync(fromRoot("docs")).map((name) => `docs/${name}`)
+].filter((page) => page.endsWith(".md"))
 const read = (page) => readFileSync(fromRoot(page), "utf8")
 const blocksOf = (page, language) =>
   [...read(page).matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\`$`, "gms"))].map(([, code]) => code)
