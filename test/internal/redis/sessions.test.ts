@@ -1,6 +1,9 @@
-import { expect, it } from "vitest"
+import { createServer } from "node:http"
+import { expect, it, onTestFinished } from "vitest"
+import * as Http from "../../../src/Http.ts"
+import * as Redis from "../../../src/Redis.ts"
 import { openSession, openSse, post, postStateless, readEvents, replyIn } from "../../support/http.ts"
-import { at, describeRedis, startNode, useCluster } from "../../support/redis.ts"
+import { at, bind, describeRedis, ownRedis, startNode, useCluster } from "../../support/redis.ts"
 import { call, cancel, eventually, initialize, request, textOf } from "../../support/wire.ts"
 
 const updated = "notifications/resources/updated"
@@ -142,5 +145,38 @@ describeRedis("Two nodes on one Redis", () => {
     await at(cluster.b, session).call("touch", { uri: "notes://1" })
     await inbox.notice(updated)
     expect(inbox.messages).toHaveLength(1)
+  })
+})
+
+describeRedis("Two nodes of a server that is inside an application", () => {
+  const mount = async (url: string, options) => {
+    const { handler, dispose } = Http.toNodeHandler(
+      { stateKeys: [new Uint8Array(32)], ...options },
+      Redis.layer({ url })
+    )
+    const server = createServer(handler)
+    onTestFinished(() => dispose().then(() => server.close().closeAllConnections()))
+    return `http://127.0.0.1:${await bind(server)}`
+  }
+  const openAtOne = async (options = {}) => {
+    const { url } = await ownRedis()
+    const [a, b] = [await mount(url, options), await mount(url, options)]
+    const stream = await openSse(a)
+    return { stream, elsewhere: stream.endpoint.replace(a, b) }
+  }
+
+  it("refuse an HTTP+SSE POST that has missed its stream, since its services cannot follow it", async () => {
+    const { stream, elsewhere } = await openAtOne()
+    const refused = await post(elsewhere, request(1, "ping"))
+    expect([refused.status, await refused.text()]).toEqual([400, expect.stringContaining("sse: true")])
+    expect((await stream.post(request(2, "ping"))).status).toBe(202)
+    await stream.inbox.reply(2)
+    expect(stream.inbox.messages.map(({ id }) => id)).toEqual([2])
+  })
+
+  it("pass it on with sse: true", async () => {
+    const { stream, elsewhere } = await openAtOne({ sse: true })
+    expect((await post(elsewhere, request(1, "ping"))).status).toBe(202)
+    expect((await stream.inbox.reply(1)).result).toEqual({})
   })
 })
