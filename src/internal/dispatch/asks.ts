@@ -6,19 +6,9 @@ import { isAbsent, type JsonObject } from "../base/json.ts"
 import { byteLength } from "../base/platform.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import { notice } from "../protocol/messages.ts"
-import type { Outlet, Question } from "./contract.ts"
+import type { Outlet } from "./contract.ts"
 import { reject } from "./failure.ts"
-
-/** Takes the text of the client's response, as `{"result":…}`. With none, the ask goes unanswered. */
-export type Answered = (response: string | undefined) => void
-
-/** A question that is ready for its client. */
-export interface Outbound {
-  /** What the server keeps for it and for the handler's other open questions, besides the request. */
-  readonly keptBytes: number
-  /** Gives the function that withdraws it, or nothing if it cannot reach the client. */
-  readonly send: (answered: Answered) => (() => void) | undefined
-}
+import type { Answered, Outbound, Question } from "./question.ts"
 
 /** Whether this could be the id of one of our requests. */
 export const isAskId = (id: string): boolean => /^"[\da-f-]{36}"$/.test(id)

@@ -8,6 +8,7 @@ import type { Answer, Notice, Request, Result } from "../protocol/messages.ts"
 import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
 import type { Gate } from "./gate.ts"
 import type { Asked, HeldCall, Holds } from "./holds.ts"
+import type { Question } from "./question.ts"
 import type { Scheduler } from "./scheduler.ts"
 
 /** How far a request has got. One that is `forbidden` lacks a scope, and is on its way to being refused. */
@@ -76,15 +77,6 @@ export const tokenIn = (headers: Sender["headers"]): string | undefined =>
 
 /** Why the server interrupted a handler. */
 export type Interruption = "cancelled" | "suspended" | "timed out"
-
-/** What a handler asks of its client. `params` is JSON text. */
-export interface Question {
-  readonly key: string
-  readonly method: string
-  readonly params: string
-  /** How large a result may be that puts this to the client, with the call's other open questions. */
-  readonly maxResultBytes: number
-}
 
 /** A running request, as its method sees it. */
 export interface RequestContext {

@@ -10,10 +10,9 @@ import { byteLength, cancelLater, inBackground, later, longestTimerMillis } from
 import { largestGroup, Shares } from "../base/shares.ts"
 import type { Refusal, Reply, Result } from "../protocol/messages.ts"
 import { weigh } from "../protocol/wire.ts"
-import type { Answered, Outbound } from "./asks.ts"
-import type { Question } from "./contract.ts"
 import { type PeerQuota, Room } from "./gate.ts"
 import { Gathering } from "./gathering.ts"
+import type { Answered, Outbound, Question } from "./question.ts"
 
 /** A call's open questions, and the id, good for one use, under which it waits for the answers. */
 export interface Asked {

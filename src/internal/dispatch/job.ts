@@ -15,7 +15,6 @@ import {
   type Failure,
   type Interruption,
   type Methods,
-  type Question,
   type RequestContext,
   type Route,
   type Sender,
@@ -25,6 +24,7 @@ import { type Deadline, millisLeft } from "./deadlines.ts"
 import { conceal, disclose, logCause } from "./failure.ts"
 import type { Applicant, Gate, PeerQuota } from "./gate.ts"
 import { type Asked, HeldCall, type HeldJob, type Holds } from "./holds.ts"
+import type { Question } from "./question.ts"
 import { largeWeight } from "./large.ts"
 import { surchargeOf } from "./parsed.ts"
 
