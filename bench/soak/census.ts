@@ -3,6 +3,7 @@ import { createHook } from "node:async_hooks"
 import { setImmediate as nextTurn } from "node:timers/promises"
 import { getHeapCodeStatistics } from "node:v8"
 import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
@@ -50,11 +51,26 @@ export const middleware: Server.Middleware<Call.Call> = (run) =>
 
 let skippedMillis = 0
 
-/** Lets the idle sessions, and the events that are kept for resumption, expire at the next sweep. */
-export const skipAnHour = () => void (skippedMillis += 3_600_000)
+const sleepers = new Set<() => void>()
 
-const clock: Clock.Clock = Object.assign(Object.create(Effect.runSync(Clock.Clock)), {
-  currentTimeMillisUnsafe: () => Date.now() + skippedMillis
+/** Ends the held calls, and lets the idle sessions and the events that are kept for resumption expire at the next sweep. */
+export const skipAnHour = () => {
+  skippedMillis += 3_600_000
+  for (const wake of sleepers) wake()
+}
+
+const nextSkip = Effect.callback<void>((resume) => {
+  const wake = () => sleepers.delete(wake) && resume(Effect.void)
+  sleepers.add(wake)
+  return Effect.sync(() => sleepers.delete(wake))
+})
+
+const realClock = Effect.runSync(Clock.Clock)
+const takesMinutes = Duration.between({ minimum: Duration.minutes(1), maximum: Duration.hours(1) })
+
+const clock: Clock.Clock = Object.assign(Object.create(realClock), {
+  currentTimeMillisUnsafe: () => Date.now() + skippedMillis,
+  sleep: (duration: Duration.Duration) => (takesMinutes(duration) ? nextSkip : realClock.sleep(duration))
 })
 
 export const instruments = Layer.merge(

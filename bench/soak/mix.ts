@@ -84,7 +84,7 @@ const asks: Play = async (stage, ticket) => {
   const { first } = await call(stage, ticket, "confirm", input)
   if (stage.client.stateless) {
     const answers = { requestState: first.result?.requestState, inputResponses: { confirm: result } }
-    return expectText((await call(stage, ticket, "confirm", input, answers)).first, "ok=true")
+    return expectText((await begin(stage, ticket, toolCall("confirm", input, answers))).first, "ok=true")
   }
   expect(first.method === "elicitation/create", first)
   stage.client.send({ id: first.id, result })
@@ -107,7 +107,7 @@ const subscribes: Play = async (stage, ticket) => {
   drop()
 }
 
-/** A question that is never answered, so its call times out. In 2026-07-28 the call is just never retried. */
+/** A question that is never answered, so its call times out. In 2026-07-28 it is held until a newer one or a census ends it. */
 const ignoresQuestion: Play = async (stage, ticket) => {
   const { first } = await call(stage, ticket, stage.client.stateless ? "confirm" : "nag", { text: `${ticket.id}` })
   if (stage.client.stateless) return expect(first.result?.resultType === "input_required", first)

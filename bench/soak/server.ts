@@ -14,14 +14,17 @@ const text = Schema.Struct({ text: Schema.String })
 const Confirmation = Schema.Struct({ ok: Schema.Boolean })
 const ask = ({ text }: { readonly text: string }) =>
   Effect.map(Ask.form("confirm", { message: text, schema: Confirmation }), ({ ok }) => `ok=${ok}`)
+/** Gives up its question and then hangs, since a tool's timeout pauses during an ask. */
+const nag = (input: { readonly text: string }) => Effect.andThen(Effect.timeoutOption(ask(input), 25), Effect.never)
 
 const items = [
   ...sharedTools,
   Tool.make("nap", { input: text, handler: ({ text }) => Effect.delay(Effect.succeed(text), 1) }),
   Tool.make("crash", { handler: () => Effect.die(new Error("crash")) }),
-  Tool.make("hold", { handler: () => Effect.andThen(Call.progress(1), Effect.never) }),
+  // Only a cancel ends it, and not the hour that a census skips.
+  Tool.make("hold", { timeout: "1 day", handler: () => Effect.andThen(Call.progress(1), Effect.never) }),
   Tool.make("confirm", { input: text, handler: ask }),
-  Tool.make("nag", { input: text, timeout: 50, handler: ask }),
+  Tool.make("nag", { input: text, timeout: 25, handler: nag }),
   Resource.template("notes://{id}", { name: "note", handler: () => Effect.succeed(""), changes: () => Stream.never })
 ]
 const options = { items, middleware, listChanged: true }
