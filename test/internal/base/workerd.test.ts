@@ -2,7 +2,6 @@
 import { afterEach, beforeEach, expect, it, vi } from "vitest"
 import { primitives } from "../../../src/internal/base/workerd.ts"
 import { Delays } from "../../../src/internal/gateway/delays.ts"
-import { Holds } from "../../../src/internal/gateway/holds.ts"
 
 vi.mock("#primitives", () => import("../../../src/internal/base/workerd.ts"))
 
@@ -41,13 +40,10 @@ it("lets a request end when its timer is cancelled, even by another request", as
   expect(callback).not.toHaveBeenCalled()
 })
 
-it("lets a request end when a delay or a hold of the gateway ends early", async () => {
+it("lets a request end when a delay of the gateway ends early", async () => {
   const endDelay = new Delays().begin(1000, () => true)
-  const holds = new Holds({ monitor: { moved: () => {} } })
-  const id = holds.hold({ peer: {}, requestBytes: 1, timeout: 1000, end: () => {} })
-  expect(open.size).toBe(2)
+  expect(open.size).toBe(1)
   endDelay()
-  holds.cancel(id)
   await vi.advanceTimersByTimeAsync(0)
   expect(open.size).toBe(0)
 })

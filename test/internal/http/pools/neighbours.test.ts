@@ -23,7 +23,7 @@ const contract = (services) =>
     release()
     const stateKeys = [new Uint8Array(32).fill(7)]
     const { root } = await listen(
-      { items: [...items, notes], caller, stateKeys, capacity: { maxSessions: 8 } },
+      { items: [...items, notes], caller, stateKeys, replay: false, capacity: { maxSessions: 8 } },
       services()
     )
     const quiet = await openSession(root, { headers: { "x-caller": "quiet" } })

@@ -28,7 +28,13 @@ const open = async (options = {}) => {
 describe("with a fresh handler for each request", () => {
   it.each(httpClients.filter(({ transport }) => transport === "http"))("$name works", async (kind) => {
     const { items, release } = makeTools()
-    const options = { items: [...items, note], sessions: false, logging: true, stateKeys: [new Uint8Array(32).fill(7)] }
+    const options = {
+      items: [...items, note],
+      sessions: false,
+      logging: true,
+      replay: true,
+      stateKeys: [new Uint8Array(32).fill(7)]
+    }
     const server = createServer((req, res) => {
       const { handler, dispose } = Http.toNodeHandler(options)
       void handler(req, res).then(dispose)
