@@ -22,26 +22,43 @@ const partsOf = (name: string, value: string): Array<string> => {
   return [token, pair, pair.slice(colon + 1) || pair.slice(0, colon)]
 }
 
+/** Such a name may also be that of a setting, as `sort_key` and `code` are. */
 const keyName =
   /(?:key|token|secret|pass(?:word|wd)?|pwd|auth(?:orization)?|session|signature|credentials?)(?:[_-]?id)?$|^(?:sig|code|app[_-]?id)$/i
+const surelyKeyName =
+  /(?:api|app|access|auth|client|consumer|licen[cs]e|private|secret|subscription|user)[_-]?key$|(?:token|secret|passw(?:or)?d)$|^app[_-]?id$/i
 
-/** Whether a parameter or a variable is named as a key is. */
-export const isKeyName = (name: string): boolean => keyName.test(name)
+/** Words, as a setting has them: `created_at`, or `contoso-production`. */
+const words = /^[a-z]{1,15}(?:[_.,-][a-z]{1,15})*$/i
 
-/** A query also holds settings, such as `env=production`, and to hide those would damage the data. */
-const looksRandom = (value: string): boolean =>
-  value.length >= 2 * distinctLength || (value.length >= distinctLength && /\d/.test(value) && /[a-z]/i.test(value))
+/** Whether the value of a parameter or a variable is hidden wherever it stands. To hide a setting would damage the data. */
+export const isKey = (name: string, value: string): boolean =>
+  surelyKeyName.test(name)
+    ? !/^(?:true|false|\d?)$/i.test(value)
+    : keyName.test(name)
+      ? value.length >= distinctLength && !words.test(value)
+      : /[a-z\d]{16}/i.test(value) && !value.includes(".")
 
-/** The pairs of a query that hold a key, as they are written. */
+const split = (pair: string): [name: string, value: string] => {
+  const [, name = "", value = ""] = /^(?:([^=]*)=)?(.*)$/s.exec(pair)!
+  return [name, value]
+}
+
+/** The pairs of a query that may hold a key, as they are written. */
 const keyPairsIn = (url: string): Array<string> =>
   (url.includes("?") ? new URL(url).search.slice(1).split("&") : []).filter((pair) => {
-    const [, name = "", value = ""] = /^(?:([^=]*)=)?(.*)$/s.exec(pair)!
-    return value !== "" && (isKeyName(name) || (!/version$/i.test(name) && looksRandom(value)))
+    const [name, value] = split(pair)
+    if (value === "" || /version$/i.test(name)) return false
+    return (
+      keyName.test(name) ||
+      (value.length >= distinctLength && /[a-z]/i.test(value) && !words.test(value)) ||
+      isKey(name, value)
+    )
   })
 
-/** As it is written, and decoded, with a plus sign read in both ways. */
+/** As it is written, and decoded, with a plus sign read in both ways. What may be a setting is hidden only after its name. */
 const valuesOf = (pair: string): Array<string> => {
-  const value = pair.slice(pair.indexOf("=") + 1)
+  const value = isKey(...split(pair)) ? split(pair)[1] : pair
   const decoded = (text: string): string => new URLSearchParams(`v=${text}`).get("v")!
   return [value, decoded(value), decoded(value.replaceAll("+", "%2B"))]
 }

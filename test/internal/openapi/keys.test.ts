@@ -109,7 +109,6 @@ describe("the query of baseUrl", () => {
   it.each([
     "api_key=hush",
     "appid=hushhush",
-    "k=hush0123",
     "k=hushhushhushhush",
     "code=hush%2Bhush%2F%3D",
     "access_token=hush+hush/",
@@ -121,10 +120,21 @@ describe("the query of baseUrl", () => {
     }
   })
 
+  it.each(["k=hush0123", "sort_key=name", "sort_key=created_at", "cache_bypass=true", "use_token=true", "code=US"])(
+    "has what may be a setting hidden only after its name: %s",
+    async (query) => {
+      expect(JSON.parse(await echoed(query))).toEqual([
+        "?[redacted]",
+        "?[redacted]",
+        "%3F[redacted]",
+        query.split("=")[1]
+      ])
+    }
+  )
+
   it("keeps its settings", async () => {
-    expect(await echoed("format=json&env=production&api-version=2024-01-01-preview&author=ada")).not.toContain(
-      "redacted"
-    )
+    const query = "format=json&env=production&api-version=2024-01-01-preview&author=ada&tenant=contoso-production"
+    expect(await echoed(query)).not.toContain("redacted")
   })
 })
 
@@ -132,13 +142,19 @@ describe("${env:X} in a URL of the command", () => {
   it("is filled in, and a key stays whole and hidden", async () => {
     const document = JSON.stringify(documentOf({ op: {} }))
     const api = await listen(({ url }, response) => response.end(url === "/api.json" ? document : url))
-    const env = { API: api.baseUrl, TENANT: "acme-corp", BOT_TOKEN: key, K: "hush+hush&x=1#/" }
-    const base = "${env:API}/${env:TENANT}/bot${env:BOT_TOKEN}?key=${env:K}"
+    const env = {
+      API: api.baseUrl,
+      TENANT: "acme-corp",
+      BOT_TOKEN: key,
+      CHAT: "7:hush0123hush0123",
+      K: "hush+hush&x=1#/"
+    }
+    const base = "${env:API}/${env:TENANT}/bot${env:BOT_TOKEN}/${env:CHAT}?key=${env:K}"
     const args = [bin, "openapi", "${env:API}/api.json", "--base-url", base]
     const { call } = await connectClient(stdioClients[0], { args, env })
-    expect(textOf(await call("op"))).toBe("/acme-corp/bot[redacted]/op?key=[redacted]")
+    expect(textOf(await call("op"))).toBe("/acme-corp/bot[redacted]/[redacted]/op?key=[redacted]")
     const { pathname, searchParams } = new URL(api.seen[1].url, api.baseUrl)
-    expect([pathname, [...searchParams]]).toEqual([`/acme-corp/bot${key}/op`, [["key", env.K]]])
+    expect([pathname, [...searchParams]]).toEqual([`/acme-corp/bot${key}/${env.CHAT}/op`, [["key", env.K]]])
   })
 
   it.each([

@@ -1,5 +1,5 @@
 /** `sluice-mcp openapi`. */
-import { isKeyName } from "../../openapi/responseSecrets.ts"
+import { isKey } from "../../openapi/responseSecrets.ts"
 import { isBaseUrl } from "../../openapi/settings.ts"
 import { sourceOf } from "../../openapi/source.ts"
 import { fail, type FlagTable, helpOn, orUsage, parse, print } from "../flags.ts"
@@ -52,9 +52,10 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
     const headers = Object.fromEntries(header.map(headerOf))
     const timeout = toolTimeoutOf(parsed.values.timeout)
     const { start } = servingOf(parsed, 1)
-    const keys = variablesIn(written ?? "")
-      .filter(isKeyName)
-      .map((each) => process.env[each]!.trim())
+    const keys = variablesIn(written ?? "").flatMap((variable) => {
+      const value = process.env[variable]!.trim()
+      return isKey(variable, value) && !isHttpUrl(value) ? value : []
+    })
     const address = urlOf("The document's URL", location)
 
     const load = async (): Promise<Loaded> => {
