@@ -28,6 +28,9 @@ const skills = ["sep-2640-skills-enumeration", "sep-2640-skills-manifest", "sep-
 /** The suite skips every check of these, whatever the server does. They must still run, and must not fail. */
 const checkingNothing = ["tasks-status-notifications"]
 
+/** It sends an answer with no `requestState`, which a gateway passes on only with `--replay`. */
+const droppingState = "input-required-result-ignore-extra-params"
+
 /** `scored` is how many scenarios the revision requires. The suite also runs `unscored` ones, and these must pass too. */
 const runs = [
   { revision: "2025-11-25", scored: 30, unscored: ["server-session-lifecycle", "json-schema-2020-12"] },
@@ -50,7 +53,7 @@ const servers = {
   direct: { cannotPass: [] },
   gateway: {
     // On stdio a log message names no call, and so would reach none of the suite's many anonymous clients.
-    proxy: [fromRoot("dist/bin.js"), "proxy", ...listen, "--roots", "--url"],
+    proxy: [fromRoot("dist/bin.js"), "proxy", ...listen, "--roots"],
     cannotPass: tasks.filter((scenario) => ![...checkingNothing, "tasks-required-task-error"].includes(scenario))
   }
 }
@@ -79,7 +82,10 @@ const requiredBy = (revision) => {
 
 /** A warning counts as a failure, and so do a scenario in which nothing was checked and any skipped check of skills. */
 const problemsOf = (scenario, results) => {
-  const folder = readdirSync(results).find((name) => name.replace(/-\d{4}-\d\d-\d\dT.*/, "") === `server-${scenario}`)
+  // The name ends in a time, and a later run takes the place of an earlier one.
+  const folder = readdirSync(results)
+    .toSorted()
+    .findLast((name) => name.replace(/-\d{4}-\d\d-\d\dT.*/, "") === `server-${scenario}`)
   if (folder === undefined || readdirSync(join(results, folder)).length === 0) return ["it did not run to its end"]
   const checks = JSON.parse(readFileSync(join(results, folder, "checks.json"), "utf8"))
   const failing = ["FAILURE", "WARNING", ...(skills.includes(scenario) ? ["SKIPPED"] : [])]
@@ -105,17 +111,21 @@ const report = (label, scenarios, expected, results, cannotPass) => {
   return surprises.length === 0 && scenarios.length === expected
 }
 
-const check = async (name, { revision, scored, unscored, extensions = {} }, url, scratch) => {
+const check = async (name, { revision, scored, unscored, extensions = {} }, [url, replayingUrl], scratch) => {
   const { cannotPass } = servers[name]
   const results = mkdtempSync(join(scratch, `${revision}-`))
   const flags = ["--url", url, "--requirements", revision, "--output-dir", results]
   const run = start([join(suite, "dist/index.js"), "server", ...flags], scratch)
   const [code] = await run.closed
+  const runAlone = (scenario, at) =>
+    start(
+      [join(suite, "dist/index.js"), "server", "--url", at, "--scenario", scenario, "--output-dir", results],
+      scratch
+    ).closed
   // No revision's requirements name these, so each takes a run of its own.
-  for (const scenario of extensions.skills ?? []) {
-    const only = ["--url", url, "--scenario", scenario, "--output-dir", results]
-    await start([join(suite, "dist/index.js"), "server", ...only], scratch).closed
-  }
+  for (const scenario of extensions.skills ?? []) await runAlone(scenario, url)
+  if (replayingUrl !== undefined && requiredBy(revision).includes(droppingState))
+    await runAlone(droppingState, replayingUrl)
   const group = (label, all, expected = all.length) =>
     report(`${name}, ${revision}, ${label}`, all, expected, results, cannotPass)
   const verdicts = [
@@ -137,13 +147,13 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
   const { proxy } = servers[name]
   const programs = [start([everything, ...listen], scratch)]
   try {
-    let url = await urlOf(programs[0])
-    if (proxy !== undefined) {
-      programs.unshift(start([...proxy, url], scratch))
-      url = await urlOf(programs[0])
-    }
+    const url = await urlOf(programs[0])
+    const proxies =
+      proxy === undefined ? [] : [[], ["--replay"]].map((more) => start([...proxy, ...more, "--url", url], scratch))
+    programs.unshift(...proxies)
+    const urls = proxy === undefined ? [url] : await Promise.all(proxies.map(urlOf))
     const verdicts = []
-    for (const run of runs) verdicts.push(await check(name, run, url, scratch))
+    for (const run of runs) verdicts.push(await check(name, run, urls, scratch))
     if (verdicts.every(Boolean)) continue
     process.exitCode = 1
     console.log(`The end of the server's log:\n${programs[0].output.slice(-4000)}`)

@@ -1,4 +1,5 @@
 /** A pattern of `exclude` that matches nothing is a slip, which would leave the item that it was meant for open. */
+import { quote } from "../base/json.ts"
 import { unmatched, unmatchedError } from "../catalog/filter.ts"
 import type { UpstreamLog } from "./log.ts"
 
@@ -21,6 +22,7 @@ interface Finding {
   readonly matches: boolean
   /** Whether the upstream has items, and the pattern may be meant for one of them. */
   readonly isAtStake: boolean
+  readonly hasListed: boolean
   readonly log: UpstreamLog
 }
 
@@ -37,14 +39,24 @@ const hits = (pattern: string, { names, templates }: Listed): boolean =>
 export class Exclusion {
   /** Once it has, the upstreams are served for good. */
   hasMatched = false
-  readonly problem: string
+  readonly #field: string
+  readonly #pattern: string
   /** What the lists of each upstream have, or undefined while they are on their way. */
   readonly #findings = new Map<Rule, Finding | undefined>()
-  #isReported = false
+  #reported: string | undefined
 
   /** `field` is the option or the flag that has the pattern. */
   constructor(field: string, pattern: string) {
-    this.problem = unmatchedError(field, [pattern]).message
+    this.#field = field
+    this.#pattern = pattern
+  }
+
+  get problem(): string {
+    const isAwaited = [...this.#findings].some(([{ guards }, finding]) => guards && finding?.hasListed === false)
+    return isAwaited
+      ? `${this.#field} has ${quote(this.#pattern)}, which matches nothing in the servers that have started. ` +
+          "If it is meant for another, begin it with that server's name and an underscore"
+      : unmatchedError(this.#field, [this.#pattern]).message
   }
 
   /** Applies it to one more upstream. */
@@ -55,16 +67,21 @@ export class Exclusion {
   }
 
   /** A match counts at once. A miss counts only if `isFinal`, which says that no more of the lists is waited for. */
-  judge(rule: Rule, listed: Listed, isFinal: boolean, log: UpstreamLog): void {
-    const matches = rule.spellings.some((pattern) => hits(pattern, listed))
+  judge(rule: Rule, listed: Listed | undefined, isFinal: boolean, log: UpstreamLog): void {
+    const matches = listed !== undefined && rule.spellings.some((pattern) => hits(pattern, listed))
     if (!matches && !isFinal) return
     this.hasMatched ||= matches
-    this.#findings.set(rule, { matches, isAtStake: rule.guards && listed.names.length > 0, log })
+    this.#findings.set(rule, {
+      matches,
+      isAtStake: rule.guards && Boolean(listed?.names.length),
+      hasListed: listed !== undefined,
+      log
+    })
     const findings = [...this.#findings.values()]
-    if (findings.some((finding) => finding?.matches)) this.#isReported = false
-    else if (!this.#isReported && findings.every((finding) => finding !== undefined)) {
+    if (findings.some((finding) => finding?.matches)) this.#reported = undefined
+    else if (this.#reported !== this.problem && findings.every((finding) => finding !== undefined)) {
       for (const finding of findings.filter(({ isAtStake }) => isAtStake)) {
-        this.#isReported = true
+        this.#reported = this.problem
         if (this.hasMatched) finding.log.warn(`has changed its lists, and ${this.problem}`)
         else finding.log.error(`is not served, since ${this.problem}`)
       }

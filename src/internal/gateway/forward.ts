@@ -131,13 +131,11 @@ const send = (
   if (core.hasOneClient && core.logging && !isStateless(port.revision)) link.betweenCalls ??= standingPort(core, port)
 
   const call = new UpstreamCall(port, peer)
-  const hasRounds = isStateless(revision) && isStateless(port.revision) && context.route.asks === true
   // Under `replay` the upstream's rounds pass through. Otherwise its questions are asked as our own.
-  const relays = hasRounds && port.replays
+  const relays = isStateless(revision) && isStateless(port.revision) && context.route.asks === true && port.replays
   const { requestState, inputResponses } = context.request.params
   const relayed = port.rounds?.relayed
-  // Whether an answer that comes with no state counts is for the upstream to say.
-  const retry = hasRounds &&
+  const retry = relays &&
     (relayed !== undefined || isAbsent(requestState)) && {
       params: { ...params, inputResponses, requestState: relayed?.state }
     }

@@ -51,7 +51,7 @@ export class Instance {
     })
     this.link = new Link({
       ...options,
-      listsFirst: isRemoteCopy,
+      isCopy: model !== undefined,
       whileUp: (live) => {
         keeper.connected(this, live)
         this.followsModel = isRemoteCopy && isStateless(live.session.revision)

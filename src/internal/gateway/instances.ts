@@ -5,12 +5,14 @@ import type { InvalidParams, Overloaded } from "../../Errors.ts"
 import type { Viewer } from "../catalog/collection.ts"
 import type { Sender } from "../dispatch/contract.ts"
 import type { Instance } from "./instance.ts"
+import type { UpstreamLog } from "./log.ts"
 import { callerPeer, peerOf } from "./peers.ts"
 import { type Lease, Pool } from "./pool.ts"
 import type { Settings } from "./settings.ts"
 
 export interface InstancesOptions {
   readonly settings: Settings
+  readonly log: UpstreamLog
   /** `isOwn` says that it is for one caller alone. */
   readonly make: (isOwn: boolean, model?: Instance) => Instance
   /** Runs an instance until the mount closes. */
@@ -33,7 +35,13 @@ export class Instances {
 
   constructor(options: InstancesOptions) {
     this.#options = options
-    this.pool = new Pool(options.settings, () => options.make(true, this.model), options.onStop, options.fork)
+    this.pool = new Pool(
+      options.settings,
+      options.log,
+      () => options.make(true, this.model),
+      options.onStop,
+      options.fork
+    )
   }
 
   get model(): Instance {

@@ -35,9 +35,15 @@ const steadyMillis = 10_000
 /** The upstream's open questions: four times what one client may have, so that one who answers none does not use them all. */
 const maxQuestions = 256
 
-const crowded =
+const crowded = (isShared: boolean): string =>
   "asked a question that was refused, since it could be for any of several clients. " +
-  'Give each caller a process with isolation: "caller" (--isolation caller), or end long calls with timeout (--timeout)'
+  (isShared
+    ? 'Give each caller a process with isolation: "caller" (--isolation caller)'
+    : "Give each client its own key") +
+  ", or end long calls with timeout (--timeout)"
+
+const runsOnce =
+  '. If it can run only once, as when it holds a port or a lock, set isolation: "shared" (--isolation shared)'
 
 export interface LinkOptions {
   readonly core: ServerCore
@@ -48,8 +54,8 @@ export interface LinkOptions {
   readonly hasRoots: boolean
   /** False if not even a question within one call may ask for roots. */
   readonly relaysRoots: boolean
-  /** Whether a call may come at once, and so must wait for the list from which a URL's transport learns its headers. */
-  readonly listsFirst?: boolean
+  /** Whether it is started for a call, beside another process or connection of the same upstream. */
+  readonly isCopy?: boolean
   /** Runs beside each connection, until that ends. */
   readonly whileUp?: (live: Live) => Effect.Effect<void, never, Scope.Scope>
   readonly onDown?: () => void
@@ -97,7 +103,9 @@ export class Link {
   get ready(): Effect.Effect<Live, ForwardedError> {
     if (this.#live !== undefined) return Effect.succeed(this.#live)
     if (this.#next === undefined) return unavailable
-    return Effect.flatMap(Effect.timeoutOption(Deferred.await(this.#next), startWaitMillis), (outcome) =>
+    // The call that a copy was started for has nothing else to wait for.
+    const millis = this.#options.isCopy ? startMillis : startWaitMillis
+    return Effect.flatMap(Effect.timeoutOption(Deferred.await(this.#next), millis), (outcome) =>
       outcome._tag === "Some" && outcome.value !== undefined ? Effect.succeed(outcome.value) : unavailable
     )
   }
@@ -181,18 +189,19 @@ export class Link {
         const why = Cause.isTimeoutError(error)
           ? `no answer to server/discover or initialize came in ${startMillis / 1000} s`
           : (error as Error).message
-        return Effect.succeed({ why: `did not start: ${why}`, ranMillis: 0, wasCalled: false })
+        const advice = this.#options.isCopy && "command" in this.#options.target ? runsOnce : ""
+        return Effect.succeed({ why: `did not start: ${why}${advice}`, ranMillis: 0, wasCalled: false })
       }
     })
   }
 
   #connect(): Effect.Effect<Live, unknown, Scope.Scope> {
-    const { core, target, spawn, log, hasRoots, listsFirst } = this.#options
+    const { core, target, spawn, log, hasRoots, isCopy } = this.#options
     const traffic = new Traffic(() => this.#isShared)
     const roots = hasRoots ? new Roots() : undefined
     const onRequest = (question: Question): Effect.Effect<JsonObject, RpcError> => {
       if (question.method === "roots/list") return roots?.answer(question, traffic) ?? Effect.fail(noSuchMethod())
-      if (traffic.isCrowded) log.fold("crowded", crowded)
+      if (traffic.isCrowded) log.fold("crowded", crowded(this.#isShared))
       return Effect.map(traffic.ask(question), ([answer]) => answer)
     }
     const connecting = connect(target, {
@@ -216,6 +225,8 @@ export class Link {
     return Effect.flatMap(connecting, (connected) => {
       const live = { ...connected, traffic, roots }
       if (isStateless(connected.session.revision)) {
+        // A call may come at once, and a URL's transport learns its headers from the list.
+        const listsFirst = isCopy && "url" in target
         return listsFirst ? Effect.as(Effect.ignore(connected.session.list("tools")), live) : Effect.succeed(live)
       }
       if (roots === undefined) return Effect.succeed(live)

@@ -7,7 +7,7 @@ import { Call } from "../../Call.ts"
 import { InsufficientScope, type SetupError } from "../../Errors.ts"
 import { isObject, type JsonObject } from "../base/json.ts"
 import type { RequestPort } from "../call/request.ts"
-import { collectionNames, type Viewer } from "../catalog/collection.ts"
+import { collectionNames, type View, type Viewer } from "../catalog/collection.ts"
 import type { Entry } from "../catalog/entry.ts"
 import type { Changed } from "../catalog/hub.ts"
 import type { TemplateEntry } from "../catalog/resources.ts"
@@ -34,6 +34,7 @@ import type { Lease } from "./pool.ts"
 import { portioner } from "./portions.ts"
 import type { Settings } from "./settings.ts"
 import { UpstreamSkills } from "./skills.ts"
+import { emptyView, reserving } from "./view.ts"
 
 /** How long after the start a handshake waits for the upstream's instructions. */
 const greetingMillis = 3000
@@ -93,6 +94,7 @@ export class Mount implements Mounted, Upstream, Keeper {
       const options = { ...this.#upstream, core, log: this.#log, relaysRoots: roots }
       const instances = (this.#instances = new Instances({
         settings: this.settings,
+        log: this.#log,
         make: (isOwn, model) =>
           new Instance(this, { ...options, hasRoots: roots && (isOwn || core.hasOneClient) }, model),
         fork: (effect) => Fiber.runIn(run(effect), scope),
@@ -125,6 +127,10 @@ export class Mount implements Mounted, Upstream, Keeper {
 
   get lastResort(): TemplateEntry | undefined {
     return this.#isServed && this.hasResources === true ? this.#lastResort : undefined
+  }
+
+  get reserved(): View {
+    return this.usualShelf === undefined ? emptyView : reserving(this.usualShelf)
   }
 
   shelfFor(viewer: Viewer): Shelf | undefined {
@@ -276,7 +282,6 @@ export class Mount implements Mounted, Upstream, Keeper {
   }
 
   #judge(isFinal: boolean): void {
-    const listed = this.usualShelf?.listed ?? { names: [], templates: [] }
-    for (const rule of this.settings.rules) rule.exclusion.judge(rule, listed, isFinal, this.#log)
+    for (const rule of this.settings.rules) rule.exclusion.judge(rule, this.usualShelf?.listed, isFinal, this.#log)
   }
 }

@@ -72,7 +72,7 @@ export class Mounts implements Upstreams {
     const own = this.core.catalog.collections
     if (uri !== undefined) return viewOfUri(own, [...this.all], viewer, uri)
     const views: Array<View> = [own]
-    for (const mount of this.all) views.push(mount.shelfFor(viewer) ?? emptyView)
+    for (const mount of this.all) views.push(mount.shelfFor(viewer) ?? mount.reserved)
     return layered(views)
   }
 

@@ -3,6 +3,8 @@ import { arrayOrEmpty } from "../base/arrays.ts"
 import { type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { digest } from "../base/platform.ts"
 import { normalize } from "../base/uri.ts"
+import { type Account, anonymous } from "../cluster/cluster.ts"
+import { Holdings } from "../cluster/holdings.ts"
 import type { Sender } from "../dispatch/contract.ts"
 import { isPageUri } from "../protocol/apps.ts"
 import { callerPeer } from "./peers.ts"
@@ -22,16 +24,26 @@ export const keysFor = ({ caller, sessionId }: Sender, uri: string): ReadonlyArr
   return holders.map((holder) => digest(JSON.stringify([holder, normalize(uri)])))
 }
 
+/** One of the first half of the bits. */
 const bitOf = (key: string): number => {
   let bit = 0
   for (let at = 0; at < key.length; at++) bit = (31 * bit + key.charCodeAt(at)) % forgottenBits
   return bit
 }
 
+/** One of the second half, for all of a caller's URIs with one scheme. */
+const kindOf = (account: Account, uri: string): number =>
+  forgottenBits + bitOf(`${account} ${uri.slice(0, uri.indexOf(":")).toLowerCase()}`)
+
+const accountFor = ({ caller }: Sender): Account => (caller === undefined ? anonymous : `caller ${caller}`)
+
 export class NamedUris {
-  /** Oldest first. */
-  readonly #known = new Map<string, Naming>()
-  /** A bit for each link that has made room for a newer one, which other keys may share. */
+  readonly #known = new Map<string, { readonly naming: Naming; readonly account: Account; readonly kind: number }>()
+  readonly #holdings = new Holdings()
+  /**
+   * Each link that has made room for a newer one sets the bit of its key, which other keys may share, and that of its kind,
+   * so that those of one caller cast no doubt on another's reads.
+   */
   #forgotten: Uint8Array | undefined
   readonly #keepsSessionsApart: boolean
 
@@ -40,13 +52,14 @@ export class NamedUris {
   }
 
   get(key: string): Naming | undefined {
-    return this.#known.get(key)
+    return this.#known.get(key)?.naming
   }
 
-  mayHaveForgotten(key: string): boolean {
-    if (this.#forgotten === undefined) return false
-    const bit = bitOf(key)
-    return (this.#forgotten[bit >> 3]! & (1 << (bit & 7))) !== 0
+  mayHaveForgotten(sender: Sender, uri: string, keys: ReadonlyArray<string>): boolean {
+    const bits = this.#forgotten
+    if (bits === undefined) return false
+    const isSet = (bit: number): boolean => (bits[bit >> 3]! & (1 << (bit & 7))) !== 0
+    return isSet(kindOf(accountFor(sender), uri)) && keys.map(bitOf).some(isSet)
   }
 
   learn(sender: Sender, { content, messages, contents }: JsonObject): void {
@@ -62,20 +75,23 @@ export class NamedUris {
 
   add(sender: Sender, uri: string, naming: Naming): void {
     const keys = keysFor(sender, uri).slice(0, this.#keepsSessionsApart ? 1 : 2)
+    const account = accountFor(sender)
     for (const key of naming === "link" ? keys : keys.slice(-1)) {
-      const wasLink = this.#known.get(key) === "link"
-      this.#known.delete(key)
-      this.#known.set(key, wasLink ? "link" : naming)
-      if (this.#known.size > maxNamedUris) this.#forgetOldest()
+      const before = this.get(key)
+      this.#known.set(key, { naming: before === "link" ? before : naming, account, kind: kindOf(account, uri) })
+      this.#holdings.use(account, key, before === undefined ? 1 : 0)
+      if (this.#known.size > maxNamedUris) this.#forgetOne()
     }
   }
 
-  #forgetOldest(): void {
-    const [key, naming] = this.#known.entries().next().value!
+  /** The oldest of whoever has most. */
+  #forgetOne(): void {
+    const key = this.#holdings.nextToGo(() => true)!
+    const { naming, account, kind } = this.#known.get(key)!
     this.#known.delete(key)
+    this.#holdings.remove(account, key, 1)
     if (naming !== "link") return
-    const bit = bitOf(key)
-    this.#forgotten ??= new Uint8Array(forgottenBits / 8)
-    this.#forgotten[bit >> 3]! |= 1 << (bit & 7)
+    this.#forgotten ??= new Uint8Array((2 * forgottenBits) / 8)
+    for (const bit of [bitOf(key), kind]) this.#forgotten[bit >> 3]! |= 1 << (bit & 7)
   }
 }

@@ -7,6 +7,7 @@ import type { Viewer } from "../catalog/collection.ts"
 import { reject } from "../dispatch/failure.ts"
 import type { Instance } from "./instance.ts"
 import type { Link } from "./link.ts"
+import type { UpstreamLog } from "./log.ts"
 import { callerPeer, type Peer, peerOf } from "./peers.ts"
 import type { Settings } from "./settings.ts"
 
@@ -31,6 +32,7 @@ export interface Lease {
 
 export class Pool {
   readonly #settings: Settings
+  readonly #log: UpstreamLog
   readonly #make: () => Instance
   readonly #onStop: (instance: Instance) => void
   readonly #fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
@@ -40,11 +42,13 @@ export class Pool {
 
   constructor(
     settings: Settings,
+    log: UpstreamLog,
     make: () => Instance,
     onStop: (instance: Instance) => void,
     fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
   ) {
     this.#settings = settings
+    this.#log = log
     this.#make = make
     this.#onStop = onStop
     this.#fork = fork
@@ -127,6 +131,7 @@ export class Pool {
       const idle = [...this.#members].filter(([, { uses }]) => uses === 0)
       const [oldest] = idle.sort(([, a], [, b]) => a.idleSince - b.idleSince)
       if (oldest === undefined || performance.now() - oldest[1].idleSince < abandonedMillis) return undefined
+      this.#log.fold("evicted", "was stopped for an idle caller, who loses its state, to make room for another caller")
       this.stop(oldest[0])
     }
     const [leaving] = this.#members.size + this.#stopping.size >= maxProcesses ? this.#stopping : []

@@ -39,7 +39,10 @@ export interface Options<R = never> extends Policy<R> {
   readonly roots?: boolean | undefined
   /** How many callers may have their own process at once. The default is 16. Connections to a URL do not count. */
   readonly maxProcesses?: number | undefined
-  /** How long a caller's process may go unused before it is stopped: 10 minutes by default. */
+  /**
+   * How long a caller's process may go unused before it is stopped. By default it stays until another caller needs its
+   * place, or with `isolation: "caller"` for 10 minutes.
+   */
   readonly idleTimeout?: Duration.Input | undefined
 }
 
@@ -144,7 +147,11 @@ export const settingsOf: (
     isolation: hasOneClient ? "shared" : isolation,
     roots: roots ?? hasOneClient,
     maxProcesses: "url" in target ? undefined : processes,
-    idleMillis: yield* millis(`${owner}.idleTimeout`, idleTimeout, 600_000),
+    idleMillis: yield* millis(
+      `${owner}.idleTimeout`,
+      idleTimeout,
+      isolation === "caller" ? 600_000 : Number.POSITIVE_INFINITY
+    ),
     policy
   }
 })

@@ -38,6 +38,8 @@ export class Traffic {
   /** The calls that were in flight as another peer's ended, each with the time until which a question may be that one's. */
   readonly #doubted = new WeakMap<Flight, number>()
   #crowdedUntil = 0
+  /** Whether it has asked with no call to ask for, so that a later question may be for a call that has ended too. */
+  #asksBetweenCalls = false
 
   /** `isShared` says whether more than one caller has ever used the upstream's process. */
   constructor(isShared: () => boolean) {
@@ -66,9 +68,9 @@ export class Traffic {
     return this.#flights.size === 0
   }
 
-  /** Whether there are calls in flight, and a message could be for more than one peer. */
+  /** Whether there are calls in flight, and a question could be for more than one peer. */
   get isCrowded(): boolean {
-    return !this.isQuiet && this.#ofSolePeer().length === 0
+    return !this.isQuiet && this.#carriers().length === 0
   }
 
   /** An upstream may log long after a call has ended, so the calls in flight do not show which caller a message is about. */
@@ -91,7 +93,14 @@ export class Traffic {
         )
       )
     }
-    return through(this.#ofSolePeer())
+    if (this.wasUsed && this.isQuiet && question.method !== "roots/list") {
+      this.#asksBetweenCalls ||= this.#prune() >= this.#crowdedUntil && this.#cancelled.size === 0
+    }
+    return through(this.#carriers())
+  }
+
+  #carriers(): ReadonlyArray<Flight> {
+    return this.#asksBetweenCalls && this.#isShared() ? [] : this.#ofSolePeer()
   }
 
   /** The calls in flight, newest first, if they and the cancelled ones all belong to one peer. Otherwise none. */

@@ -15,6 +15,8 @@ export interface Readable {
   readonly lastResort: TemplateEntry | undefined
   /** The entries that it has for a request. */
   shelfFor(viewer: Viewer): Shelf | undefined
+  /** What stands in their place while it is withheld. */
+  readonly reserved: View
 }
 
 const only = (entry: TemplateEntry): Entries<TemplateEntry> => {
@@ -26,7 +28,7 @@ const only = (entry: TemplateEntry): Entries<TemplateEntry> => {
 /** With `claims`, the mount serves the URI even if none of its lists has it. */
 const viewOf = (mount: Readable, viewer: Viewer, uri: string, claims: boolean): View => {
   const [shelf, { lastResort }] = [mount.shelfFor(viewer), mount]
-  if (shelf === undefined) return emptyView
+  if (shelf === undefined) return mount.reserved
   if (shelf.withholds(uri)) return { ...shelf, templates: emptyView.templates }
   return claims && lastResort ? { ...shelf, templates: new Layers([shelf.templates, only(lastResort)]) } : shelf
 }
@@ -55,9 +57,9 @@ export const viewOfUri = (own: View, mounts: ReadonlyArray<Readable>, viewer: Vi
     mounts.every((other) => other === mount || other.hasResources === false)
   const view = layered([own, ...mounts.map((mount) => viewOf(mount, viewer, uri, claims(mount)))])
   const passedOver = mounts.find((mount) => {
-    if (!keys.some((key) => mount.named.mayHaveForgotten(key))) return false
-    const theirs = firstMatch(viewOf(mount, viewer, uri, false), uri)
-    return theirs !== undefined && theirs !== firstMatch(view, uri)
+    if (!mount.named.mayHaveForgotten(viewer.sender, uri, keys)) return false
+    const [theirs, first] = [firstMatch(viewOf(mount, viewer, uri, true), uri), firstMatch(view, uri)]
+    return theirs !== undefined && first !== undefined && theirs !== first && own.resources.get(first.key) !== first
   })
   return passedOver === undefined ? view : refusal(passedOver)
 }

@@ -1,6 +1,16 @@
 /** The server's own entries and those of its mounts, as one catalog. Where two have the same key, the earlier one has it. */
-import type { Entries, View } from "../catalog/collection.ts"
+import { Collection, type Entries, type View } from "../catalog/collection.ts"
 import type { Entry } from "../catalog/entry.ts"
+
+/** Has no entries, and keeps the later layers from having the keys of `others`. */
+class Reserved<E extends Entry> extends Collection<E> {
+  readonly others: Entries<E>
+
+  constructor(others: Entries<E>) {
+    super()
+    this.others = others
+  }
+}
 
 export class Layers<E extends Entry> implements Entries<E> {
   readonly #layers: ReadonlyArray<Entries<E>>
@@ -20,7 +30,7 @@ export class Layers<E extends Entry> implements Entries<E> {
   get(key: string): E | undefined {
     for (const layer of this.#layers) {
       const entry = layer.get(key)
-      if (entry !== undefined) return entry
+      if (entry !== undefined || (layer instanceof Reserved && layer.others.get(key) !== undefined)) return entry
     }
     return undefined
   }
@@ -28,6 +38,7 @@ export class Layers<E extends Entry> implements Entries<E> {
   *values(): Iterable<E> {
     const taken = new Set<string>()
     for (const layer of this.#layers) {
+      if (layer instanceof Reserved) for (const { key } of (layer as Reserved<E>).others.values()) taken.add(key)
       for (const entry of layer.values()) {
         if (taken.has(entry.key)) continue
         taken.add(entry.key)
@@ -42,6 +53,14 @@ export const layered = (views: ReadonlyArray<View>): View => ({
   resources: new Layers(views.map(({ resources }) => resources)),
   templates: new Layers(views.map(({ templates }) => templates)),
   prompts: new Layers(views.map(({ prompts }) => prompts))
+})
+
+/** A mount that is withheld keeps its names, or a call that was meant for it would run on a later one. */
+export const reserving = ({ tools, resources, templates, prompts }: View): View => ({
+  tools: new Reserved(tools),
+  resources: new Reserved(resources),
+  templates: new Reserved(templates),
+  prompts: new Reserved(prompts)
 })
 
 export const emptyView: View = layered([])

@@ -1,7 +1,7 @@
 import * as TestClock from "effect/testing/TestClock"
 import { expect, test } from "vitest"
 import { maxAsks } from "../../../src/internal/base/bounds.ts"
-import { older, through } from "../../support/gateway.ts"
+import { older, personal, through } from "../../support/gateway.ts"
 import { postStateless, readEvents, replyIn } from "../../support/http.ts"
 import { accept, everyAsk, valueOf } from "../../support/peer.ts"
 import { startHttp } from "../../support/process.ts"
@@ -28,6 +28,15 @@ test("a held call counts as an ask, takes its answer once, and is never run twic
   expect((await peer.call("chat", args, first)).error.message).toBe(lost)
   expect((await peer.value("seen")).calls).toEqual(["chat", "seen"])
   await peer.holds()
+})
+
+test.each([
+  [undefined, "input_required"],
+  [true, "complete"]
+])("with replay: %s, an answer with no state gives a result that is %s", async (replay, resultType) => {
+  const peer = await through(newest, await personal("stdio", newest), { replay })
+  const inputResponses = { name: accept({ name: "yes" }) }
+  expect((await peer.call("chat", { tag: "pay", asks: true }, { inputResponses })).result.resultType).toBe(resultType)
 })
 
 test("a retry with no answer is asked again", async () => {

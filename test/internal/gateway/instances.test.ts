@@ -133,6 +133,7 @@ test("maxProcesses counts processes that callers have called, and no connection 
 test("connections to a URL are bounded", () => {
   const pool = new Pool(
     {},
+    {},
     () => ({ run: Effect.never }),
     () => {},
     Effect.runFork

@@ -1,12 +1,15 @@
+import { setTimeout as sleep } from "node:timers/promises"
 import { afterEach, expect, test, vi } from "vitest"
 import * as Auth from "../../../src/Auth.ts"
 import * as Gateway from "../../../src/Gateway.ts"
+import { startWaitMillis } from "../../../src/internal/gateway/link.ts"
 import { abandonedMillis } from "../../../src/internal/gateway/pool.ts"
-import { isRunning, older } from "../../support/gateway.ts"
+import { makeFolder } from "../../support/folder.ts"
+import { byHeader, isRunning, older } from "../../support/gateway.ts"
 import { listen, openSession, postStateless, replyIn } from "../../support/http.ts"
 import { accept, everyAsk, valueOf } from "../../support/peer.ts"
 import { holdTimers } from "../../support/timers.ts"
-import { call, eventually } from "../../support/wire.ts"
+import { call, eventually, request } from "../../support/wire.ts"
 
 afterEach(() => void vi.restoreAllMocks())
 
@@ -16,7 +19,7 @@ const seen = call(1, "seen")
 const pidOf = async (session) => valueOf(await session.ask(seen)).pid
 
 test("each session has a process, up to a cap, until it ends or is abandoned", async () => {
-  const { root, runtime } = await isolated({ maxProcesses: 2 })
+  const { root, runtime, logs } = await isolated({ maxProcesses: 2 })
   const [a, b, c, d] = await Promise.all([1, 2, 3, 4].map(() => openSession(root)))
   const pids = [await pidOf(a), await pidOf(b)]
   expect([pids[0] === pids[1], await pidOf(a)]).toEqual([false, pids[0]])
@@ -29,8 +32,46 @@ test("each session has a process, up to a cap, until it ends or is abandoned", a
   vi.spyOn(performance, "now").mockImplementation(() => now() + abandonedMillis)
   pids.push(await pidOf(d))
   expect(pids.map(isRunning)).toEqual([false, false, true, true])
+  expect(logs.filter((line) => line.includes("loses its state"))).toHaveLength(1)
   await runtime.dispose()
   expect(pids.filter(isRunning)).toEqual([])
+})
+
+test.each([
+  [undefined, true],
+  ["caller", false]
+])("with isolation %s, a known caller's process outlasts ten idle minutes: %s", async (isolation, stays) => {
+  const { root } = await isolated({ isolation }, { caller: byHeader })
+  const passTenMinutes = holdTimers(600_000)
+  const session = await openSession(root, { headers: { "x-caller": "ada" } })
+  const pid = await pidOf(session)
+  passTenMinutes()
+  expect((await pidOf(session)) === pid).toBe(stays)
+})
+
+test("a caller's first call waits for its process, however slowly that starts", async () => {
+  const { root } = await listen({ items: [Gateway.mount(older({}, { START_MS: "500" }))], caller: byHeader })
+  const session = await openSession(root, { headers: { "x-caller": "ada" } })
+  await session.ask(request(1, "tools/list"))
+  const passTheUsualWait = holdTimers(startWaitMillis)
+  const pid = pidOf(session)
+  await sleep(200)
+  passTheUsualWait()
+  expect(await pid).toBeGreaterThan(0)
+})
+
+test("the log says what to set for an upstream that can run only once", async () => {
+  const lock = JSON.stringify(makeFolder().save("lock", "") + ".held")
+  const script = `require("node:fs").mkdirSync(${lock}); import(${JSON.stringify(older().args[0])})`
+  const { root, logs } = await listen({
+    items: [Gateway.mount({ ...older(), args: ["-e", script] })],
+    caller: byHeader
+  })
+  const session = await openSession(root, { headers: { "x-caller": "ada" } })
+  expect((await session.ask(seen)).error.message).toContain("not available")
+  await eventually(() =>
+    logs.some((line) => line.includes('only once, as when it holds a port or a lock, set isolation: "shared"'))
+  )
 })
 
 test("a request with no session and no caller is refused", async () => {

@@ -1,10 +1,12 @@
+import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { afterEach, expect, test, vi } from "vitest"
 import * as Gateway from "../../../src/Gateway.ts"
 import { maxLinesPerSecond, UpstreamLog } from "../../../src/internal/gateway/log.ts"
 import { graceMillis, maxCancelled, Traffic } from "../../../src/internal/gateway/traffic.ts"
-import { older, through } from "../../support/gateway.ts"
+import { clients } from "../../support/clients.ts"
+import { older, personal, through, visit } from "../../support/gateway.ts"
 import { listen, openSession, postStateless, readEvents, replyIn } from "../../support/http.ts"
 import { captureLogs } from "../../support/memory.ts"
 import { accept, everyAsk, valueOf } from "../../support/peer.ts"
@@ -36,6 +38,16 @@ test("each anonymous stateless request is a client of its own", async () => {
   const ask = async (message) => replyIn(await postStateless(root, message, { capabilities: everyAsk }))
   expect((await ask(chat)).result.resultType).toBe("input_required")
   expect(valueOf(await ask(chat))).toEqual(refusal)
+})
+
+test("an upstream that has asked between calls has no more questions relayed once it is shared", async () => {
+  const { root } = await listen({ items: [Gateway.mount(await personal())] })
+  const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => visit(clients[3], root, name, false)))
+  await ada.value("chat", { tag: "first", asksLate: 20 })
+  await sleep(300)
+  expect((await ada.value("chat", { tag: "alone", asks: true, asksLate: 200 })).answer).toBe("ada")
+  await bob.value("chat", { tag: "bob", pause: 600 })
+  expect(bob.notices(/elicitation/)).toEqual([])
 })
 
 test("a question moves to another of its client's calls when the one that carried it ends", async () => {

@@ -92,6 +92,38 @@ test("a link that has been forgotten is not read from another upstream", async (
   expect([await read(peer, "order://1"), await read(peer, "order://never")]).toEqual([unclear, "a"])
 })
 
+const manyLinks = async (give, count) => {
+  const uris = Array.from({ length: count }, (_, index) => `order://many-${index}`)
+  for (let at = 0; at < count; at += 512) await give(linksTo(...uris.slice(at, at + 512)))
+}
+
+test("a forgotten link is not read from another upstream if its own has no template for it", async () => {
+  const bare = Gateway.mount(older({}, { NAME: "b" }), { prefix: "b_" })
+  const peer = await serving("2025-11-25", [mount("a"), bare])
+  await peer.call("b_give", linksTo("order://first"))
+  expect(await read(peer, "order://first")).toBe("b")
+  await manyLinks((links) => peer.call("b_give", links), maxNamedUris)
+  expect([await read(peer, "order://first"), await read(peer, "item://first")]).toEqual([unclear, "a"])
+})
+
+test("one caller's links do not make another's be forgotten", async () => {
+  const { root } = await listen({ items: prefixed(), caller: byHeader })
+  const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => visit(clients[3], root, name)))
+  await bob.call("b_give", linksTo("order://7"))
+  await manyLinks((links) => ada.call("b_give", links), maxNamedUris + 1)
+  expect((await bob.client.readResource({ uri: "order://7" })).contents[0].text).toBe("b")
+})
+
+test("a mount that is withheld keeps its names from the later ones", async () => {
+  const peer = await serving("2025-11-25", [
+    mount("a", "0", { include: ["query", "doc://*", "order://*"], exclude: ["wirte"] }),
+    mount("b")
+  ])
+  expect((await peer.names()).filter((name) => /query|seen/.test(name))).toEqual(["seen"])
+  expect((await peer.call("query")).error.message).toContain('exclude has "wirte"')
+  expect(await read(peer, "item://1")).toBe("b")
+})
+
 test.each([true, false])("a link steers only the reads of its client; known: %s", async (isKnown) => {
   const { root } = await listen({ items: prefixed(), caller: byHeader })
   const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => visit(clients[3], root, name, isKnown)))

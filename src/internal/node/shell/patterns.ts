@@ -1,5 +1,6 @@
 /** What the proxy's `--include` and `--exclude` mean for each of its servers. */
 import { Exclusion, type Rule } from "../../gateway/exclusions.ts"
+import type { Upstream } from "./config/read.ts"
 
 export const prefixFor = (server: string): string => `${server.replace(/[^\w-]/gu, "_")}_`
 
@@ -10,13 +11,24 @@ const within = (pattern: string, prefix: string, server: string | undefined): Re
     .map((start) => pattern.slice(start.length))
 
 /** A mount filters by the server's own names, and a user may write them with the server's name, or with `--prefix`. */
-export const spellingsOf = (pattern: string, prefix: string, server: string | undefined): ReadonlyArray<string> => [
+const spellingsOf = (pattern: string, prefix: string, server: string | undefined): ReadonlyArray<string> => [
   ...new Set([
     pattern,
     pattern.startsWith(prefix) ? pattern.slice(prefix.length) : pattern,
     ...within(pattern, prefix, server)
   ])
 ]
+
+/**
+ * A lone server has no prefix of its own, and is often named as its tools begin. There `search_*` must not come to mean all
+ * that the server `search` has.
+ */
+export const includedBy = (
+  pattern: string,
+  prefix: string,
+  server: Pick<Upstream, "name" | "prefix">
+): ReadonlyArray<string> =>
+  spellingsOf(pattern, prefix, server.prefix === undefined && pattern.includes("*") ? undefined : server.name)
 
 /**
  * The rules of each of `servers`. A pattern that names a server guards that one, so it guards none if the server is

@@ -10,7 +10,7 @@ import { fail, type FlagTable, helpOn, orUsage, parse, print } from "../flags.ts
 import type { Config, Upstream } from "./config/read.ts"
 import { identity } from "./identity.ts"
 import { messageOf } from "./module.ts"
-import { rulesFor, spellingsOf } from "./patterns.ts"
+import { includedBy, rulesFor } from "./patterns.ts"
 import { resultLimits, servingFlags, servingHelp, servingOf } from "./serving.ts"
 import { targetFlags, targetOf, toolTimeoutOf } from "./target.ts"
 import { say } from "./terminal.ts"
@@ -34,6 +34,10 @@ const upstreamFlags = {
     help: ["--roots", "pass on clients' roots over HTTP; they can replace a server's folders"]
   },
   "no-roots": { type: "boolean", help: ["--no-roots", "withhold the client's roots on stdio too"] },
+  replay: {
+    type: "boolean",
+    help: ["--replay", "leave a 2026-07-28 server's questions to it, for clients that drop requestState"]
+  },
   prefix: { type: "string", help: ["--prefix TEXT", "put this before the name of each tool and prompt"] },
   timeout: { type: "string", help: ["--timeout SECONDS", "cancel a tool's call after this long"] }
 } as const satisfies FlagTable
@@ -80,12 +84,13 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
       return file
     }
     const mount = (upstream: Upstream, rules: ReadonlyArray<Rule>): Item => {
-      const include = parsed.values.include?.flatMap((pattern) => spellingsOf(pattern, prefix, upstream.name))
+      const include = parsed.values.include?.flatMap((pattern) => includedBy(pattern, prefix, upstream))
       const options: Options = {
         name: upstream.name,
         prefix: prefix + (upstream.prefix ?? ""),
         include: upstream.include?.filter(filterOf(include).allows) ?? include,
         isolation,
+        replay: parsed.values.replay,
         roots: parsed.values["no-roots"] ? false : parsed.values.roots,
         maxProcesses: maxProcesses === undefined ? undefined : Number(maxProcesses),
         timeout,

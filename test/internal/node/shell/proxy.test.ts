@@ -207,7 +207,9 @@ describe("proxy --config", () => {
     [{ files, db: off }, "--exclude files_write", ["read"]],
     [{ files, db: off }, "--exclude FILES_w* --exclude db_drop", ["read"]],
     [{ files, db: off }, "--prefix my_ --exclude my_files_write", ["my_read"]],
-    [{ "my files": files }, "--exclude my_files_write --include my_files_*", ["read"]],
+    [{ "my files": files }, "--exclude my_files_write --include my_files_read", ["read"]],
+    [{ read: having("read_one") }, "--include read_*", ["read_one"]],
+    [{ r: files }, "--include r_* --include read", ["read"]],
     [{ files: { ...files, disabledTools: ["gone", "write"] } }, "--exclude method:DELETE", ["read"]],
     [{ files, db }, "--exclude slow_write", ["db_read", "files_read", "files_write"]],
     [{ files, db }, "--exclude *_write", ["db_read", "files_read"]],
@@ -218,6 +220,13 @@ describe("proxy --config", () => {
     const { names, stderr } = await namesBy([...config, ...flags.split(" ")], configOf(servers))
     expect(names.filter((name) => /read|write/i.test(name))).toEqual(served)
     expect(/--exclude has "(.*)", which matches nothing/.exec(stderr)?.[1]).toBe(slip)
+  })
+
+  it("does not call a pattern wrong while a server that may have it is down", async () => {
+    const folder = configOf({ files, db: { command: "./no-such-program" } })
+    const { stderr } = await namesBy([...config, "--exclude", "drop*"], folder)
+    expect(stderr).toContain('"drop*", which matches nothing in the servers that have started')
+    expect(stderr).not.toContain("remove it")
   })
 
   it("refuses a bad file in one line", async () => {
