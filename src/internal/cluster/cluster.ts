@@ -76,6 +76,9 @@ export interface StoreOptions {
   readonly busy: { has(id: string): boolean; keys(): Iterable<string> }
 }
 
+/** The failure of a command that never left this node. After any other, the command may have taken effect. */
+export class Unsent extends Overloaded {}
+
 /** Carries text to the other nodes, at most once. */
 export interface Bus {
   publish(message: string, account: Account): Effect.Effect<void, Overloaded>

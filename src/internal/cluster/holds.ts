@@ -1,9 +1,13 @@
 /** Reaches a call that is held on another node. */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
+import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
+import * as Semaphore from "effect/Semaphore"
+import type { Overloaded } from "../../Errors.ts"
+import { KiB, MiB } from "../base/bounds.ts"
 import { isObject, type JsonObject, toJson } from "../base/json.ts"
 import { cancelLater, digest, inBackground, later } from "../base/platform.ts"
 import { type Audience, type Holds, lostHold, type Reached, type Resume } from "../dispatch/holds.ts"
@@ -12,7 +16,7 @@ import type { Result } from "../protocol/messages.ts"
 import { newest } from "../protocol/revision.ts"
 import { exactly } from "../protocol/source.ts"
 import { codeOf, dataOf, messageOf } from "../protocol/wire.ts"
-import { type Account, accountOf } from "./cluster.ts"
+import { type Account, accountOf, Unsent } from "./cluster.ts"
 import type { Relay } from "./relay.ts"
 
 /** The name is part of format 1, in which only a gateway held calls. */
@@ -23,6 +27,12 @@ const pulseMillis = 1000
 const silenceMillis = 5000
 /** Progress and log messages of one call that the bus has not yet taken. Further ones are dropped. */
 const maxUnsent = 16
+/**
+ * The outcomes that are on their way at one time. Many more would leave no room for the pulses, and Redis drops a subscriber
+ * that is 32 MiB behind.
+ */
+const windowBytes = 4 * MiB
+const retryMillis = 250
 
 const Text = Schema.String
 const Json = Schema.declare<JsonObject>(isObject)
@@ -65,6 +75,14 @@ const outcomeOf = (reached: Reached): Outcome => {
 const reachedIn = (outcome: Outcome): Effect.Success<ReturnType<Resume>> =>
   "error" in outcome ? { error: new ForwardedError(outcome.error) } : outcome
 
+/** None takes the whole window, or a trickle of small ones would keep it waiting. */
+const shareOfWindow = (reached: Reached): number =>
+  Math.min(windowBytes * 0.75, 16 * KiB + ("encoded" in reached ? reached.encoded.bytes : 0))
+
+const logLoss = Effect.logWarning(
+  "The result of a held call is lost: it could not be sent to the node that has its client"
+)
+
 export class HoldBus {
   readonly #holds: Holds
   readonly #relay: Relay
@@ -72,6 +90,8 @@ export class HoldBus {
   readonly #maxToldBytes: number
   /** By ticket, the exchanges that this node is one end of. */
   readonly #exchanges = new Map<string, (message: Message) => void>()
+  readonly #sending = new Set<Fiber.Fiber<void>>()
+  readonly #window = Semaphore.makeUnsafe(windowBytes)
 
   constructor(holds: Holds, relay: Relay, services: Context.Context<never>, maxToldBytes: number) {
     this.#holds = holds
@@ -79,6 +99,13 @@ export class HoldBus {
     this.#services = services
     this.#maxToldBytes = maxToldBytes
     relay.on("topic", (event) => event.topic === topic && this.#hear(event.message))
+  }
+
+  /** Waits for what is being sent, and gives up what is left after `millis`. */
+  flush(millis: number): Effect.Effect<void> {
+    return Effect.suspend(() =>
+      Effect.timeoutOption(Effect.interruptible(Fiber.awaitAll([...this.#sending])), millis)
+    ).pipe(Effect.andThen(() => Fiber.interruptAll([...this.#sending])))
   }
 
   #hear(text: string): void {
@@ -97,7 +124,14 @@ export class HoldBus {
         close()
         done(Effect.succeed(message?.type === "outcome" ? reachedIn(message.outcome) : lostHold()))
       })
-      this.#send({ v: 1, type: "resume", ticket, hold, responses, account }, account)
+      const failed = (error: Overloaded): void => {
+        // After any other failure the answers may have arrived, so the client must not be told that nothing has happened.
+        if (!(error instanceof Unsent)) return
+        close()
+        done(Effect.succeed({ error }))
+      }
+      const sent = this.#publish({ v: 1, type: "resume", ticket, hold, responses, account }, account)
+      this.#fork(Effect.catch(sent, (error) => Effect.sync(() => failed(error))))
       return Effect.sync(() => {
         close()
         this.#send({ v: 1, type: "cancel", ticket }, account)
@@ -112,15 +146,32 @@ export class HoldBus {
       unsent++
       this.#send({ v: 1, type: "told", ticket, method, params }, account).addObserver(() => unsent--)
     }
-    const close = this.#open(ticket, account, () => fiber.interruptUnsafe())
-    const fiber: Fiber.Fiber<Reached> = Effect.runForkWith(this.#services)(
-      this.#holds.resumeHere(hold, responses, audience)
-    )
-    fiber.addObserver((exit) => {
+    let delivery: Fiber.Fiber<void> | undefined
+    let isWanted = true
+    const close = this.#open(ticket, account, (message) => {
       close()
-      if (exit._tag === "Success")
-        this.#send({ v: 1, type: "outcome", ticket, outcome: outcomeOf(exit.value) }, account)
+      isWanted = delivery !== undefined && message === undefined
+      if (delivery === undefined) cancel()
+      else delivery.interruptUnsafe()
     })
+    const reach = (reached: Reached): Promise<void> | void => {
+      if (!isWanted) return
+      const sent = Effect.onInterrupt(this.#deliver(ticket, reached, account), () => (isWanted ? logLoss : Effect.void))
+      const fiber = (delivery = this.#fork(sent))
+      return new Promise<unknown>((resolve) => fiber.addObserver(resolve)).then(close)
+    }
+    const cancel = this.#holds.attend(hold, responses, { audience, reach })
+  }
+
+  /** Tries until the bus takes it. The other node heeds only the first copy that it gets. */
+  #deliver(ticket: string, reached: Reached, account: Account): Effect.Effect<void> {
+    const attempt = Effect.suspend(() => {
+      // Questions are counted with their hold, so they must not outlast it.
+      if ("hold" in reached && !this.#holds.has(reached.hold)) reached = lostHold()
+      return this.#publish({ v: 1, type: "outcome", ticket, outcome: outcomeOf(reached) }, account)
+    })
+    const paced = this.#window.withPermits(shareOfWindow(reached))(attempt)
+    return Effect.ignore(Effect.retry(paced, Schedule.spaced(retryMillis)))
   }
 
   /** `hear` gets nothing if the other end has fallen silent. This gives the function that ends the exchange. */
@@ -143,7 +194,17 @@ export class HoldBus {
   }
 
   #send(message: Message, account: Account): Fiber.Fiber<void> {
-    const sent = this.#relay.publish({ type: "topic", topic, message: toJson(message) }, account)
-    return Effect.runForkWith(this.#services)(Effect.ignore(sent))
+    return this.#fork(Effect.ignore(this.#publish(message, account)))
+  }
+
+  #publish(message: Message, account: Account): Effect.Effect<void, Overloaded> {
+    return this.#relay.publish({ type: "topic", topic, message: toJson(message) }, account)
+  }
+
+  #fork(sending: Effect.Effect<void>): Fiber.Fiber<void> {
+    const fiber = Effect.runForkWith(this.#services)(sending)
+    this.#sending.add(fiber)
+    fiber.addObserver(() => this.#sending.delete(fiber))
+    return fiber
   }
 }

@@ -77,21 +77,26 @@ export class Holds {
     return this.#node !== undefined && id.startsWith(this.#node)
   }
 
+  has(id: string): boolean {
+    return this.#held.has(id)
+  }
+
   /** Goes on with a call, on whichever node holds it, up to its next questions or its end. Interrupting this cancels it. */
   readonly resume: Resume = (id, responses, caller, audience) =>
     this.remote === undefined || this.isLocal(id)
-      ? this.resumeHere(id, responses, audience)
+      ? Effect.callback<Reached>((resume) =>
+          Effect.sync(this.attend(id, responses, { audience, reach: (reached) => resume(Effect.succeed(reached)) }))
+        )
       : this.remote(id, responses, caller, audience)
 
-  resumeHere(id: string, responses: JsonObject, audience: Audience): Effect.Effect<Reached> {
-    return Effect.callback<Reached>((resume) => {
-      const [call, ended] = [this.#held.get(id), this.#ended.get(id)]
-      this.#held.delete(id)
-      ended?.forget()
-      if (call === undefined) return resume(Effect.succeed(ended?.reached ?? lostHold()))
-      call.attend({ audience, reach: (reached) => resume(Effect.succeed(reached)) }, responses)
-      return Effect.sync(() => call.job.cancel())
-    })
+  /** The same, for a call on this node. It gives the function that cancels the call. */
+  attend(id: string, responses: JsonObject, attendant: Attendant): () => void {
+    const [call, ended] = [this.#held.get(id), this.#ended.get(id)]
+    this.#held.delete(id)
+    this.#ended.delete(id)
+    if (call !== undefined) call.attend(attendant, responses)
+    else void Promise.resolve(attendant.reach(ended?.reached ?? lostHold())).then(ended?.forget)
+    return () => call?.job.cancel()
   }
 
   /**
@@ -127,11 +132,13 @@ export class Holds {
     const bytes = weigh(answer) + heldCallBytes
     if (!this.#endedBytes.fits(holder, bytes)) return
     const forget = (): void => {
-      this.#ended.delete(id)
       this.#endedBytes.add(holder, -bytes)
       cancelLater(timer)
     }
-    const timer = inBackground(later(forget, Math.min(this.#timeout, longestTimerMillis)))
+    const expire = (): void => {
+      if (this.#ended.delete(id)) forget()
+    }
+    const timer = inBackground(later(expire, Math.min(this.#timeout, longestTimerMillis)))
     this.#endedBytes.add(holder, bytes)
     this.#ended.set(id, { reached: reachedBy(answer), forget })
   }
@@ -141,9 +148,10 @@ const reachedBy = (answer: Reply | Refusal | undefined): Reached =>
   answer === undefined ? lostHold() : answer._tag === "Reply" ? { encoded: answer.result } : { error: answer.error }
 
 /** A later request of the client, which has brought answers and waits for what comes of them. */
-interface Attendant {
+export interface Attendant {
   readonly audience: Audience
-  readonly reach: (reached: Reached) => void
+  /** One that has to pass this on to another node gives a promise. Until that is fulfilled, a result keeps its room. */
+  readonly reach: (reached: Reached) => Promise<void> | void
 }
 
 /** What a result with questions needs besides them: its state, and the fields around the two. */
@@ -155,6 +163,8 @@ export class HeldCall {
   readonly gathering: Gathering = new Gathering(() => this.#askClient())
   /** Whether the request that began it has been answered. */
   isDetached = false
+  /** Set if its answer goes to another node. Its job keeps its slot meanwhile, so a slow bus delays calls and drops none. */
+  delivery: Promise<void> | void = undefined
   readonly #holds: Holds
   readonly #word: (asked: Asked) => Result
   /** As text, since parsed JSON takes up to 50 times the memory. */
@@ -208,7 +218,7 @@ export class HeldCall {
   /** Takes the job's answer, once the request that began it has been answered. */
   finish(answer: Reply | Refusal | undefined, wasStopped: boolean): void {
     if (this.#attendant === undefined) this.#holds.finish(this.#id, this.job, wasStopped ? undefined : answer)
-    else this.#release()?.reach(reachedBy(answer))
+    else this.delivery = this.#release()?.reach(reachedBy(answer))
   }
 
   #askClient(): void {
@@ -219,7 +229,7 @@ export class HeldCall {
     const attendant = this.#release()
     this.isDetached = true
     this.job.detach(attendant === undefined ? this.#word(asked) : undefined)
-    attendant?.reach(asked)
+    void attendant?.reach(asked)
   }
 
   #release(): Attendant | undefined {

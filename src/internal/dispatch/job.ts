@@ -289,7 +289,9 @@ export class Job implements RequestContext, Applicant, HeldJob {
         logCause(`A ${this.interruption} handler of ${this.name} failed`, exit.cause, tokenIn(this.sender.headers))
       )
     }
-    this.#end()
+    const delivery = this.held?.delivery
+    if (delivery === undefined) this.#end()
+    else void delivery.then(() => this.#end())
   }
 
   #answerTo(exit: Exit.Exit<Result, unknown>): Reply | Refusal {

@@ -33,6 +33,8 @@ export interface HttpState {
   readonly peers: Peers
   readonly store: Store
   readonly relay: Relay
+  /** Present if there may be other nodes. */
+  readonly holdBus: HoldBus | undefined
   readonly attendance: Attendance
   readonly write: Writer
   /** While `closing`, requests are still served, but clients are told to take their next ones elsewhere. */
@@ -84,17 +86,16 @@ export const drain = (state: HttpState): Effect.Effect<void> =>
     const deadline = Effect.map(Effect.sleep(limits.drainTimeout), () => scheduler.together(refuseWaiting))
     return Effect.forkScoped(deadline, { startImmediately: true }).pipe(
       Effect.andThen(connections),
-      Effect.asVoid,
+      Effect.andThen(state.holdBus?.flush(limits.drainTimeout) ?? Effect.void),
       Effect.scoped,
       Effect.ensuring(state.drained.open)
     )
   })
 
-const connect = ({ core, peers, relay, fork }: HttpState): void => {
+const connect = ({ core, peers, relay, holdBus, fork }: HttpState): void => {
   const { hub } = core.catalog
   if (relay.shared) hub.relay = (change, account) => Effect.ignore(relay.publish(change, account))
-  if (relay.shared)
-    core.holds.remote = new HoldBus(core.holds, relay, core.services, ordinaryFrameBytes(core.limits)).resume
+  if (holdBus !== undefined) core.holds.remote = holdBus.resume
   relay.on("changed", (change) => hub.hear(change))
   relay.on("updated", (change) => hub.hear(change))
   relay.on("topic", ({ topic, message }) => hear(core, topic, message))
@@ -145,6 +146,7 @@ export const makeHttpState: (
       busy: peers.sessions
     }),
     relay,
+    holdBus: relay.shared ? new HoldBus(core.holds, relay, core.services, ordinaryFrameBytes(core.limits)) : undefined,
     attendance: yield* makeAttendance(relay),
     write: makeWriter(core.limits, core.config),
     phase: "open",

@@ -17,7 +17,7 @@ import { Overloaded } from "../../Errors.ts"
 import { MiB } from "../base/bounds.ts"
 import { oneLine } from "../base/json.ts"
 import { Shares } from "../base/shares.ts"
-import { type Account, ownAccount } from "../cluster/cluster.ts"
+import { type Account, ownAccount, Unsent } from "../cluster/cluster.ts"
 import { Pulse, tickMillis } from "./pulse.ts"
 import { Refusals } from "./refusals.ts"
 
@@ -39,6 +39,10 @@ const Sender = Context.Reference<Account>("sluice-mcp/Redis/Sender", { defaultVa
 
 class TooManyCommands extends Error {
   override readonly message = "too many of one caller's commands are on their way to Redis"
+}
+
+class NotConnected extends Error {
+  override readonly message = "Not connected"
 }
 
 /** After a failover the old primary is a replica, and a new connection finds the new one. */
@@ -64,13 +68,11 @@ export const onAccount = <A>(
   account: Account,
   command: Effect.Effect<A, Redis.RedisError>
 ): Effect.Effect<A, Overloaded> =>
-  Effect.mapError(
-    Effect.provideService(command, Sender, account),
-    ({ cause }) =>
-      new Overloaded({
-        reason: cause instanceof TooManyCommands ? cause.message : "the session store (Redis) is out of reach"
-      })
-  )
+  Effect.mapError(Effect.provideService(command, Sender, account), ({ cause }) => {
+    if (cause instanceof TooManyCommands) return new Unsent({ reason: cause.message })
+    const reason = "the session store (Redis) is out of reach"
+    return cause instanceof NotConnected ? new Unsent({ reason }) : new Overloaded({ reason })
+  })
 
 export interface Connection {
   readonly redis: Redis.Redis["Service"]
@@ -246,7 +248,9 @@ export const connect: (
   }
   const send = <A>(...args: ReadonlyArray<string>): Effect.Effect<A, Redis.RedisError> =>
     Effect.withFiber((fiber) =>
-      current ? Effect.tapError(current.line.send<A>(fiber.getRef(Sender), args), report) : failure("Not connected")
+      current
+        ? Effect.tapError(current.line.send<A>(fiber.getRef(Sender), args), report)
+        : Effect.fail(new Redis.RedisError({ cause: new NotConnected() }))
     )
   const unused = failure("Not used")
   return {

@@ -8,7 +8,7 @@ import { postStateless, readEvents, replyIn } from "../../support/http.ts"
 import { accept, everyAsk, valueOf } from "../../support/peer.ts"
 import { startHttp } from "../../support/process.ts"
 import { fixture } from "../../support/programs.ts"
-import { describeRedis, ownRedis, untilHealthy } from "../../support/redis.ts"
+import { describeRedis, ownRedis, startWire, untilHealthy } from "../../support/redis.ts"
 import { call, eventually, textOf } from "../../support/wire.ts"
 
 const lost = { code: -32602, message: expect.stringContaining("may have taken effect, and was not repeated") }
@@ -22,11 +22,26 @@ const ask = async (...given) => replyIn(await post(...given))
 const counts = async (node) => valueOf(await ask(node, "counts", {}))
 
 describeRedis("a call that is held on another node", () => {
+  /** The first node reaches Redis through `wire`. */
   const cluster = async () => {
-    const env = { REDIS_URL: (await ownRedis()).url }
-    const nodes = await Promise.all([1, 2].map(() => startHttp([fixture("paying")], { env })))
+    const redis = await ownRedis()
+    const wire = await startWire(redis)
+    const nodes = await Promise.all(
+      [wire, redis].map(({ url }) => startHttp([fixture("paying")], { env: { REDIS_URL: url } }))
+    )
     await untilHealthy(...nodes)
-    return nodes
+    return [...nodes, wire]
+  }
+  const cutOff = (wire) => {
+    wire.refusing = true
+    wire.cut()
+  }
+  /** Gives the inbox of an answer at `b`, once the handler at `a` has it. */
+  const working = async (a, b, args) => {
+    const more = { _meta: { progressToken: 7 }, ...answering(await ask(a, "order", args)) }
+    const { inbox } = readEvents(await post(b, "order", args, more))
+    await inbox.notice("notifications/progress")
+    return inbox
   }
 
   test("is reached over the bus, with its progress, its errors and its cancel", async () => {
@@ -49,6 +64,52 @@ describeRedis("a call that is held on another node", () => {
     await stream.close()
     await eventually(async () => (await counts(a)).released === 4)
     expect([(await counts(a)).charges, (await counts(b)).charges]).toEqual([4, 0])
+  })
+
+  test("gives its result though that node is told to stop", async () => {
+    const [a, b] = await cluster()
+    const inbox = await working(a, b, { millis: 700 })
+    await a.stop("SIGTERM")
+    expect(textOf(await inbox.reply(1))).toBe("x")
+  })
+
+  test("gives its result after a break in the connection, for which a stop waits", async () => {
+    const [a, b, wire] = await cluster()
+    const inbox = await working(a, b, { millis: 300 })
+    cutOff(wire)
+    const stopped = a.stop("SIGTERM")
+    setTimeout(() => (wire.refusing = false), 1800)
+    expect(textOf(await inbox.reply(1))).toBe("x")
+    await stopped
+    expect(a.stderr).not.toContain("is lost")
+  })
+
+  test("logs a result that cannot be sent, and still stops", async () => {
+    const [a, b, wire] = await cluster()
+    const inbox = await working(a, b, { millis: 300 })
+    cutOff(wire)
+    await a.stop("SIGTERM")
+    expect((await inbox.reply(1)).error).toEqual(lost)
+    expect(a.stderr).toContain("The result of a held call is lost")
+  })
+
+  test("gives every result of a burst that is larger than what may be on its way to Redis", async () => {
+    const [a, b] = await cluster()
+    const args = { size: 250_000, millis: 300 }
+    const asked = await Promise.all(Array.from({ length: 250 }, () => ask(a, "order", args)))
+    const replies = await Promise.all(asked.map((each) => ask(b, "order", args, answering(each))))
+    expect(new Set(replies.map((reply) => reply.error ?? textOf(reply).length))).toEqual(new Set([args.size]))
+  })
+
+  test("refuses an answer that cannot be passed on, which may then be sent again", async () => {
+    const [b, a, wire] = await cluster()
+    const answer = answering(await ask(a, "order", {}))
+    cutOff(wire)
+    await eventually(() => b.stderr.includes("Redis is out of reach"))
+    expect((await ask(b, "order", {}, answer)).error).toMatchObject({ code: -31000 })
+    wire.refusing = false
+    await untilHealthy(b)
+    expect(textOf(await ask(b, "order", {}, answer))).toBe("x")
   })
 
   test("gives an error, and is not run again, if that node is gone", async () => {
