@@ -131,8 +131,7 @@ export class Catalog implements Registrar {
     return {
       register: (item) =>
         Effect.contextWith((context: Context.Context<never>) =>
-          Effect.andThen(
-            this.settings.lifetime.open,
+          this.settings.lifetime.duringChange(
             this.add(item, Context.omit(Call, Scope.Scope, Tracer.ParentSpan)(context))
           )
         ),

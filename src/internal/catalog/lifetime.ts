@@ -15,7 +15,8 @@ export class Lifetime {
   readonly #reopen: () => Effect.Effect<void, SetupError>
   readonly #oneAtATime = Semaphore.makeUnsafe(1)
   #isOpen = true
-  #connections = 0
+  #hasServed = false
+  #users = 0
 
   constructor(outer: Scope.Scope | undefined, reopen: () => Effect.Effect<void, SetupError>) {
     this.scope = outer === undefined ? Scope.makeUnsafe() : Scope.forkUnsafe(outer)
@@ -23,7 +24,7 @@ export class Lifetime {
     this.#reopen = reopen
   }
 
-  readonly open: Effect.Effect<void, SetupError> = this.#oneAtATime.withPermit(
+  readonly #open: Effect.Effect<void, SetupError> = this.#oneAtATime.withPermit(
     Effect.suspend(() => {
       if (this.#isOpen) return Effect.void
       this.scope = Scope.makeUnsafe()
@@ -33,11 +34,25 @@ export class Lifetime {
   )
 
   during<A, E, R>(connection: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
-    if (this.#hasOuter) return connection
-    const closeIfUnused = Effect.suspend(() => (--this.#connections === 0 ? this.#close() : Effect.void))
+    return this.#using(
+      Effect.suspend(() => {
+        this.#hasServed = true
+        return Effect.andThen(Effect.orDie(this.#open), connection)
+      })
+    )
+  }
+
+  /** A new item is checked against those of the sources, so between connections they open for as long as that takes. */
+  duringChange(change: Effect.Effect<void, SetupError>): Effect.Effect<void, SetupError> {
+    return this.#using(Effect.andThen(this.#open, change))
+  }
+
+  #using<A, E, R>(use: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    if (this.#hasOuter) return use
+    const closeIfUnused = Effect.suspend(() => (--this.#users === 0 && this.#hasServed ? this.#close() : Effect.void))
     return Effect.acquireUseRelease(
-      Effect.sync(() => this.#connections++),
-      () => Effect.andThen(Effect.orDie(this.open), connection),
+      Effect.sync(() => this.#users++),
+      () => use,
       () => this.#oneAtATime.withPermit(closeIfUnused)
     )
   }

@@ -68,6 +68,26 @@ describe("a server with no scope", () => {
     }
   })
 
+  it("leaves nothing open after a registration between connections, and closes nothing before the first", async () => {
+    const counts = { opened: 0, closed: 0 }
+    const held = Effect.acquireRelease(
+      Effect.sync(() => counts.opened++),
+      () => Effect.sync(() => counts.closed++)
+    )
+    const source = { _tag: "Tool", name: "source", offers: [], changes: false, open: () => held }
+    const server = await run(Server.make({ items: [source], listChanged: true }))
+    const register = (name) => run(Effect.isSuccess(server.registry.register(Tool.make(name, { execute: () => "" }))))
+    await register("before")
+    const client = await connect(server)
+    await register("during")
+    expect(counts).toEqual({ opened: 1, closed: 0 })
+    await client.end()
+    for (const succeeds of [true, false]) {
+      expect(await register("after")).toBe(succeeds)
+      expect(counts.closed).toBe(counts.opened)
+    }
+  })
+
   it("has its tasks, paging and tool search for a later connection", async () => {
     const items = [
       Tool.make("job", { task: true, execute: () => "done" }),
