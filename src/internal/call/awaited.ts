@@ -2,8 +2,10 @@
  * An `Effect` is no promise, so `await` gives it back unrun, and `if (await Ask.form(…))` passes without asking anyone.
  * `await` reads `then`, which lets the effects of this library notice.
  */
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Effectable from "effect/Effectable"
+import * as Exit from "effect/Exit"
+import { pipeArguments } from "effect/Pipeable"
 import { Mistake } from "../base/mistake.ts"
 
 export class NotAwaitable<A, E, R> extends Effectable.Class<A, E, R> {
@@ -19,6 +21,12 @@ export class NotAwaitable<A, E, R> extends Effectable.Class<A, E, R> {
 
   asEffect(): Effect.Effect<A, E, R> {
     return this.#effect
+  }
+
+  /** An `Exit` is an effect too, but one that has been run. */
+  override pipe(): never {
+    const piped = pipeArguments(this, arguments)
+    return (Effect.isEffect(piped) && !Exit.isExit(piped) ? new NotAwaitable(this.#name, piped) : piped) as never
   }
 
   // oxlint-disable-next-line unicorn/no-thenable
