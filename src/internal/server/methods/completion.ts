@@ -3,7 +3,8 @@ import * as Eager from "../../base/eager.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { invoke } from "../invoke.ts"
 import * as Effect from "effect/Effect"
-import { objectOrEmpty, own, quote } from "../../base/json.ts"
+import { type JsonObject, objectOrEmpty, own, quote } from "../../base/json.ts"
+import { hasDotSegment } from "../../base/uri.ts"
 import { RequestPort } from "../../call/request.ts"
 import { asItem, isVisible } from "../../catalog/entry.ts"
 import type { Completer } from "../../catalog/item.ts"
@@ -15,6 +16,12 @@ import { explainAsError } from "../explain.ts"
 
 /** The protocol's bound on one reply. */
 const maxValues = 100
+
+/** No URI of a template has such a variable. What is being typed may end in a lone dot, which is the start of `.env`. */
+const climbs = (typed: string, others: JsonObject): boolean =>
+  [typed.replace(/(^|\/)\.$/, "$1"), ...Object.values(others).flat()].some(
+    (value) => typeof value === "string" && hasDotSegment(value)
+  )
 
 export const complete = (core: ServerCore, context: RequestContext): Run => {
   const { params } = context.request
@@ -28,19 +35,18 @@ export const complete = (core: ServerCore, context: RequestContext): Run => {
   }
   const { prompts, templates, resources } = core.catalog.seenBy(context)
   const entry = isPrompt ? prompts.get(key) : (templates.get(key) ?? resources.get(key))
-  const others = Object.entries(objectOrEmpty(objectOrEmpty(params.context).arguments)).filter(
-    (other): other is [string, string] => typeof other[1] === "string"
-  )
+  const typed = (value ?? "") as string
+  const given = objectOrEmpty(objectOrEmpty(params.context).arguments)
+  const others = Object.entries(given).filter((other): other is [string, string] => typeof other[1] === "string")
 
   const suggest = Effect.fnUntraced(function* () {
     if (entry === undefined || !(yield* isVisible(entry))) {
       return yield* invalidParams(`Unknown ${isPrompt ? "prompt" : "resource template"}: ${quote(key)}`)
     }
+    if (!isPrompt && climbs(typed, given)) return resultOf({ completion: { values: [], total: 0, hasMore: false } })
     if (entry.completion !== undefined) return yield* withinOutputLimit(yield* entry.completion(), core.limits)
     const completer = own(objectOrEmpty("complete" in entry && entry.complete), name) as Completer<never> | undefined
-    const all = completer
-      ? yield* asItem(entry, Eager.asEffect(completer((value ?? "") as string, Object.fromEntries(others))))
-      : []
+    const all = completer ? yield* asItem(entry, Eager.asEffect(completer(typed, Object.fromEntries(others)))) : []
     const completion = { values: all.slice(0, maxValues), total: all.length, hasMore: all.length > maxValues }
     return yield* withinOutputLimit(resultOf({ completion }), core.limits)
   })

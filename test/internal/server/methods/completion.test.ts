@@ -29,6 +29,20 @@ describe.each(cases)("completion of $ref.type in $revision", ({ revision, ref, m
     expect(result.completion).toEqual({ values: ["a", '{"b":"1"}'], total: 2, hasMore: false })
   })
 
+  it.each([
+    ["a", "../private", true],
+    ["a", "b\\%2e%2E", true],
+    ["a", ".", true],
+    ["a", ["b", ".."], true],
+    ["../", "b", true],
+    ["a/..", "b", true],
+    [".", "v1..2", false],
+    ["a/.", ".env", false]
+  ])("keeps dot segments from a template's function: %j beside %j", async (value, dir, climbs) => {
+    const { result } = await complete(one, { argument: { name: "id", value }, context: { arguments: { dir } } })
+    expect(result.completion.values).toEqual(climbs && ref.type === "ref/resource" ? [] : ["one"])
+  })
+
   it.each([100, 101])("sends 100 of %i values", async (total) => {
     const all = Array.from({ length: total }, (_, index) => `${index}`)
     const { result } = await complete(() => Effect.succeed(all))
