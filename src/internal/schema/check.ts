@@ -1,6 +1,9 @@
 /** One check of a value against raw JSON Schema, whether by ajv's code or by the interpreter. */
-import type { ErrorObject } from "ajv"
+import type { Ajv, ErrorObject } from "ajv"
+import type { Ajv2019 } from "ajv/dist/2019.js"
+import type { Ajv2020 } from "ajv/dist/2020.js"
 import { remainder } from "effect/Number"
+import type { JsonObject } from "../base/json.ts"
 import { Budget, isContainer, weigh } from "./effort.ts"
 
 /** Where and how a value fails validation, in ajv's words. */
@@ -8,6 +11,12 @@ export type Miss = Pick<ErrorObject, "instancePath" | "params" | "message">
 
 /** The outcome of a check: that it passed, that it was given up, or its first error. */
 export type Verdict = "valid" | "too costly" | Miss | undefined
+
+/** Turns a schema into its check, and throws if the schema is not valid. */
+export type Engine = (
+  schema: JsonObject,
+  Compiler: typeof Ajv | typeof Ajv2019 | typeof Ajv2020
+) => (value: unknown) => Verdict
 
 /** ajv only divides in binary, where 19.99 is no multiple of 0.01. */
 export const isMultiple = (step: number, value: number): boolean =>

@@ -1,5 +1,5 @@
 /** OpenAPI's `nullable`. ajv knows it only beside a `type`, and even there lets an `allOf` or a reference refuse null. */
-import { type JsonObject, objectOrEmpty } from "../base/json.ts"
+import type { JsonObject } from "../base/json.ts"
 import { isNullable } from "./branches.ts"
 import type { Node } from "./keywords.ts"
 import { childrenOf, resolve } from "./publish.ts"
@@ -8,7 +8,7 @@ import { childrenOf, resolve } from "./publish.ts"
 const refusing = new Set(["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "enum", "const", "$ref"])
 
 /** Every subschema, with those that only a reference leads to, as under `components`. */
-const nodesOf = (root: JsonObject): Set<Node> => {
+export const nodesOf = (root: JsonObject): Set<Node> => {
   const nodes = new Set<Node>([root])
   for (const node of nodes) {
     const target = resolve(root, node.$ref)
@@ -27,8 +27,10 @@ const repointed = (root: JsonObject, pointer: string, moving: ReadonlySet<unknow
 }
 
 /** A copy of a schema for ajv, in which null passes wherever the schema is nullable. */
-export const spellNullable = (schema: JsonObject): JsonObject => {
-  const root = objectOrEmpty(structuredClone(schema))
+export const spellNullable = (schema: JsonObject): JsonObject => spellNullableIn(structuredClone(schema))
+
+/** The same for a copy that may be changed. */
+export const spellNullableIn = (root: JsonObject): JsonObject => {
   const nodes = nodesOf(root)
   const refusingIn = (node: Node): Array<string> => Object.keys(node).filter((key) => refusing.has(key))
   const moving = new Set([...nodes].filter((node) => isNullable(node) && refusingIn(node).length > 0))

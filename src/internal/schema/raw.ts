@@ -6,10 +6,11 @@ import * as Effect from "effect/Effect"
 import { unescapeToken } from "effect/JsonPointer"
 import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { compileBounded } from "./ajv.ts"
-import type { Miss, Verdict } from "./check.ts"
+import type { Engine, Miss } from "./check.ts"
 import { type Codec, isOtherKind, Mismatch, type Side } from "./codec.ts"
-import { withDefaults } from "./defaults.ts"
+import { type Passes, withDefaults } from "./defaults.ts"
 import { tooCostly } from "./effort.ts"
+import { interpretParts } from "./interpreter/engine.ts"
 import { spellNullable } from "./nullable.ts"
 import { regExpOf } from "./patterns.ts"
 import { prune, pruneAsJson } from "./prune.ts"
@@ -32,8 +33,6 @@ const dialects = [
 ]
 const checkers = new Map<unknown, Pick<Ajv, "validateSchema" | "errorsText" | "errors">>()
 
-const missingKey = "Missing key"
-
 const mismatchOf = (error: Miss | undefined): Mismatch => {
   const { missingProperty, additionalProperty, unevaluatedProperty, allowedValues } = objectOrEmpty(error?.params)
   const key = missingProperty ?? additionalProperty ?? unevaluatedProperty
@@ -42,7 +41,7 @@ const mismatchOf = (error: Miss | undefined): Mismatch => {
     .slice(1)
     .map((step) => (/^\d{1,9}$/.test(step) ? Number(step) : unescapeToken(step)))
   if (typeof key === "string") {
-    return new Mismatch({ path: [...path, key], expected: key === missingProperty ? missingKey : "Unexpected key" })
+    return new Mismatch({ path: [...path, key], expected: key === missingProperty ? "Missing key" : "Unexpected key" })
   }
   const allowed = allowedValues === undefined ? "" : `: ${JSON.stringify(allowedValues)}`
   return new Mismatch({ path, expected: `${error?.message ?? "Invalid"}${allowed}` })
@@ -72,12 +71,6 @@ const refuseLostReferences = (root: JsonObject): void =>
     )
   })
 
-/** Turns a schema into its check, and throws if the schema is not valid. */
-export type Engine = (
-  schema: JsonObject,
-  Compiler: (typeof dialects)[number]["Compiler"]
-) => (value: unknown) => Verdict
-
 const compiled: Engine = (schema, Compiler) => {
   const checker = checkers.get(Compiler) ?? new Compiler(options)
   checkers.set(Compiler, checker)
@@ -87,15 +80,19 @@ const compiled: Engine = (schema, Compiler) => {
   return compileBounded(new Compiler({ ...options, validateSchema: false }), spellNullable(schema))
 }
 
+const compilerFor = ({ $schema }: JsonObject): Parameters<Engine>[1] => {
+  const dialect = typeof $schema === "string" ? dialects.find(({ uri }) => $schema.includes(uri)) : dialects[0]
+  if (dialect === undefined) throw new Error("its $schema is not one of JSON Schema 2020-12, 2019-09 and draft-07")
+  return dialect.Compiler
+}
+
 type Check = Codec["convert"]
 
 /** The schema to publish, and its check, which gives a value back as it is. */
 export const checkOf = (given: JsonObject, engine: Engine = compiled): { json: JsonObject; check: Check } => {
   const json = withoutBooleans(JSON.parse(JSON.stringify(given, refuseOtherKinds)) as JsonObject)
-  const { $schema, $async: _, ...schema } = json
-  const dialect = typeof $schema === "string" ? dialects.find(({ uri }) => $schema.includes(uri)) : dialects[0]
-  if (dialect === undefined) throw new Error("its $schema is not one of JSON Schema 2020-12, 2019-09 and draft-07")
-  const validate = engine(schema, dialect.Compiler)
+  const { $schema: _dialect, $async: _async, ...schema } = json
+  const validate = engine(schema, compilerFor(json))
   const check: Check = (value) => {
     const verdict = validate(value)
     if (verdict === "valid") return Effect.succeed(value)
@@ -104,14 +101,16 @@ export const checkOf = (given: JsonObject, engine: Engine = compiled): { json: J
   return { json, check }
 }
 
-/** A value is checked as it was sent, since a default need not pass its own schema. But a default may supply a missing key. */
-const filling =
-  (json: JsonObject, check: Check): Check =>
-  (value) =>
-    Effect.catchEager(
-      Effect.mapEager(check(value), () => withDefaults(json, value)),
-      (miss) => (miss.expected === missingKey ? check(withDefaults(json, value)) : Effect.fail(miss))
+/** A value is checked as it was sent, so no default supplies a required key. Only if its defaults spoil it is each one tried. */
+const filling = (json: JsonObject, check: Check): Check => {
+  let passes: Passes | undefined
+  const cautiously = (value: unknown): Effect.Effect<unknown> =>
+    Effect.succeed(withDefaults(json, value, (passes ??= interpretParts(json, compilerFor(json)))))
+  return (value) =>
+    Effect.flatMapEager(check(value), () =>
+      Effect.catchEager(check(withDefaults(json, value)), () => cautiously(value))
     )
+}
 
 export const fromJsonSchema = (given: JsonObject, side: Side, engine?: Engine): Codec => {
   const { json, check } = checkOf(given, engine)

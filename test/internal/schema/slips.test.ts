@@ -291,11 +291,44 @@ describe("a default in raw JSON Schema", () => {
     ["a default", { ...safe, default: {} }, undefined, { dryRun: true }],
     ["no object that is left out", safe, undefined, undefined],
     ["a reference", { $ref: "#/$defs/safe/properties/dryRun" }, undefined, true],
-    ["a required property", { ...safe, required: ["dryRun"] }, {}, { dryRun: true }],
-    ["the place of a null", safe, { dryRun: null }, { dryRun: true }],
-    ["spite of its own schema", { type: "string", default: null }, undefined, null]
+    ["the place of a null", safe, { dryRun: null }, { dryRun: true }]
   ])("is filled in, in %s", async (_, schema, a, filled) => {
     expect(await (await within(schema)).decode({ a })).toEqual({ value: { a: filled } })
+  })
+
+  const all = { type: "boolean", default: true }
+  const pick = { properties: { id: {}, all, ...safe.properties }, oneOf: [{ required: ["id"] }, { required: ["all"] }] }
+  const range = { properties: { since: {}, days: { default: 7 } }, not: { required: ["days", "since"] } }
+  const beside = (b) => ({ properties: { b, ...safe.properties } })
+  it.each([
+    ["a oneOf", pick, { id: "7" }, { id: "7", dryRun: true }],
+    ["a not", range, { since: "2020" }, { since: "2020" }],
+    ["its type", beside({ type: "string", default: null }), {}, { dryRun: true }],
+    ["its choices", beside({ enum: ["a"], default: "b" }), {}, { dryRun: true }],
+    ["a dependency", { ...beside(all), dependentRequired: { b: ["c"] } }, {}, { dryRun: true }],
+    [
+      "a rule further up",
+      { ...beside(safe), not: { properties: { b: { minProperties: 1 } } } },
+      { b: {} },
+      { b: {}, dryRun: true }
+    ],
+    ["a rule of its list", { items: safe, uniqueItems: true }, [{}, { dryRun: true }], [{}, { dryRun: true }]],
+    ["one row", { items: range }, [{}, { since: "2020" }, {}], [{ days: 7 }, { since: "2020" }, { days: 7 }]],
+    [
+      "its type, beside one that is nullable",
+      { properties: { b: { type: "string", default: 1 }, c: { nullable: true, allOf: [safe], default: null } } },
+      {},
+      { c: null }
+    ]
+  ])("is left out alone where it would break %s", async (_, schema, a, filled) => {
+    expect(await (await within(schema)).decode({ a })).toEqual({ value: { a: filled } })
+  })
+
+  it("does not supply a required key", async () => {
+    const confirm = { type: "object", properties: { confirm: { const: true, default: true } }, required: ["confirm"] }
+    expect(await (await probe(confirm)).decode({})).toEqual({ miss: "confirm: Missing key" })
+    expect(await (await within(confirm)).decode({ a: {} })).toEqual({ miss: "a.confirm: Missing key" })
+    expect(await (await within(pick)).decode({ a: {} })).toHaveProperty("miss")
   })
 
   it("is a new value for each call, and does not recur", async () => {

@@ -4,10 +4,9 @@
  */
 import type { Ajv } from "ajv"
 import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import { Check, TooCostly, type Verdict } from "../check.ts"
+import { Check, type Engine, TooCostly, type Verdict } from "../check.ts"
 import { isContainer } from "../effort.ts"
-import { spellNullable } from "../nullable.ts"
-import type { Engine } from "../raw.ts"
+import { nodesOf, spellNullable, spellNullableIn } from "../nullable.ts"
 import { References } from "./references.ts"
 import { all, type Builder, isOfType, miss, type Rule, ruleFor } from "./rules.ts"
 
@@ -17,7 +16,7 @@ type Groups = Ajv["RULES"]["rules"]
 /** `ajv.ts` replaces these two keywords, after which ajv checks them last. The interpreter must report the same first error. */
 const isLate = (keyword: string): number => Number(keyword === "multipleOf" || keyword === "uniqueItems")
 
-const interpret = (root: JsonObject, groups: Groups, references: References): ((value: unknown) => Verdict) => {
+const builderFor = (groups: Groups, references: References, wrap = (rule: Rule): Rule => rule): Builder => {
   const known = new Set(groups.flatMap(({ rules }) => rules.map(({ keyword }) => keyword)))
   const built = new Map<JsonObject, Rule>()
   let followed = 0
@@ -52,7 +51,7 @@ const interpret = (root: JsonObject, groups: Groups, references: References): ((
       if (!built.has(node)) {
         // A schema that refers to itself finds this while it is being built.
         built.set(node, (value, check, seen) => built.get(node)!(value, check, seen))
-        built.set(node, build(node))
+        built.set(node, wrap(build(node)))
       }
       return built.get(node)!
     },
@@ -65,16 +64,21 @@ const interpret = (root: JsonObject, groups: Groups, references: References): ((
       }
     }
   }
+  return builder
+}
 
-  const rule = builder.of(root)
-  return (value) => {
-    try {
-      return rule(value, new Check()) ?? "valid"
-    } catch (error) {
-      if (error instanceof TooCostly) return "too costly"
-      throw error
-    }
+const verdictOf = (rule: Rule, value: unknown, check: Check): Verdict => {
+  try {
+    return rule(value, check) ?? "valid"
+  } catch (error) {
+    if (error instanceof TooCostly) return "too costly"
+    throw error
   }
+}
+
+const interpret = (root: JsonObject, groups: Groups, references: References): ((value: unknown) => Verdict) => {
+  const rule = builderFor(groups, references).of(root)
+  return (value) => verdictOf(rule, value, new Check())
 }
 
 interface Dialect {
@@ -87,18 +91,45 @@ const dialects = new Map<unknown, Dialect>()
 
 /** ajv holds a dialect's keywords and meta-schemas as data, and makes no code until it is asked to check something. */
 const dialectOf = (Compiler: Parameters<Engine>[1]): Dialect => {
+  const known = dialects.get(Compiler)
+  if (known !== undefined) return known
   const ajv = new Compiler()
   const groups = ajv.RULES.rules
   const metaSchemas = Object.values(ajv.schemas).map((each) => objectOrEmpty(each?.schema))
   const main = metaSchemas.find(({ $id, $schema }) => $id === $schema)!
-  return { groups, metaSchemas, checkSchema: interpret(main, groups, new References(main, metaSchemas)) }
+  const dialect = { groups, metaSchemas, checkSchema: interpret(main, groups, new References(main, metaSchemas)) }
+  dialects.set(Compiler, dialect)
+  return dialect
 }
 
 export const interpreted: Engine = (schema, Compiler) => {
-  const dialect = dialects.get(Compiler) ?? dialectOf(Compiler)
-  dialects.set(Compiler, dialect)
+  const dialect = dialectOf(Compiler)
   const verdict = dialect.checkSchema(schema)
   if (typeof verdict === "object") throw new Error(`schema${verdict.instancePath} ${verdict.message}`)
   const root = spellNullable(schema)
   return interpret(root, dialect.groups, new References(root, dialect.metaSchemas))
+}
+
+/** An object is checked again with each default of each level above it, so its outcome is kept for as long as it lives. */
+const remembering = (rule: Rule): Rule => {
+  const outcomes = new WeakMap<object, ReturnType<Rule>>()
+  return (value, check, seen) => {
+    if (!isContainer(value) || seen !== undefined) return rule(value, check, seen)
+    if (!outcomes.has(value)) outcomes.set(value, rule(value, check))
+    return outcomes.get(value)
+  }
+}
+
+/** Tells whether a value passes any one subschema of a valid schema. The value must not be changed between two checks. */
+export const interpretParts = (
+  schema: JsonObject,
+  Compiler: Parameters<Engine>[1]
+): ((node: unknown, value: unknown) => boolean) => {
+  const { groups, metaSchemas } = dialectOf(Compiler)
+  const originals = [...nodesOf(schema)]
+  const copies = structuredClone(originals)
+  const root = spellNullableIn(copies[0]!)
+  const builder = builderFor(groups, new References(root, metaSchemas), remembering)
+  const copyOf = new Map<unknown, unknown>(originals.map((node, index) => [node, copies[index]]))
+  return (node, value) => verdictOf(builder.of(copyOf.get(node) ?? node), value, new Check()) === "valid"
 }
