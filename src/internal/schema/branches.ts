@@ -23,6 +23,8 @@ export const perNode = <A>(
   }
 }
 
+export const jsonTypes: ReadonlyArray<string> = ["null", "boolean", "number", "string", "array", "object"]
+
 export const valuesOf = (schema: JsonObject): unknown => ("const" in schema ? [schema.const] : schema.enum)
 
 /** OpenAPI's way to allow null. Beside a `type`, a list of values must still name null, as OpenAPI 3.0.3 has it. */

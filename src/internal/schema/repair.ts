@@ -13,7 +13,7 @@ import {
   own,
   typeOf
 } from "../base/json.ts"
-import { type Branch, branchesOf, perNode, selector, tagsOf, valuesOf } from "./branches.ts"
+import { type Branch, branchesOf, jsonTypes, perNode, selector, tagsOf, valuesOf } from "./branches.ts"
 import { wordingOf } from "./keywords.ts"
 import { regExpOf } from "./patterns.ts"
 
@@ -24,8 +24,6 @@ import { regExpOf } from "./patterns.ts"
  */
 export type Blanks = "any" | "typed" | "none"
 
-const jsonTypes = ["null", "boolean", "number", "string", "array", "object"]
-
 const takesBlank = (part: JsonObject): boolean => {
   const { minLength, pattern } = part
   const values = valuesOf(part)
@@ -33,9 +31,12 @@ const takesBlank = (part: JsonObject): boolean => {
   return typeof pattern !== "string" || regExpOf(pattern).test("")
 }
 
-/** Whether a string is a choice, a date or time, or an integer as Effect publishes `BigInt`. */
+/** Whether a string is a choice, a date or time, or an integer as Effect publishes `BigInt`. A local time has only a pattern. */
 const isTyped = (part: JsonObject): boolean =>
-  Array.isArray(valuesOf(part)) || /^(?:date|time|date-time)$/.test(String(part.format)) || part.pattern === "^-?\\d+$"
+  Array.isArray(valuesOf(part)) ||
+  /^(?:date|time|date-time)$/.test(String(part.format)) ||
+  part.pattern === "^-?\\d+$" ||
+  String(part.pattern).includes("2[0-3]):[0-5]")
 
 /** Digits would pass for a date or for base64, and mean something else than the number did. */
 const takesDigits = ({ format, contentEncoding }: JsonObject): boolean =>
