@@ -12,6 +12,15 @@ export const namesKeys = ({ properties, patternProperties, additionalProperties 
 /** Stands for a schema that may have a use for every part of a value. */
 export const anything: JsonObject = Object.freeze({ propertyNames: true })
 
+/**
+ * A keyword of `Codec.declared`, where the library takes values of other types than the declared one. It holds `"blindly"` if the
+ * library converts them by JavaScript's rules, and `"as told"` if its author has said how.
+ */
+export const converts = "x-sluice-converts"
+
+/** A keyword of `Codec.declared`: the schema of the JSON that the library parses a string as. */
+export const parsedAs = "x-sluice-parsed-as"
+
 /** A subschema, and what it refers to. */
 const named = (member: unknown, root: JsonObject): Array<JsonObject> => [
   objectOrEmpty(member),
@@ -58,7 +67,7 @@ export const requiredBy = ({ required, dependentRequired, dependencies }: JsonOb
 export const elementAt = ({ prefixItems, items, additionalItems }: JsonObject, index: number): unknown =>
   Array.isArray(items) ? (items[index] ?? additionalItems) : (arrayOrEmpty(prefixItems)[index] ?? items)
 
-const mayHold = (field: JsonObject, value: unknown): boolean => {
+export const mayHold = (field: JsonObject, value: unknown): boolean => {
   if (value === null && field.nullable === true) return true
   const values = valuesOf(field)
   return takes(field, typeOf(value)) && (isContainer(value) || !Array.isArray(values) || values.includes(value))
@@ -71,25 +80,55 @@ const fits = (branch: JsonObject, fields: ReadonlyMap<string, unknown>, root: Js
     describing(branch, key, root).every((field) => named(field, root).every((one) => mayHold(one, value)))
   )
 
-/** The members of a node's union that are likely to take a value: of those that its tags select, the ones that it fits. */
-export const likelyMembers = (node: JsonObject, value: object, root: JsonObject): ReadonlyArray<unknown> => {
+/** The members of a node's union that take a value's type, and that its tags select. */
+export const selectedMembers = (node: JsonObject, value: object, root: JsonObject): ReadonlyArray<unknown> => {
   const { forArray, forObject } = combinedBy(node, root)
-  if (!isObject(value)) return forArray
-  const selected = forObject(value)
-  if (selected.length < 2) return selected
+  return isObject(value) ? forObject(value) : forArray
+}
+
+/** Of the selected members of a union, those that are likely to take a value. */
+export const likelyMembers = (
+  selected: ReadonlyArray<unknown>,
+  value: object,
+  root: JsonObject
+): ReadonlyArray<unknown> => {
+  if (selected.length < 2 || !isObject(value)) return selected
   const fields = new Map(Object.entries(value))
   const fitting = selected.filter((member) => surely([member], root).every((branch) => fits(branch, fields, root)))
   return fitting.length > 0 ? fitting : selected
 }
 
+/** The JSON in a text, if one of these subschemas parses it, with the subschemas for that. */
+export const contentOf = (
+  schemas: ReadonlyArray<JsonObject>,
+  text: string
+): { readonly value: unknown; readonly nodes: ReadonlyArray<unknown> } | undefined => {
+  const nodes = schemas.flatMap((schema) => schema[parsedAs] ?? [])
+  try {
+    return nodes.length === 0 ? undefined : { value: JSON.parse(text), nodes }
+  } catch {
+    return undefined
+  }
+}
+
 /** The subschemas that are sure to apply along with `nodes`. With a value, that includes the one branch that can take it. */
-export const surely = (nodes: ReadonlyArray<unknown>, root: JsonObject, value?: object): Array<JsonObject> => {
+export const surely = (nodes: ReadonlyArray<unknown>, root: JsonObject, value?: object): Array<JsonObject> =>
+  reached(nodes, root, (union) => {
+    const members = value === undefined ? [] : likelyMembers(selectedMembers(union, value, root), value, root)
+    return members.length === 1 ? members : []
+  })
+
+/** `nodes` with their parts, and with the members of their unions that `choose` gives. */
+export const reached = (
+  nodes: ReadonlyArray<unknown>,
+  root: JsonObject,
+  choose = (union: JsonObject): ReadonlyArray<unknown> => arrayOrEmpty(union.anyOf ?? union.oneOf)
+): Array<JsonObject> => {
   const found = new Set(nodes.filter(isObject))
   for (const node of found) {
     const { parts, isUnion } = combinedBy(node, root)
     for (const part of parts) found.add(part)
-    const members = isUnion && value !== undefined ? likelyMembers(node, value, root) : []
-    if (members.length === 1 && isObject(members[0])) found.add(members[0])
+    if (isUnion) for (const member of choose(node)) if (isObject(member)) found.add(member)
   }
   return [...found]
 }

@@ -16,6 +16,7 @@ import {
   unusable
 } from "./codec.ts"
 import { fromEffect } from "./effect.ts"
+import { lostKey } from "./losses.ts"
 import { mapSchema } from "./publish.ts"
 import { type Blanks, repair } from "./repair.ts"
 import { type Refused, SlipFinder, Undeclared } from "./slips.ts"
@@ -121,6 +122,13 @@ const decodeOnce = (codec: Codec, given: unknown, refused: Refused): Effect.Effe
   const value = refused === "all" ? given : finder.withoutHostKeys(given)
   const slip = finder.find(value, refused)
   if (slip === undefined) return codec.convert(value)
+  if (slip === "may lose keys") {
+    const { root } = finder
+    return Effect.flatMapEager(codec.convert(value), (decoded) => {
+      const lost = lostKey(root, value, decoded)
+      return lost === undefined ? Effect.succeed(decoded) : Effect.fail(lost)
+    })
+  }
   // A schema words its own refusals better, but does not list the keys that it has.
   return slip instanceof Undeclared ? Effect.fail(slip) : Effect.andThen(codec.convert(value), Effect.fail(slip))
 }

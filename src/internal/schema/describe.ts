@@ -9,7 +9,9 @@ import { zodAdvice, zodOptions, zodRigour } from "./zodJson.ts"
 export interface Description {
   /** What the library checks, in its own words. */
   readonly described: JsonObject
-  /** The same with no references but those that recur. */
+  /** The same with notes of where it converts values. */
+  readonly declared: () => JsonObject
+  /** `described` with no references but those that recur. */
   readonly checks: JsonObject
   /** What is published. */
   readonly json: JsonObject
@@ -32,7 +34,8 @@ export const describe = (schema: Standard, side: Side): Description => {
     jsonSchema[side]({ target: "draft-2020-12", libraryOptions })
   const described = using(vendor === "zod" ? zodOptions(side) : vendor === "valibot" ? valibotChecks : {})
   const checks = normalise(described, side)
-  if (side === "input") return { described, checks, json: checks, presumesObject: false }
+  const declared = (): JsonObject => (vendor === "zod" ? using(zodOptions(side, true)) : described)
+  if (side === "input") return { described, declared, checks, json: checks, presumesObject: false }
 
   const results = vendor === "valibot" ? using(valibotResults) : described
   const json = normalise(promisingLess(results, vendor === "zod" ? zodRigour(schema) : otherRigour), side)
@@ -40,6 +43,7 @@ export const describe = (schema: Standard, side: Side): Description => {
   const presumesObject = checks.type === "object" && json.type === undefined
   return {
     described,
+    declared,
     checks,
     json: presumesObject ? { ...json, type: "object", properties: {} } : json,
     presumesObject

@@ -5,7 +5,8 @@ import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
-import { type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { parsedAs } from "./applying.ts"
 import { copy, rewrite } from "./ast.ts"
 import { type Codec, Mismatch, type Side } from "./codec.ts"
 import { tooCostly } from "./effort.ts"
@@ -13,6 +14,7 @@ import { Memo, memoising } from "./memo.ts"
 import { isPortable } from "./patterns.ts"
 import { mapSchema, normalise } from "./publish.ts"
 import { refuseRedacted } from "./redacted.ts"
+import { roundedInteger, spellsUnsafeInteger } from "./slips.ts"
 
 const nonFiniteAsText = Schema.toCodecJson(Schema.Number).ast.encoding?.[0].transformation
 /** An empty struct passes any value through whole. With a key that no value has, it drops stray ones as others do. */
@@ -34,6 +36,28 @@ const forParsing = (ast: AST.AST): AST.AST =>
   ast._tag === "Objects" && ast.propertySignatures.length + ast.indexSignatures.length === 0
     ? copy(ast, { propertySignatures: [unusedKey] })
     : ast
+
+const transformationOf = ({ ast }: Schema.Top): unknown => ast.encoding?.[0].transformation
+const notBlank = Schema.makeFilter(
+  (text: unknown) => String(text).trim() !== "" || "Expected a number, and not an empty text"
+)
+const notRounded = Schema.makeFilter((text: unknown) => !spellsUnsafeInteger(String(text)) || roundedInteger)
+
+/** Effect reads a blank text as 0, and rounds long digits. */
+const checksOfNumerals = new Map<unknown, ReadonlyArray<AST.Check<unknown>>>([
+  [transformationOf(Schema.NumberFromString), [notBlank, notRounded]],
+  [transformationOf(Schema.BigDecimalFromString), [notBlank]]
+])
+
+const withExactNumerals = (ast: AST.AST): AST.AST => {
+  const links = ast.encoding?.map((link) => {
+    const added = checksOfNumerals.get(link.transformation)
+    if (added === undefined) return link
+    const checks = [...(link.to.checks ?? []), ...added] as unknown as AST.Checks
+    return new AST.Link(copy(link.to, { checks }), link.transformation)
+  })
+  return links === undefined ? ast : copy(ast, { encoding: links as unknown as AST.Encoding })
+}
 
 /** What has been written about a schema and each of its checks. The latest wins. */
 const writtenOn = (ast: AST.AST): JsonObject =>
@@ -100,9 +124,15 @@ const withNullElements = (ast: AST.AST): AST.AST => {
   return ast._tag === "Arrays" ? copy(ast, { elements: ast.elements.map(orNull), rest: ast.rest.map(orNull) }) : ast
 }
 
-const describe = (ast: AST.AST, side: Side): JsonObject => {
+const jsonText = Schema.fromJsonString(Schema.Unknown).ast.encoding?.[0].to.annotations?.expected
+
+/** Where the link to a JSON text is left in place, Effect describes what the text holds, as `contentSchema`. */
+const forDeclaring = (ast: AST.AST): AST.AST =>
+  ast.encoding?.at(-1)?.to.annotations?.expected === jsonText ? ast : forPublishing(ast, "input")
+
+const describe = (ast: AST.AST, side: Side, show: typeof forPublishing = forPublishing): JsonObject => {
   const sent = side === "output" ? rewrite(ast, withNullElements) : ast
-  const shown = Schema.make(rewrite(sent, (node) => forPublishing(node, side)))
+  const shown = Schema.make(rewrite(sent, (node) => show(node, side)))
   const { schema, definitions } = Schema.toJsonSchemaDocument(shown, {
     referencePolicy: () => undefined,
     includeAnnotationKey: (key) => key === "x-mcp-header"
@@ -114,6 +144,7 @@ const describe = (ast: AST.AST, side: Side): JsonObject => {
 const declaredBy = (described: JsonObject): JsonObject =>
   mapSchema(described, (node) => {
     if (node.additionalProperties === true) delete node.additionalProperties
+    if (isObject(node.contentSchema)) node[parsedAs] = declaredBy(node.contentSchema)
     return objectOrEmpty(node.not).type === "null" ? { ...node, properties: {} } : node
   })
 
@@ -138,13 +169,13 @@ export const fromEffect = (schema: Schema.Constraint, side: Side, hot: boolean):
   if (side === "output") refuseRedacted(schema)
   const ast = rewrite(Schema.toCodecJson(schema).ast, plain)
   const parsed = rewrite(ast, forParsing)
-  const directed = side === "input" ? parsed : AST.flip(parsed)
+  const directed = side === "input" ? rewrite(parsed, withExactNumerals) : AST.flip(parsed)
   const recursive = memoising(directed)
   if (hot) SchemaJITCompiler.enable(recursive ?? directed)
   // The services that a schema needs are part of its item's requirements.
   const parse = SchemaParser.decodeUnknownEffect(Schema.make<Schema.Codec<unknown>>(recursive ?? directed))
   const json = normalise(describe(ast, side), side)
-  const declared = (): JsonObject => declaredBy(describe(ast, side))
+  const declared = (): JsonObject => declaredBy(describe(ast, side, forDeclaring))
   if (recursive === undefined)
     return { json, declared, convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
   const convert: Codec["convert"] = (value) => {

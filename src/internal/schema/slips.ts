@@ -1,21 +1,27 @@
 /**
  * Finds what a schema lets pass, though its handler would get another meaning than the one that was sent: a key that may be a
- * misspelt optional one, an integer that may have been rounded, and a text that a coercion would misread. It reads JSON Schema,
+ * misspelt optional one, an integer that may have been rounded, and a value that a coercion would misread. It reads JSON Schema,
  * so it serves every kind of schema alike. What depends on the schema alone is worked out once, when a value first needs it.
  */
 import { arrayOrEmpty } from "../base/arrays.ts"
-import { isObject, type JsonObject, objectOf, objectOrEmpty } from "../base/json.ts"
+import { isObject, type JsonObject, objectOf, objectOrEmpty, typeOf } from "../base/json.ts"
 import {
   anything,
   combinedBy,
+  contentOf,
+  converts,
   describing,
   elementAt,
   likelyMembers,
+  mayHold,
   namesKeys,
+  parsedAs,
+  reached,
   requiredBy,
+  selectedMembers,
   surely
 } from "./applying.ts"
-import { type Branch, branchesOf, perNode } from "./branches.ts"
+import { type Branch, branchesOf, jsonTypes, perNode } from "./branches.ts"
 import { Mismatch } from "./codec.ts"
 import { isContainer } from "./effort.ts"
 
@@ -38,6 +44,9 @@ const isFreeForm = perNode((branch, root) =>
   })
 )
 
+/** Stands among the subschemas of a value for a union in which no tag decides. */
+const untagged: JsonObject = Object.freeze({})
+
 /** Every subschema that may apply to a value along with `node`, apart from the branches that are not likely to take it. */
 const gather = (node: unknown, value: object, root: JsonObject, found: Set<JsonObject>): void => {
   if (!isObject(node) || found.has(node)) return
@@ -46,7 +55,9 @@ const gather = (node: unknown, value: object, root: JsonObject, found: Set<JsonO
   for (const part of parts) gather(part, value, root, found)
   for (const part of conditional) gather(part, value, root, found)
   if (!isUnion) return
-  const members = likelyMembers(node, value, root)
+  const selected = selectedMembers(node, value, root)
+  if (selected.length > 1) found.add(untagged)
+  const members = likelyMembers(selected, value, root)
   // A value that no branch takes is for the schema to refuse.
   if (
     members.length === 0 ||
@@ -63,10 +74,18 @@ class Place {
   readonly #branches = new Map<string, Array<Branch>>()
   /** Without a union, every value here has the same shape. */
   #only: Shape | undefined
+  /** The type that the library makes a value of any other into. */
+  readonly coercesTo: unknown
+  /** The subschemas here that parse a string as JSON. */
+  readonly parsing: ReadonlyArray<JsonObject>
 
   constructor(nodes: ReadonlyArray<JsonObject>, finder: SlipFinder) {
     this.#nodes = nodes
     this.#finder = finder
+    const all = reached(nodes, finder.root)
+    const type = all.find((node) => node[converts] === "blindly")?.type
+    this.coercesTo = type === "integer" ? "number" : type
+    this.parsing = all.filter((node) => parsedAs in node)
   }
 
   shapeOf(value: object): Shape {
@@ -101,34 +120,46 @@ class Place {
     return branches.length > 0 && branches.every((branch) => branch.some(isWhole))
   }
 
-  /** What is wrong with a value that `isDoubtful`. */
+  /** What is wrong with a value that `isDoubtful`, or that the library coerces. */
   objectionTo(value: unknown): string | undefined {
-    if (typeof value === "number") return this.#takesOnlyIntegers() ? roundedInteger : undefined
-    if (this.#taking("string").length > 0) return undefined
+    if (typeof value === "number") return isDoubtful(value) && this.#takesOnlyIntegers() ? roundedInteger : undefined
+    const coerces = this.coercesTo !== undefined
+    const holds = (branch: Branch): boolean => !coerces || branch.every((part) => mayHold(part, value))
+    if (this.#taking(typeOf(value)).some(holds)) return undefined
     if (value === "") return "Expected a value, and not an empty text"
-    if (value === "false") return this.#taking("boolean").length > 0 ? "Expected boolean" : undefined
-    return this.#taking("number").length > 0 ? roundedInteger : undefined
+    const takes = (type: string): boolean => this.#taking(type).length > 0
+    if (typeof value === "string" && numeral.test(value) && takes("number"))
+      return isDoubtful(value) ? roundedInteger : undefined
+    if (value === "true" && takes("boolean")) return undefined
+    if (!coerces && !(value === "false" && takes("boolean"))) return undefined
+    return `Expected ${jsonTypes.filter(takes).join(" or ")}`
   }
 }
 
-/** `z.coerce` reads `""` as 0, `"false"` as true, and long digits as a rounded number. */
+const numeral = /^\s*[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?\s*$/i
+
+/** Whether a text is an integer with more digits than a number holds. */
+export const spellsUnsafeInteger = (text: string): boolean =>
+  text.length >= 16 && /^\s*[+-]?\d+\s*$/.test(text) && !Number.isSafeInteger(Number(text))
+
+/** A conversion may read `""` as 0, `"false"` as true, and long digits as a rounded number. */
 const isDoubtful = (value: unknown): boolean => {
   if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER
-  if (typeof value !== "string") return false
-  if (value.length < 16) return value === "" || value === "false"
-  return /^-?\d+$/.test(value) && !Number.isSafeInteger(Number(value))
+  return typeof value === "string" && (value === "" || value === "false" || spellsUnsafeInteger(value))
 }
 
 /** All that some subschemas say about the members of an array or an object. */
 class Shape {
   readonly names: ReadonlyArray<string>
   readonly optional: ReadonlyArray<string>
+  readonly isUntagged: boolean
   readonly #schemas: ReadonlyArray<JsonObject>
   readonly #finder: SlipFinder
   readonly #fields = new Map<string, Place>()
   readonly #elements: Array<Place> = []
   readonly #prefixLength: number
   readonly #isOpen: boolean
+  readonly #keepsOthersAsSent: boolean
 
   constructor(schemas: ReadonlyArray<JsonObject>, finder: SlipFinder) {
     const declared = schemas.flatMap(({ properties }) => Object.keys(objectOrEmpty(properties)))
@@ -137,10 +168,13 @@ class Shape {
       schemas.some(({ properties }) => "default" in objectOrEmpty(objectOrEmpty(properties)[key]))
     this.names = [...new Set([...declared, ...schemas.flatMap(requiredBy).filter((key) => typeof key === "string")])]
     this.optional = [...new Set(declared)].filter((key) => !required.has(key) || hasDefault(key))
+    this.isUntagged = schemas.includes(untagged)
     this.#schemas = schemas
     this.#finder = finder
     this.#prefixLength = Math.max(0, ...schemas.map((one) => arrayOrEmpty(one.prefixItems ?? one.items).length))
     this.#isOpen = schemas.some(allowsOthers) || !schemas.some((one) => namesKeys(one) || "properties" in one)
+    const others = finder.placeFor(schemas.map((one) => one.additionalProperties))
+    this.#keepsOthersAsSent = this.#isOpen && others.coercesTo === undefined && others.parsing.length === 0
     for (const key of this.names) this.#fields.set(key, finder.placeFor(this.#describing(key)))
   }
 
@@ -152,7 +186,7 @@ class Shape {
   field(key: string, inner: unknown): Place | undefined {
     const declared = this.#fields.get(key)
     if (declared !== undefined) return declared
-    if (this.#isOpen && !isContainer(inner) && !isDoubtful(inner)) return this.#finder.nowhere
+    if (this.#keepsOthersAsSent && !isContainer(inner) && !isDoubtful(inner)) return this.#finder.nowhere
     const nodes = this.#describing(key)
     return nodes.length > 0 || this.#isOpen ? this.#finder.placeFor(nodes) : undefined
   }
@@ -188,6 +222,7 @@ interface Search {
   readonly refused: Refused
   /** Whether an undeclared key has been let pass that looks like an optional one. */
   mayBeMisplaced: boolean
+  mayLoseKeys: boolean
   /** In a second search, which collects them, and a third, which uses them: the optional properties that are left out. */
   leftOut?: Set<string>
   misplaced?: ReadonlySet<string>
@@ -210,11 +245,15 @@ const undeclared = (key: string, { names }: Shape): Slip => ({
 
 const search = (value: unknown, place: Place, state: Search): Slip | undefined => {
   if (place === state.finder.nowhere) return undefined
+  const isCoerced = place.coercesTo !== undefined && place.coercesTo !== typeof value
+  const expected = isCoerced || isDoubtful(value) ? place.objectionTo(value) : undefined
+  if (expected !== undefined) return { path: [], expected, isKey: false }
   if (!isContainer(value)) {
-    const expected = isDoubtful(value) ? place.objectionTo(value) : undefined
-    return expected === undefined ? undefined : { path: [], expected, isKey: false }
+    const content = place.parsing.length > 0 && typeof value === "string" ? contentOf(place.parsing, value) : undefined
+    return content && search(content.value, state.finder.placeFor(content.nodes), state)
   }
   const shape = place.shapeOf(value)
+  state.mayLoseKeys ||= shape.isUntagged
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length; index++) {
       const slip = search(value[index], shape.element(index), state)
@@ -247,7 +286,7 @@ const search = (value: unknown, place: Place, state: Search): Slip | undefined =
 export class SlipFinder {
   readonly root: JsonObject
   /** A place of which the schema says nothing. */
-  readonly nowhere: Place = new Place([], this)
+  readonly nowhere: Place
   /** The letters of each optional property of the objects that have been met. */
   readonly optional: Set<string> = new Set()
   readonly #top: Place
@@ -257,6 +296,7 @@ export class SlipFinder {
 
   constructor(root: JsonObject) {
     this.root = root
+    this.nowhere = new Place([], this)
     this.#top = this.placeFor([root])
   }
 
@@ -289,8 +329,9 @@ export class SlipFinder {
     return objectOf(Object.entries(args).filter(([key]) => !isAdded(key)))
   }
 
-  find(value: unknown, refused: Refused): Mismatch | undefined {
-    const state: Search = { finder: this, refused, mayBeMisplaced: false }
+  /** The first slip. A value without one may still lose keys to a union, which only its decoding shows. */
+  find(value: unknown, refused: Refused): Mismatch | "may lose keys" | undefined {
+    const state: Search = { finder: this, refused, mayBeMisplaced: false, mayLoseKeys: false }
     let slip = search(value, this.#top, state)
     if (slip === undefined && state.mayBeMisplaced) {
       // It is a slip only if the call leaves that one out.
@@ -298,6 +339,7 @@ export class SlipFinder {
       search(value, this.#top, { ...state, leftOut })
       slip = search(value, this.#top, { ...state, misplaced: leftOut })
     }
-    return slip && new (slip.isKey ? Undeclared : Mismatch)({ path: slip.path, expected: slip.expected })
+    if (slip === undefined) return state.mayLoseKeys ? "may lose keys" : undefined
+    return new (slip.isKey ? Undeclared : Mismatch)({ path: slip.path, expected: slip.expected })
   }
 }

@@ -75,7 +75,7 @@ const orNotAnObject =
 
 export const fromStandard = (schema: Standard, side: Side): Codec => {
   const { vendor } = schema["~standard"]
-  const { described, checks, json, presumesObject } = describe(schema, side)
+  const { described, declared, checks, json, presumesObject } = describe(schema, side)
   const recurs = isRecursive(checks)
   const branches = recurs ? rivalBranches(described) : 0
   const validate = validatorOf(schema, recurs)
@@ -93,7 +93,7 @@ export const fromStandard = (schema: Standard, side: Side): Codec => {
   const convert = presumesObject ? orNotAnObject(bounded) : bounded
   return {
     json,
-    declared: () => described,
+    declared,
     convert: vendor === "zod" || vendor === "valibot" ? convert : pruning(convert, described, side)
   }
 }

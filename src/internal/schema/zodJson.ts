@@ -1,5 +1,6 @@
 /** Corrects the JSON Schema that zod writes, where it says more than the author did, or than zod enforces. */
 import { type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { converts } from "./applying.ts"
 import type { Side } from "./codec.ts"
 import type { Node } from "./keywords.ts"
 import { needsFlags } from "./patterns.ts"
@@ -96,8 +97,19 @@ const correct = (schema: unknown, node: Node, side: Side, isRoot: boolean): void
   noteUndefined(node, def)
 }
 
-export const zodOptions = (side: Side): Record<string, unknown> => ({
-  override: ({ zodSchema, jsonSchema, path }: Converted) => correct(zodSchema, jsonSchema, side, path.length === 0),
+const noteConversion = (node: Node, def: JsonObject): void => {
+  if (def.coerce === true) node[converts] = "blindly"
+  if (def.type === "pipe" && defOf(def.in).type === "transform") node[converts] = "as told"
+  // A coercion inside a `catch` still runs first.
+  if (def.type === "catch") node[converts] ??= "as told"
+}
+
+/** With `notesConversions`, the result is for `Codec.declared`, and not to be published. */
+export const zodOptions = (side: Side, notesConversions = false): Record<string, unknown> => ({
+  override: ({ zodSchema, jsonSchema, path }: Converted) => {
+    correct(zodSchema, jsonSchema, side, path.length === 0)
+    if (notesConversions) noteConversion(jsonSchema, defOf(zodSchema))
+  },
   unrepresentable: ({ zodSchema }: JsonObject) => {
     const { type, coerce } = defOf(zodSchema)
     // JSON writes a date as text, but only `z.coerce.date()` reads one.

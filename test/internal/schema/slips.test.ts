@@ -5,6 +5,7 @@ import * as AiTool from "effect/ai/Tool"
 import * as AiToolkit from "effect/ai/Toolkit"
 import * as Effect from "effect/Effect"
 import * as S from "effect/Schema"
+import * as Getter from "effect/SchemaGetter"
 import * as v from "valibot"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
@@ -263,9 +264,200 @@ describe("a large integer", () => {
   })
 })
 
-it('reads "false" as false for a coerced boolean', async () => {
-  const { decode } = await probe(z.object({ force: z.coerce.boolean() }))
-  expect(await decode({ force: "false" })).toEqual({ value: { force: false } })
+describe("a coerced value", () => {
+  const { number, boolean, string, date } = z.coerce
+  const within = (a, options?) => probe(z.object({ a }), options)
+
+  it.each([
+    ["number", number().optional(), {}],
+    ["string", string().optional(), {}],
+    ["date", date().optional(), {}],
+    ["integer", number().int().optional(), {}],
+    ["boolean with a default", boolean().default(true), { a: true }]
+  ])("is absent if it is null, for an optional %s, unless the tool is strict", async (_, a, value) => {
+    expect(await (await within(a)).decode({ a: null })).toStrictEqual({ value })
+    expect((await (await within(a, { strict: true })).decode({ a: null })).miss).toMatch(/^a: Expected /)
+  })
+
+  it.each([
+    ["a number", number(), [null, " ", "\n", [], [5], true, "0x10"]],
+    ["a boolean", boolean(), [null, "False", "no", "0", " ", [], {}]],
+    ["a string", string(), [null, {}, ["a", "b"]]],
+    ["a date", date(), [null, true]],
+    ["a number or a word", z.union([number(), z.literal("all")]), [null, "", " "]],
+    ["a number with a catch", number().catch(7), [null, " "]],
+    ["a list", z.array(number()), [[1, null], [" "]]],
+    ["a record", z.record(z.string(), boolean()), [{ k: null }, { k: "no" }]]
+  ])("is refused for %s, if it would get another meaning", async (_, schema, sent) => {
+    const { decode } = await within(schema)
+    for (const a of sent) expect((await decode({ a })).miss, JSON.stringify(a)).toMatch(/^a.*: Expected /)
+  })
+
+  it.each([
+    [number(), "05", 5],
+    [number(), "-1.5e3", -1500],
+    [number().nullable(), null, null],
+    [z.union([number(), z.literal("all")]), "all", "all"],
+    [boolean(), "true", true],
+    [boolean(), 0, false],
+    [string(), 7, "7"],
+    [date(), 0, new Date(0)],
+    [z.preprocess((text) => text === "yes", z.boolean()), "yes", true],
+    [z.preprocess((text) => text ?? "none", z.string()), null, "none"]
+  ])("passes if it keeps its meaning, or its author reads it (%#)", async (schema, a, value) => {
+    expect(await (await within(schema, { strict: true })).decode({ a })).toEqual({ value: { a: value } })
+  })
+
+  it('is false for "false", and is published with no note', async () => {
+    const { decode, published } = await within(boolean())
+    expect(await decode({ a: "false" })).toEqual({ value: { a: false } })
+    expect(published.properties.a).toEqual({ type: "boolean" })
+  })
+
+  it.each([S.NumberFromString, S.FiniteFromString])("is neither blank nor rounded in Effect (%#)", async (a) => {
+    const { decode } = await probe(S.Struct({ a: S.optional(a) }))
+    for (const blank of ["", " "]) expect((await decode({ a: blank })).miss).toMatch(/^a: Expected a number/)
+    for (const n of ["9007199254740993", "-9007199254740993"])
+      expect((await decode({ a: n })).miss).toMatch(/^a: An integer/)
+    for (const n of [0, 6.02e23, Number.MAX_SAFE_INTEGER])
+      expect(await decode({ a: `${n}` })).toEqual({ value: { a: n } })
+  })
+
+  it("is not blank for a BigDecimal, which keeps any digits", async () => {
+    const { decode } = await probe(S.Struct({ a: S.BigDecimal }))
+    expect((await decode({ a: "" })).miss).toMatch(/^a: Expected a number/)
+    expect((await decode({ a: "9007199254740993" })).value.a.value).toBe(9007199254740993n)
+  })
+})
+
+describe("a key of one branch of a union", () => {
+  const libraries = {
+    Effect: {
+      ...kinds.Effect,
+      text: S.String,
+      filled: S.String.check(S.makeFilter((text) => text !== "")),
+      flag: S.Boolean,
+      tag: S.Literal,
+      optional: S.optionalKey,
+      hidden: (schema) =>
+        schema.pipe(
+          S.decodeTo(S.String, { decode: Getter.transform(JSON.stringify), encode: Getter.transform(JSON.parse) })
+        )
+    },
+    zod: {
+      ...kinds.zod,
+      text: z.string(),
+      filled: z.string().refine(Boolean),
+      flag: z.boolean(),
+      tag: z.literal,
+      optional: z.optional,
+      hidden: (schema) => schema.transform((value) => JSON.stringify(value))
+    },
+    valibot: {
+      ...kinds.valibot,
+      text: v.string(),
+      filled: v.pipe(v.string(), v.check(Boolean)),
+      flag: v.boolean(),
+      tag: v.literal,
+      optional: v.optional,
+      hidden: (schema) => v.pipe(schema, v.transform(JSON.stringify))
+    }
+  }
+  const lost = ": A branch of the union that lacks this key"
+
+  describe.each(Object.entries(libraries))("in %s", (_, library) => {
+    const { job, object, list, union, text, filled, flag, tag, optional, hidden, root = (schema) => schema } = library
+    const decode = async (schema, a, options?) => (await probe(root(object({ a: schema })), options)).decode({ a })
+    const id = object({ id: text })
+    const dry = { id: "1", dryRun: true }
+
+    it.each([
+      [
+        "all keys are optional",
+        union(object({ id: optional(text) }), object({ owner: optional(text) })),
+        { owner: "ada" },
+        "a.owner"
+      ],
+      ["a shorter branch is first", union(id, job), dry, "a.dryRun"],
+      ["its value has the wrong type", union(job, id), { id: "1", dryRun: "true" }, "a.dryRun"],
+      [
+        "an unpublished rule refuses its value",
+        union(object({ id: text, owner: filled }), id),
+        { id: "1", owner: "" },
+        "a.owner"
+      ],
+      ["its branch lacks another key", union(object({ name: text, dryRun: flag }), id), dry, "a.dryRun"],
+      ["it is further down", union(object({ b: id }), object({ b: job })), { b: dry }, "a.b.dryRun"],
+      ["the branches are lists", union(list(id), list(job)), [{ id: "0" }, dry], "a[1].dryRun"],
+      ["a transformation hides the loss", hidden(union(id, job)), dry, "a.dryRun"]
+    ])("is refused and not dropped, if %s", async (_, schema, a, path) => {
+      expect((await decode(schema, a)).miss).toContain(path + lost)
+      expect((await decode(schema, a, { strict: true })).miss).toContain(`${path}: `)
+    })
+
+    it("reaches the handler if its branch decodes the object", async () => {
+      for (const a of [dry, { id: "1" }])
+        expect(await decode(union(job, id), a, { strict: true })).toEqual({ value: { a } })
+      expect(await decode(union(job, id), { id: "1", dryRun: null })).toEqual({ value: { a: { id: "1" } } })
+    })
+
+    const of = (kind) => object({ kind: tag(kind) })
+    it.each([
+      ["a tag", union(of("x"), object({ kind: tag("y"), n: flag })), { kind: "y", n: true }],
+      ["a required key", union(object({ name: text }), job), dry],
+      ["a type", union(object({ id: flag }), job), dry],
+      [
+        "a tag further down",
+        union(object({ b: of("x") }), object({ b: of("y"), n: flag })),
+        { b: { kind: "y" }, n: true }
+      ],
+      ["the keys of their elements", union(list(object({ name: text })), list(job)), [dry]]
+    ])("passes, even into a transformation, where the branches differ by %s", async (_, schema, a) => {
+      expect(await decode(schema, a)).toEqual({ value: { a } })
+      expect(JSON.parse((await decode(hidden(schema), a)).value.a)).toEqual(a)
+    })
+  })
+
+  it("is refused if a coercion lets an earlier branch take the object", async () => {
+    const { decode } = await probe(z.object({ a: z.union([z.object({ id: z.coerce.number() }), kinds.zod.job]) }))
+    expect((await decode({ a: { id: "1", dryRun: true } })).miss).toContain(`a.dryRun${lost}`)
+    expect(await decode({ a: { id: "x", dryRun: true } })).toEqual({ value: { a: { id: "x", dryRun: true } } })
+  })
+
+  it("passes into a transformation if the other branches forbid it", async () => {
+    const a = z.union([z.strictObject({ id: z.string() }), kinds.zod.job]).transform((job) => job.dryRun)
+    expect(await (await probe(z.object({ a }))).decode({ a: { id: "1", dryRun: true } })).toEqual({
+      value: { a: true }
+    })
+  })
+
+  it.each(["ArkType", "JSON Schema"])("is kept by %s", async (name) => {
+    const { job, other, object, union } = kinds[name]
+    const a = { id: "1", dryRun: true, name: "n" }
+    expect(await (await probe(object({ a: union(other, job) }))).decode({ a })).toEqual({ value: { a } })
+  })
+})
+
+describe("a key in a text that Effect parses as JSON", () => {
+  class Job extends S.Class<Job>("Job")(effectJob) {}
+  const decode = async (a, sent) => (await probe(S.Struct({ a }))).decode({ a: JSON.stringify(sent) })
+
+  it.each([
+    [S.fromJsonString(kinds.Effect.job), (job) => job],
+    [S.optional(S.fromJsonString(Job)), (job) => job],
+    [S.fromJsonString(S.Array(kinds.Effect.job)), (job) => [job]]
+  ])("is judged as any other (%#)", async (a, around) => {
+    expect((await decode(a, around(misspelt))).miss).toMatch(refusal)
+    expect(await decode(a, around({ id: "1", dryRun: true }))).toEqual({
+      value: { a: around({ id: "1", dryRun: true }) }
+    })
+  })
+
+  it("is kept where any may stand, and is not lost to a union", async () => {
+    expect(await decode(S.fromJsonString(S.Unknown), misspelt)).toEqual({ value: { a: misspelt } })
+    const a = S.fromJsonString(S.Union([S.Struct({ id: S.String }), kinds.Effect.job]))
+    expect((await decode(a, { id: "1", dryRun: true })).miss).toMatch(/^a\.dryRun: A branch/)
+  })
 })
 
 describe("a default in raw JSON Schema", () => {
