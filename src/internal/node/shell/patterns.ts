@@ -1,6 +1,5 @@
 /** What the proxy's `--include` and `--exclude` mean for each of its servers. */
 import { Exclusion, type Rule } from "../../gateway/exclusions.ts"
-import type { Upstream } from "./config/read.ts"
 
 export const prefixFor = (server: string): string => `${server.replace(/[^\w-]/gu, "_")}_`
 
@@ -26,7 +25,7 @@ const spellingsOf = (pattern: string, prefix: string, server: string | undefined
 export const includedBy = (
   pattern: string,
   prefix: string,
-  server: Pick<Upstream, "name" | "prefix">
+  server: { readonly name: string | undefined; readonly prefix: string | undefined }
 ): ReadonlyArray<string> =>
   spellingsOf(pattern, prefix, server.prefix === undefined && pattern.includes("*") ? undefined : server.name)
 
