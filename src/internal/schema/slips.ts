@@ -78,6 +78,8 @@ class Place {
   readonly coercesTo: unknown
   /** The subschemas here that parse a string as JSON. */
   readonly parsing: ReadonlyArray<JsonObject>
+  /** Whether it has neither of those. */
+  readonly takesAsSent: boolean
 
   constructor(nodes: ReadonlyArray<JsonObject>, finder: SlipFinder) {
     this.#nodes = nodes
@@ -86,6 +88,7 @@ class Place {
     const type = all.find((node) => node[converts] === "blindly")?.type
     this.coercesTo = type === "integer" ? "number" : type
     this.parsing = all.filter((node) => parsedAs in node)
+    this.takesAsSent = this.coercesTo === undefined && this.parsing.length === 0
   }
 
   shapeOf(value: object): Shape {
@@ -174,7 +177,7 @@ class Shape {
     this.#prefixLength = Math.max(0, ...schemas.map((one) => arrayOrEmpty(one.prefixItems ?? one.items).length))
     this.#isOpen = schemas.some(allowsOthers) || !schemas.some((one) => namesKeys(one) || "properties" in one)
     const others = finder.placeFor(schemas.map((one) => one.additionalProperties))
-    this.#keepsOthersAsSent = this.#isOpen && others.coercesTo === undefined && others.parsing.length === 0
+    this.#keepsOthersAsSent = this.#isOpen && others.takesAsSent
     for (const key of this.names) this.#fields.set(key, finder.placeFor(this.#describing(key)))
   }
 
@@ -243,7 +246,11 @@ const undeclared = (key: string, { names }: Shape): Slip => ({
   isKey: true
 })
 
-const search = (value: unknown, place: Place, state: Search): Slip | undefined => {
+/** Most values are such that nothing can be wrong with them, and this is small enough to be inlined in the loops over them. */
+const search = (value: unknown, place: Place, state: Search): Slip | undefined =>
+  place.takesAsSent && !isContainer(value) && !isDoubtful(value) ? undefined : examine(value, place, state)
+
+const examine = (value: unknown, place: Place, state: Search): Slip | undefined => {
   if (place === state.finder.nowhere) return undefined
   const isCoerced = place.coercesTo !== undefined && place.coercesTo !== typeof value
   const expected = isCoerced || isDoubtful(value) ? place.objectionTo(value) : undefined
