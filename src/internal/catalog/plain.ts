@@ -2,12 +2,11 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { InvalidConfig, ToolError } from "../../Errors.ts"
-import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
 import { warn } from "../base/options.ts"
 import { type Accept, callNow } from "../call/plainCall.ts"
-import { ContentTypeId, isContent } from "../protocol/content.ts"
-import { isToolResult, ToolResultTypeId } from "../protocol/results.ts"
+import { asBlock, isToolResult, resultFields, ToolResultTypeId } from "../protocol/results.ts"
 import type { AnyItem } from "./options.ts"
 
 type Plain = (...args: ReadonlyArray<unknown>) => unknown
@@ -26,14 +25,6 @@ const valueOf =
   }
 
 const executed = valueOf("execute")
-
-const blockTypes: ReadonlySet<unknown> = new Set(["text", "image", "audio", "resource", "resource_link"])
-
-/** An object with any other field is data that happens to have `content`. */
-const resultFields: ReadonlySet<string> = new Set(["content", "structuredContent", "isError", "_meta"])
-
-const asBlock = (block: unknown): unknown =>
-  isObject(block) && !isContent(block) && blockTypes.has(block.type) ? { ...block, [ContentTypeId]: true } : block
 
 /** With no output schema, nothing is a result, and so is the official SDK's `{ content: [...] }`. */
 const toolResultOf: Accept = (value) => {

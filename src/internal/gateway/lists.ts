@@ -12,7 +12,7 @@ import type { UpstreamLog } from "./log.ts"
 
 export type Definitions = Readonly<Record<ListKind, ReadonlyArray<JsonObject>>>
 
-export const noDefinitions: Definitions = { tools: [], prompts: [], resources: [], resourceTemplates: [] }
+const noDefinitions: Definitions = { tools: [], prompts: [], resources: [], resourceTemplates: [] }
 
 const kindsIn: Readonly<Record<ListName, ReadonlyArray<ListKind>>> = {
   tools: ["tools"],

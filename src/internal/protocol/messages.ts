@@ -113,6 +113,9 @@ export interface Freshness {
   readonly scope: "private" | "public"
 }
 
+/** What one caller sees may differ from the next, and may change at any time. */
+export const uncached: Freshness = { ttlMs: 0, scope: "private" }
+
 /** A result that is serialised and measured, and lacks only what its revision adds. */
 export interface Result {
   /** The members of the result object as JSON text, without the braces. */

@@ -1,6 +1,6 @@
 /** Which subschemas apply to an array or an object, and to its members. */
 import { arrayOrEmpty } from "../base/arrays.ts"
-import { isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../base/json.ts"
+import { isObject, type JsonObject, objectOrEmpty, own, parseOrUndefined, typeOf } from "../base/json.ts"
 import { perNode, selector, tagsOf, takes, valuesOf } from "./branches.ts"
 import { isContainer } from "./effort.ts"
 import { regExpOf } from "./patterns.ts"
@@ -8,6 +8,9 @@ import { refOf, resolve } from "./publish.ts"
 
 export const namesKeys = ({ properties, patternProperties, additionalProperties }: JsonObject): boolean =>
   additionalProperties === false || patternProperties !== undefined || Object.keys(objectOrEmpty(properties)).length > 0
+
+export const allowsOthers = (schema: JsonObject): boolean =>
+  Boolean(schema.additionalProperties || schema.unevaluatedProperties || schema.propertyNames)
 
 /** Stands for a schema that may have a use for every part of a value. */
 export const anything: JsonObject = Object.freeze({ propertyNames: true })
@@ -104,11 +107,8 @@ export const contentOf = (
   text: string
 ): { readonly value: unknown; readonly nodes: ReadonlyArray<unknown> } | undefined => {
   const nodes = schemas.flatMap((schema) => schema[parsedAs] ?? [])
-  try {
-    return nodes.length === 0 ? undefined : { value: JSON.parse(text), nodes }
-  } catch {
-    return undefined
-  }
+  const value = nodes.length === 0 ? undefined : parseOrUndefined(text)
+  return value === undefined ? undefined : { value, nodes }
 }
 
 /** The subschemas that are sure to apply along with `nodes`. With a value, that includes the one branch that can take it. */

@@ -1,10 +1,9 @@
 /** Drops the keys that a JSON Schema does not know, for the kinds of schema that do not do so by themselves. */
 import { isObject, type JsonObject } from "../base/json.ts"
-import { anything, combinedBy, describing, elementAt, namesKeys, requiredBy } from "./applying.ts"
+import { allowsOthers, anything, combinedBy, describing, elementAt, namesKeys, requiredBy } from "./applying.ts"
 
 /** With one of these, a schema has a use for keys that it does not name. */
-const isOpen = (schema: JsonObject): boolean =>
-  Boolean(schema.additionalProperties || schema.unevaluatedProperties || schema.propertyNames || schema.minProperties)
+const isOpen = (schema: JsonObject): boolean => allowsOthers(schema) || Boolean(schema.minProperties)
 
 /** Every schema that may apply to a value along with `node`. Of a union, these are the branches that could take it. */
 const expand = (node: unknown, value: object, root: JsonObject, trail: ReadonlyArray<unknown>): Array<JsonObject> => {

@@ -6,6 +6,7 @@
 import { arrayOrEmpty } from "../base/arrays.ts"
 import { isObject, type JsonObject, objectOf, objectOrEmpty, typeOf } from "../base/json.ts"
 import {
+  allowsOthers,
   anything,
   combinedBy,
   contentOf,
@@ -32,9 +33,6 @@ export const roundedInteger = "An integer beyond ±9007199254740991 cannot be re
 
 /** How many sets of subschemas are remembered for one schema. With unions, a peer chooses among very many. */
 const maxRemembered = 4096
-
-const allowsOthers = (schema: JsonObject): boolean =>
-  Boolean(schema.additionalProperties || schema.unevaluatedProperties || schema.propertyNames)
 
 /** Whether a branch says nothing of keys. One that lists what is required adds to the other parts of its schema. */
 const isFreeForm = perNode((branch, root) =>

@@ -7,7 +7,7 @@ import { bindingOf, foreignState, responsesIn } from "../call/rounds.ts"
 import type { Methods, Route } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import { lostHold } from "../dispatch/holds.ts"
-import type { Request, Result } from "../protocol/messages.ts"
+import { type Request, type Result, uncached } from "../protocol/messages.ts"
 import { isStateless } from "../protocol/revision.ts"
 import type { Run, ServerCore } from "./core.ts"
 
@@ -26,8 +26,8 @@ export const routingAnswers = (route: Methods["route"]): Methods["route"] => {
 }
 
 /** What was read with a user's answers is for that one request. */
-const uncached = (result: Result): Result =>
-  result.freshness === undefined ? result : { ...result, freshness: { ttlMs: 0, scope: "private" } }
+const forOneRequest = (result: Result): Result =>
+  result.freshness === undefined ? result : { ...result, freshness: uncached }
 
 export const resumeHold = ({ seal, holds }: ServerCore, port: RequestPort): Run => {
   const { params } = port.context.request
@@ -36,7 +36,7 @@ export const resumeHold = ({ seal, holds }: ServerCore, port: RequestPort): Run 
   const resume = (responses: JsonObject) => holds.resume(id, responses, port.caller, (said) => tell(port, said))
   return Effect.flatMap(Effect.flatMap(responsesIn(params), resume), (reached): Run => {
     if ("hold" in reached) return Effect.succeed(port.asking(reached))
-    if ("encoded" in reached) return Effect.succeed(uncached(reached.encoded))
+    if ("encoded" in reached) return Effect.succeed(forOneRequest(reached.encoded))
     return reject(("error" in reached ? reached : lostHold()).error)
   })
 }

@@ -3,12 +3,11 @@ import * as Effect from "effect/Effect"
 import type { JsonObject } from "../../base/json.ts"
 import type { RequestContext } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
-import { emptyResult, resultOf } from "../../protocol/messages.ts"
+import { emptyResult, resultOf, uncached } from "../../protocol/messages.ts"
 import { isLogLevel, logLevels } from "../../protocol/peer.ts"
 import { has, metaKeys, newest, type Revision, revisions } from "../../protocol/revision.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { declaredIn } from "../extensions.ts"
-import { uncached } from "./lists.ts"
 
 /** `notifies` is false where the client has no way to hear of a change. */
 const capabilitiesFor = (core: ServerCore, revision: Revision, notifies = true): JsonObject => {

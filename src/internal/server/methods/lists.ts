@@ -12,16 +12,13 @@ import { asItemStream, type Entry, isVisible, pageBytes } from "../../catalog/en
 import { describeResource, type TemplateEntry } from "../../catalog/resources.ts"
 import type { RequestContext, Route } from "../../dispatch/contract.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
-import { emptyResult, type Freshness, type Result } from "../../protocol/messages.ts"
+import { emptyResult, type Result, uncached } from "../../protocol/messages.ts"
 import type { Hooks, Run, ServerCore } from "../core.ts"
 import { explainAsError } from "../explain.ts"
 import { fromCursor, type Position, start, toCursor } from "./cursor.ts"
 
 /** The member of the result that holds the list. */
 export type ListKey = "tools" | "prompts" | "resources" | "resourceTemplates"
-
-/** What one caller sees may differ from the next, and may change at any time. */
-export const uncached: Freshness = { ttlMs: 0, scope: "private" }
 
 class Page {
   /** Set once an item has not fitted. */

@@ -21,11 +21,10 @@ import type { RequestContext, Sender } from "../../dispatch/contract.ts"
 import { withinOutputLimit } from "../../dispatch/output.ts"
 import { toBase64 } from "../../protocol/content.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
-import { emptyResult, type Request, type Result, resultOf } from "../../protocol/messages.ts"
+import { emptyResult, type Request, type Result, resultOf, uncached } from "../../protocol/messages.ts"
 import { has } from "../../protocol/revision.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { explainAsError } from "../explain.ts"
-import { uncached } from "./lists.ts"
 
 const find = ({ catalog }: ServerCore, { context, name: uri }: RequestPort): Effect.Effect<Found, unknown> =>
   Effect.flatMap(findResource(catalog.seenBy(context, uri), uri), (found) =>

@@ -7,8 +7,7 @@ import { isAbsent } from "../../base/json.ts"
 import { decodeBase64, encodeBase64, toUtf8 } from "../../base/platform.ts"
 import { pageBytes } from "../../catalog/entry.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
-import { type Result, resultOfMembers } from "../../protocol/messages.ts"
-import { uncached } from "../methods/lists.ts"
+import { type Result, resultOfMembers, uncached } from "../../protocol/messages.ts"
 import type { Portion, Provider, Providers } from "./providers.ts"
 
 /** A provider's own cursor travels inside ours, which is a third longer. */
