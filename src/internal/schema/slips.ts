@@ -32,7 +32,7 @@ export class Undeclared extends Mismatch {}
 export const roundedInteger = "An integer beyond ±9007199254740991 cannot be read exactly"
 
 /** How many sets of subschemas are remembered for one schema. With unions, a peer chooses among very many. */
-const maxRemembered = 4096
+export const maxRemembered = 4096
 
 /** Whether a branch says nothing of keys. One that lists what is required adds to the other parts of its schema. */
 const isFreeForm = perNode((branch, root) =>
@@ -96,7 +96,8 @@ class Place {
     for (const node of this.#nodes) gather(node, value, root, found)
     const schemas = [...found]
     const shape = this.#finder.shapeFor(schemas)
-    if (!schemas.some((schema) => combinedBy(schema, root).isUnion)) this.#only = shape
+    // A shape that the finder has no room for must not be kept here, or a recursive schema would be unrolled along every path.
+    if (this.#finder.hasRoom && !schemas.some((schema) => combinedBy(schema, root).isUnion)) this.#only = shape
     return shape
   }
 
@@ -303,6 +304,10 @@ export class SlipFinder {
     this.root = root
     this.nowhere = new Place([], this)
     this.#top = this.placeFor([root])
+  }
+
+  get hasRoom(): boolean {
+    return this.#shapes.size < maxRemembered
   }
 
   #remembered<A>(known: Map<string, A>, nodes: ReadonlyArray<JsonObject>, make: () => A): A {

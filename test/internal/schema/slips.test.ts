@@ -10,6 +10,7 @@ import * as v from "valibot"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
 import { compile, decodeLeniently } from "../../../src/internal/schema/compile.ts"
+import { maxRemembered, SlipFinder } from "../../../src/internal/schema/slips.ts"
 import * as Prompt from "../../../src/Prompt.ts"
 import * as Toolkit from "../../../src/Toolkit.ts"
 import { clients, connectClient } from "../../support/clients.ts"
@@ -533,5 +534,18 @@ describe("a default in raw JSON Schema", () => {
   it("is not added to an output", async () => {
     const peer = await serve({ items: [tool("t", { output: safe, handler: () => Effect.succeed({}) })] })
     expect((await peer.call("t")).result.structuredContent).toEqual({})
+  })
+})
+
+describe("what is remembered of a schema", () => {
+  it.each([
+    [maxRemembered - 2, true],
+    [maxRemembered, false]
+  ])("after %i shapes, a recursive part that is met for the first time is kept: %s", (count, isKept) => {
+    const tree = { type: "object", properties: { left: { $ref: "#/$defs/tree" } } }
+    const finder = new SlipFinder({ type: "object", $defs: { tree } })
+    for (let at = 0; at < count; at++) finder.shapeFor([{}])
+    const place = finder.placeFor([tree])
+    expect(place.shapeOf({}) === place.shapeOf({})).toBe(isKept)
   })
 })
