@@ -92,7 +92,8 @@ test.each(cases)("seed $seed: isolation $isolation, upstream of $revision by $tr
   }
   for (const { name, isApart, heard } of callers) {
     const others = names.filter((other) => other !== name).join("|")
-    const foreign = new RegExp(`(${others})-${isApart || isolation === "shared" ? "" : "call"}`, "g")
+    // A name alone would also match a random id, since "ada" and "dee" are hexadecimal.
+    const foreign = new RegExp(`(${others})-${isApart || isolation === "shared" ? "(call|state)" : "call"}`, "g")
     expect(JSON.stringify(heard).match(foreign), name).toBeNull()
   }
 })
