@@ -5,10 +5,10 @@ const source = (path: string): string => new URL(`src/internal/${path}`, import.
 export default defineConfig({
   resolve: {
     alias: {
-      "#primitives": source("node/primitives.ts"),
+      "#primitives": source("base/node.ts"),
       "#node-stdio": source("node/index.ts"),
-      "#node-http": source("node/http/index.ts"),
-      "#swagger": source("openapi/swagger.ts")
+      "#node-http": source("transport/http/node/index.ts"),
+      "#swagger": source("features/openapi/swagger.ts")
     }
   },
   test: {

@@ -7,30 +7,30 @@ const entries = readdirSync("src").filter((name) => name.endsWith(".ts"))
 
 /** What `imports` in package.json chooses between. */
 const conditional = [
-  "internal/node/primitives.ts",
+  "internal/base/node.ts",
   "internal/base/web.ts",
   "internal/base/workerd.ts",
   "internal/node/index.ts",
-  "internal/node/http/index.ts",
-  "internal/openapi/swagger.ts",
+  "internal/transport/http/node/index.ts",
+  "internal/features/openapi/swagger.ts",
   "internal/base/absent.ts"
 ]
 
 /** Loaded only by those who use them, or only on some runtimes. Each is the start of a path under `src/`. */
 const apartPaths = [
   "(bin|index|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
-  "internal/(gateway|openapi|http|redis|client|toolkit|node)/",
-  "internal/extensions/(tasks|paging|search)/(?!extension|settings)",
-  "internal/(extensions/apps/(?!link)|call/apps|protocol/apps)",
-  "internal/(extensions|server|protocol)/skills",
-  "internal/base/(web|workerd|absent)",
-  "internal/cluster/(?!cluster)",
+  "internal/(transport|client|cli|node|features/(gateway|openapi|toolkit))/",
+  "internal/features/(tasks|paging|search)/(?!extension|settings)",
+  "internal/(features/apps/(?!link)|server/call/apps|protocol/apps)",
+  "internal/(features|server|protocol)/skills",
+  "internal/base/(node|web|workerd|absent)",
+  "internal/store/(?!cluster)",
   "internal/schema/(raw|ajv|check|interpreter)"
 ]
 const apart = new RegExp(`src/(${apartPaths.join("|")})`)
 
 /** Node loads it by its URL, on another thread. */
-const hooks = "internal/node/shell/watch/hooks.ts"
+const hooks = "internal/cli/watch/hooks.ts"
 
 await build({
   input: Object.fromEntries(
@@ -50,8 +50,8 @@ await build({
     codeSplitting: {
       groups: [
         { name: "core", test: (id) => !apart.test(id.replaceAll("\\", "/")) },
-        { name: "stdio", test: /node[\\/](?:index|lifetime|stdio|unstarted)\.ts/ },
-        { name: "program", test: /node[\\/](?:flags|program|shell[\\/]identity)\.ts/ }
+        { name: "stdio", test: /internal[\\/](?:node[\\/]index|transport[\\/](?:stdio[\\/]\w+|unstarted))\.ts/ },
+        { name: "program", test: /cli[\\/](?:flags|program|identity)\.ts/ }
       ]
     }
   }

@@ -1,7 +1,7 @@
 /** Defines apps, which are HTML pages that a host shows with a tool's result. */
-import type { Page } from "./internal/extensions/apps/link.ts"
-import type { Csp, Options, Permissions } from "./internal/extensions/apps/options.ts"
-import { pageOf } from "./internal/extensions/apps/page.ts"
+import type { Page } from "./internal/features/apps/link.ts"
+import type { Csp, Options, Permissions } from "./internal/features/apps/options.ts"
+import { pageOf } from "./internal/features/apps/page.ts"
 
 export type { Csp, Options, Permissions }
 

@@ -11,12 +11,12 @@ import type { Content } from "./Content.ts"
 import type { Declined, InvalidParams, MissingClientCapability, OutputLimit, Overloaded } from "./Errors.ts"
 import type { JsonObject } from "./internal/base/json.ts"
 import { Mistake } from "./internal/base/mistake.ts"
-import { NotAwaitable } from "./internal/call/awaited.ts"
-import * as Questions from "./internal/call/questions.ts"
+import { NotAwaitable } from "./internal/server/call/awaited.ts"
+import * as Questions from "./internal/server/call/questions.ts"
 import type { AnySchema, Decoded, DecodingServices } from "./internal/schema/codec.ts"
 import { compileArguments } from "./internal/schema/compile.ts"
 
-export type { Completion, Root } from "./internal/call/questions.ts"
+export type { Completion, Root } from "./internal/server/call/questions.ts"
 
 /**
  * The errors that an ask can fail with. `Declined` and `MissingClientCapability` are the ones to handle.

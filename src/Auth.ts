@@ -1,16 +1,16 @@
 /** Makes an HTTP server check OAuth 2.1 access tokens or API keys. Pass the result as the server's `auth` option. */
-import { type Anonymous, anonymous as nobody, type Auth, type Token } from "./internal/http/auth/auth.ts"
+import { type Anonymous, anonymous as nobody, type Auth, type Token } from "./internal/transport/auth/auth.ts"
 import * as Effect from "effect/Effect"
 import { InvalidConfig, Unauthorized } from "./Errors.ts"
 import { isAbsent, type JsonObject, objectOrEmpty, own } from "./internal/base/json.ts"
 import { objectionToOptions, type Types } from "./internal/base/options.ts"
-import { isScope } from "./internal/catalog/tools.ts"
+import { isScope } from "./internal/server/catalog/tools.ts"
 import type { Credentials } from "./internal/dispatch/contract.ts"
-import { isPlaceholder, lookupIn, objectionToTable } from "./internal/http/auth/apiKeys.ts"
-import { isBound, verifiedClaimsOf } from "./internal/http/auth/jwt.ts"
-import { keysAt, keysOf } from "./internal/http/auth/keys.ts"
-import { TokenRefused } from "./internal/http/auth/refusal.ts"
-import { credentialsFrom, scopesIn, type Verified } from "./internal/http/auth/verifier.ts"
+import { isPlaceholder, lookupIn, objectionToTable } from "./internal/transport/auth/apiKeys.ts"
+import { isBound, verifiedClaimsOf } from "./internal/transport/auth/jwt.ts"
+import { keysAt, keysOf } from "./internal/transport/auth/keys.ts"
+import { TokenRefused } from "./internal/transport/auth/refusal.ts"
+import { credentialsFrom, scopesIn, type Verified } from "./internal/transport/auth/verifier.ts"
 
 export type { Anonymous, Auth, Credentials }
 

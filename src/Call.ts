@@ -2,8 +2,8 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { Mistake } from "./internal/base/mistake.ts"
-import { NotAwaitable } from "./internal/call/awaited.ts"
-import type { Prepared } from "./internal/call/questions.ts"
+import { NotAwaitable } from "./internal/server/call/awaited.ts"
+import type { Prepared } from "./internal/server/call/questions.ts"
 import type { Credentials, Interruption } from "./internal/dispatch/contract.ts"
 import type { Abilities, Identity, LogLevel } from "./internal/protocol/peer.ts"
 

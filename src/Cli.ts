@@ -1,9 +1,9 @@
 /** Runs a server as a whole program, with command-line flags that choose its transport. */
 import type * as Layer from "effect/Layer"
 import type * as Http from "./Http.ts"
-import type { Item, Provide } from "./internal/catalog/item.ts"
-import { helpOn, print, readFlags, serverFlags } from "./internal/node/flags.ts"
-import { type ProgramOptions, serve } from "./internal/node/program.ts"
+import type { Item, Provide } from "./internal/server/catalog/item.ts"
+import { helpOn, print, readFlags, serverFlags } from "./internal/cli/flags.ts"
+import { type ProgramOptions, serve } from "./internal/cli/program.ts"
 import { identityOf } from "./internal/server/config.ts"
 import type * as Server from "./Server.ts"
 

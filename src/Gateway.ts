@@ -1,9 +1,9 @@
 /** Serves another MCP server's tools, resources and prompts as this server's own. */
 import { nodeStdio } from "#node-stdio"
-import type { Item } from "./internal/catalog/item.ts"
+import type { Item } from "./internal/server/catalog/item.ts"
 import type { Target } from "./internal/client/target.ts"
-import type { Options } from "./internal/gateway/settings.ts"
-import { sourceOf } from "./internal/gateway/source.ts"
+import type { Options } from "./internal/features/gateway/settings.ts"
+import { sourceOf } from "./internal/features/gateway/source.ts"
 
 export type { Options, Target }
 

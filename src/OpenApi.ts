@@ -1,7 +1,7 @@
 /** Serves the operations of a REST API as tools. */
-import type { Item } from "./internal/catalog/item.ts"
-import type { Options } from "./internal/openapi/settings.ts"
-import { sourceOf } from "./internal/openapi/source.ts"
+import type { Item } from "./internal/server/catalog/item.ts"
+import type { Options } from "./internal/features/openapi/settings.ts"
+import { sourceOf } from "./internal/features/openapi/source.ts"
 
 export type { Options }
 

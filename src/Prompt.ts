@@ -1,7 +1,7 @@
 /** Defines prompts, which are messages that a user can start a conversation with. */
 import type * as Effect from "effect/Effect"
 import type { Content } from "./Content.ts"
-import type { Awaitable, PlainCall } from "./internal/call/plainCall.ts"
+import type { Awaitable, PlainCall } from "./internal/server/call/plainCall.ts"
 import type {
   Common,
   Completers,
@@ -9,7 +9,7 @@ import type {
   Definition,
   Item,
   OutsideMiddleware
-} from "./internal/catalog/item.ts"
+} from "./internal/server/catalog/item.ts"
 import type { AnySchema, Decoded, DecodingServices } from "./internal/schema/codec.ts"
 
 /** One message of a prompt. A bare string or block is a message from the user. */

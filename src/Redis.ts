@@ -7,11 +7,11 @@ import * as Redacted from "effect/Redacted"
 import { InvalidConfig } from "./Errors.ts"
 import { checkOptions } from "./internal/base/options.ts"
 import { digest } from "./internal/base/platform.ts"
-import { Cluster } from "./internal/cluster/cluster.ts"
-import { addressOf, type ConnectionOptions } from "./internal/redis/address.ts"
-import { openBus } from "./internal/redis/bus.ts"
-import { makeStore } from "./internal/redis/store.ts"
-import { makeTexts } from "./internal/redis/texts.ts"
+import { Cluster } from "./internal/store/cluster.ts"
+import { addressOf, type ConnectionOptions } from "./internal/store/redis/address.ts"
+import { openBus } from "./internal/store/redis/bus.ts"
+import { makeStore } from "./internal/store/redis/store.ts"
+import { makeTexts } from "./internal/store/redis/texts.ts"
 
 /** The options of `Redis.layer`. */
 export interface Options {

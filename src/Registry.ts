@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { InvalidConfig, SetupError } from "./Errors.ts"
-import type { Item, ServicesOf, Unmet } from "./internal/catalog/item.ts"
+import type { Item, ServicesOf, Unmet } from "./internal/server/catalog/item.ts"
 
 export type { Item }
 

@@ -5,7 +5,7 @@ import type * as Stream from "effect/Stream"
 import type { Annotations } from "./Content.ts"
 import type { JsonObject } from "./internal/base/json.ts"
 import type { Variables } from "./internal/base/uriTemplate.ts"
-import type { Awaitable, PlainCall } from "./internal/call/plainCall.ts"
+import type { Awaitable, PlainCall } from "./internal/server/call/plainCall.ts"
 import type {
   Common,
   Completers,
@@ -13,7 +13,7 @@ import type {
   Definition,
   Item,
   OutsideMiddleware
-} from "./internal/catalog/item.ts"
+} from "./internal/server/catalog/item.ts"
 
 export type { Variables }
 

@@ -1,7 +1,7 @@
 /** Serves skills, which are folders of instructions that a host loads when it needs them. */
 import { nodeStdio } from "#node-stdio"
-import type { Item, Visible } from "./internal/catalog/item.ts"
-import { sourceOf } from "./internal/extensions/skills/source.ts"
+import type { Item, Visible } from "./internal/server/catalog/item.ts"
+import { sourceOf } from "./internal/features/skills/source.ts"
 import type * as Limits from "./Limits.ts"
 
 /** The options of `Skill.directory`, which apply to all the skills in the folder. */

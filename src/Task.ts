@@ -13,9 +13,9 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import { Call } from "./Call.ts"
 import type { InvalidConfig } from "./Errors.ts"
 import { Mistake } from "./internal/base/mistake.ts"
-import { NotAwaitable } from "./internal/call/awaited.ts"
-import { fromStored, toStored } from "./internal/call/stored.ts"
-import { type Options, Settings, settingsOf } from "./internal/extensions/tasks/settings.ts"
+import { NotAwaitable } from "./internal/server/call/awaited.ts"
+import { fromStored, toStored } from "./internal/server/call/stored.ts"
+import { type Options, Settings, settingsOf } from "./internal/features/tasks/settings.ts"
 
 export type { Options }
 

@@ -4,8 +4,8 @@ import type * as Effect from "effect/Effect"
 import type { Content } from "./Content.ts"
 import { isObject, type JsonObject } from "./internal/base/json.ts"
 import { Mistake } from "./internal/base/mistake.ts"
-import type { Awaitable, PlainCall } from "./internal/call/plainCall.ts"
-import type { Stored } from "./internal/call/stored.ts"
+import type { Awaitable, PlainCall } from "./internal/server/call/plainCall.ts"
+import type { Stored } from "./internal/server/call/stored.ts"
 import {
   type Common,
   type Definition,
@@ -14,10 +14,10 @@ import {
   type NeedsOutput,
   type OutsideMiddleware,
   type ToolPolicy
-} from "./internal/catalog/item.ts"
-import { type Link, linked, type Page } from "./internal/extensions/apps/link.ts"
-import { paging } from "./internal/extensions/paging/extension.ts"
-import { tasks } from "./internal/extensions/tasks/extension.ts"
+} from "./internal/server/catalog/item.ts"
+import { type Link, linked, type Page } from "./internal/features/apps/link.ts"
+import { paging } from "./internal/features/paging/extension.ts"
+import { tasks } from "./internal/features/tasks/extension.ts"
 import { ToolResultTypeId } from "./internal/protocol/results.ts"
 import type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices } from "./internal/schema/codec.ts"
 

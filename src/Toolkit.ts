@@ -3,8 +3,8 @@ import * as AiTool from "effect/ai/Tool"
 import type * as AiToolkit from "effect/ai/Toolkit"
 import type * as Effect from "effect/Effect"
 import { Mistake } from "./internal/base/mistake.ts"
-import type { Policy } from "./internal/catalog/item.ts"
-import { adapt } from "./internal/toolkit/adapt.ts"
+import type { Policy } from "./internal/server/catalog/item.ts"
+import { adapt } from "./internal/features/toolkit/adapt.ts"
 import type { Tool } from "./Tool.ts"
 
 type Needs<T> = T extends AiTool.Any

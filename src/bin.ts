@@ -1,4 +1,4 @@
 #!/usr/bin/env node
-import { main } from "./internal/node/command.ts"
+import { main } from "./internal/cli/command.ts"
 
 await main()

@@ -9,14 +9,14 @@ const rows = [
   ["base"],
   ["schema"],
   ["protocol"],
+  ["limits"],
   ["dispatch"],
-  ["cluster"],
-  ["call"],
-  ["catalog"],
+  ["store"],
   ["server"],
-  ["client"],
-  ["http", "redis", "toolkit", "extensions", "gateway", "openapi"],
-  ["node"]
+  ["transport", "client"],
+  ["features"],
+  ["node"],
+  ["cli"]
 ]
 
 const rowOf = (folder: string) => rows.findIndex((row) => row.includes(folder))
@@ -56,16 +56,16 @@ it("has a folder in src/internal for each one in test/internal", () => {
 })
 
 it.each([
-  ['import { a } from "../../node/a.ts"', 1],
-  ['import type {\n  A\n} from "../../node/a.ts"', 1],
-  ['import "../../node/a.ts"', 1],
-  ['export * from "../../node/a.ts"', 1],
-  ['const a = await import(\n  "../../node/a.ts"\n)', 1],
-  ['type A = import("../../node/a.ts").A', 1],
-  ['import { a } from "../../redis/a.ts"', 1],
-  ['import { a } from "../../client/a.ts"', 0],
+  ['import { a } from "../../cli/a.ts"', 1],
+  ['import type {\n  A\n} from "../../cli/a.ts"', 1],
+  ['import "../../cli/a.ts"', 1],
+  ['export * from "../../cli/a.ts"', 1],
+  ['const a = await import(\n  "../../cli/a.ts"\n)', 1],
+  ['type A = import("../../cli/a.ts").A', 1],
+  ['import { a } from "../../client/a.ts"', 1],
+  ['import { a } from "../../server/a.ts"', 0],
   ['import { a } from "../a.ts"', 0],
   ['import { a } from "../../../Errors.ts"', 0]
-])("judges %j in http/sse", (source, faults) => {
-  expect(forbiddenImports("src/internal/http/sse/a.ts", source)).toHaveLength(faults)
+])("judges %j in transport/http", (source, faults) => {
+  expect(forbiddenImports("src/internal/transport/http/a.ts", source)).toHaveLength(faults)
 })

@@ -26,9 +26,9 @@ describe("a stdio server, as installed", () => {
     const internal = `${pathToFileURL(fromRoot("dist/internal")).href}/`
     const ours = (await loadedBy(workbench)).filter((url) => url.startsWith(internal))
     expect(ours.map((url) => url.slice(internal.length)).sort()).toEqual([
+      "base/node.js",
       "core.js",
       "node/index.js",
-      "node/primitives.js",
       "program.js",
       "stdio.js"
     ])

@@ -34,9 +34,9 @@ const written = (style: string, label: string): Contender => ({
 const source = (path: string) => ({ path: fileURLToPath(new URL(`../../../src/${path}.ts`, import.meta.url)) })
 
 const conditional: Record<string, string> = {
-  "#primitives": "primitives",
-  "#node-stdio": "index",
-  "#node-http": "http/index"
+  "#primitives": "base/node",
+  "#node-stdio": "node/index",
+  "#node-http": "transport/http/node/index"
 }
 
 /** The conditional imports must lead to the source too, or the bundle would have a second copy of the library. */
@@ -45,7 +45,7 @@ const fromSource: Plugin = {
   setup: (build) => {
     build.onResolve({ filter: /^sluice-mcp\// }, ({ path }) => source(path.slice("sluice-mcp/".length)))
     build.onResolve({ filter: /^#(primitives|node-stdio|node-http)$/ }, ({ path }) =>
-      source(`internal/node/${conditional[path]}`)
+      source(`internal/${conditional[path]}`)
     )
   }
 }

@@ -10,10 +10,10 @@ import { type Batch, type Incoming, type Refusal, refusal, type Request } from "
 import { PendingAnswers } from "./asks.ts"
 import { gather } from "./batch.ts"
 import type { Methods, Route, Sender } from "./contract.ts"
-import type { Applicant, Gate, PeerQuota } from "./gate.ts"
+import type { Applicant, Gate, PeerQuota } from "../limits/gate.ts"
 import { Job, type Owner } from "./job.ts"
-import { peerLargeCalls } from "./large.ts"
-import { budgetFactor, CostlyCalls } from "./parsed.ts"
+import { peerLargeCalls } from "../limits/large.ts"
+import { budgetFactor, CostlyCalls } from "../limits/price.ts"
 
 /** How long an interrupted handler gets to unwind before the server stops waiting for it. */
 const unwindMillis = 1000

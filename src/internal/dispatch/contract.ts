@@ -6,10 +6,10 @@ import type { JsonObject } from "../base/json.ts"
 import type { FrameLimits } from "../protocol/frameLimits.ts"
 import type { Answer, Notice, Request, Result } from "../protocol/messages.ts"
 import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
-import type { Gate } from "./gate.ts"
+import type { Gate } from "../limits/gate.ts"
 import type { Asked, HeldCall, Holds } from "./holds.ts"
 import type { Question } from "./question.ts"
-import type { Scheduler } from "./scheduler.ts"
+import type { Scheduler } from "../limits/scheduler.ts"
 
 /** How far a request has got. One that is `forbidden` lacks a scope, and is on its way to being refused. */
 export type Stage = "waiting" | "running" | "forbidden"

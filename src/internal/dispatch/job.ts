@@ -20,13 +20,13 @@ import {
   type Sender,
   tokenIn
 } from "./contract.ts"
-import { type Deadline, millisLeft } from "./deadlines.ts"
+import { type Deadline, millisLeft } from "../limits/deadlines.ts"
 import { conceal, disclose, logCause } from "./failure.ts"
-import type { Applicant, Gate, PeerQuota } from "./gate.ts"
+import type { Applicant, Gate, PeerQuota } from "../limits/gate.ts"
 import { type Asked, HeldCall, type HeldJob, type Holds } from "./holds.ts"
 import type { Question } from "./question.ts"
-import { largeWeight } from "./large.ts"
-import { surchargeOf } from "./parsed.ts"
+import { largeWeight } from "../limits/large.ts"
+import { surchargeOf } from "../limits/price.ts"
 
 /** The connection that a job belongs to. It hears only of jobs that wait or suspend. */
 export interface Owner {

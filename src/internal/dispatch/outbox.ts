@@ -8,7 +8,7 @@ import { nextTurn } from "../base/platform.ts"
 import type { Answer, Notice, Outgoing } from "../protocol/messages.ts"
 import { weigh } from "../protocol/wire.ts"
 import type { Outlet } from "./contract.ts"
-import { Condition, type Gate } from "./gate.ts"
+import { Condition, type Gate } from "../limits/gate.ts"
 
 /** A wider account that several outboxes draw on. */
 export interface Pool {

@@ -1,9 +1,9 @@
 /** A request of revision 2026-07-28 that brings answers to a held call. It runs no handler of its own. */
 import * as Effect from "effect/Effect"
 import type { JsonObject } from "../base/json.ts"
-import { tell } from "../call/port.ts"
-import type { RequestPort } from "../call/request.ts"
-import { bindingOf, foreignState, responsesIn } from "../call/rounds.ts"
+import { tell } from "./call/port.ts"
+import type { RequestPort } from "./call/request.ts"
+import { bindingOf, foreignState, responsesIn } from "./call/rounds.ts"
 import type { Methods, Route } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
 import { lostHold } from "../dispatch/holds.ts"

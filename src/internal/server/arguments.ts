@@ -1,6 +1,6 @@
 /** What only the text of a request can tell about its arguments. */
 import { holdsUnsafeNumber } from "../base/json.ts"
-import { CarriedRequest } from "../call/carried.ts"
+import { CarriedRequest } from "./call/carried.ts"
 import type { Request } from "../protocol/messages.ts"
 import { pathToRounded, sourceAt } from "../protocol/source.ts"
 import { Mismatch } from "../schema/codec.ts"

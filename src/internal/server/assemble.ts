@@ -6,14 +6,14 @@ import * as Semaphore from "effect/Semaphore"
 import * as Tracer from "effect/Tracer"
 import { InvalidConfig, type SetupError } from "../../Errors.ts"
 import { isObject } from "../base/json.ts"
-import { Seal } from "../call/seal.ts"
-import { Catalog } from "../catalog/catalog.ts"
-import type { Item } from "../catalog/item.ts"
-import { Lifetime } from "../catalog/lifetime.ts"
-import { largestOf } from "../catalog/limits.ts"
-import { Cluster } from "../cluster/cluster.ts"
+import { Seal } from "./call/seal.ts"
+import { Catalog } from "./catalog/catalog.ts"
+import type { Item } from "./catalog/item.ts"
+import { Lifetime } from "./catalog/lifetime.ts"
+import { largestOf } from "./catalog/limits.ts"
+import { Cluster } from "../store/cluster.ts"
 import { Holds } from "../dispatch/holds.ts"
-import { Scheduler } from "../dispatch/scheduler.ts"
+import { Scheduler } from "../limits/scheduler.ts"
 import { routingAnswers } from "./answers.ts"
 import { type AnyOptions, makeConfig, type Middleware, readStateKeys } from "./config.ts"
 import type { Extension, ServerCore } from "./core.ts"
@@ -49,7 +49,7 @@ export const assemble = (
     }
     const limiter = yield* Effect.cached(
       Effect.flatMap(
-        Effect.promise(() => import("../cluster/rateLimit.ts")),
+        Effect.promise(() => import("../store/rateLimit.ts")),
         ({ makeConsume }) => makeConsume(services)
       )
     )

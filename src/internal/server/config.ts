@@ -8,7 +8,7 @@ import { frameOverheadBytes, maxIdentityBytes } from "../base/bounds.ts"
 import { encode, objectOrEmpty } from "../base/json.ts"
 import { checkOptions, type Types, warn, warnOfIcons } from "../base/options.ts"
 import { decodeBase64 } from "../base/platform.ts"
-import type { Item, Paging } from "../catalog/item.ts"
+import type { Item, Paging } from "./catalog/item.ts"
 
 declare const OutcomeTypeId: unique symbol
 

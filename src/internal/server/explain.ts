@@ -3,7 +3,7 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { Declined, ResourceNotFound, ToolError } from "../../Errors.ts"
 import { cut } from "../base/json.ts"
-import type { RequestPort } from "../call/request.ts"
+import type { RequestPort } from "./call/request.ts"
 import { invalidParams, reject, soleFailure } from "../dispatch/failure.ts"
 import type { Run } from "./core.ts"
 

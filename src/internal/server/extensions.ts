@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { InvalidConfig, type SetupError } from "../../Errors.ts"
-import { addressOf, compileItem } from "../catalog/compile.ts"
-import type { Item } from "../catalog/item.ts"
+import { addressOf, compileItem } from "./catalog/compile.ts"
+import type { Item } from "./catalog/item.ts"
 import { isIn, type Revision } from "../protocol/revision.ts"
 import type { Extension, Hooks, ServerCore } from "./core.ts"
 

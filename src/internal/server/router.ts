@@ -1,7 +1,7 @@
 /** Finds a request's row in the method table, and gives dispatch the route for it. */
 import * as Effect from "effect/Effect"
 import { MethodNotFound } from "../../Errors.ts"
-import type { Entry } from "../catalog/entry.ts"
+import type { Entry } from "./catalog/entry.ts"
 import type { Route, Sender } from "../dispatch/contract.ts"
 import type { Request } from "../protocol/messages.ts"
 import { isIn, isStateless, type Revision } from "../protocol/revision.ts"

@@ -1,6 +1,6 @@
 /** Every method that a server has without extensions. A row says all that there is to know about one. */
 import * as Effect from "effect/Effect"
-import type { Capability } from "../catalog/collection.ts"
+import type { Capability } from "./catalog/collection.ts"
 import { emptyResult } from "../protocol/messages.ts"
 import type { Method } from "./core.ts"
 import { complete } from "./methods/completion.ts"

@@ -2,7 +2,7 @@
 import fc from "fast-check"
 import { expect, it } from "vitest"
 import { primitives as web } from "../../../src/internal/base/web.ts"
-import { primitives as node } from "../../../src/internal/node/primitives.ts"
+import { primitives as node } from "../../../src/internal/base/node.ts"
 import { seeded } from "../../support/stages.ts"
 
 const text = fc.string({ unit: fc.constantFrom("a", "é", "雷", "🍵", "\ud83c", "\ufeff", "\0") })

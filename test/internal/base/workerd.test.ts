@@ -1,7 +1,7 @@
 /** What a test of the real workerd cannot see: whether a request is still kept open. */
 import { afterEach, beforeEach, expect, it, vi } from "vitest"
 import { primitives } from "../../../src/internal/base/workerd.ts"
-import { Delays } from "../../../src/internal/gateway/delays.ts"
+import { Delays } from "../../../src/internal/features/gateway/delays.ts"
 
 vi.mock("#primitives", () => import("../../../src/internal/base/workerd.ts"))
 

@@ -4,7 +4,7 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { onTestFinished } from "vitest"
 import { connect } from "../../../src/internal/client/connect.ts"
-import { spawn } from "../../../src/internal/node/child.ts"
+import { spawn } from "../../../src/internal/client/child/child.ts"
 
 export const connected = async (target, options = {}) => {
   const scope = Scope.makeUnsafe()

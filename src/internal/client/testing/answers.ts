@@ -1,7 +1,7 @@
 /** A test's answers to asks, put into the words of the protocol. */
 import * as Effect from "effect/Effect"
 import { isObject, type JsonObject, objectOrEmpty, own } from "../../base/json.ts"
-import { type Label, labelKey } from "../../call/labels.ts"
+import { type Label, labelKey } from "../../server/call/labels.ts"
 import type { Question } from "../session.ts"
 
 type Given = string | JsonObject | ReadonlyArray<{ readonly uri: string; readonly name?: string | undefined }>

@@ -8,15 +8,15 @@ import { ResourceNotFound } from "../../../Errors.ts"
 import type { Contents, Part } from "../../../Resource.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
-import { RequestPort } from "../../call/request.ts"
-import { asItem } from "../../catalog/entry.ts"
+import { RequestPort } from "../call/request.ts"
+import { asItem } from "../catalog/entry.ts"
 import {
   candidatesFor,
   findResource,
   type Found,
   registeredSpelling,
   type ResourceEntry
-} from "../../catalog/resources.ts"
+} from "../catalog/resources.ts"
 import type { RequestContext, Sender } from "../../dispatch/contract.ts"
 import { withinOutputLimit } from "../../dispatch/output.ts"
 import { toBase64 } from "../../protocol/content.ts"

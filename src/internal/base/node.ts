@@ -1,0 +1,40 @@
+/** The primitives on Node, and on the runtimes that have its modules. */
+import { AsyncLocalStorage, AsyncResource } from "node:async_hooks"
+import { Buffer } from "node:buffer"
+import type * as NodeCrypto from "node:crypto"
+import type { Primitives } from "./primitives.ts"
+
+const tagBytes = 16
+
+/** Loaded on first use, so that a server which never asks starts without it. */
+const nodeCrypto = (): typeof NodeCrypto => process.getBuiltinModule("node:crypto")
+
+export const primitives: Primitives = {
+  byteLength: (text) => Buffer.byteLength(text),
+  // Small buffers come from a pool, which is several times as fast.
+  allocate: (length) => Buffer.allocUnsafe(length),
+  toUtf8: (text) => Buffer.from(text),
+  detach: (text) => Buffer.from(text).toString(),
+  encodeBase64: ({ buffer, byteOffset, byteLength }, alphabet = "base64") =>
+    Buffer.from(buffer, byteOffset, byteLength).toString(alphabet),
+  decodeBase64: (text) => Buffer.from(text, "base64"),
+  captureContext: () => new AsyncResource("McpRequest"),
+  makeAsyncStorage: () => new AsyncLocalStorage(),
+  nextTurn: (callback) => void setImmediate(callback),
+  holdRequest: undefined,
+  later: (callback, millis) => setTimeout(callback, millis),
+  cancelLater: (timer) => clearTimeout(timer),
+  // Deno's timers are numbers.
+  inBackground: (timer) => (timer.unref?.(), timer),
+  digest: (text) => nodeCrypto().createHash("sha256").update(text).digest("base64url"),
+  deriveKey: (key, salt, info, length) => new Uint8Array(nodeCrypto().hkdfSync("sha256", key, salt, info, length)),
+  encrypt: (key, nonce, additional, plaintext) => {
+    const cipher = nodeCrypto().createCipheriv("aes-256-gcm", key, nonce).setAAD(additional)
+    return Buffer.concat([cipher.update(plaintext), cipher.final(), cipher.getAuthTag()])
+  },
+  decrypt: (key, nonce, additional, sealed) => {
+    const decipher = nodeCrypto().createDecipheriv("aes-256-gcm", key, nonce, { authTagLength: tagBytes })
+    decipher.setAAD(additional).setAuthTag(sealed.subarray(-tagBytes))
+    return Buffer.concat([decipher.update(sealed.subarray(0, -tagBytes)), decipher.final()])
+  }
+}

@@ -1,0 +1,73 @@
+/** `sluice-mcp call`. */
+import * as Effect from "effect/Effect"
+import { cut, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
+import type { Notification } from "../client/incoming.ts"
+import { type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
+import { argumentsFor, givenOf } from "./arguments.ts"
+import { messageOf } from "./module.ts"
+import { answer, capabilities } from "./questions.ts"
+import { block, json, line, say, textOf } from "./terminal.ts"
+import { listOf, Mistaken, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
+
+const table = {
+  args: { type: "string", help: ["--args JSON", "the arguments as one object, which key=value adds to"] },
+  json: { type: "boolean", help: ["--json", "print the whole result"] },
+  ...visitFlags
+} as const satisfies FlagTable
+
+const help = (name: string): string => `Usage: ${name} TOOL [key=value...] [options] TARGET
+
+Calls a tool and prints its text. Each value gets the type that the tool's schema gives it; write a list or an object as JSON.
+Progress, logs and questions go to stderr. Exits with 1 if the tool or the server fails, and with 2 for a mistake in the call.
+${targetHelp}
+
+${helpOn("Options", table)}`
+
+const report = ({ method, params }: Notification): void => {
+  const { progress, total, message, level, data } = params
+  if (method === "notifications/message") say(cut(`${textOf(level)}: ${textOf(data)}`, 4096))
+  if (method !== "notifications/progress") return
+  say(cut(`[${textOf(progress)}${total === undefined ? "" : `/${textOf(total)}`}] ${textOf(message)}`.trimEnd(), 4096))
+}
+
+const shown = ({ type, text, mimeType, uri, resource }: JsonObject): string => {
+  const embedded = objectOrEmpty(resource)
+  const own = type === "text" ? text : embedded.text
+  if (typeof own === "string") return block(own).replace(/\n$/, "")
+  return line(`[${[type, uri ?? embedded.uri, mimeType ?? embedded.mimeType].filter(Boolean).map(textOf).join(" ")}]`)
+}
+
+const textIn = ({ content, structuredContent }: JsonObject): string => {
+  const blocks = Array.isArray(content) ? content.map((each) => shown(objectOrEmpty(each))) : []
+  return blocks.length === 0 && structuredContent !== undefined ? json(structuredContent) : blocks.join("\n")
+}
+
+export const main = (name: string, args: ReadonlyArray<string>): void =>
+  orUsage(name, () => {
+    const parsed = parse(args, table)
+    if (parsed.values.help) return print(help(name))
+    const where = visitOf(parsed)
+    const [wanted, ...pairs] = where.words
+    const given = givenOf(pairs, parsed.values.args)
+    const handlers = { onProgress: report, onRequest: answer }
+    visit(
+      name,
+      where,
+      Effect.fnUntraced(function* (connected) {
+        const tools = yield* listOf(connected, "tools", handlers)
+        const tool = tools.find((each) => wanted !== undefined && each.name === wanted)
+        if (tool === undefined) {
+          const problem = wanted === undefined ? "Name a tool" : `There is no tool ${quote(wanted)}`
+          const names = tools.map((each) => textOf(each.name)).join(", ")
+          return yield* new Mistaken({ message: `${problem}. The server has ${names || "none"}` })
+        }
+        const input = yield* Effect.try({
+          try: () => argumentsFor(tool, given),
+          catch: (error) => new Mistaken({ message: messageOf(error) })
+        })
+        const result = yield* connected.session.request("tools/call", { name: wanted, arguments: input }, handlers)
+        return { text: parsed.values.json ? json(result) : textIn(result), code: result.isError === true ? 1 : 0 }
+      }),
+      { capabilities, logLevel: "info", onNotification: report, onRequest: answer }
+    )
+  })

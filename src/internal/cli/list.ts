@@ -1,0 +1,91 @@
+/** `sluice-mcp list`. */
+import * as Effect from "effect/Effect"
+import { arrayOrEmpty } from "../base/arrays.ts"
+import { cut, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
+import type { ListKind } from "../client/session.ts"
+import { type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
+import { json, line, textOf } from "./terminal.ts"
+import { listOf, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
+
+const table = {
+  json: { type: "boolean", help: ["--json", "print { tools, resources, resourceTemplates, prompts } in full"] },
+  ...visitFlags
+} as const satisfies FlagTable
+
+const help = (name: string): string => `Usage: ${name} [options] TARGET
+
+Prints a server's tools, resources, resource templates and prompts. A ? marks an optional argument.
+${targetHelp}
+
+${helpOn("Options", table)}`
+
+const signature = (name: unknown, parameters: ReadonlyArray<readonly [name: unknown, required: boolean]>): string =>
+  `${textOf(name)}(${parameters.map(([each, required]) => `${textOf(each)}${required ? "" : "?"}`).join(", ")})`
+
+const sections: Record<ListKind, readonly [heading: string, label: (item: JsonObject) => string]> = {
+  tools: [
+    "Tools",
+    ({ name, inputSchema }) => {
+      const { properties, required } = objectOrEmpty(inputSchema)
+      const needed = new Set(arrayOrEmpty(required))
+      return signature(
+        name,
+        Object.keys(objectOrEmpty(properties)).map((key) => [key, needed.has(key)])
+      )
+    }
+  ],
+  resources: ["Resources", ({ uri }) => textOf(uri)],
+  resourceTemplates: ["Resource templates", ({ uriTemplate }) => textOf(uriTemplate)],
+  prompts: [
+    "Prompts",
+    ({ name, arguments: given }) =>
+      signature(
+        name,
+        arrayOrEmpty(given)
+          .map(objectOrEmpty)
+          .map((each) => [each.name, each.required === true])
+      )
+  ]
+}
+
+/** A longer label has its description on the next line. */
+const widestLabel = 40
+
+const sectionOf = (kind: ListKind, items: ReadonlyArray<JsonObject>): string => {
+  const [heading, labelOf] = sections[kind]
+  const rows = items.map((item) => {
+    const [about = ""] = textOf(item.description ?? item.title ?? "")
+      .trim()
+      .split("\n", 1)
+    return [line(labelOf(item)), line(about)] as const
+  })
+  const width = rows.reduce((most, [{ length }]) => (length > widestLabel ? most : Math.max(most, length)), 0)
+  const room = Math.max(20, (process.stdout.columns || 120) - width - 4)
+  const lines = rows.map(([label, about]) => {
+    const start = label.length > width ? `${label}\n  ${" ".repeat(width)}` : label.padEnd(width)
+    return `  ${start}  ${cut(about, room)}`.trimEnd()
+  })
+  return [`${heading} (${items.length})`, ...lines].join("\n")
+}
+
+const kinds = Object.keys(sections) as Array<ListKind>
+
+export const main = (name: string, args: ReadonlyArray<string>): void =>
+  orUsage(name, () => {
+    const parsed = parse(args, table)
+    if (parsed.values.help) return print(help(name))
+    const where = visitOf(parsed)
+    if (where.words[0] !== undefined) throw new Error(`Unexpected argument ${quote(where.words[0])}`)
+    visit(
+      name,
+      where,
+      Effect.fnUntraced(function* (connected) {
+        const lists = yield* Effect.forEach(kinds, (kind) =>
+          Effect.map(listOf(connected, kind), (items) => [kind, items] as const)
+        )
+        if (parsed.values.json) return { text: json(Object.fromEntries(lists)), code: 0 }
+        const shown = lists.filter(([, items]) => items.length > 0).map(([kind, items]) => sectionOf(kind, items))
+        return { text: shown.join("\n\n") || "The server offers nothing.", code: 0 }
+      })
+    )
+  })

@@ -1,0 +1,111 @@
+/** `sluice-mcp proxy`. */
+import { nodeStdio } from "#node-stdio"
+import { quote } from "../base/json.ts"
+import type { Item } from "../server/catalog/item.ts"
+import { filterOf } from "../server/catalog/filter.ts"
+import type { Rule } from "../features/gateway/exclusions.ts"
+import type { Options } from "../features/gateway/settings.ts"
+import { sourceOf } from "../features/gateway/source.ts"
+import { fail, type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
+import type { Config, Upstream } from "./config/read.ts"
+import { identity } from "./identity.ts"
+import { messageOf } from "./module.ts"
+import { includedBy, rulesFor } from "./patterns.ts"
+import { resultLimits, servingFlags, servingHelp, servingOf } from "./serving.ts"
+import { targetFlags, targetOf, toolTimeoutOf } from "./target.ts"
+import { say } from "./terminal.ts"
+
+const upstreamFlags = {
+  ...targetFlags,
+  config: { type: "string", help: ["--config FILE", "the servers of a host's file, such as mcp.json"] },
+  isolation: {
+    type: "string",
+    help: [
+      "--isolation shared|caller",
+      "one process for all, or one for each session too (default: for each known caller)"
+    ]
+  },
+  "max-processes": {
+    type: "string",
+    help: ["--max-processes COUNT", "how many callers may have their own process of a server (default: 16)"]
+  },
+  roots: {
+    type: "boolean",
+    help: ["--roots", "pass on clients' roots over HTTP; they can replace a server's folders"]
+  },
+  "no-roots": { type: "boolean", help: ["--no-roots", "withhold the client's roots on stdio too"] },
+  replay: {
+    type: "boolean",
+    help: ["--replay", "leave a 2026-07-28 server's questions to it, for clients that drop requestState"]
+  },
+  prefix: { type: "string", help: ["--prefix TEXT", "put this before the name of each tool and prompt"] },
+  timeout: { type: "string", help: ["--timeout SECONDS", "cancel a tool's call after this long"] }
+} as const satisfies FlagTable
+
+const table = { ...upstreamFlags, ...servingFlags } as const
+
+const help = (name: string): string => `Usage: ${name} [options] -- COMMAND [ARGUMENT...]
+       ${name} [options] --url URL
+       ${name} [options] --config FILE
+
+Serves the tools, resources and prompts of other MCP servers, within limits and in every revision of the protocol.
+A lone server keeps its names. With several, tools and prompts are named <server>_<name>.
+
+${helpOn("Servers", upstreamFlags)}
+
+${servingHelp()}`
+
+export const main = (name: string, args: ReadonlyArray<string>): void =>
+  orUsage(name, () => {
+    const parsed = parse(args, table)
+    const { config, isolation, prefix = "", "max-processes": maxProcesses } = parsed.values
+    if (parsed.values.help) return print(help(name))
+    if (parsed.values.version) return print(identity.version)
+    if (parsed.words[0] !== undefined) throw new Error(`Put -- before the command ${quote(parsed.words[0])}`)
+    const target = targetOf(parsed)
+    if ((target === undefined) === (config === undefined)) throw new Error("Give one of -- COMMAND, --url and --config")
+    if (isolation !== undefined && isolation !== "shared" && isolation !== "caller")
+      throw new Error("--isolation must be shared or caller")
+    if (!/^[1-9]\d*$/.test(maxProcesses ?? "1")) throw new Error("--max-processes must be a number, such as 32")
+    if (parsed.values.roots && parsed.values["no-roots"]) throw new Error("Give one of --roots and --no-roots")
+    if (!/^[\w.-]*$/.test(prefix)) throw new Error("--prefix may have only letters, digits, _, - and .")
+    const timeout = toolTimeoutOf(parsed.values.timeout)
+    const { start, urls } = servingOf(parsed, 0)
+
+    const read = async (): Promise<Pick<Config, "upstreams" | "absent">> => {
+      if (target !== undefined) {
+        return {
+          upstreams: [{ target, name: undefined, prefix: undefined, include: undefined, exclude: [] }],
+          absent: []
+        }
+      }
+      const file = (await import("./config/read.ts")).readConfig(config!, process.env, urls)
+      for (const warning of file.warnings) say(`${name}: ${warning}`)
+      return file
+    }
+    const mount = (upstream: Upstream, rules: ReadonlyArray<Rule>): Item => {
+      const include = parsed.values.include?.flatMap((pattern) => includedBy(pattern, prefix, upstream))
+      const options: Options = {
+        name: upstream.name,
+        prefix: prefix + (upstream.prefix ?? ""),
+        include: upstream.include?.filter(filterOf(include).allows) ?? include,
+        isolation,
+        replay: parsed.values.replay,
+        roots: parsed.values["no-roots"] ? false : parsed.values.roots,
+        maxProcesses: maxProcesses === undefined ? undefined : Number(maxProcesses),
+        timeout,
+        limits: resultLimits
+      }
+      return sourceOf(upstream.target, options, nodeStdio?.loadSpawn, { rules, disabled: upstream.exclude })
+    }
+    read()
+      .then(({ upstreams, absent }) => {
+        const servers = upstreams.map((upstream) => upstream.name)
+        const rules = rulesFor(parsed.values.exclude ?? [], prefix, servers, absent)
+        return start(
+          upstreams.map((upstream, index) => mount(upstream, rules[index]!)),
+          { logging: true }
+        )
+      })
+      .catch((error: unknown) => fail(name, messageOf(error), 1))
+  })

@@ -1,0 +1,70 @@
+/** What the commands share that serve something other than a module: their flags, and the server's options from those. */
+import * as Limits from "../../Limits.ts"
+import { MiB } from "../base/bounds.ts"
+import { quote } from "../base/json.ts"
+import type { Item } from "../server/catalog/item.ts"
+import { type Flags, flagsOf, type FlagTable, helpOn, type Parsed, serverFlags } from "./flags.ts"
+import { type ProgramOptions, serve } from "./program.ts"
+import { accessFlags, accessOf } from "./access.ts"
+import { identity } from "./identity.ts"
+
+const toolFlags = {
+  include: {
+    type: "string",
+    multiple: true,
+    help: ["--include PATTERN", "serve only the names that match; * is any text"]
+  },
+  exclude: { type: "string", multiple: true, help: ["--exclude PATTERN", "leave out the names that match"] },
+  "tool-search": {
+    type: "boolean",
+    help: ["--tool-search", "list search_tools and call_tool in the place of the tools"]
+  },
+  "page-bytes": {
+    type: "string",
+    help: ["--page-bytes BYTES", "send a longer text in pages (default: 4 MiB, the largest result)"]
+  }
+} as const satisfies FlagTable
+
+export const servingFlags = { ...toolFlags, ...serverFlags, ...accessFlags } as const satisfies FlagTable
+
+export const servingHelp = (): string =>
+  [helpOn("What is served", toolFlags), helpOn("Serving", serverFlags), helpOn("Access over HTTP", accessFlags)].join(
+    "\n\n"
+  )
+
+/** Room for a screenshot. */
+export const resultLimits: Limits.Options = Limits.raised({ maxOutputBytes: 4 * MiB })
+
+export interface Serving {
+  /** The roots at which the server will be reached. */
+  readonly urls: ReadonlyArray<string>
+  readonly start: (items: ReadonlyArray<Item>, more?: ProgramOptions) => void
+}
+
+const urlsOf = ({ transport, address }: Flags, publicUrl: string | undefined): Array<string> => {
+  if (transport === "stdio") return []
+  const { host = "localhost", port = 8081 } = address ?? {}
+  const hosts = ["localhost", "127.0.0.1", host.includes(":") ? `[${host}]` : host]
+  return [...hosts.map((each) => `http://${each}:${port}`), publicUrl ?? ""]
+    .filter((url) => URL.canParse(url))
+    .map((url) => new URL(url).href.replace(/\/(?:mcp\/?)?$/, ""))
+}
+
+const bytesOf = (text: string): number => {
+  if (!/^[1-9]\d*$/.test(text))
+    throw new Error(`--page-bytes must be a number of bytes, such as 50000, not ${quote(text)}`)
+  return Number(text)
+}
+
+/** Throws an error whose message is fit to print. `maxWords` is how many arguments the command takes. */
+export const servingOf = (parsed: Parsed<typeof servingFlags>, maxWords: number): Serving => {
+  const { values } = parsed
+  const flags = flagsOf({ ...parsed, rest: undefined }, maxWords)
+  const access = accessOf(values, flags)
+  const paging = values["page-bytes"] === undefined ? true : { pageBytes: bytesOf(values["page-bytes"]) }
+  const toolSearch = values["tool-search"]
+  return {
+    urls: urlsOf(flags, values["public-url"]),
+    start: (items, more) => serve({ ...identity, items, paging, toolSearch, ...more }, undefined, flags, { access })
+  }
+}

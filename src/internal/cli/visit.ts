@@ -1,0 +1,120 @@
+/** What `list` and `call` share: they connect to one server, print something, and exit. */
+import { statSync } from "node:fs"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
+import * as Cause from "effect/Cause"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { cut, isObject, type JsonObject, quote } from "../base/json.ts"
+import { connect, type Connected, type ConnectOptions } from "../client/connect.ts"
+import type { ClientError } from "../client/errors.ts"
+import type { Handlers, ListKind } from "../client/session.ts"
+import type { Target } from "../client/target.ts"
+import { spawn } from "../client/child/child.ts"
+import { fail, type FlagTable, helpFlag, type Parsed } from "./flags.ts"
+import { boundStderr, exit, isHangUp } from "../transport/stdio/stdio.ts"
+import { identity } from "./identity.ts"
+import { withoutRepeats } from "./restarts.ts"
+import { secondsOf, targetFlags, targetOf } from "./target.ts"
+import { line, say } from "./terminal.ts"
+import { codes } from "../../Errors.ts"
+
+/** The user's mistake, which ends the command with 2. */
+export class Mistaken extends Data.TaggedError("Mistaken")<{ readonly message: string }> {}
+
+export const visitFlags = {
+  ...targetFlags,
+  timeout: { type: "string", help: ["--timeout SECONDS", "give up after this long (default: never)"] },
+  ...helpFlag
+} as const satisfies FlagTable
+
+export const targetHelp = "TARGET is a module, --url URL, or -- COMMAND [ARGUMENT...]."
+
+export interface Visit {
+  readonly target: Target
+  /** The words that did not name the target. */
+  readonly words: ReadonlyArray<string>
+  readonly seconds: number
+}
+
+/** A module is the user's own, so it gets the whole environment, as it does when it is served. */
+const moduleTarget = (path: string): Target => ({
+  command: process.execPath,
+  args: [...process.execArgv, process.argv[1]!, "--", path],
+  env: process.env as Record<string, string>
+})
+
+/** Throws an error whose message is fit to print. */
+export const visitOf = (parsed: Parsed<typeof visitFlags>): Visit => {
+  const { words, values } = parsed
+  const seconds = secondsOf(values.timeout ?? "Infinity")
+  const target = targetOf(parsed)
+  if (target !== undefined) return { target, words, seconds }
+  const path = words.at(-1)
+  if (path === undefined || !statSync(path, { throwIfNoEntry: false })?.isFile()) {
+    const why = path === undefined ? "" : `There is no file ${quote(path)}. `
+    throw new Error(`${why}End with a module, --url URL or -- COMMAND`)
+  }
+  return { target: moduleTarget(path), words: words.slice(0, -1), seconds }
+}
+
+/** A list that the server does not offer is empty. Some offer resources, and know no templates. */
+export const listOf = (
+  { server, session }: Connected,
+  kind: ListKind,
+  handlers?: Handlers
+): Effect.Effect<ReadonlyArray<JsonObject>, ClientError> =>
+  isObject(server.capabilities[kind === "resourceTemplates" ? "resources" : kind])
+    ? Effect.catchIf(
+        session.list(kind, handlers),
+        (error) => error._tag === "RpcError" && error.code === codes.MethodNotFound,
+        () => Effect.succeed([])
+      )
+    : Effect.succeed([])
+
+export interface Printout {
+  /** Already fit for a terminal. */
+  readonly text: string
+  readonly code: number
+}
+
+export const visit = (
+  name: string,
+  { target, seconds }: Visit,
+  use: (connected: Connected) => Effect.Effect<Printout, ClientError | Mistaken>,
+  options: Partial<ConnectOptions> = {}
+): void => {
+  boundStderr()
+  const print = ({ text, code }: Printout): Effect.Effect<number> =>
+    Effect.callback((resume) => {
+      // A reader such as `head` may leave early. A full disk is a failure.
+      process.stdout.on("error", () => {})
+      process.stdout.write(text === "" ? "" : `${text}\n`, (error) =>
+        resume(error && !isHangUp(error) ? Effect.die(error) : Effect.succeed(code))
+      )
+    })
+  const connecting = connect(target, {
+    spawn: withoutRepeats(spawn),
+    clientInfo: identity,
+    capabilities: {},
+    onNotification: () => {},
+    onStderr: say,
+    ...options
+  })
+  const late = Effect.fail(new Error(`The server did not answer within ${seconds} s`))
+  const program = Effect.flatMap(connecting, use).pipe(
+    Effect.timeoutOrElse({ duration: seconds * 1000, orElse: () => late }),
+    Effect.flatMap(print),
+    Effect.scoped
+  )
+  NodeRuntime.runMain(program, {
+    disableErrorReporting: true,
+    teardown: (end) => {
+      if (Exit.isSuccess(end)) return exit(end.value as number)
+      if (Cause.hasInterruptsOnly(end.cause)) return exit(130)
+      const error = Cause.squash(end.cause) as Error & { readonly code?: unknown }
+      const code = typeof error.code === "number" ? ` (error ${error.code})` : ""
+      fail(name, `${line(cut(error.message, 8192))}${code}`, error instanceof Mistaken ? 2 : 1)
+    }
+  })
+}

@@ -1,0 +1,118 @@
+/** `--watch`: one server, whose items, middleware and services are those of the last good save of its module. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberHandle from "effect/FiberHandle"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import { type Middleware, Server } from "../../../Server.ts"
+import { canonical, type JsonObject, oneLine } from "../../base/json.ts"
+import { warn } from "../../base/options.ts"
+import type { Source } from "../../server/catalog/source.ts"
+import { makeConfig } from "../../server/config.ts"
+import type { Flags } from "../flags.ts"
+import { type ProgramOptions, serve } from "../program.ts"
+import { messageOf } from "../module.ts"
+import { makeLoader } from "./loader.ts"
+import { type Items, swap } from "./swap.ts"
+
+/** Files are polled, which also works on the mounts of a container and over a network. */
+const pollMillis = 100
+
+interface Version extends Items {
+  readonly middleware: Middleware | undefined
+  /** Each running call holds a permit, and the version's services close when all are back. */
+  readonly calls: Semaphore.Semaphore
+  readonly close: Effect.Effect<void>
+}
+
+const allCalls = Number.MAX_SAFE_INTEGER
+
+/** Clients learn what a server offers when they connect, and any save may add the first prompt or resource. */
+const offeringAll: Source = {
+  _tag: "Tool",
+  name: "--watch",
+  offers: ["tools", "resources", "prompts", "completions"],
+  changes: true,
+  open: () => Effect.void
+}
+
+/** The options that a running server cannot take up, and that differ as far as JSON shows. */
+const needingRestart = (first: ProgramOptions, next: ProgramOptions): Array<string> =>
+  Object.keys({ ...first, ...next, items: 0, middleware: 0 }).filter(
+    (name) =>
+      name !== "items" &&
+      name !== "middleware" &&
+      canonical((first as JsonObject)[name]) !== canonical((next as JsonObject)[name])
+  )
+
+export const watch = async (path: string, flags: Flags): Promise<void> => {
+  const loader = makeLoader(path)
+  const first = await loader.load()
+  await Effect.runPromise(Effect.asVoid(makeConfig(first.options)))
+  const versionOf = (
+    { items = [], middleware }: ProgramOptions,
+    rest: Pick<Version, "services" | "close">
+  ): Version => ({
+    items,
+    middleware,
+    calls: Semaphore.makeUnsafe(allCalls),
+    ...rest
+  })
+  // The server itself may use the first version's services, for Redis or tasks, so those stay open.
+  let current = versionOf(first.options, { services: undefined, close: Effect.void })
+
+  const middleware: Middleware = (run) => {
+    const { calls, middleware: own = (same) => same, services } = current
+    const wrapped = Effect.suspend(() => own(run))
+    return calls.withPermit(services === undefined ? wrapped : Effect.provideContext(wrapped, services))
+  }
+
+  const reload = Effect.fnUntraced(function* (lifetime: Scope.Scope) {
+    const { catalog } = (yield* Server).core
+    const { options, services = Layer.empty } = yield* Effect.promise(loader.load)
+    yield* makeConfig(options)
+    const scope = Scope.forkUnsafe(lifetime)
+    const close = Scope.close(scope, Exit.void)
+    const old = current
+    yield* Effect.uninterruptibleMask((restore) =>
+      restore(Layer.buildWithScope(services, scope)).pipe(
+        Effect.map((built) => versionOf(options, { services: built, close })),
+        Effect.tap((next) => swap(catalog, old, next)),
+        Effect.onError(() => close),
+        Effect.map((next) => (current = next)),
+        Effect.andThen(Effect.forkIn(old.calls.withPermits(allCalls)(old.close), lifetime))
+      )
+    )
+    yield* Effect.logInfo(`Reloaded ${path}`)
+    const ignored = needingRestart(first.options, options)
+    if (ignored.length > 0) yield* warn(`A change to ${ignored.join(" or ")} needs a restart`)
+  })
+
+  const report = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+    Cause.hasInterruptsOnly(cause)
+      ? Effect.void
+      : Effect.logError(
+          `Cannot reload ${path}, so the last good version serves on: ${oneLine(messageOf(Cause.squash(cause)))}`
+        )
+
+  const watching = Effect.gen(function* () {
+    const lifetime = yield* Effect.scope
+    const reloading = yield* FiberHandle.make()
+    const oneAtATime = Semaphore.makeUnsafe(1)
+    const saved = Effect.delay(Effect.sync(loader.saved), pollMillis)
+    // A compiler writes many files, so a reload waits for a quiet moment. It gives way to the next, since it may hang.
+    yield* Effect.repeat(saved, { until: (yes) => yes }).pipe(
+      Effect.andThen(Effect.repeat(saved, { while: (yes) => yes })),
+      Effect.andThen(FiberHandle.run(reloading, oneAtATime.withPermit(Effect.catchCause(reload(lifetime), report)))),
+      Effect.forever,
+      Effect.forkScoped
+    )
+  })
+
+  const items = [...(first.options.items ?? []), offeringAll]
+  serve({ ...first.options, items, middleware, listChanged: true }, first.services, flags, {
+    beside: Layer.effectDiscard(watching)
+  })
+}

@@ -1,0 +1,72 @@
+/** One process of an upstream, or one connection to it, with the lists that it gives. */
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { isStateless } from "../../protocol/revision.ts"
+import type { Shelf } from "./items.ts"
+import { Link, type LinkOptions, type Live, startWaitMillis } from "./link.ts"
+import { type Definitions, Lists } from "./lists.ts"
+
+/** How long a request waits for a list that the upstream has said is out of date. */
+const refreshMillis = 1000
+
+/** What an instance needs of its mount. */
+export interface Keeper {
+  /** The instance whose lists stand for those of any that has not been called. */
+  readonly model: Instance
+  /** Gives the instance the entries for these definitions. */
+  shelve(instance: Instance, definitions: Definitions): Effect.Effect<void>
+  /** Holds up the requests that need the instance's lists, and gives the function that ends the wait. */
+  delay(instance: Instance, millis: number, onEnd?: () => void): () => void
+  connected(instance: Instance, live: Live): void
+  /** Its first lists have come, or are no longer waited for. */
+  started(instance: Instance): void
+  listChanged(instance: Instance, name: string): void
+}
+
+export class Instance {
+  readonly link: Link
+  readonly lists: Lists
+  /** Undefined until it has listed anything, unless it began with the model's. */
+  shelf: Shelf | undefined
+  /**
+   * Whether it hears of changes from the model. A URL with no sessions has the same changes for every connection, and
+   * allows only so many listens.
+   */
+  followsModel = false
+  readonly #keeper: Keeper
+  #stopWaiting: (() => void) | undefined
+
+  /** With a `model`, it is started for a call, and serves that one's lists until it has its own. */
+  constructor(keeper: Keeper, options: LinkOptions, model?: Instance) {
+    const shelving = Semaphore.makeUnsafe(1)
+    const isRemoteCopy = model !== undefined && "url" in options.target
+    this.#keeper = keeper
+    this.shelf = model?.shelf
+    this.lists = new Lists({
+      log: options.log,
+      first: this.shelf?.definitions,
+      usual: () => keeper.model.shelf?.definitions,
+      publish: (definitions) => shelving.withPermit(keeper.shelve(this, definitions)),
+      delay: () => keeper.delay(this, refreshMillis)
+    })
+    this.link = new Link({
+      ...options,
+      isCopy: model !== undefined,
+      whileUp: (live) => {
+        keeper.connected(this, live)
+        this.followsModel = isRemoteCopy && isStateless(live.session.revision)
+        return Effect.map(this.lists.follow(live, !this.followsModel), () => this.#stopWaiting?.())
+      },
+      onDown: () => this.#stopWaiting?.(),
+      onListChanged: (method) => keeper.listChanged(this, method.split("/")[1]!)
+    })
+  }
+
+  /** Keeps the upstream running until this is interrupted. */
+  get run(): Effect.Effect<never> {
+    return Effect.suspend(() => {
+      this.#stopWaiting = this.#keeper.delay(this, startWaitMillis, () => this.#keeper.started(this))
+      return Effect.ensuring(this.link.run, Effect.sync(this.#stopWaiting))
+    })
+  }
+}

@@ -1,0 +1,249 @@
+/** Makes an entry of each of an upstream's definitions. */
+import * as Effect from "effect/Effect"
+import type * as Stream from "effect/Stream"
+import type { SetupError } from "../../../Errors.ts"
+import * as Limits from "../../../Limits.ts"
+import * as Prompt from "../../../Prompt.ts"
+import * as Resource from "../../../Resource.ts"
+import * as Tool from "../../../Tool.ts"
+import { isObject, type JsonObject } from "../../base/json.ts"
+import { hasDotSegment, normalize } from "../../base/uri.ts"
+import { climbs, isTemplate, looseMatcherFor } from "../../base/uriTemplate.ts"
+import { hostHasApps } from "../../server/call/apps.ts"
+import { type Collection, type Collections, emptyCollections } from "../../server/catalog/collection.ts"
+import { duplicate } from "../../server/catalog/compile.ts"
+import { type Entry, listingOf } from "../../server/catalog/entry.ts"
+import type { Item } from "../../server/catalog/item.ts"
+import type { PromptEntry } from "../../server/catalog/prompts.ts"
+import type { TemplateEntry } from "../../server/catalog/resources.ts"
+import type { Place } from "../../server/catalog/source.ts"
+import type { ToolEntry } from "../../server/catalog/tools.ts"
+import type { ListKind } from "../../client/session.ts"
+import { isAppOnly, isPageUri } from "../../protocol/apps.ts"
+import type { ForwardedResult } from "../../protocol/forwarded.ts"
+import { respell } from "../../server/skills/uris.ts"
+import { inputOf, outputSchemaFor, tidied } from "./definitions.ts"
+import type { Listed } from "./exclusions.ts"
+import type { Definitions } from "./lists.ts"
+import { namerFor } from "./names.ts"
+import { pageBytesFor, pagesOf, Unlisted, withPages } from "./pages.ts"
+import type { Settings } from "./settings.ts"
+
+/** What the items need of their mount. */
+export interface Upstream {
+  readonly settings: Settings
+  readonly narrow: Entry["narrow"]
+  /** Forwards the current request, with these params in the place of the client's. */
+  forward(names: JsonObject): Effect.Effect<ForwardedResult, unknown>
+  changes(uri: string): Stream.Stream<unknown, unknown>
+}
+
+/** The entries for the lists of one instance. It never changes, so instances with equal lists share one. */
+export interface Shelf extends Collections {
+  readonly definitions: Definitions
+  readonly listed: Listed
+  /** By the text of what each was made from, so that a list which is fetched again changes only what differs. */
+  readonly made: ReadonlyMap<string, Entry>
+  /** Whether a URI is of a template that is left out, or has a dot segment in a variable. No template may then read it. */
+  readonly withholds: (uri: string) => boolean
+  /** Why the definitions that cannot be served are left out. */
+  readonly objections: ReadonlyArray<SetupError>
+}
+
+type Matcher = (uri: string) => boolean
+
+const keyFields = { tools: "name", prompts: "name", resources: "uri", resourceTemplates: "uriTemplate" } as const
+
+const kinds = Object.keys(keyFields) as Array<ListKind>
+
+const spellingsOf = (uri: string): ReadonlyArray<string> => [...new Set([uri, normalize(uri), respell(uri) ?? uri])]
+
+/** The catalog takes a forwarded result from any handler, though the public types do not say so. */
+const asHandled = (result: Effect.Effect<ForwardedResult, unknown>): Effect.Effect<never, unknown> =>
+  result as Effect.Effect<never, unknown>
+
+/** Tells the URIs of a template, or those of them whose variables pass a test. */
+const matcherOf = (
+  template: string,
+  test = (variables: JsonObject | undefined): boolean => variables !== undefined
+): Effect.Effect<Matcher> =>
+  isTemplate(template)
+    ? looseMatcherFor(template).pipe(
+        Effect.map((match) => (uri: string) => test(match(uri))),
+        Effect.catchDefect(() => Effect.succeed(() => false))
+      )
+    : Effect.succeed(() => false)
+
+export class Items {
+  readonly #upstream: Upstream
+  /** The options that apply to what is not a tool. */
+  readonly #common: Pick<Settings["policy"], "visible" | "limits" | "replay">
+  readonly #pageLimits: Settings["policy"]["limits"]
+  readonly #place: Place
+  #order: number
+
+  /** `room` is the longest result that the server has made room for. The entries follow `order` in lists. */
+  constructor(upstream: Upstream, place: Place, room: number, order: number) {
+    const { visible, limits, replay } = upstream.settings.policy
+    this.#upstream = upstream
+    this.#place = place
+    this.#order = order
+    this.#common = { visible, limits, replay }
+    this.#pageLimits = Limits.raised({ maxOutputBytes: Math.min(room, pageBytesFor(limits)) })
+  }
+
+  /** The template for the URIs that are in none of the upstream's lists. */
+  get lastResort(): Effect.Effect<TemplateEntry, SetupError> {
+    const { allows } = this.#upstream.settings.filter
+    const matches: Matcher = (uri) => !hasDotSegment(uri) && allows(uri)
+    const item = this.#template(`unlisted:${crypto.randomUUID()}`, {}, matches, { lastResort: true })
+    return this.#compile(item, undefined) as Effect.Effect<TemplateEntry, SetupError>
+  }
+
+  /** It takes what it can from the `earlier` shelves. A definition with no name or URI cannot be asked for, and is left out. */
+  shelfOf(given: Definitions, earlier: ReadonlyArray<Shelf>): Effect.Effect<Shelf> {
+    const same = earlier.find(({ definitions }) => kinds.every((kind) => definitions[kind] === given[kind]))
+    if (same !== undefined) return Effect.succeed(same)
+    const { prefix, filter, excludesServed } = this.#upstream.settings
+    const allowsName = (name: unknown): boolean =>
+      typeof name === "string" && filter.allows(name) && !excludesServed(prefix + name)
+    // A tool that is included brings its page.
+    const pages = pagesOf(given.tools.filter(({ name }) => allowsName(name)))
+    const definitions = withPages(given, pages)
+    return Effect.gen({ self: this }, function* () {
+      const collections = emptyCollections()
+      const made = new Map<string, Entry>()
+      const objections: Array<SetupError> = []
+      const withheld: Array<Matcher> = []
+      const listed = { names: [...pagesOf(given.tools)], templates: [] as Array<string> }
+      for (const kind of kinds) {
+        const name = kind === "resourceTemplates" ? "templates" : kind
+        const isNamed = keyFields[kind] === "name"
+        const keyed = definitions[kind].flatMap((definition) => {
+          const key = definition[keyFields[kind]]
+          return typeof key === "string" && key !== "" ? [[key, definition] as const] : []
+        })
+        const rename = namerFor(
+          isNamed ? prefix : "",
+          keyed.map(([key]) => key)
+        )
+        const entries = new Map<string, Entry>()
+        for (const [key, definition] of keyed) {
+          const served = rename(key)
+          const aliases = isNamed ? [prefix + key, served].filter(excludesServed) : []
+          listed.names.push(key, ...aliases)
+          if (name === "templates") {
+            listed.templates.push(key)
+            withheld.push(yield* filter.excludes(key) ? matcherOf(key) : matcherOf(key, climbs))
+          }
+          const isPage = kind === "resources" && pages.has(key) && !filter.excludes(key)
+          if (!(filter.allows(key) || isPage) || aliases.length > 0) continue
+          const text = JSON.stringify([kind, served, definition])
+          if (made.has(text)) continue
+          const namesake = earlier.map((shelf) => shelf[name].get(served)).find(Boolean)
+          const fresh = Effect.flatMap(
+            Effect.suspend(() => this.#make(kind, key, served, definition)),
+            (item) => (entries.has(served) ? Effect.fail(duplicate(item, served)) : this.#compile(item, namesake))
+          )
+          const known = entries.has(served) ? undefined : earlier.map((shelf) => shelf.made.get(text)).find(Boolean)
+          const entry = known ?? (yield* Effect.catch(fresh, (why) => Effect.sync(() => void objections.push(why))))
+          if (entry === undefined) continue
+          entries.set(served, entry)
+          made.set(text, entry)
+        }
+        const collection: Collection<Entry> = collections[name]
+        for (const entry of [...entries.values()].sort((a, b) => a.order - b.order)) collection.put(entry)
+      }
+      const withholds: Matcher = (uri) =>
+        withheld.length > 0 && spellingsOf(uri).some((spelling) => withheld.some((matches) => matches(spelling)))
+      return { ...collections, definitions: given, listed, made, withholds, objections }
+    })
+  }
+
+  /** An entry keeps the place of its `namesake` in lists, and shares its `concurrency`. */
+  #compile(item: Item<unknown>, namesake: Entry | undefined): Effect.Effect<Entry, SetupError> {
+    const { catalog, services } = this.#place
+    return Effect.map(catalog.compile(item), (compiled) => ({
+      ...compiled,
+      ...(namesake !== undefined && "gate" in namesake && { gate: namesake.gate }),
+      order: namesake?.order ?? ++this.#order,
+      services
+    }))
+  }
+
+  #make(kind: ListKind, key: string, served: string, given: JsonObject): Effect.Effect<Item<unknown>> {
+    const definition = tidied(given)
+    if (kind === "tools") return Effect.succeed(this.#tool(key, served, definition))
+    if (kind === "prompts") return Effect.succeed(this.#prompt(key, served, definition))
+    const named = typeof definition.name === "string" ? definition : { ...definition, name: key }
+    if (kind === "resources") return Effect.succeed(this.#resource(key, named, Unlisted in given))
+    return Effect.map(matcherOf(key), (matches) => this.#template(key, named, matches))
+  }
+
+  #tool(name: string, served: string, definition: JsonObject): Item<unknown> {
+    const { schema, mirrors } = inputOf(definition)
+    const { outputSchema } = definition
+    const foreign: Partial<ToolEntry> = {
+      narrow: this.#upstream.narrow,
+      mirrors,
+      output: isObject(outputSchema) ? { json: outputSchema, convert: Effect.succeed } : undefined,
+      listing: listingOf((revision) => ({
+        ...definition,
+        name: served,
+        inputSchema: schema,
+        outputSchema: outputSchemaFor(revision, outputSchema)
+      }))
+    }
+    const result = asHandled(this.#upstream.forward({ name }))
+    const tool = Tool.make(served, { ...this.#upstream.settings.policy, strict: true, handler: () => result })
+    return { ...tool, foreign, onlyIf: isAppOnly(definition._meta) ? hostHasApps : undefined }
+  }
+
+  #prompt(name: string, served: string, definition: JsonObject): Item<unknown> {
+    const foreign: Partial<PromptEntry> = {
+      narrow: this.#upstream.narrow,
+      listing: listingOf(() => ({ ...definition, name: served })),
+      completion: this.#completion({ type: "ref/prompt", name })
+    }
+    const result = asHandled(this.#upstream.forward({ name }))
+    return { ...Prompt.make(served, { ...this.#common, handler: () => result }), foreign }
+  }
+
+  #resource(uri: string, definition: JsonObject, isUnlisted: boolean): Item<unknown> {
+    const foreign: Partial<Entry> = {
+      narrow: this.#upstream.narrow,
+      ...(isUnlisted && { [Unlisted]: true }),
+      listing: listingOf(() => definition),
+      completion: this.#completion({ type: "ref/resource", uri })
+    }
+    const upstream = this.#upstream
+    const handler = (): Effect.Effect<never, unknown> => asHandled(upstream.forward({ uri }))
+    const common = isPageUri(uri) ? { ...this.#common, limits: this.#pageLimits } : this.#common
+    return {
+      ...Resource.make(uri, { ...common, name: uri, handler, changes: upstream.changes(uri) }),
+      foreign: { ...foreign, upstream }
+    }
+  }
+
+  #template(template: string, definition: JsonObject, matches: Matcher, more?: Partial<TemplateEntry>): Item<unknown> {
+    const upstream = this.#upstream
+    const foreign: Partial<TemplateEntry> = {
+      narrow: this.#upstream.narrow,
+      match: (uri) => (matches(uri) && !spellingsOf(uri).some(upstream.settings.filter.excludes) ? { uri } : undefined),
+      listing: listingOf(() => definition),
+      completion: this.#completion({ type: "ref/resource", uri: template }),
+      ...more
+    }
+    const item = Resource.template(template, {
+      ...this.#common,
+      name: template,
+      handler: ({ uri }) => asHandled(upstream.forward({ uri })),
+      changes: ({ uri }) => upstream.changes(uri as string)
+    })
+    return { ...item, foreign: { ...foreign, upstream } }
+  }
+
+  #completion(ref: JsonObject): Entry["completion"] {
+    return () => Effect.map(this.#upstream.forward({ ref }), (result) => result.asCompletion())
+  }
+}

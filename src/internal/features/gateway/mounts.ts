@@ -1,0 +1,186 @@
+/** What all the mounts of one server share. It is opened as an extension that clients are not told of. */
+import * as Effect from "effect/Effect"
+import { frameOverheadBytes } from "../../base/bounds.ts"
+import { cut, encode, isObject, type JsonObject, quote } from "../../base/json.ts"
+import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
+import type { Account } from "../../store/cluster.ts"
+import type { Sender } from "../../dispatch/contract.ts"
+import type { Gate } from "../../limits/gate.ts"
+import type { InputBound } from "../../protocol/frameLimits.ts"
+import type { Request } from "../../protocol/messages.ts"
+import type { Extension, Hooks, ServerCore, Upstreams } from "../../server/core.ts"
+import { publishRootsChanged, sessionIn, topic } from "./bus.ts"
+import { Delays } from "./delays.ts"
+import { relayedIds, settingsFor } from "./extensions.ts"
+import type { Shelf } from "./items.ts"
+import { Unlisted } from "./pages.ts"
+import { type Readable, viewOfUri } from "./uris.ts"
+import { emptyView, layered } from "./view.ts"
+
+/** One mount, as the server sees it. */
+export interface Mounted extends Readable {
+  readonly instructions: string | undefined
+  /** The entries that it has for a caller who has changed nothing. */
+  readonly usualShelf: Shelf | undefined
+  /** Called when any mount's usual entries have changed. `taken` says why some of its own are not served. */
+  review(taken: ReadonlyArray<string>, isUnseen: boolean): void
+  boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
+  /** Why it does not serve an unknown name that may be its own. */
+  excuseFor(name: string): string | undefined
+  /** What its upstream has declared of the extensions that pass through, by id. */
+  readonly extensions: Readonly<Record<string, JsonObject>>
+  /** Called with each request, before it is routed. */
+  expect(viewer: Viewer): void
+  rootsChanged(peer: unknown): void
+  sessionEnded(id: string): void
+}
+
+export const maxInstructionsLength = 32_768
+
+/** How many places in a list each mount has. The server's own items have as many before them. */
+const placesEach = 1e10
+
+const takenProblem = (collection: string, key: string): string => {
+  if (collection === "resources" || collection === "templates") return `${quote(key)} is taken by an earlier item`
+  const loss = key === "read_more" ? ", so its long results end after their first page" : ""
+  return `The name ${quote(key)} is taken${loss}. Give the upstream a prefix (--prefix)`
+}
+
+export class Mounts implements Upstreams {
+  readonly core: ServerCore
+  /** In the order in which they were registered, which decides who has a name. */
+  readonly all: Set<Mounted> = new Set()
+  readonly delays: Delays = new Delays()
+  readonly extensionIds: ReadonlyArray<string> = relayedIds
+  #opened = 0
+
+  constructor(core: ServerCore) {
+    this.core = core
+  }
+
+  /** Whether the server has more to serve than one upstream. */
+  get servesOthers(): boolean {
+    return this.all.size > 1 || (this.core.options.items?.length ?? 0) > 1
+  }
+
+  /** Where a new mount's entries begin in lists. */
+  nextOrder(): number {
+    return ++this.#opened * placesEach
+  }
+
+  seenBy(viewer: Viewer, uri?: string): View {
+    const own = this.core.catalog.collections
+    if (uri !== undefined) return viewOfUri(own, [...this.all], viewer, uri)
+    const views: Array<View> = [own]
+    for (const mount of this.all) views.push(mount.shelfFor(viewer) ?? mount.reserved)
+    return layered(views)
+  }
+
+  /** What a request can have whatever else `mount` turns out to list. A listed resource would win over any mount's template. */
+  aheadOf(mount: Mounted, viewer: Viewer): View {
+    const [own, all] = [this.core.catalog.collections, [...this.all]]
+    const earlier = all.slice(0, all.indexOf(mount) + 1).map((each) => each.shelfFor(viewer) ?? emptyView)
+    return { ...layered([own, ...earlier]), templates: own.templates }
+  }
+
+  /** Called when a mount's usual entries have changed, which can take a name from another, or let another be served. */
+  review(isUnseen: boolean): Effect.Effect<void> {
+    const { catalog } = this.core
+    const taken = collectionNames.map((name) => [name, new Set(catalog.collections[name].keys())] as const)
+    for (const mount of this.all) {
+      const problems: Array<string> = []
+      for (const [name, keys] of taken) {
+        for (const key of mount.usualShelf?.[name].keys() ?? []) {
+          if (keys.has(key)) problems.push(takenProblem(name, key))
+          keys.add(key)
+        }
+      }
+      mount.review(problems, isUnseen)
+    }
+    const view = layered([catalog.collections, ...[...this.all].map((mount) => mount.usualShelf ?? emptyView)])
+    return Effect.forEach(collectionNames, (name) => catalog.warnIfPaged(name, view[name].values()), { discard: true })
+  }
+
+  gateFor(request: Request, sender: Sender): Gate | undefined {
+    const viewer = { request, sender }
+    for (const mount of this.all) mount.expect(viewer)
+    return this.delays.gateFor(request, sender)
+  }
+
+  readyFor(request: Request, sender: Sender): Effect.Effect<void> {
+    for (const mount of this.all) mount.expect({ request, sender })
+    return this.delays.over(request, sender)
+  }
+
+  boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined {
+    const bounds = [...this.all].flatMap((mount) => mount.boundOf(collection, name) ?? [])
+    if (bounds.length <= 1) return bounds[0]
+    return { maxInputBytes: Math.max(...bounds.map(({ maxInputBytes }) => maxInputBytes)), mayBeHidden: true }
+  }
+
+  excuseFor(name: string): string {
+    const excuse = [...this.all].map((mount) => mount.excuseFor(name)).find(Boolean)
+    return excuse === undefined ? "" : `. An upstream server that may have it ${excuse}`
+  }
+
+  /** The server's own instructions, and then each upstream's, unless they would not fit the handshake's frame. */
+  instructions(): string | undefined {
+    const { config, options } = this.core
+    const { title, description, websiteUrl, icons } = options
+    const room = config.limits.maxMessageBytes - frameOverheadBytes
+    let text = config.instructions
+    for (const { instructions } of this.all) {
+      if (!instructions) continue
+      const joined = `${text ? `${text}\n\n` : ""}${cut(instructions, maxInstructionsLength)}`
+      if (encode({ instructions: joined, title, description, websiteUrl, icons }).bytes <= room) text = joined
+    }
+    return text
+  }
+
+  /** An upstream's settings are not repeated: they say what it can do, and not what the gateway can. */
+  extensions(): ReadonlyArray<readonly [string, JsonObject]> {
+    return relayedIds.flatMap((id) => {
+      const declared = [...this.all].map((mount) => mount.extensions[id]).filter(isObject)
+      return declared.length === 0 ? [] : [[id, settingsFor(id, declared)] as const]
+    })
+  }
+
+  notified(method: string, peer: unknown, account?: Account): void {
+    if (method !== "notifications/roots/list_changed") return
+    this.#rootsChanged(peer)
+    if (account !== undefined) publishRootsChanged(this.core, String(peer), account)
+  }
+
+  hear(message: string): void {
+    const session = sessionIn(message)
+    if (session !== undefined) this.#rootsChanged(session)
+  }
+
+  sessionEnded(id: string): void {
+    for (const mount of this.all) mount.sessionEnded(id)
+  }
+
+  #rootsChanged(peer: unknown): void {
+    for (const mount of this.all) mount.rootsChanged(peer)
+  }
+}
+
+const opened = new WeakMap<object, Mounts>()
+
+/** The extension of a source is open before the source is. */
+export const mountsOf = (catalog: object): Mounts => opened.get(catalog)!
+
+export const extension: Extension = {
+  id: "sluice-mcp/gateway",
+  revisions: "all",
+  open: (core) =>
+    Effect.sync(() => {
+      const mounts = (core.upstreams = new Mounts(core))
+      core.catalog.seenBy = (viewer, uri) => mounts.seenBy(viewer, uri)
+      opened.set(core.catalog, mounts)
+      return {
+        topics: { [topic]: (message) => mounts.hear(message) },
+        listing: (listing, entry) => (Unlisted in entry ? undefined : listing)
+      } satisfies Hooks
+    })
+}

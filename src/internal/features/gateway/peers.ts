@@ -1,0 +1,11 @@
+/** Tells the gateway's clients apart. */
+import type { Sender } from "../../dispatch/contract.ts"
+
+/** Equal for the requests of one client. */
+export type Peer = string | object
+
+export const callerPeer = (caller: string): Peer => `caller ${caller}`
+
+/** A session, a stdio connection or a known caller. Nothing ties one anonymous stateless request to another. */
+export const peerOf = ({ sessionId, headers, session, caller }: Sender): Peer | undefined =>
+  sessionId ?? (headers === undefined ? session : caller === undefined ? undefined : callerPeer(caller))

@@ -1,0 +1,145 @@
+/** The instances that callers have to themselves: capped in number, and stopped when idle. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { InvalidParams, Overloaded } from "../../../Errors.ts"
+import { cancelLater, inBackground, later, longestTimerMillis } from "../../base/platform.ts"
+import type { Viewer } from "../../server/catalog/collection.ts"
+import { reject } from "../../dispatch/failure.ts"
+import type { Instance } from "./instance.ts"
+import type { Link } from "./link.ts"
+import type { UpstreamLog } from "./log.ts"
+import { callerPeer, type Peer, peerOf } from "./peers.ts"
+import type { Settings } from "./settings.ts"
+
+/** When all processes are taken, one that has been idle this long makes room. Many clients never end their sessions. */
+export const abandonedMillis = 60_000
+/** How many callers may have a connection to one URL. */
+export const maxConnections = 1024
+
+interface Member {
+  readonly instance: Instance
+  readonly fiber: Fiber.Fiber<never>
+  uses: number
+  idleSince: number
+  timer?: ReturnType<typeof setTimeout>
+}
+
+/** A link that is not stopped until `release` is called. */
+export interface Lease {
+  readonly link: Link
+  readonly release: () => void
+}
+
+export class Pool {
+  readonly #settings: Settings
+  readonly #log: UpstreamLog
+  readonly #make: () => Instance
+  readonly #onStop: (instance: Instance) => void
+  readonly #fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
+  readonly #members = new Map<Peer, Member>()
+  /** Processes that are being stopped. Each still counts, until a newcomer takes its place and waits for it. */
+  readonly #stopping = new Set<Fiber.Fiber<never>>()
+
+  constructor(
+    settings: Settings,
+    log: UpstreamLog,
+    make: () => Instance,
+    onStop: (instance: Instance) => void,
+    fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
+  ) {
+    this.#settings = settings
+    this.#log = log
+    this.#make = make
+    this.#onStop = onStop
+    this.#fork = fork
+  }
+
+  get instances(): Array<Instance> {
+    return [...this.#members.values()].map(({ instance }) => instance)
+  }
+
+  find(viewer: Viewer): Instance | undefined {
+    const key = this.#members.size === 0 ? undefined : this.#keyOf(viewer)
+    return key === undefined ? undefined : this.#members.get(key)?.instance
+  }
+
+  lease(viewer: Viewer): Effect.Effect<Lease, InvalidParams | Overloaded> {
+    return Effect.suspend((): ReturnType<Pool["lease"]> => {
+      const key = this.#keyOf(viewer)
+      if (key === undefined) {
+        const message = "This server keeps state for each caller, so it needs a session or an authenticated caller"
+        return reject(new InvalidParams({ message }))
+      }
+      const member = this.#members.get(key) ?? this.#admit(key)
+      if (member === undefined) {
+        const { maxProcesses } = this.#settings
+        const what =
+          maxProcesses === undefined ? `the limit of ${maxConnections} connections` : `maxProcesses (${maxProcesses})`
+        const advice = 'if the upstream keeps no state for a caller, set isolation: "shared" (--isolation shared)'
+        return reject(new Overloaded({ reason: `${what} is used up; ${advice}` }))
+      }
+      const release = (): void => {
+        if (--member.uses > 0 || this.#members.get(key) !== member) return
+        member.idleSince = performance.now()
+        member.timer = inBackground(
+          later(() => this.stop(key), Math.min(this.#settings.idleMillis, longestTimerMillis))
+        )
+      }
+      member.uses++
+      cancelLater(member.timer)
+      return Effect.succeed({ link: member.instance.link, release })
+    })
+  }
+
+  stop(key: Peer): void {
+    const member = this.#members.get(key)
+    if (member === undefined) return
+    const { instance, fiber, timer } = member
+    this.#onStop(instance)
+    this.#members.delete(key)
+    cancelLater(timer)
+    this.#stopping.add(fiber)
+    fiber.addObserver(() => this.#stopping.delete(fiber))
+    fiber.interruptUnsafe()
+  }
+
+  /** Stops them all at once, and waits for them. */
+  get close(): Effect.Effect<unknown> {
+    return Effect.suspend(() => {
+      for (const key of this.#members.keys()) this.stop(key)
+      return Fiber.awaitAll([...this.#stopping])
+    })
+  }
+
+  /**
+   * A client without roots does not get a process that has another client's. Telling it that there are none would not do,
+   * since the filesystem server then keeps the last ones.
+   */
+  #keyOf({ sender, request }: Viewer): Peer | undefined {
+    const { caller } = sender
+    if (caller === undefined) return peerOf(sender)
+    const hasRoots = request.peer.can.roots
+    const [usual, rootless] = [callerPeer(caller), `rootless ${caller}`]
+    return !hasRoots && (this.#members.has(rootless) || this.#members.get(usual)?.instance.link.hasTakenRoots)
+      ? rootless
+      : usual
+  }
+
+  #admit(key: Peer): Member | undefined {
+    const { maxProcesses = maxConnections } = this.#settings
+    if (this.#members.size >= maxProcesses) {
+      const idle = [...this.#members].filter(([, { uses }]) => uses === 0)
+      const [oldest] = idle.sort(([, a], [, b]) => a.idleSince - b.idleSince)
+      if (oldest === undefined || performance.now() - oldest[1].idleSince < abandonedMillis) return undefined
+      this.#log.fold("evicted", "was stopped for an idle caller, who loses its state, to make room for another caller")
+      this.stop(oldest[0])
+    }
+    const [leaving] = this.#members.size + this.#stopping.size >= maxProcesses ? this.#stopping : []
+    if (leaving !== undefined) this.#stopping.delete(leaving)
+    const instance = this.#make()
+    const turn = leaving === undefined ? Effect.void : Effect.uninterruptible(Fiber.await(leaving))
+    const member = { instance, fiber: this.#fork(Effect.andThen(turn, instance.run)), uses: 0, idleSince: 0 }
+    this.#members.set(key, member)
+    return member
+  }
+}

@@ -1,0 +1,38 @@
+/** A mount, as an item of a server. */
+import * as Effect from "effect/Effect"
+import { InvalidConfig } from "../../../Errors.ts"
+import * as Tool from "../../../Tool.ts"
+import type { Source } from "../../server/catalog/source.ts"
+import type { Spawn, Target } from "../../client/target.ts"
+import { skillMethods } from "../../server/skills/methods.ts"
+import { Mount } from "./mount.ts"
+import { extension, mountsOf } from "./mounts.ts"
+import { pageBytesFor } from "./pages.ts"
+import { type Omitted, type Options, owner, settingsOf } from "./settings.ts"
+
+export const sourceOf = <R>(
+  target: Target,
+  options: Options<R>,
+  loadSpawn: (() => Promise<Spawn>) | undefined,
+  omitted?: Omitted
+): Source<R> => ({
+  _tag: "Tool",
+  name: owner,
+  offers: ["tools", "resources", "prompts", "completions"],
+  changes: true,
+  limits: options?.limits,
+  room: pageBytesFor(options?.limits),
+  extensions: [extension, skillMethods],
+  open: Effect.fnUntraced(function* (place) {
+    const settings = yield* settingsOf(target, options, mountsOf(place.catalog).core.hasOneClient, omitted)
+    // A mistake in the policy stops the server's start, and is not found later as an upstream that has no tools.
+    const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })
+    yield* place.catalog.compile({ ...sample, foreign: {} })
+    const isCommand = !("url" in target)
+    if (isCommand && loadSpawn === undefined) {
+      return yield* new InvalidConfig({ field: `${owner}.command`, problem: "needs Node's modules; give a url here" })
+    }
+    const spawn = isCommand ? yield* Effect.promise(loadSpawn!) : undefined
+    yield* new Mount(settings, place, { target, spawn }).open
+  })
+})

@@ -1,0 +1,112 @@
+/** Makes a tool's input schema stand alone, within a number of bytes. */
+import { encode, type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import { keepPatterns } from "../../schema/keywords.ts"
+import { mapSchema, subschemasOf } from "../../schema/publish.ts"
+import type { Schemas } from "./schemas.ts"
+
+/** Definitions inside one another, beyond which a reference stays, so that a list does not nest without limit. */
+const maxInlined = 8
+
+interface Facts {
+  readonly refs: ReadonlyArray<string>
+  readonly bytes: number
+}
+
+const known = new WeakMap<JsonObject, Facts>()
+
+const factsOf = (schema: JsonObject): Facts => {
+  const facts = known.get(schema) ?? {
+    refs: subschemasOf(schema).flatMap(({ $ref }) => (typeof $ref === "string" ? [$ref] : [])),
+    bytes: encode(schema).bytes
+  }
+  known.set(schema, facts)
+  return facts
+}
+
+/** How often each definition is used, of the nearest ones that fit `room` together. */
+const usesIn = (root: JsonObject, schemas: Schemas, room: number): { uses: Map<string, number>; isWhole: boolean } => {
+  const uses = new Map<string, number>()
+  const queue = [root]
+  let left = room
+  for (const schema of queue) {
+    for (const ref of factsOf(schema).refs) {
+      if (!uses.has(ref)) {
+        if (left < 0 || (left -= factsOf(schemas.definition(ref)).bytes + 16) < 0) continue
+        queue.push(schemas.definition(ref))
+      }
+      uses.set(ref, (uses.get(ref) ?? 0) + 1)
+    }
+  }
+  return { uses, isWhole: left >= 0 }
+}
+
+/** A definition that is used once takes the place of its reference, since some hosts show a model no `$defs`. */
+const assemble = (root: JsonObject, schemas: Schemas, uses: ReadonlyMap<string, number>): JsonObject => {
+  const names = new Map<string, string>()
+  const taken = new Set<string>()
+  const nameOf = (ref: string): string => {
+    const last = ref.slice(ref.lastIndexOf("/") + 1).replace(/[^\w.-]|__/g, "-")
+    const name = names.get(ref) ?? (taken.has(last) ? `${last}__${taken.size}` : last)
+    names.set(ref, name)
+    taken.add(name)
+    return name
+  }
+  const fill = (schema: JsonObject, depth: number): JsonObject =>
+    factsOf(schema).refs.length === 0
+      ? schema
+      : mapSchema(schema, ({ $ref, ...beside }) => {
+          if (typeof $ref !== "string" || !uses.has($ref)) return beside
+          const target = schemas.definition($ref)
+          const collides = Object.keys(beside).some((key) => key in target && !/^(?:title|description)$/.test(key))
+          if (uses.get($ref) === 1 && depth < maxInlined && !collides) return { ...fill(target, depth + 1), ...beside }
+          return { $ref: `#/$defs/${nameOf($ref)}`, ...beside }
+        })
+  const filled = fill(root, 0)
+  const definitions: Array<[string, JsonObject]> = []
+  for (const [ref, name] of names) definitions.push([name, fill(schemas.definition(ref), 0)])
+  return definitions.length === 0 ? filled : { ...filled, $defs: Object.fromEntries(definitions) }
+}
+
+const withoutProse = (schema: JsonObject): JsonObject =>
+  mapSchema(schema, ({ description: _description, examples: _examples, title: _title, ...rules }) => rules)
+
+/** Patterns are left to the API. Whoever serves a document has seldom written them, and one that backtracks stops the server. */
+export const withoutPatterns = (schema: JsonObject): JsonObject =>
+  mapSchema(schema, (node) => {
+    keepPatterns(node, () => false)
+    return node
+  })
+
+/** The arguments with only their types. */
+const outlineOf = (root: JsonObject): JsonObject => {
+  const types = Object.entries(objectOrEmpty(root.properties)).map(([name, property]) => {
+    const { type } = objectOrEmpty(property)
+    return [name, type === undefined ? {} : type === "array" ? { type, items: {} } : { type }]
+  })
+  return { ...root, properties: Object.fromEntries(types) }
+}
+
+export interface Input {
+  readonly schema: JsonObject
+  /** Whether parts were left out. They take any value, which the API then judges. */
+  readonly isShortened: boolean
+  /** The bytes of all that was tried. */
+  readonly spent: number
+}
+
+export const inputOf = (root: JsonObject, schemas: Schemas, room: number): Input => {
+  let spent = 0
+  const fits = (schema: JsonObject): boolean => {
+    const { bytes } = encode(schema)
+    spent += bytes
+    return bytes <= room
+  }
+  for (const share of [2, 0.5]) {
+    const { uses, isWhole } = usesIn(root, schemas, room * share)
+    const full = assemble(root, schemas, uses)
+    if (fits(full)) return { schema: full, isShortened: !isWhole, spent }
+    const bare = withoutProse(full)
+    if (fits(bare)) return { schema: bare, isShortened: true, spent }
+  }
+  return { schema: outlineOf(root), isShortened: true, spent }
+}

@@ -1,0 +1,104 @@
+/** An operation's parameters, as arguments of its tool. */
+import { type JsonObject, own, quote } from "../../base/json.ts"
+import { isHeaderName } from "../../protocol/headers.ts"
+import { isReservedHeader, type Parameter, type Serialization, type Style } from "./operation.ts"
+import { membersOf } from "./parts.ts"
+import type { Located } from "./place.ts"
+import type { Schemas } from "./schemas.ts"
+
+export interface Argument {
+  readonly name: string
+  readonly schema: JsonObject
+  readonly required: boolean
+}
+
+/** The first of each is the default. */
+const styles: Readonly<Record<Parameter["in"], ReadonlyArray<Style>>> = {
+  path: ["simple", "label", "matrix"],
+  query: ["form", "spaceDelimited", "pipeDelimited", "deepObject"],
+  header: ["simple"],
+  cookie: ["form"]
+}
+
+const swaggerStyles: JsonObject = { ssv: "spaceDelimited", tsv: "tabDelimited", pipes: "pipeDelimited" }
+
+/** OpenAPI says to ignore a parameter that is one of these headers. */
+const ignoredHeader = /^(?:accept|content-type|authorization)$/i
+
+export const serializationOf = (fields: JsonObject, where: Parameter["in"]): Serialization => {
+  const format = fields["x-collectionFormat"]
+  const usual = styles[where][0]!
+  if (typeof format === "string") {
+    return { style: (own(swaggerStyles, format) as Style | undefined) ?? usual, explode: format === "multi" }
+  }
+  const style = styles[where].find((each) => each === fields.style) ?? usual
+  const explode = typeof fields.explode === "boolean" ? fields.explode : style === "form" || style === "deepObject"
+  return { style, explode }
+}
+
+interface Declared {
+  readonly name: string
+  readonly in: Parameter["in"]
+  readonly place: Located
+}
+
+const declaredAt = (given: Located): Declared => {
+  const place = given.resolved().expect("object")
+  const name = typeof place.fields.name === "number" ? String(place.fields.name) : place.at("name").text
+  const where = place.at("in").text ?? ""
+  if (name === undefined) throw place.fault("a parameter needs a name")
+  if (!Object.hasOwn(styles, where)) throw place.at("in").fault("must be one of path, query, header and cookie")
+  if (where === "header" && !isHeaderName(name)) throw place.fault(`${quote(name)} is no header name`)
+  return { name, in: where as Parameter["in"], place }
+}
+
+/** An operation's own parameter takes the place of its path's. A variable of the path that nothing declares is a text. */
+const declaredFor = (path: string, owners: ReadonlyArray<Located>): Array<Declared> => {
+  const written = owners.flatMap((owner) => owner.at("parameters").children("array").map(declaredAt))
+  const inQuery = new Set(written.filter((each) => each.in === "query").map(({ name }) => name))
+  // In `/search?q={q}`, a query parameter `q` sends itself.
+  const template = path.replace(/(?<=[?&])([^?&={}]+)=\{\1\}/g, (pair, name: string) => (inQuery.has(name) ? "" : pair))
+  const variables = new Set([...template.matchAll(/\{([^{}]+)\}/g)].map(([, name]) => name!))
+  const all = [
+    ...[...variables].map((name): Declared => ({ name, in: "path", place: owners[0]!.at("parameters").at("-") })),
+    ...written
+  ].filter((each) => each.in !== "path" || variables.has(each.name))
+  const keyOf = (each: Declared): string => `${each.in} ${each.in === "header" ? each.name.toLowerCase() : each.name}`
+  return [...new Map(all.map((each) => [keyOf(each), each])).values()]
+}
+
+export const described = (schema: JsonObject, place: Located): JsonObject => {
+  const description = place.at("description").text
+  return {
+    ...schema,
+    ...(description && { description }),
+    ...(place.fields.deprecated === true && { deprecated: true })
+  }
+}
+
+export const parametersOf = (
+  path: string,
+  owners: ReadonlyArray<Located>,
+  { schemas, preset, hasBody }: { schemas: Schemas; preset: ReadonlySet<string>; hasBody: boolean }
+): Array<readonly [Parameter, Argument]> => {
+  const isGiven = ({ name, in: where }: Declared): boolean =>
+    where === "header" &&
+    (ignoredHeader.test(name) ||
+      isReservedHeader(name) ||
+      [name, name.replaceAll("_", "-")].some((each) => preset.has(each.toLowerCase())))
+  const declared = declaredFor(path, owners).filter((each) => !isGiven(each))
+  const names = new Set(declared.map(({ name }) => name))
+  const taken = new Set(hasBody ? ["__proto__", "body"] : ["__proto__"])
+  return declared.map(({ name, in: where, place }) => {
+    let argument = name
+    while (taken.has(argument) || (argument !== name && names.has(argument))) argument = `${where}_${argument}`
+    taken.add(argument)
+    const [content] = place.at("content").children("object")
+    const schema = place.value === undefined ? { type: "string" } : schemas.convert((content ?? place).at("schema"))
+    const members = membersOf(place.at("schema"))
+    return [
+      { name, argument, in: where, ...serializationOf(place.fields, where), contentType: content?.key, members },
+      { name: argument, schema: described(schema, place), required: where === "path" || place.fields.required === true }
+    ]
+  })
+}

@@ -1,0 +1,143 @@
+/** Finds the configured headers, and the keys of the base URL, in what an API sends back. */
+import { decodeBase64, encodeBase64, toUtf8 } from "../../base/platform.ts"
+
+/** To hide a media type or a version would only damage the data. */
+const publicHeader = /^(?:accept(?:-.*)?|content-type|user-agent|(?:.*-)?version)$/
+const credentialHeader = /auth|key|token|secret|pass|session|cookie|signature|credential/
+
+/** A shorter value occurs by chance. It is hidden only if it is a credential, and only as a whole word. */
+const distinctLength = 8
+
+/** An API may echo a part alone: the token after its scheme, the password of `Basic`, or one cookie. */
+const partsOf = (name: string, value: string): Array<string> => {
+  if (name === "cookie") {
+    const values = value.split(";").map((cookie) => cookie.slice(cookie.indexOf("=") + 1).trim())
+    return values.filter((each) => each.length >= distinctLength)
+  }
+  const [, scheme, token] = /^([\w-]+) +(\S.*)$/.exec(value) ?? []
+  if (token === undefined || !credentialHeader.test(name)) return []
+  if (scheme?.toLowerCase() !== "basic") return [token]
+  const pair = new TextDecoder().decode(decodeBase64(token))
+  const colon = pair.indexOf(":")
+  return [token, pair, pair.slice(colon + 1) || pair.slice(0, colon)]
+}
+
+/** Such a name may also be that of a setting, as `sort_key` and `code` are. */
+const keyName =
+  /(?:key|token|secret|pass(?:word|wd)?|pwd|auth(?:orization)?|session|signature|credentials?)(?:[_-]?id)?$|^(?:sig|code|app[_-]?id)$/i
+const surelyKeyName =
+  /(?:api|app|access|auth|client|consumer|licen[cs]e|private|secret|subscription|user)[_-]?key$|(?:token|secret|passw(?:or)?d)$|^app[_-]?id$/i
+
+/** Words, as a setting has them: `created_at`, or `contoso-production`. */
+const words = /^[a-z]{1,15}(?:[_.,-][a-z]{1,15})*$/i
+
+/** Whether the value of a parameter or a variable is hidden wherever it stands. To hide a setting would damage the data. */
+export const isKey = (name: string, value: string): boolean =>
+  surelyKeyName.test(name)
+    ? !/^(?:true|false|\d?)$/i.test(value)
+    : keyName.test(name)
+      ? value.length >= distinctLength && !words.test(value)
+      : /[a-z\d]{16}/i.test(value) && !value.includes(".")
+
+const split = (pair: string): [name: string, value: string] => {
+  const [, name = "", value = ""] = /^(?:([^=]*)=)?(.*)$/s.exec(pair)!
+  return [name, value]
+}
+
+/** The pairs of a query that may hold a key, as they are written. */
+const keyPairsIn = (url: string): Array<string> =>
+  (url.includes("?") ? new URL(url).search.slice(1).split("&") : []).filter((pair) => {
+    const [name, value] = split(pair)
+    if (value === "" || /version$/i.test(name)) return false
+    return (
+      keyName.test(name) ||
+      (value.length >= distinctLength && /[a-z]/i.test(value) && !words.test(value)) ||
+      isKey(name, value)
+    )
+  })
+
+/** As it is written, and decoded, with a plus sign read in both ways. What may be a setting is hidden only after its name. */
+const valuesOf = (pair: string): Array<string> => {
+  const value = isKey(...split(pair)) ? split(pair)[1] : pair
+  const decoded = (text: string): string => new URLSearchParams(`v=${text}`).get("v")!
+  return [value, decoded(value), decoded(value.replaceAll("+", "%2B"))]
+}
+
+const entities: Readonly<Record<string, string>> = { "&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos" }
+
+/** One character as itself, or as JSON, a URL or HTML may escape it. */
+const spellings = (character: string): string => {
+  const code = character.charCodeAt(0)
+  const hex = code.toString(16).padStart(4, "0")
+  const forms = [
+    String.raw`\\{0,3}\u${hex}`,
+    String.raw`\\{1,2}u${hex}`,
+    `%(?:25)?${hex.slice(2)}`,
+    ...(code < 0x80 ? [] : [[...toUtf8(character)].map((byte) => `%(?:25)?${byte.toString(16)}`).join("")]),
+    `&(?:#0{0,3}${code}|#x0{0,3}${code.toString(16)}|${entities[character] ?? "#"});`,
+    ...(character === " " ? [String.raw`\+`] : [])
+  ]
+  return `(?:${forms.join("|")})`
+}
+
+const patternOf = (secret: string): RegExp => {
+  const source = secret.replace(/[^A-Za-z\d]/g, spellings)
+  // A word also begins after an escape, as in a link whose equals sign is encoded.
+  const word = String.raw`(?:(?<![a-z\d])|(?<=%[\da-f]{2}|\\u[\da-f]{4}))${source}(?![a-z\d])`
+  return new RegExp(secret.length < distinctLength ? word : source, "gi")
+}
+
+/** The pattern of a long token would be too large to compile, so that is hidden in pieces of about one length. */
+const piecesOf = (secret: string): Array<string> => {
+  const count = Math.ceil(secret.length / 256)
+  const length = secret.length / count
+  return Array.from({ length: count }, (_, index) =>
+    secret.slice(Math.round(index * length), Math.round((index + 1) * length))
+  )
+}
+
+const mark = "[redacted]"
+
+const hideExact = (text: string, secret: string): string =>
+  secret.length < distinctLength ? text : text.replaceAll(secret, mark)
+
+/** A pattern is slow to compile. No escape changes a letter or a digit, so a text that lacks those needs none. */
+const hideEscaped = (text: string, secret: string): string =>
+  secret.split(/[^A-Za-z\d]+/).every((run) => text.includes(run)) ? text.replace(patternOf(secret), mark) : text
+
+export type Redact = (text: string) => string
+
+const redactorOf = (values: ReadonlyArray<string>): Redact => {
+  const secrets = [...new Set(values)]
+    .flatMap((secret) => (secret.length < distinctLength ? [secret] : [secret, encodeBase64(toUtf8(secret))]))
+    .flatMap(piecesOf)
+    .sort((a, b) => b.length - a.length)
+  return (text) => secrets.reduce(hideEscaped, secrets.reduce(hideExact, text))
+}
+
+export interface Secrets {
+  readonly redact: Redact
+  /** Whether a path, or one pair of a query, holds a credential. */
+  readonly holdsKey: (part: string) => boolean
+}
+
+export const secretsOf = (configured: Headers, baseUrl: string, keys: ReadonlyArray<string>): Secrets => {
+  const pairs = keyPairsIn(baseUrl)
+  const valuesIn = (headers: ReadonlyArray<[string, string]>): Array<string> => [
+    ...headers.flatMap(([name, value]) => [value, ...partsOf(name, value)]),
+    ...pairs.flatMap(valuesOf),
+    ...keys
+  ]
+  const hidden = [...configured].filter(([name, value]) =>
+    value.length < distinctLength ? credentialHeader.test(name) : !publicHeader.test(name)
+  )
+  return {
+    redact: redactorOf(valuesIn(hidden)),
+    holdsKey: (part) => {
+      const credentials = valuesIn(hidden.filter(([name]) => credentialHeader.test(name)))
+      return (
+        pairs.includes(part) || redactorOf(credentials.filter(({ length }) => length >= distinctLength))(part) !== part
+      )
+    }
+  }
+}

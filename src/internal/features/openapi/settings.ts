@@ -1,0 +1,90 @@
+/** The options of `OpenApi.tools`, checked once. */
+import * as Effect from "effect/Effect"
+import { InvalidConfig } from "../../../Errors.ts"
+import { isObject, typeOf } from "../../base/json.ts"
+import { checkOptions, type Types } from "../../base/options.ts"
+import type { Policy } from "../../server/catalog/item.ts"
+import { policyTypes } from "../../server/catalog/policy.ts"
+import type { HeadersOption } from "./send.ts"
+
+/** The options of `OpenApi.tools`. Tool options, such as `timeout`, apply to each operation. */
+export interface Options<R = never> extends Policy<R> {
+  /** The URL that requests go to, such as `"https://api.example.com/v2"`. It replaces the document's servers. */
+  readonly baseUrl?: string | undefined
+  /**
+   * Headers to send to the API's own origin, and to no other. They are never shown to clients. A function of the call
+   * can return each caller's own key.
+   */
+  readonly headers?: HeadersOption | undefined
+  /** Serves only these, by tool name or `operationId`. `*` stands for any text. */
+  readonly include?: ReadonlyArray<string> | undefined
+  /**
+   * Leaves these out, even if they are included. Case is ignored, and `method:DELETE` stands for every operation of that
+   * method. A name that matches no operation fails the start.
+   */
+  readonly exclude?: ReadonlyArray<string> | undefined
+  /** Serves only GET, HEAD and OPTIONS. */
+  readonly readOnly?: boolean | undefined
+}
+
+/** What only the command knows. */
+export interface FromCommand {
+  /** Where the document came from. Its servers may be relative to it. */
+  readonly documentUrl: string | undefined
+  /** The parts of `baseUrl` that are known to be keys. */
+  readonly keys: ReadonlyArray<string>
+}
+
+export interface Settings extends Omit<Options, keyof Policy>, FromCommand {
+  /** What the user calls `exclude`. */
+  readonly excludeField: string
+  readonly hasHeaders: boolean
+  /** The headers that are known to be set, in lower case. */
+  readonly preset: ReadonlySet<string>
+  readonly policy: Policy<unknown>
+  /** With paging, this much of a response is read even if one result cannot hold it. */
+  readonly leastResponseBytes?: number
+}
+
+const types: Types<Options> = {
+  baseUrl: "string",
+  headers: "other",
+  include: "array",
+  exclude: "array",
+  readOnly: "boolean",
+  ...policyTypes
+}
+
+export const owner = "OpenApi.tools"
+
+const invalid = (field: string, problem: string): InvalidConfig =>
+  new InvalidConfig({ field: `${owner}.${field}`, problem })
+
+export const isBaseUrl = (text: string): boolean => /^https?:\/\/[^/@]+(?:\/|$)/i.test(text) && URL.canParse(text)
+
+export const settingsOf: (
+  options: Options<unknown>,
+  command: FromCommand | undefined
+) => Effect.Effect<Settings, InvalidConfig> = Effect.fnUntraced(function* (
+  options: Options<unknown>,
+  command: FromCommand | undefined
+) {
+  yield* checkOptions(options, types, owner)
+  const { baseUrl, headers, include, exclude, readOnly, ...policy } = options
+  for (const [field, patterns = []] of Object.entries({ include, exclude })) {
+    if (patterns.some((pattern) => typeof pattern !== "string")) return yield* invalid(field, "must hold only strings")
+  }
+  if (baseUrl !== undefined && !isBaseUrl(baseUrl)) {
+    return yield* invalid("baseUrl", "must be an http or https URL, with no user name or password")
+  }
+  if (headers !== undefined && !isObject(headers) && typeof headers !== "function") {
+    return yield* invalid("headers", `must be of type object or function, not ${typeOf(headers)}`)
+  }
+  const isFixed = isObject(headers) && !Effect.isEffect(headers)
+  const fixed = isFixed ? [...(headers instanceof Headers ? headers : Object.entries(headers))] : []
+  const preset = new Set(fixed.flatMap(([name, value]) => (value === undefined ? [] : [name.toLowerCase()])))
+  const hasHeaders = isFixed ? preset.size > 0 : headers !== undefined
+  const { documentUrl, keys = [] } = command ?? {}
+  const excludeField = command ? "--exclude" : `${owner}.exclude`
+  return { baseUrl, headers, hasHeaders, include, exclude, excludeField, readOnly, documentUrl, keys, preset, policy }
+})

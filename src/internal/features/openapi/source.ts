@@ -1,0 +1,46 @@
+/** An API, as an item of a server. */
+import * as Effect from "effect/Effect"
+import { InvalidConfig } from "../../../Errors.ts"
+import * as Tool from "../../../Tool.ts"
+import { cut, oneLine } from "../../base/json.ts"
+import { warn } from "../../base/options.ts"
+import type { Source } from "../../server/catalog/source.ts"
+import { readDocument } from "./document.ts"
+import { Fault } from "./place.ts"
+import { maxPagedResponseBytes } from "./response.ts"
+import { type FromCommand, type Options, owner, settingsOf } from "./settings.ts"
+import { toolsOf } from "./tools.ts"
+
+const maxNotes = 100
+
+const refusalOf = (error: unknown): InvalidConfig => {
+  if (error instanceof InvalidConfig) return error
+  const problem = error instanceof Fault ? error.message : `cannot be read: ${oneLine(cut(String(error), 512))}`
+  return new InvalidConfig({ field: "The OpenAPI document", problem })
+}
+
+export const sourceOf = <R>(document: unknown, options: Options<R>, command?: FromCommand): Source<R> => ({
+  _tag: "Tool",
+  name: owner,
+  offers: ["tools"],
+  changes: false,
+  limits: options?.limits,
+  open: Effect.fnUntraced(function* (place) {
+    const given = yield* settingsOf(options, command)
+    const paging = given.policy.paging ?? place.catalog.settings.isPaged
+    const settings = { ...given, leastResponseBytes: paging ? maxPagedResponseBytes : 0 }
+    // A mistake in the policy is reported once, under this name.
+    const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })
+    yield* place.catalog.compile({ ...sample, foreign: {} })
+    const { tools, notes } = yield* Effect.tryPromise({
+      try: async () => toolsOf(await readDocument(document), settings, place.limits),
+      catch: refusalOf
+    })
+    const objections = yield* place.replace(tools)
+    const clash = objections.find(({ _tag }) => _tag === "DuplicateTool")
+    if (clash !== undefined) return yield* clash
+    const lines = [...notes, ...objections.map(({ message }) => `leaves out a tool: ${message}`)]
+    for (const line of lines.slice(0, maxNotes)) yield* warn(`${owner} ${line}`)
+    if (lines.length > maxNotes) yield* warn(`${owner} has ${lines.length - maxNotes} more such warnings`)
+  })
+})

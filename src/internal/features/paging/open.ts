@@ -1,0 +1,40 @@
+/** Opens paging for one server. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { InvalidConfig } from "../../../Errors.ts"
+import type { Paging } from "../../server/catalog/item.ts"
+import { Cluster } from "../../store/cluster.ts"
+import type { Extension, Hooks } from "../../server/core.ts"
+import { firstPage } from "./firstPage.ts"
+import { memoryTexts } from "./memory.ts"
+import { readMore } from "./readMore.ts"
+import { checkPaging, maxPagedBytes, minPageBytes } from "./settings.ts"
+
+const sizeIn = (paging: Paging | undefined): number | undefined =>
+  typeof paging === "object" ? paging.pageBytes || undefined : undefined
+
+export const open: Extension["open"] = Effect.fnUntraced(function* (core) {
+  const { paging } = core.options
+  yield* checkPaging(paging, "paging")
+  if (core.config.limits.maxOutputBytes < minPageBytes) {
+    const problem = `must be at least ${minPageBytes} for paging`
+    return yield* new InvalidConfig({ field: "limits.maxOutputBytes", problem })
+  }
+  const texts = Context.get(core.services, Cluster)?.texts ?? (yield* memoryTexts)
+  return {
+    items: [readMore(core, texts)],
+    shortenerFor: (tool) => {
+      if (!(tool.options.paging ?? paging)) return undefined
+      const wanted = sizeIn(tool.options.paging) ?? sizeIn(paging) ?? Number.POSITIVE_INFINITY
+      return {
+        maxBytes: maxPagedBytes,
+        shorten: (result, port) => {
+          const pageBytes = Math.min(wanted, port.maxOutputBytes)
+          return result.bytes <= pageBytes || pageBytes < minPageBytes
+            ? Effect.succeed(result)
+            : firstPage({ core, texts, tool, port, pageBytes }, result)
+        }
+      }
+    }
+  } satisfies Hooks
+})

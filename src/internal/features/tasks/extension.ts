@@ -1,0 +1,36 @@
+/** The tasks extension, as a tool carries it. The rest of this folder is loaded when a server opens it. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { InvalidConfig } from "../../../Errors.ts"
+import { millis } from "../../base/bounds.ts"
+import { isObject } from "../../base/json.ts"
+import { checkOptions } from "../../base/options.ts"
+import type { ItemExtension } from "../../server/catalog/item.ts"
+import { forkApart } from "./apart.ts"
+import { maxTtlMillis } from "./settings.ts"
+import { extensionId } from "../../protocol/tasks.ts"
+
+const check: ItemExtension["check"] = Effect.fnUntraced(function* ({ task }, key) {
+  if (task === true) return
+  const field = `${key}.task`
+  if (!isObject(task)) return yield* new InvalidConfig({ field, problem: "must be true, or an object of options" })
+  yield* checkOptions(task, { ttl: "other", required: "boolean", before: "function" }, field)
+  if ((yield* millis(`${field}.ttl`, task.ttl as number | undefined, 0)) > maxTtlMillis) {
+    return yield* new InvalidConfig({ field: `${field}.ttl`, problem: "must be at most 365 days" })
+  }
+})
+
+/** An `Extension`. That type cannot be named here, since it refers to `Tool`, which imports this file. */
+const extension = {
+  id: extensionId,
+  revisions: "stateless",
+  capability: {},
+  check,
+  open: (core: never) =>
+    Effect.flatMap(
+      Effect.promise(() => import("./open.ts")),
+      ({ open }) => Effect.acquireUseRelease(forkApart(open(core)), Fiber.join, Fiber.interrupt)
+    )
+}
+
+export const tasks: ItemExtension = extension

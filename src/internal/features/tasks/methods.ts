@@ -1,0 +1,106 @@
+/** `tasks/get`, `tasks/update` and `tasks/cancel`. */
+import * as Effect from "effect/Effect"
+import { InsufficientScope } from "../../../Errors.ts"
+import { isAbsent, isObject, type JsonObject, own, stringify } from "../../base/json.ts"
+import type { Entry as CatalogEntry } from "../../server/catalog/entry.ts"
+import type { RequestContext, Sender } from "../../dispatch/contract.ts"
+import { invalidParams } from "../../dispatch/failure.ts"
+import { emptyResult } from "../../protocol/messages.ts"
+import { MissingExtension } from "../../protocol/missingExtension.ts"
+import { extensionId } from "../../protocol/tasks.ts"
+import type { Hooks, Run, ServerCore } from "../../server/core.ts"
+import { lacksScopes } from "../../server/methods/tools.ts"
+import { checkAnswer } from "./answers.ts"
+import type { Change, Ledger } from "./ledger.ts"
+import { type Detailed, type Entry, hasEnded, ownerOf, sizeOf, type Task } from "./store.ts"
+import { isTaskId, pendingIn, resultFor } from "./view.ts"
+
+/** The same words for a task that never was, one that has expired, and another caller's. */
+const unknownTask = (): Effect.Effect<never, unknown> => invalidParams("Unknown task; it may have expired")
+
+const authorized = <T extends Task>(task: T | undefined, sender: Sender): Effect.Effect<T, unknown> => {
+  if (task?.owner !== ownerOf(sender.caller)) return unknownTask()
+  const { scopes = [] } = task
+  return lacksScopes(scopes, sender) ? Effect.fail(new InsufficientScope({ scopes })) : Effect.succeed(task)
+}
+
+const method = (
+  name: string,
+  handle: (id: string, context: RequestContext) => Run
+): NonNullable<Hooks["methods"]>[number] => ({
+  name,
+  // A slot bounds how many requests wait for the database.
+  kind: "handler",
+  subject: "taskId",
+  handler: (_, context) => {
+    const { peer, params } = context.request
+    if (peer.extensions?.[extensionId] === undefined) return Effect.fail(new MissingExtension(extensionId))
+    if (typeof params.taskId !== "string") return invalidParams('"taskId" must be a string')
+    return isTaskId(params.taskId) ? handle(params.taskId, context) : unknownTask()
+  }
+})
+
+/** Answers to questions that are not open are ignored. A malformed one is refused. The task goes on once none is left. */
+const answering = (
+  task: Detailed,
+  responses: JsonObject,
+  maxBytes: number
+): Effect.Effect<Change | undefined, unknown> => {
+  const pending = pendingIn(task)
+  const left = pending.filter(([key]) => isAbsent(own(responses, key)))
+  const answered = pending.filter((question) => !left.includes(question))
+  if (answered.length === 0) return Effect.undefined
+  const entries = answered.map(([key, entry]): Entry => [entry, JSON.stringify(responses[key])])
+  const bytes = task.bytes + sizeOf(entries)
+  if (bytes > maxBytes) return invalidParams(`With these answers, the task exceeds maxTaskBytes (${maxBytes})`)
+  return Effect.as(
+    Effect.forEach(answered, ([key, , request]) => checkAnswer(request, responses[key])),
+    left.length > 0
+      ? { entries, bytes, detail: stringify(left) }
+      : { entries, bytes, detail: undefined, message: undefined, status: "working", round: task.round + 1 }
+  )
+}
+
+const cancelled: Change = { status: "cancelled", message: undefined, detail: undefined, node: undefined }
+
+/** Copies of tools' entries. The router keeps one route for each entry, so a poll that used the tool's own would call it. */
+const standIns = new WeakMap<CatalogEntry, CatalogEntry>()
+
+/** An id does not say whose result it will bring, so a poll is given room for the largest. */
+const largestTool = ({ catalog, config }: ServerCore): CatalogEntry | undefined => {
+  if (catalog.collections.tools.limited === 0) return undefined
+  let largest: CatalogEntry | undefined
+  for (const tool of catalog.collections.tools.values()) {
+    const most = (largest?.limits ?? config.limits).maxOutputBytes
+    if (tool.options.task && (tool.limits?.maxOutputBytes ?? 0) > most) largest = tool
+  }
+  if (largest === undefined) return undefined
+  if (!standIns.has(largest)) standIns.set(largest, { ...largest, visible: undefined })
+  return standIns.get(largest)
+}
+
+export const methodsOf = (ledger: Ledger): NonNullable<Hooks["methods"]> => {
+  const changing = (
+    id: string,
+    sender: Sender,
+    decide: (task: Detailed) => Effect.Effect<Change | undefined, unknown>
+  ): Run =>
+    Effect.flatMap(ledger.find([id]), ([task]) => authorized(task, sender)).pipe(
+      Effect.andThen(ledger.change(id, decide)),
+      Effect.as(emptyResult)
+    )
+
+  const get = method("tasks/get", (id, { sender }) =>
+    Effect.flatMap(ledger.get(id), (task) => Effect.map(authorized(task, sender), resultFor))
+  )
+  const update = method("tasks/update", (id, { request, sender }) => {
+    if (!isObject(request.params.inputResponses)) return invalidParams('"inputResponses" must be an object')
+    return changing(id, sender, (task) =>
+      answering(task, request.params.inputResponses as JsonObject, ledger.bounds.maxTaskBytes)
+    )
+  })
+  const cancel = method("tasks/cancel", (id, { sender }) =>
+    changing(id, sender, (task) => Effect.succeed(hasEnded(task) ? undefined : cancelled))
+  )
+  return [{ ...get, limitedBy: largestTool }, update, cancel]
+}

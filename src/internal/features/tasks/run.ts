@@ -1,0 +1,227 @@
+/** One run of a task's handler: from the top to its result, its next questions, or its interruption. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import { codes, type Overloaded, TimedOut, type WireError } from "../../../Errors.ts"
+import { cut, stringify } from "../../base/json.ts"
+import { StepLimit } from "../../server/call/replay.ts"
+import type { ToolEntry } from "../../server/catalog/tools.ts"
+import type { Interruption } from "../../dispatch/contract.ts"
+import { conceal, disclose, logCause, reject } from "../../dispatch/failure.ts"
+import { ForwardedError } from "../../protocol/forwarded.ts"
+import type { Result } from "../../protocol/messages.ts"
+import { codeOf, dataOf } from "../../protocol/wire.ts"
+import type { ServerCore } from "../../server/core.ts"
+import { runTool } from "../../server/runTool.ts"
+import { forkApart } from "./apart.ts"
+import { type Change, isAway, type Ledger, persistently } from "./ledger.ts"
+import { TaskPort } from "./port.ts"
+import type { Slot } from "./slots.ts"
+import { type Entry, sizeOf, type Task } from "./store.ts"
+
+const progressMillis = 250
+/** How long a node that gives up a task waits for the finalizers of its handler. */
+const unwindMillis = 5000
+
+/** Not `Overloaded`, which tells a client to try again. */
+const notKept = (): ForwardedError =>
+  new ForwardedError({
+    code: codes.Internal,
+    message:
+      "The tool did run, in whole or in part, but the memory for tasks is too full to keep what it gave. Do not repeat the call"
+  })
+
+export interface Setting {
+  readonly core: ServerCore
+  readonly ledger: Ledger
+  readonly tool: ToolEntry
+  readonly slot: Slot
+  /** False once the cluster has begun to move the task to another node. */
+  readonly isHere: () => boolean
+}
+
+const atRest = { node: undefined, crashes: 0, message: undefined } as const
+
+export const failedWith = (error: WireError): Change => {
+  const message = cut(error.message, 1024)
+  const detail = stringify({ code: codeOf(error, "2026-07-28"), message, data: dataOf(error) })
+  return { ...atRest, status: "failed", message, detail }
+}
+
+/** Only what a client may be told is stored. The rest goes to the log. */
+const failedBy = (core: ServerCore, tool: string, cause: Cause.Cause<unknown>): Effect.Effect<Change> => {
+  const subject = `the task ${tool}`
+  const disclosed = disclose(cause)
+  if (disclosed !== undefined) core.monitor.refused(disclosed, { subject })
+  const [error, log] = disclosed === undefined ? conceal(subject, cause) : [disclosed, Effect.void]
+  return Effect.as(log, failedWith(error))
+}
+
+const completedWith = ({ members, meta }: Result): Change => {
+  const parts = ['"resultType":"complete"', members, meta && `"_meta":{${meta}}`]
+  return { ...atRest, status: "completed", detail: `{${parts.filter(Boolean).join(",")}}` }
+}
+
+export class Run {
+  readonly #setting: Setting
+  /** As it was when this run began. */
+  readonly #task: Task
+  /** Completes, with what is to be stored, if the run is to end before its handler does. */
+  readonly #stopped = Deferred.makeUnsafe<Change | undefined>()
+  readonly #reported = Latch.makeUnsafe()
+  #port: TaskPort | undefined
+  /** Ends when a handler that was interrupted has ended. */
+  #unwinding: Fiber.Fiber<void> | undefined
+  #message: string | undefined
+  /** Finished steps, and those that are running. */
+  #steps: number
+  #finishedSteps: number
+  #bytes: number
+
+  constructor(setting: Setting, task: Task) {
+    this.#setting = setting
+    this.#task = task
+    this.#steps = this.#finishedSteps = task.steps
+    this.#bytes = task.bytes
+  }
+
+  /** Runs the handler, and stores how that ended. */
+  get toEnd(): Effect.Effect<void> {
+    const { core, tool } = this.#setting
+    const store = (change: Change | undefined): Effect.Effect<void, unknown> =>
+      change === undefined ? Effect.void : this.#write(change)
+    return Effect.uninterruptibleMask((restore) => Effect.flatMap(restore(Effect.scoped(this.#outcome())), store)).pipe(
+      Effect.catchCause((cause) =>
+        Cause.hasInterrupts(cause) ? Effect.interrupt : Effect.flatMap(failedBy(core, tool.key, cause), store)
+      ),
+      // A node that stops cleanly takes its name off the task, or the next run would count that as a crash.
+      Effect.onInterrupt(() => Effect.ignore(this.#tryToWrite({ node: undefined }))),
+      Effect.onInterrupt(() =>
+        this.#unwinding ? Effect.timeoutOption(Fiber.await(this.#unwinding), unwindMillis) : Effect.void
+      ),
+      Effect.orDie
+    )
+  }
+
+  /** Interrupts the handler. With no `change`, the task is no longer this run's to write. */
+  stop(why: Interruption, change?: Change): void {
+    if (this.#port !== undefined) this.#port.interruption ??= why
+    Deferred.doneUnsafe(this.#stopped, Exit.succeed(change))
+  }
+
+  #outcome() {
+    return Effect.gen({ self: this }, function* () {
+      const { core, ledger, tool } = this.#setting
+      const entries = yield* persistently(ledger.entries(this.#task.id))
+      // It has just been cancelled, or has expired.
+      if (entries.length === 0 || Deferred.isDoneUnsafe(this.#stopped)) return undefined
+      const port = (this.#port = new TaskPort(this.#task, entries, {
+        maxOutputBytes: (tool.limits ?? core.config.limits).maxOutputBytes,
+        maxDepth: core.limits.maxDepth,
+        progress: (message) => {
+          this.#message = message
+          this.#reported.openUnsafe()
+        },
+        perform: (key, work) => this.#perform(key, work),
+        suspend: (detail) =>
+          this.stop("suspended", { ...atRest, status: "input_required", detail, message: this.#port?.complaint })
+      }))
+      yield* Effect.forkScoped(this.#storeProgress())
+      if (tool.timeout !== undefined) {
+        const timedOut = failedWith(new TimedOut({ limit: "timeout", value: tool.timeout }))
+        yield* Effect.forkScoped(Effect.map(Effect.sleep(tool.timeout), () => this.stop("timed out", timedOut)))
+      }
+      const handler = yield* Effect.suspend(() =>
+        runTool(core, tool, () => Effect.sync(() => port.parseArguments()), port)
+      ).pipe(
+        Effect.withSpan(`task ${tool.key}`, undefined, { captureStackTrace: false }),
+        Effect.setContext(core.contextFor(Context.empty())),
+        forkApart,
+        (fork) => Effect.acquireRelease(fork, (fiber) => this.#interrupt(fiber, port))
+      )
+      const ended = Effect.flatMap(Fiber.await(handler), (exit) =>
+        Exit.isSuccess(exit) ? Effect.succeed(completedWith(exit.value)) : failedBy(core, tool.key, exit.cause)
+      )
+      return yield* Effect.raceFirst(Deferred.await(this.#stopped), ended)
+    })
+  }
+
+  /** Does not wait: a promise that ignores its signal keeps the slot until it settles, and holds up nothing else. */
+  #interrupt(handler: Fiber.Fiber<unknown, unknown>, port: TaskPort): Effect.Effect<void> {
+    if (handler.pollUnsafe() !== undefined) return Effect.void
+    // If nothing else has stopped it, the task is leaving this node, and will run again.
+    const why = (port.interruption ??= "suspended")
+    handler.addObserver(this.#setting.slot.keep())
+    handler.interruptUnsafe()
+    const logged = Effect.flatMap(Fiber.await(handler), (exit) =>
+      Exit.isFailure(exit) && Cause.hasDies(exit.cause)
+        ? logCause(`A ${why} handler of the task ${port.name} failed`, exit.cause)
+        : Effect.void
+    )
+    return Effect.map(Effect.forkDetach(logged), (fiber) => void (this.#unwinding = fiber))
+  }
+
+  #perform<E, R>(key: string, work: Effect.Effect<string, E, R>): Effect.Effect<string, E, R> {
+    const { ledger, isHere } = this.#setting
+    const { maxSteps } = ledger.bounds
+    return Effect.uninterruptibleMask((restore) => {
+      // A step that began now would be interrupted, and so would run twice.
+      if (!isHere() || Deferred.isDoneUnsafe(this.#stopped)) return restore(Effect.never)
+      const { doubtMillis } = ledger
+      if (doubtMillis > 0) return restore(Effect.delay(this.#perform(key, work), doubtMillis))
+      if (this.#steps >= maxSteps) return pastLimit("maxSteps", maxSteps)
+      this.#steps++
+      return restore(work).pipe(
+        Effect.tap((text) => this.#storeStep([key, text])),
+        Effect.onError(() => Effect.sync(() => this.#steps--))
+      )
+    })
+  }
+
+  #storeStep(entry: Entry): Effect.Effect<void> {
+    const { ledger, slot } = this.#setting
+    const { maxTaskBytes } = ledger.bounds
+    const size = sizeOf([entry])
+    if (this.#bytes + size > maxTaskBytes) return pastLimit("maxTaskBytes", maxTaskBytes)
+    const change = { entries: [entry], crashes: 0, steps: ++this.#finishedSteps, bytes: (this.#bytes += size) }
+    return Effect.map(Effect.orDie(this.#write(change)), slot.share)
+  }
+
+  #storeProgress(): Effect.Effect<never> {
+    const store = Effect.suspend(() => {
+      this.#reported.closeUnsafe()
+      return Effect.ignore(this.#tryToWrite({ message: this.#message }))
+    })
+    return this.#reported.await.pipe(
+      Effect.andThen(store),
+      Effect.andThen(Effect.sleep(progressMillis)),
+      Effect.forever
+    )
+  }
+
+  /** What has been done gets one try at being stored, even if the node is stopping. */
+  #write(change: Change): Effect.Effect<void, unknown> {
+    const write = this.#tryToWrite(change)
+    return Effect.catch(write, (error): Effect.Effect<void, unknown> =>
+      isAway(error) ? Effect.interruptible(persistently(write)) : reject(notKept())
+    )
+  }
+
+  #tryToWrite(change: Change): Effect.Effect<void, Overloaded> {
+    const { id, run, round } = this.#task
+    const written = this.#setting.ledger.change(id, (task) => {
+      if (task.status !== "working" || task.run !== run || task.round !== round) return Effect.undefined
+      // Steps that finish together may be stored in any order.
+      const steps = Math.max(task.steps, change.steps ?? 0)
+      return Effect.succeed({ ...change, steps, bytes: Math.max(task.bytes, change.bytes ?? 0) })
+    })
+    return Effect.map(written, (task) => (task === undefined ? this.stop("cancelled") : undefined))
+  }
+}
+
+const pastLimit = (name: string, value: number): Effect.Effect<never> =>
+  Effect.orDie(reject(new StepLimit(`The task exceeds ${name} (${value})`, value)))

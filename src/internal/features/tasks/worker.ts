@@ -1,0 +1,104 @@
+/** Takes a round of a task that the cluster has given to this node, and decides when, and whether, it runs. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { reserveShare, Shares } from "../../limits/shares.ts"
+import type { ToolEntry } from "../../server/catalog/tools.ts"
+import { Semaphore } from "../../limits/gate.ts"
+import { ForwardedError } from "../../protocol/forwarded.ts"
+import { codes } from "../../../Errors.ts"
+import type { ServerCore } from "../../server/core.ts"
+import { type Change, type Ledger, persistently } from "./ledger.ts"
+import { failedWith, Run } from "./run.ts"
+import { Slots } from "./slots.ts"
+import type { Task } from "./store.ts"
+
+/** After this many crashes in a row a task runs alone, so that any more are its own. */
+const crashesToIsolate = 2
+const crashesToFail = 4
+
+const toolPollMillis = 250
+
+const gaveUp = new ForwardedError({
+  code: codes.Internal,
+  message: `The task was given up, because its process ended ${crashesToFail} times in a row while it ran`
+})
+
+export class Worker {
+  readonly #core: ServerCore
+  readonly #ledger: Ledger
+  readonly #node: string
+  readonly #slots: Slots
+  /** For the tools that have `concurrency`. */
+  readonly #toolSlots = new WeakMap<ToolEntry, Shares>()
+  /** The tools that tasks have been waiting for, so that each is logged once. */
+  readonly #missing = new Set<string>()
+
+  constructor(core: ServerCore, ledger: Ledger, node: string) {
+    const { maxRunning } = ledger.bounds
+    this.#core = core
+    this.#ledger = ledger
+    this.#node = node
+    this.#slots = new Slots(maxRunning, Math.ceil(maxRunning * reserveShare))
+  }
+
+  /** The cluster may deliver a round again after it has ended, so the stored task is what decides. */
+  work(id: string, round: number, isHere: () => boolean): Effect.Effect<void> {
+    const ledger = this.#ledger
+    const isDue = (task: Task | undefined): task is Task => task?.status === "working" && task.round === round
+    const changeIfDue = (change: (task: Task) => Change): Effect.Effect<Task | undefined> =>
+      Effect.orDie(persistently(ledger.change(id, (task) => Effect.succeed(isDue(task) ? change(task) : undefined))))
+
+    return Effect.gen({ self: this }, function* () {
+      const [found] = yield* Effect.orDie(persistently(ledger.find([id])))
+      if (!isDue(found)) return
+      const crashes = found.crashes + (found.node === undefined || found.node === this.#node ? 0 : 1)
+      if (crashes >= crashesToFail) {
+        yield* Effect.logError(`${gaveUp.message} (tool ${found.tool})`)
+        return yield* Effect.asVoid(changeIfDue(() => failedWith(gaveUp)))
+      }
+
+      let run: Run | undefined
+      const over = Deferred.makeUnsafe<undefined>()
+      yield* ledger.watch.add(id, (task) => {
+        if (task !== undefined && (task.version < found.version || isDue(task))) return
+        Deferred.doneUnsafe(over, Exit.succeed(undefined))
+        run?.stop(task === undefined ? "timed out" : "cancelled")
+      })
+      const admission = this.#admit(found, crashes >= crashesToIsolate)
+      const admitted = yield* Effect.raceFirst(Deferred.await(over), admission)
+      if (admitted === undefined) return
+      if (!isHere()) return yield* Effect.never
+      const task = yield* changeIfDue(({ run: runs }) => ({ run: runs + 1, node: this.#node, crashes }))
+      if (task === undefined) return
+      run = new Run({ core: this.#core, ledger, isHere, ...admitted }, task)
+      yield* run.toEnd
+    }).pipe(Effect.scoped)
+  }
+
+  #admit({ owner, tool: name }: Task, alone: boolean) {
+    return Effect.gen({ self: this }, function* () {
+      const tool = yield* this.#toolNamed(name)
+      if (tool.gate instanceof Semaphore && !this.#toolSlots.has(tool)) {
+        this.#toolSlots.set(tool, new Shares(tool.gate.slots, 0))
+      }
+      return { tool, slot: yield* this.#slots.take(owner, this.#toolSlots.get(tool), alone) }
+    })
+  }
+
+  /** During a deploy, an old node gets tasks of tools that only the new ones have. They move on when it stops. */
+  #toolNamed(name: string): Effect.Effect<ToolEntry> {
+    return Effect.gen({ self: this }, function* () {
+      for (let waited = 0; ; waited += toolPollMillis) {
+        const tool = this.#core.catalog.collections.tools.get(name)
+        if (tool !== undefined) return tool
+        // A server that is starting may be about to register it.
+        if (waited >= 1000 && !this.#missing.has(name)) {
+          this.#missing.add(name)
+          yield* Effect.logWarning(`Tasks of the tool ${name}, which this node lacks, wait for a node that has it`)
+        }
+        yield* Effect.sleep(toolPollMillis)
+      }
+    })
+  }
+}

@@ -1,0 +1,253 @@
+/** Runs a user's plain or async function as part of a call. */
+import * as Eager from "../../base/eager.ts"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Predicate from "effect/Predicate"
+import * as Cause from "effect/Cause"
+import * as Ask from "../../../Ask.ts"
+import { Call } from "../../../Call.ts"
+import { maxAsks } from "../../base/bounds.ts"
+import { Mistake } from "../../base/mistake.ts"
+import type { LogLevel } from "../../protocol/peer.ts"
+import type { AnySchema, Decoded } from "../../schema/codec.ts"
+import { askInStep } from "./replay.ts"
+import { mayBeMarked, runMarked } from "./stepMark.ts"
+import { fromStored, type Stored, toStored } from "./stored.ts"
+
+/** The asks of the `Ask` module, as promises. They reject with the same errors, such as `Declined`. */
+export interface PlainAsks {
+  readonly form: <const S extends AnySchema>(
+    key: string,
+    options: { readonly message: string; readonly schema: S }
+  ) => Promise<Decoded<S>>
+  readonly url: (...args: Parameters<typeof Ask.url>) => Promise<void>
+  readonly model: (...args: Parameters<typeof Ask.model>) => Promise<Ask.Completion>
+  readonly roots: (key: string) => Promise<ReadonlyArray<Ask.Root>>
+}
+
+/**
+ * The request being served, as `execute` and other plain or async functions get it. It has the fields of `Call`. All of its
+ * members are getters, so pass it on whole: a spread copies none of them.
+ */
+export declare abstract class PlainCall {
+  get method(): string
+  get name(): string
+  get arguments(): Call["arguments"]
+  get _meta(): Call["_meta"]
+  get round(): number
+  get client(): Call["client"]
+  get can(): Call["can"]
+  get extensions(): NonNullable<Call["extensions"]>
+  get caller(): string | undefined
+  get auth(): Call["auth"]
+  get maxOutputBytes(): number
+  get interruption(): Call["interruption"]
+  /** Aborts when the call is cancelled or times out, or when an ask ends this run. */
+  get signal(): AbortSignal
+  /** Tells the client how far the work has come. It never waits for the client. */
+  get progress(): (
+    value: number,
+    options?: { readonly total?: number | undefined; readonly message?: string | undefined }
+  ) => Promise<void>
+  /** Sends the client a log message, if the server has `logging: true`. It never waits for the client. */
+  get log(): (level: LogLevel, data: unknown, options?: { readonly logger?: string | undefined }) => Promise<void>
+  /**
+   * An ask waits for its answer, and rejects if the call is cancelled or times out. Under `replay` and in a task, it ends
+   * this run instead, and its promise never settles: the function runs again from the top with the answer.
+   */
+  get ask(): PlainAsks
+  /**
+   * Runs `work` unless a step of this name has finished, and gives its result, which is stored as JSON. A step that throws
+   * is not stored. The work of a step must not ask.
+   */
+  get step(): <A>(name: string, work: () => Awaitable<A>) => Promise<Stored<A>>
+}
+
+/** What a plain or async function gives. */
+export type Awaitable<A> = A | PromiseLike<A>
+
+type Outcome = Effect.Effect<unknown, unknown>
+
+/** Says what becomes of the value that a function gave. */
+export type Accept = (value: unknown) => Outcome
+
+const stepResultOf: Accept = (value) =>
+  Effect.isEffect(value)
+    ? Effect.die(new Mistake("The work of call.step returned an Effect, which does not run there; use Task.step"))
+    : Effect.succeed(value)
+
+const fields = [
+  "method",
+  "name",
+  "arguments",
+  "_meta",
+  "round",
+  "client",
+  "can",
+  "extensions",
+  "caller",
+  "auth",
+  "maxOutputBytes",
+  "interruption"
+] as const satisfies ReadonlyArray<keyof Call>
+
+/** One run of a function. All that it offers is made on first use, since a small call cannot afford an `AbortController`. */
+class Run implements Omit<PlainCall, (typeof fields)[number]> {
+  readonly #services: Context.Context<never>
+  #controller: AbortController | undefined
+  /** The asks and steps that are under way, each with the function that rejects its promise. */
+  #awaited: Map<Fiber.Fiber<unknown, unknown>, (error: unknown) => void> | undefined
+  /** How many have been tried since the run ended. */
+  #late = 0
+  /** Counts the steps that are running, and marks their work. */
+  #steps: { running: number } | undefined
+  #over = false
+  #interrupted = false
+  /** Set while an interrupted run waits for its function. */
+  #release: (() => void) | undefined
+
+  constructor(services: Context.Context<never>) {
+    this.#services = services
+  }
+
+  static {
+    for (const field of fields) {
+      Object.defineProperty(this.prototype, field, {
+        get(this: Run) {
+          return this.#call[field]
+        }
+      })
+    }
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController()
+    if (this.#interrupted) this.#controller.abort()
+    return this.#controller.signal
+  }
+
+  get progress(): PlainCall["progress"] {
+    return async (value, options) => this.#call.report(value, options?.total, options?.message)
+  }
+
+  get log(): PlainCall["log"] {
+    return async (level, data, options) => this.#call.write(level, data, options?.logger)
+  }
+
+  get ask(): PlainAsks {
+    const ask = <A>(effect: () => Effect.Effect<A, unknown, unknown>): Promise<A> =>
+      this.#await(this.#steps?.running && mayBeMarked(this.#steps) ? () => Effect.die(askInStep()) : effect)
+    return {
+      form: (key, options) => ask(() => Ask.form(key, options)),
+      url: (key, options) => ask(() => Ask.url(key, options)),
+      model: (key, options) => ask(() => Ask.model(key, options)),
+      roots: (key) => ask(() => Ask.roots(key))
+    }
+  }
+
+  get step(): PlainCall["step"] {
+    return <A>(name: string, work: () => Awaitable<A>) => {
+      const steps = (this.#steps ??= { running: 0 })
+      const stepping = Effect.acquireUseRelease(
+        Effect.sync(() => steps.running++),
+        () => callNow(() => runMarked(steps, work), stepResultOf),
+        () => Effect.sync(() => steps.running--)
+      )
+      const stored = (): Effect.Effect<string, unknown> => this.#call.step(name, Effect.map(stepping, toStored))
+      return this.#await(() => Effect.map(stored(), (text) => fromStored(text) as Stored<A>))
+    }
+  }
+
+  get #call(): Call {
+    return Context.getUnsafe(this.#services, Call)
+  }
+
+  static start(run: Run, work: (call: PlainCall) => unknown, accept: Accept): Outcome {
+    let returned: unknown
+    try {
+      returned = work(run as Run & PlainCall)
+    } catch (error) {
+      run.#end()
+      return Effect.fail(error)
+    }
+    const isPromise = typeof returned === "object" && !Effect.isEffect(returned) && Predicate.isPromiseLike(returned)
+    if (isPromise) return run.#settle(returned as PromiseLike<unknown>, accept)
+    run.#end()
+    return accept(returned)
+  }
+
+  #settle(promise: PromiseLike<unknown>, accept: Accept): Outcome {
+    let outcome: Outcome | undefined
+    let resume: ((outcome: Outcome) => void) | undefined
+    const finish = (settled: Outcome): void => {
+      if (this.#interrupted) return this.#release?.()
+      this.#end()
+      outcome = settled
+      resume?.(settled)
+    }
+    promise.then(
+      (value) => finish(Eager.now(() => accept(value))),
+      (error: unknown) => finish(Effect.fail(error))
+    )
+    return Effect.callback<unknown, unknown>((wake) => {
+      if (outcome !== undefined) return wake(outcome)
+      resume = wake
+      // A promise cannot be stopped, so its work keeps the slot until it settles, or is parked at an ask for good.
+      return Effect.suspend(() => {
+        const awaited = [...(this.#awaited?.keys() ?? [])]
+        const unwound = Effect.callback<void>((released) => {
+          this.#interrupted = true
+          this.#release = () => released(Effect.void)
+          this.#end()
+          this.#controller?.abort()
+          if (awaited.length > 0 && this.#isSuspended) this.#release()
+        })
+        // A step is a promise too, and its fiber ends only once that has settled.
+        return Effect.andThen(unwound, Effect.asVoid(Fiber.awaitAll(awaited)))
+      })
+    })
+  }
+
+  #await<A>(effect: () => Effect.Effect<A, unknown, unknown>): Promise<A> {
+    const promise = new Promise<A>((resolve, reject) => {
+      // A loop that catches every error and tries again would otherwise never let the event loop have a turn.
+      if (this.#over) return this.#isSuspended || ++this.#late > maxAsks ? this.#release?.() : reject(this.#reason)
+      const fiber = Effect.runForkWith(this.#services)(effect() as Effect.Effect<A, unknown>)
+      const awaited = (this.#awaited ??= new Map()).set(fiber, reject)
+      fiber.addObserver((exit) => {
+        if (this.#over || this.#call.interruption !== undefined) return
+        awaited.delete(fiber)
+        if (exit._tag === "Success") resolve(exit.value)
+        else reject(Cause.squash(exit.cause))
+      })
+    })
+    // The client decides when an ask fails, and must not be able to end the process by failing one that is awaited later.
+    promise.catch(() => {})
+    return promise
+  }
+
+  #end(): void {
+    this.#over = true
+    this.#awaited?.forEach((reject, fiber) => {
+      fiber.interruptUnsafe()
+      if (!this.#isSuspended) reject(this.#reason)
+    })
+  }
+
+  /** A run that is to be repeated must not go on, as it would if `catch` took the end of an ask for a refusal. */
+  get #isSuspended(): boolean {
+    return this.#call.interruption === "suspended"
+  }
+
+  get #reason(): unknown {
+    return this.#interrupted ? this.signal.reason : new DOMException("The call has ended", "AbortError")
+  }
+}
+
+/** For code that is running in a call's fiber. It calls `work` at once, so a plain function costs no more than an effect. */
+export const callNow = (work: (call: PlainCall) => unknown, accept: Accept): Outcome => {
+  const fiber = Fiber.getCurrent()
+  if (fiber === undefined) throw new Mistake("A plain function can run only as part of a call")
+  return Run.start(new Run(fiber.context), work, accept)
+}

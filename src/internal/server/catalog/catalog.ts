@@ -1,0 +1,196 @@
+/** What one server offers, and the rules for changing it. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as References from "effect/References"
+import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
+import { Call } from "../../../Call.ts"
+import { InvalidConfig, type SetupError } from "../../../Errors.ts"
+import type { Limits } from "../../../Limits.ts"
+import type { Registry } from "../../../Registry.ts"
+import { warn } from "../../base/options.ts"
+import type { Consume } from "../../store/rateLimit.ts"
+import {
+  bytesOf,
+  type Capability,
+  type Collection,
+  type Collections,
+  emptyCollections,
+  listOf,
+  type View,
+  type Viewer
+} from "./collection.ts"
+import { addressOf, compileItem, duplicate } from "./compile.ts"
+import { type Compiled, type Entry, pageBytes } from "./entry.ts"
+import { Hub } from "./hub.ts"
+import type { Item } from "./item.ts"
+import { isSource, placeIn, type Registrar, type Source } from "./source.ts"
+import type { Lifetime } from "./lifetime.ts"
+import { type ItemLimits, limitsOf } from "./limits.ts"
+
+export interface CatalogSettings {
+  readonly limits: Limits
+  /** No item may have higher limits than these, since the transports have been sized for them. */
+  readonly largest: ItemLimits
+  readonly listChanged: boolean
+  /** With this, clients are not sent the list of tools. */
+  readonly toolSearch: boolean | undefined
+  /** Whether a tool with no `paging` of its own is paged. */
+  readonly isPaged: boolean
+  readonly lifetime: Lifetime
+  readonly limiter: Effect.Effect<Consume>
+  /** Readies the server for an item that is about to be registered. */
+  readonly prepareFor: (item: Item<unknown>) => Effect.Effect<void, SetupError>
+}
+
+export class Catalog implements Registrar {
+  readonly collections: Collections = emptyCollections()
+  readonly hub: Hub = new Hub(this.collections)
+  readonly settings: CatalogSettings
+  /**
+   * The entries that a request can reach. Mounted servers add theirs, which may differ by caller. A request about one
+   * resource gives its `uri`, since that decides which of them may serve it.
+   */
+  seenBy: (viewer: Viewer, uri?: string) => View = () => this.collections
+  /** Whether clients are told when a list changes. */
+  changes: boolean
+  /** How many transports are serving. */
+  serving = 0
+  /** All that has ever been offered. A capability is not taken back from a client that has been told of it. */
+  readonly #offered = new Set<Capability>()
+  readonly #sources = new Map<Source<unknown>, { scope: Scope.Closeable; services: Entry["services"] }>()
+  readonly #paged = new Set<keyof Collections>()
+  #registered = 0
+
+  constructor(settings: CatalogSettings) {
+    this.settings = settings
+    this.changes = settings.listChanged
+  }
+
+  /** A server that starts empty, or may change, is taken to be one for tools. */
+  offers(capability: Capability): boolean {
+    const offered = this.#offered
+    if (offered.has(capability) || capability !== "tools") return offered.has(capability)
+    return this.settings.listChanged || !(offered.has("resources") || offered.has("prompts"))
+  }
+
+  add(item: Item<unknown>, services?: Context.Context<never>): Effect.Effect<void, SetupError> {
+    return Effect.gen({ self: this }, function* () {
+      yield* this.#mayChange()
+      if (isSource(item)) return yield* this.#addSource(item, services)
+      const [name, key] = yield* addressOf(item)
+      const again = (): Effect.Effect<void, SetupError> =>
+        this.collections[name].get(key)?.origin === item ? Effect.void : duplicate(item, key)
+      if (this.collections[name].has(key)) return yield* again()
+      const compiled = yield* this.compile(item)
+      if (item.companion !== undefined) yield* this.add(item.companion, services)
+      // From here on nothing suspends, so two registrations of one name cannot both pass.
+      if (this.collections[name].has(key)) return yield* again()
+      yield* this.hub.changed(name, this.put(name, compiled, services))
+      yield* this.warnIfPaged(name)
+    }).pipe(Effect.provideService(References.LogToStderr, true))
+  }
+
+  compile(item: Item<unknown>): Effect.Effect<Compiled<Entry>, SetupError> {
+    return Effect.tap(compileItem(item, this.settings), () => this.settings.prepareFor(item))
+  }
+
+  /** Adds an entry, or puts it in the place of the one with its key. It tells nobody. */
+  put(name: keyof Collections, compiled: Compiled<Entry>, services: Context.Context<never> | undefined): Entry {
+    const collection: Collection<Entry> = this.collections[name]
+    const entry = { ...compiled, order: collection.get(compiled.key)?.order ?? ++this.#registered, services }
+    collection.put(entry)
+    this.#offered.add(listOf(name))
+    if ("complete" in entry && entry.complete !== undefined) this.#offered.add("completions")
+    return entry
+  }
+
+  /** `entries` are those of the list, where it has more than the catalog's own. */
+  warnIfPaged(name: keyof Collections, entries?: Iterable<Entry>): Effect.Effect<void> {
+    if (name === "tools" && this.settings.toolSearch) return Effect.void
+    const collection = this.collections[name]
+    let room = pageBytes(this.settings.limits) + 1
+    if (this.#paged.has(name) || (entries === undefined && collection.bytes <= room)) return Effect.void
+    const fitting = [...(entries ?? collection.values())].filter((entry) => (room -= bytesOf(entry)) >= 0)
+    if (room >= 0) return Effect.void
+    this.#paged.add(name)
+    return warn(
+      `Only the first ${fitting.length} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
+        "first page. Shorten their descriptions, or raise maxMessageBytes with Limits.raised"
+    )
+  }
+
+  reopenSources(): Effect.Effect<void, SetupError> {
+    return Effect.forEach([...this.#sources], ([source, { services }]) => this.#open(source, services), {
+      discard: true
+    })
+  }
+
+  get registry(): Registry["Service"] {
+    return {
+      register: (item) =>
+        Effect.contextWith((context: Context.Context<never>) =>
+          this.settings.lifetime.duringChange(
+            this.add(item, Context.omit(Call, Scope.Scope, Tracer.ParentSpan)(context))
+          )
+        ),
+      remove: (item) => Effect.andThen(this.#mayChange(), () => this.#remove(item)),
+      updated: (uri, options) =>
+        Effect.suspend(() => {
+          const callers = options?.callers
+          // In plain JavaScript, a lone name would be taken for a list of its letters.
+          return this.hub.updated(uri, typeof callers === "string" ? [callers] : callers)
+        })
+    }
+  }
+
+  #remove(item: Item<unknown> | string): Effect.Effect<boolean, InvalidConfig> {
+    return Effect.gen({ self: this }, function* () {
+      if (isSource(item)) {
+        const scope = this.#sources.get(item)?.scope
+        this.#sources.delete(item)
+        if (scope !== undefined) yield* Scope.close(scope, Exit.void)
+        return scope !== undefined
+      }
+      const [name, key] = typeof item === "string" ? (["tools", item] as const) : yield* addressOf(item)
+      const entry = this.collections[name].take(key)
+      if (entry !== undefined) yield* this.hub.changed(name, entry)
+      return entry !== undefined
+    })
+  }
+
+  #addSource(source: Source<unknown>, services: Entry["services"]): Effect.Effect<void, SetupError> {
+    if (this.#sources.has(source))
+      return Effect.fail(new InvalidConfig({ field: source.name, problem: "is already registered" }))
+    return Effect.onError(this.#open(source, services), () => Effect.sync(() => this.#sources.delete(source)))
+  }
+
+  #open(source: Source<unknown>, services: Entry["services"]): Effect.Effect<void, SetupError> {
+    return Effect.gen({ self: this }, function* () {
+      yield* limitsOf(source, this.settings)
+      const scope = Scope.forkUnsafe(this.settings.lifetime.scope)
+      const place = placeIn(this, this.settings.limits, services)
+      this.#sources.set(source, { scope, services })
+      yield* Scope.addFinalizer(scope, place.close)
+      // A handler may be what registers the source, which must keep nothing of its request.
+      const opening = Scope.provide(source.open(place), scope)
+      yield* Effect.andThen(
+        this.settings.prepareFor(source),
+        services ? Effect.setContext(opening, services) : opening
+      ).pipe(Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))))
+      for (const capability of source.offers) this.#offered.add(capability)
+      this.changes ||= source.changes
+    })
+  }
+
+  #mayChange(): Effect.Effect<void, InvalidConfig> {
+    return Effect.suspend(() =>
+      this.serving === 0 || this.settings.listChanged
+        ? Effect.void
+        : Effect.fail(
+            new InvalidConfig({ field: "listChanged", problem: "must be true to change items while serving" })
+          )
+    )
+  }
+}

@@ -1,0 +1,60 @@
+/** A registered item: checked, compiled, and described once for each revision that asks. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { Limits } from "../../../Limits.ts"
+import { frameOverheadBytes } from "../../base/bounds.ts"
+import { encode, type JsonObject, type Sized } from "../../base/json.ts"
+import type { Route } from "../../dispatch/contract.ts"
+import type { Result } from "../../protocol/messages.ts"
+import type { Revision } from "../../protocol/revision.ts"
+import type { ItemLimits } from "./limits.ts"
+
+export interface Entry {
+  /** The name, URI or template that must be unique. */
+  readonly key: string
+  /** Its place in lists. Numbers are never reused, so a cursor outlives a removal. */
+  readonly order: number
+  readonly visible: Effect.Effect<boolean, unknown> | undefined
+  /** The services of the place that registered it, if that is not where the server was made. */
+  readonly services: Context.Context<never> | undefined
+  /** Present if the item has limits of its own. */
+  readonly limits?: ItemLimits | undefined
+  /** Its own `replay`, which replaces the server's. */
+  readonly replay?: boolean | undefined
+  /** The item whose `load` gave it. */
+  readonly origin?: object | undefined
+  readonly listing: (revision: Revision) => Sized
+  readonly narrow?: Route["narrow"]
+  /** Gives the whole result of a `completion/complete`, for an item that another server has defined. */
+  readonly completion?: (() => Effect.Effect<Result, unknown>) | undefined
+}
+
+/** An entry before it has its place in a collection. */
+export type Compiled<E extends Entry> = Omit<E, "order" | "services">
+
+export const listingOf = (build: (revision: Revision) => JsonObject): Entry["listing"] => {
+  const built: Partial<Record<Revision, Sized>> = {}
+  return (revision) => (built[revision] ??= encode(build(revision)))
+}
+
+/** The bytes of a page that are left for its items, beside the envelope, the list's key and a cursor. */
+export const pageBytes = (limits: Limits): number => limits.maxMessageBytes - frameOverheadBytes - 96
+
+/** Runs an item's own code. Where both have a service, the request's wins over the registration's. */
+export const asItem = <A, E>({ services }: Entry, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  services === undefined
+    ? effect
+    : Effect.updateContext(effect, (own: Context.Context<never>) => Context.merge(services, own))
+
+export const asItemStream = <A, E>({ services }: Entry, stream: Stream.Stream<A, E>): Stream.Stream<A, E> =>
+  services === undefined
+    ? stream
+    : Stream.updateContext(stream, (own: Context.Context<never>) => Context.merge(services, own))
+
+const absent = Effect.succeed(false)
+const present = Effect.succeed(true)
+
+/** Whether there is such an entry, as far as the current caller may know. */
+export const isVisible = (entry: Entry | undefined): Effect.Effect<boolean, unknown> =>
+  entry === undefined ? absent : entry.visible === undefined ? present : asItem(entry, entry.visible)

@@ -1,0 +1,203 @@
+/** One `subscriptions/listen`, or the notification stream of one session. User code runs here in the subscriber's context. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as Stream from "effect/Stream"
+import { Call } from "../../../Call.ts"
+import type { Overloaded } from "../../../Errors.ts"
+import { KiB, maxSubscriptionBytes, maxSubscriptions } from "../../base/bounds.ts"
+import { stringify } from "../../base/json.ts"
+import { byteLength, captureContext } from "../../base/platform.ts"
+import { normalize } from "../../base/uri.ts"
+import type { RequestPort } from "../call/request.ts"
+import { subscriptionsFull } from "../../store/cluster.ts"
+import { type Outlet, tokenIn } from "../../dispatch/contract.ts"
+import { logCause, reject } from "../../dispatch/failure.ts"
+import { Room } from "../../limits/gate.ts"
+import { type Notice, notice } from "../../protocol/messages.ts"
+import { metaKeys } from "../../protocol/revision.ts"
+import type { ListName, View, Viewer } from "./collection.ts"
+import { type Entry, isVisible } from "./entry.ts"
+import type { Hub, Subscriber } from "./hub.ts"
+import { changesOf, findResource, type Found, registeredSpelling } from "./resources.ts"
+
+/** A subscription to one resource. It is also the key under which its notices coalesce. */
+interface Topic {
+  /** As the subscriber spelled it. */
+  readonly uri: string
+  /** The normalized URI whose updates it is told of. */
+  readonly subject: string
+  readonly weight: number
+  fiber?: Fiber.Fiber<void>
+}
+
+/** What a listener needs of its catalog. */
+interface Watched {
+  readonly hub: Hub
+  readonly seenBy: (viewer: Viewer, uri: string) => View
+}
+
+/** The longest URI that can be subscribed to. Under a small `maxOutputBytes` it is less, so that its notice fits. */
+const maxUriBytes = 8 * KiB
+/** Checks of `visible` that may be under way for one listener, each holding the entry that it is about. */
+const maxChecks = 64
+
+export class Listener implements Subscriber {
+  readonly caller: string | undefined
+  readonly viewer: Viewer
+  readonly #catalog: Watched
+  readonly #hub: Hub
+  readonly #outlet: Outlet
+  readonly #context: Context.Context<never>
+  /** The subscriber's async context. A change is announced in that of whoever made it. */
+  readonly #arrival = captureContext()
+  readonly #maxUriBytes: number
+  /** The access token, to be left out of the log. */
+  readonly #token: string | undefined
+  /** The `_meta` member that ties a notice to its listen. */
+  readonly #meta: string | undefined
+  readonly #lists: Map<ListName, object>
+  readonly #topics = new Map<string, Topic>()
+  /** The topics whose subject is spelled otherwise than their URI, by that subject. */
+  readonly #aliases = new Map<string, Set<Topic>>()
+  readonly #uris = new Room(maxSubscriptions, maxSubscriptionBytes)
+  readonly #checks = new Set<Fiber.Fiber<void>>()
+  readonly #otherKeys = new Set<object>()
+  #state: "new" | "open" | "closed" = "new"
+
+  constructor(catalog: Watched, call: RequestPort, lists: ReadonlyArray<ListName>, subscriptionId?: string) {
+    const { sender } = call.context
+    this.caller = sender.caller
+    this.viewer = call.context
+    this.#catalog = catalog
+    this.#hub = catalog.hub
+    this.#outlet = sender.outlet
+    this.#context = Context.add(sender.services, Call, call)
+    this.#maxUriBytes = Math.min(maxUriBytes, call.maxOutputBytes + 256)
+    this.#token = tokenIn(sender.headers)
+    this.#meta = subscriptionId && `"_meta":{"${metaKeys.subscription}":${subscriptionId}}`
+    this.#lists = new Map(lists.map((list) => [list, {}]))
+  }
+
+  get uris(): Array<string> {
+    return [...this.#topics.keys()]
+  }
+
+  /** Nothing is sent before this. */
+  open(): void {
+    if (this.#state !== "new") return
+    this.#state = "open"
+    this.#hub.subscribers.add(this)
+  }
+
+  close(): void {
+    this.#state = "closed"
+    this.#hub.subscribers.delete(this)
+    for (const uri of this.#topics.keys()) this.unwatch(uri)
+    for (const key of [...this.#lists.values(), ...this.#otherKeys]) this.#outlet.retract(key)
+    for (const check of this.#checks) check.interruptUnsafe()
+  }
+
+  /** Subscribes to a resource, and says whether there is one that the subscriber can see. */
+  watch(uri: string): Effect.Effect<boolean, unknown> {
+    if (this.#topics.has(uri)) return Effect.succeed(true)
+    const registered = registeredSpelling(this.#catalog.seenBy(this.viewer, uri), uri)
+    const view = this.#catalog.seenBy(this.viewer, registered)
+    const found = Effect.provideContext(Effect.scoped(findResource(view, registered)), this.#context)
+    return Effect.flatMap(found, (resource) =>
+      resource === undefined ? Effect.succeed(false) : this.#add(uri, normalize(registered), resource)
+    )
+  }
+
+  unwatch(uri: string): void {
+    const topic = this.#topics.get(uri)
+    if (topic === undefined) return
+    this.#topics.delete(uri)
+    const aliases = this.#aliases.get(topic.subject)
+    if (aliases?.delete(topic) && aliases.size === 0) this.#aliases.delete(topic.subject)
+    this.#outlet.retract(topic)
+    const free = (): void => {
+      this.#uris.remove(byteLength(uri))
+      this.#hub.subscriptions.add(this.caller, -topic.weight)
+    }
+    if (topic.fiber === undefined) return free()
+    // The place is held until `changes` has unwound, or subscribing and leaving in turn could pile up slow finalizers.
+    topic.fiber.addObserver(free)
+    topic.fiber.interruptUnsafe()
+  }
+
+  listChanged(list: ListName, entry?: Entry): void {
+    const key = this.#lists.get(list)
+    if (key === undefined) return
+    const tell = (): void => this.#offer(() => this.notice(`notifications/${list}/list_changed`), key)
+    // A notice names no item, so a needless one costs less than a missed one.
+    if (entry?.visible === undefined || this.#checks.size >= maxChecks) return tell()
+    const check = this.#fork(
+      `visible of ${entry.key}`,
+      Effect.map(isVisible(entry), (visible) => visible && tell())
+    )
+    this.#checks.add(check)
+    check.addObserver(() => this.#checks.delete(check))
+  }
+
+  updated(subject: string): void {
+    const topic = this.#topics.get(subject)
+    if (topic !== undefined) this.#announce(topic)
+    for (const alias of this.#aliases.get(subject) ?? []) this.#announce(alias)
+  }
+
+  refresh(): void {
+    for (const list of this.#lists.keys()) this.listChanged(list)
+    for (const topic of this.#topics.values()) this.#announce(topic)
+  }
+
+  /** A notification from this listener. `members` is JSON text. */
+  notice(method: string, members?: string): Notice {
+    const params = [members, this.#meta].filter((part) => part !== undefined)
+    return notice(method, params.length === 0 ? undefined : `{${params.join(",")}}`)
+  }
+
+  /** Sends a notification of an extension. One that waits for room is dropped when the listener closes. */
+  notify(method: string, members: () => string, key: object): void {
+    this.#otherKeys.add(key)
+    this.#offer(() => this.notice(method, members()), key)
+  }
+
+  #announce(topic: Topic): void {
+    if (this.#topics.get(topic.uri) !== topic) return
+    this.#offer(() => this.notice("notifications/resources/updated", `"uri":${stringify(topic.uri)}`), topic)
+  }
+
+  #offer(build: () => Notice, key: object): void {
+    if (this.#state === "open") this.#outlet.offer(build, key)
+  }
+
+  #add(uri: string, normalized: string, found: Found): Effect.Effect<boolean, Overloaded> {
+    if (this.#state === "closed" || this.#topics.has(uri)) return Effect.succeed(true)
+    const changes = changesOf(found)
+    const bytes = byteLength(uri)
+    const subject = normalized === uri ? uri : normalized
+    const aliasBytes = subject === uri ? 0 : 2 * subject.length + 256
+    const topic: Topic = { uri, subject, weight: 2 * bytes + aliasBytes + (changes === undefined ? 256 : 4 * KiB) }
+    if (byteLength(stringify(uri)) > this.#maxUriBytes) return Effect.succeed(false)
+    if (!this.#uris.fits(bytes) || !this.#hub.subscriptions.fits(this.caller, topic.weight))
+      return reject(subscriptionsFull())
+    this.#topics.set(uri, topic)
+    if (subject !== uri) this.#aliases.set(subject, (this.#aliases.get(subject) ?? new Set<Topic>()).add(topic))
+    this.#uris.add(bytes)
+    this.#hub.subscriptions.add(this.caller, topic.weight)
+    if (changes !== undefined) {
+      const forward = Stream.runForEachArray(changes, () => Effect.sync(() => this.#announce(topic)))
+      topic.fiber = this.#fork(`changes of ${found.entry.key}`, forward)
+    }
+    return Effect.succeed(true)
+  }
+
+  #fork(what: string, effect: Effect.Effect<unknown, unknown>): Fiber.Fiber<void> {
+    const logged = Effect.catchCause(Effect.asVoid(Effect.scoped(effect)), (cause) =>
+      Cause.hasInterruptsOnly(cause) ? Effect.void : logCause(`The ${what} failed`, cause, this.#token)
+    )
+    return this.#arrival.runInAsyncScope(() => Effect.runForkWith(this.#context)(logged))
+  }
+}

@@ -1,0 +1,89 @@
+/** The options that each kind of item takes. */
+import * as Effect from "effect/Effect"
+import type { Annotations } from "../../../Content.ts"
+import type * as Prompt from "../../../Prompt.ts"
+import type * as Resource from "../../../Resource.ts"
+import type * as Tool from "../../../Tool.ts"
+import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import { type Types, warnOfIcons, warnOfOptions, warnOfUnknown } from "../../base/options.ts"
+import { variablesIn } from "../../base/uriTemplate.ts"
+import type { Codec } from "../../schema/codec.ts"
+
+const common = {
+  handler: "function",
+  execute: "function",
+  title: "string",
+  description: "string",
+  icons: "array",
+  _meta: "object",
+  limits: "object",
+  replay: "boolean",
+  visible: "Effect or function"
+} as const
+
+const readable = { ...common, name: "string", mimeType: "string", annotations: "object", cache: "object" } as const
+
+type Plain = { readonly execute: unknown }
+
+export const optionTypes: {
+  readonly Tool: Types<Tool.Tool["options"] & Plain>
+  readonly Resource: Types<Resource.Resource["options"] & Plain>
+  readonly ResourceTemplate: Types<Resource.Template["options"] & Plain>
+  readonly Prompt: Types<Prompt.Prompt["options"] & Plain>
+} = {
+  Tool: {
+    ...common,
+    input: "other",
+    output: "other",
+    annotations: "object",
+    strict: "boolean",
+    timeout: "other",
+    concurrency: "other",
+    rateLimit: "object",
+    scopes: "array",
+    paging: "boolean or object",
+    task: "other",
+    app: "other"
+  },
+  Resource: { ...readable, size: "number", changes: "Stream" },
+  ResourceTemplate: { ...readable, list: "other", complete: "object", changes: "function" },
+  Prompt: { ...common, input: "other", complete: "object" }
+}
+
+export type AnyItem =
+  | Tool.Tool<unknown>
+  | Resource.Resource<unknown>
+  | Resource.Template<unknown>
+  | Prompt.Prompt<unknown>
+
+const hints: Types<Tool.Annotations> = {
+  title: "string",
+  readOnlyHint: "boolean",
+  destructiveHint: "boolean",
+  idempotentHint: "boolean",
+  openWorldHint: "boolean"
+}
+const annotations: Types<Annotations> = { audience: "array", priority: "number", lastModified: "string" }
+const scopes = ["private", "public"]
+
+/** What `complete` can name: a template's variables, or a prompt's arguments if its schema lists them. */
+const completable = (item: AnyItem, input: Codec | undefined): ReadonlyArray<string> =>
+  item._tag === "ResourceTemplate"
+    ? variablesIn(item.uriTemplate).map(({ name }) => name)
+    : Object.keys(objectOrEmpty(input?.json.properties))
+
+export const warnOfNestedOptions = (key: string, item: AnyItem, compiled: object): Effect.Effect<void> =>
+  Effect.gen(function* () {
+    const options = item.options as unknown as JsonObject
+    const names = completable(item, (compiled as { readonly input?: Codec }).input)
+    yield* warnOfIcons(item.options.icons, `${key}.icons`)
+    yield* warnOfOptions(options.annotations, item._tag === "Tool" ? hints : annotations, `${key}.annotations`)
+    yield* warnOfOptions(options.rateLimit, { limit: "other", window: "other" }, `${key}.rateLimit`)
+    yield* warnOfOptions(options.cache, { ttl: "other", scope: "string" }, `${key}.cache`)
+    const completers: Types = Object.fromEntries(names.map((name) => [name, "function"]))
+    if (names.length > 0) yield* warnOfOptions(options.complete, completers, `${key}.complete`)
+    const { scope } = objectOrEmpty(options.cache)
+    if (typeof scope === "string" && !scopes.includes(scope)) {
+      yield* warnOfUnknown(`${key}.cache.scope ${JSON.stringify(scope)}`, scope, scopes)
+    }
+  })

@@ -1,0 +1,125 @@
+/** Node's request and response, as the routes see them. */
+import { IncomingMessage, type ServerResponse } from "node:http"
+import type { Server as NetServer } from "node:net"
+import * as NodeHttpServerRequest from "@effect/platform-node/NodeHttpServerRequest"
+import * as Effect from "effect/Effect"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { Overloaded } from "../../../../Errors.ts"
+import type { Holder } from "../../../limits/shares.ts"
+import type { RequestSocket } from "../socket.ts"
+import { drain, type HttpState } from "../state.ts"
+import type { Connections } from "./connections.ts"
+import { Pipelines } from "./pipelining.ts"
+
+/** What the requests of one Node server share. */
+export class NodeSockets {
+  readonly state: HttpState
+  readonly pipelines: Pipelines
+  /** Present on a server of our own. */
+  readonly connections: Connections | undefined
+  /** The server under the routes, once a stream has been opened on it. */
+  listener: NetServer | undefined
+
+  constructor(state: HttpState, connections?: Connections) {
+    this.state = state
+    this.pipelines = new Pipelines((error) => state.core.monitor.refused(error))
+    this.connections = connections
+  }
+
+  readonly socketOf = (request: HttpServerRequest): RequestSocket | undefined =>
+    request.source instanceof IncomingMessage
+      ? new NodeSocket(this, request.source, NodeHttpServerRequest.toServerResponse(request) as ServerResponse)
+      : undefined
+
+  /** An application's server waits for open streams before it closes the routes, so they watch for it to stop listening. */
+  readonly drainWhenUnbound: Effect.Effect<void> = Effect.callback<void>((resume) => {
+    const timer = setInterval(() => {
+      if (this.listener?.listening !== false) return
+      clearInterval(timer)
+      resume(drain(this.state))
+    }, 250).unref()
+    return Effect.sync(() => clearInterval(timer))
+  })
+}
+
+class NodeSocket implements RequestSocket {
+  readonly #shared: NodeSockets
+  readonly #request: IncomingMessage
+  readonly #response: ServerResponse
+
+  constructor(shared: NodeSockets, request: IncomingMessage, response: ServerResponse) {
+    this.#shared = shared
+    this.#request = request
+    this.#response = response
+  }
+
+  get arrived(): boolean {
+    return this.#request.complete
+  }
+  get wasRead(): boolean {
+    return this.#request.readableEnded
+  }
+  get closed(): boolean {
+    return this.#request.socket.destroyed
+  }
+
+  /** Node keeps only the first. */
+  get hasTwoHosts(): boolean {
+    const raw = this.#request.rawHeaders
+    let count = 0
+    for (let at = 0; at < raw.length; at += 2) if (raw[at]!.length === 4 && raw[at]!.toLowerCase() === "host") count++
+    return count > 1
+  }
+
+  /** By Node's own events, since a `Stream` for each body costs as much as all the rest of a small call. */
+  read(consume: (chunk: Uint8Array) => boolean): Effect.Effect<void, unknown> | undefined {
+    const message = this.#request
+    if (message.headers.expect !== undefined || message.headers.upgrade !== undefined) return undefined
+    if (message.complete) {
+      const whole = message.read() as Uint8Array | null
+      if (whole !== null) consume(whole)
+      return Effect.void
+    }
+    return Effect.callback<void, unknown>((resume) => {
+      const onData = (chunk: Uint8Array): void => {
+        if (consume(chunk)) return
+        message.off("data", onData).pause()
+        resume(Effect.void)
+      }
+      message.on("data", onData)
+      message.on("end", () => {
+        message.off("data", onData)
+        resume(Effect.void)
+      })
+      return Effect.sync(() => void message.off("data", onData))
+    })
+  }
+
+  awaitTurn(): Effect.Effect<void, Overloaded> {
+    return this.#response.socket === null
+      ? this.#shared.pipelines.awaitTurn(this.#request, this.#response)
+      : Effect.void
+  }
+
+  claim(holder: Holder): Effect.Effect<void, Overloaded> {
+    return this.#shared.connections?.claim(this.#request.socket, holder) ?? Effect.void
+  }
+
+  beginStream(): void {
+    const shared = this.#shared
+    const { socket } = this.#request
+    shared.listener ??= (socket as { server?: NetServer }).server
+    // Its headers may be gone by the time that the server stops, so they cannot say that the connection will close.
+    this.#response.once("finish", () => {
+      if (shared.state.phase !== "open" || shared.listener?.listening === false) socket.destroySoon()
+    })
+  }
+
+  onClose(callback: () => void): void {
+    this.#response.once("close", callback)
+  }
+
+  destroy(): void {
+    this.#response.destroy()
+  }
+}
