@@ -2,6 +2,9 @@ import { defineConfig } from "vitest/config"
 
 const source = (path: string): string => new URL(`src/internal/${path}`, import.meta.url).pathname
 
+/** The files that start many processes, need another program, or wait in real time. */
+const system = "test/**/*.system.test.ts"
+
 export default defineConfig({
   resolve: {
     alias: {
@@ -12,7 +15,10 @@ export default defineConfig({
     }
   },
   test: {
-    include: ["test/**/*.test.ts"],
+    projects: [
+      { extends: true, test: { name: "quick", include: ["test/**/*.test.ts"], exclude: [system] } },
+      { extends: true, test: { name: "system", include: [system] } }
+    ],
     maxWorkers: 2,
     testTimeout: 60_000,
     hookTimeout: 60_000,

@@ -1,4 +1,4 @@
-/** A greedy caller over HTTP. `test/internal/store/redis/shares.test.ts` has the rule itself, at the stores. */
+/** A greedy caller over HTTP. `test/internal/store/redis/shares.system.test.ts` has the rule itself, at the stores. */
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Layer from "effect/Layer"

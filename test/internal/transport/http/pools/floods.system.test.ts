@@ -1,4 +1,4 @@
-/** A quiet caller beside a greedy one, at each pool of a server. `neighbours.test.ts` has the pools in the stores. */
+/** A quiet caller beside a greedy one, at each pool of a server. `neighbours.system.test.ts` has the pools in the stores. */
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it, onTestFinished } from "vitest"
