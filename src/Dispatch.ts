@@ -16,6 +16,7 @@ import { Intake } from "./internal/dispatch/intake.ts"
 import { Outbox } from "./internal/dispatch/outbox.ts"
 import { withinOutputLimit } from "./internal/dispatch/output.ts"
 import { makeQuota } from "./internal/limits/gate.ts"
+import { memoryFor } from "./internal/limits/memory.ts"
 import { Scheduler } from "./internal/limits/scheduler.ts"
 import { emptyResult, type Incoming, type Outgoing, type Request, resultOf } from "./internal/protocol/messages.ts"
 import type { Limits } from "./Limits.ts"
@@ -48,6 +49,7 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
       finished: ignore,
       refused: ignore
     },
+    memory: memoryFor(limits),
     scheduler: new Scheduler(),
     route: ({ method }) => (method === "ping" ? ping : rest),
     contextFor: (context) => context,

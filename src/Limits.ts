@@ -2,11 +2,17 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "./Errors.ts"
-import { count, frameOverheadBytes, KiB, millis } from "./internal/base/bounds.ts"
+import { count, frameOverheadBytes, KiB, MiB, millis } from "./internal/base/bounds.ts"
 import { aboveCeiling, longestFrameBytes, Raised } from "./internal/base/ceilings.ts"
+import { heapLimit } from "./internal/base/platform.ts"
 
 /** Checked limits, with every default filled in and durations in milliseconds. */
 export interface Limits {
+  /**
+   * The most bytes that clients can make the server hold, over all of them. The default is a quarter of the heap's limit,
+   * or of the container's if that is less, and the servers of one process share it.
+   */
+  readonly memory: number
   /** The most UTF-8 bytes that one request's `arguments` may have, as received. The default is 256 KiB. */
   readonly maxInputBytes: number
   /** The most bytes in one encoded result, without the fields that the protocol adds. The default is 256 KiB. */
@@ -43,6 +49,8 @@ export type Options = {
   readonly [Field in keyof Limits]?: (Field extends `${string}Timeout` ? Duration.Input : Limits[Field]) | undefined
 }
 
+const leastMemory = 8 * MiB
+
 /**
  * The default limits. Those for input, output, message size and concurrency are also ceilings, which only
  * `Limits.raised` can exceed.
@@ -55,6 +63,7 @@ export type Options = {
  * ```
  */
 export const defaults: Limits = Object.freeze({
+  memory: Math.max(leastMemory, Math.floor(heapLimit() / 4)),
   maxInputBytes: 256 * KiB,
   maxOutputBytes: 256 * KiB,
   maxMessageBytes: 256 * KiB + frameOverheadBytes,
@@ -72,8 +81,8 @@ const ceilings = ["maxInputBytes", "maxOutputBytes", "maxMessageBytes", "maxConc
 const deepest = 1000
 
 /**
- * Lets the limits of a server or of one item exceed the ceilings, for example to send images or big files. The server's
- * memory bound grows with them.
+ * Lets the limits of a server or of one item exceed the ceilings, for example to send images or big files. They all
+ * stay within `memory`.
  *
  * @example
  * ```ts
@@ -100,7 +109,7 @@ export const make: (options?: Options) => Effect.Effect<Limits, InvalidConfig> =
 ) {
   const invalid = (field: string, problem: string): InvalidConfig =>
     new InvalidConfig({ field: `limits.${field}`, problem })
-  const bound = (field: keyof Limits & `max${string}`, fallback = defaults[field]) =>
+  const bound = (field: keyof Limits & ("memory" | `max${string}`), fallback = defaults[field]) =>
     count(`limits.${field}`, options[field], fallback)
 
   const unknown = Object.keys(options).find((field) => !Object.hasOwn(defaults, field))
@@ -110,6 +119,7 @@ export const make: (options?: Options) => Effect.Effect<Limits, InvalidConfig> =
   const maxOutputBytes = yield* bound("maxOutputBytes")
   const leastFrame = Math.max(maxInputBytes, maxOutputBytes) + frameOverheadBytes
   const limits: Limits = {
+    memory: yield* bound("memory"),
     maxInputBytes,
     maxOutputBytes,
     maxMessageBytes: yield* bound("maxMessageBytes", Math.max(defaults.maxMessageBytes, leastFrame)),
@@ -130,6 +140,7 @@ export const make: (options?: Options) => Effect.Effect<Limits, InvalidConfig> =
   }
   const huge = ceilings.find((field) => field.endsWith("Bytes") && limits[field] > longestFrameBytes)
   if (huge !== undefined) return yield* invalid(huge, `must be at most ${longestFrameBytes}, its envelope included`)
+  if (limits.memory < leastMemory) return yield* invalid("memory", `is in bytes, and must be at least ${leastMemory}`)
   if (limits.maxDepth > deepest) return yield* invalid("maxDepth", `must be at most ${deepest}`)
   if (!["refuse", "close"].includes(limits.onViolation)) {
     return yield* invalid("onViolation", 'must be "refuse" or "close"')

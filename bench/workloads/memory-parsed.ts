@@ -3,7 +3,7 @@
  * Run it on each new version of Node: `node --expose-gc build/bench/workloads/memory-parsed.js`.
  */
 // The estimate is not exported, and the bundle has no module of its own for it.
-import { parsedBytes } from "../../src/internal/limits/price.ts"
+import { parsedBytes } from "../../src/internal/limits/costly.ts"
 
 let keys = 0
 /** Each new key costs a string, and as a rule a hidden class. */

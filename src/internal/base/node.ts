@@ -10,6 +10,12 @@ const tagBytes = 16
 const nodeCrypto = (): typeof NodeCrypto => process.getBuiltinModule("node:crypto")
 
 export const primitives: Primitives = {
+  // With no constraint, `constrainedMemory` gives 0, undefined or 2 ** 64, depending on the version.
+  heapLimit: () =>
+    Math.min(
+      process.getBuiltinModule("node:v8").getHeapStatistics().heap_size_limit,
+      process.constrainedMemory?.() || Infinity
+    ),
   byteLength: (text) => Buffer.byteLength(text),
   // Small buffers come from a pool, which is several times as fast.
   allocate: (length) => Buffer.allocUnsafe(length),

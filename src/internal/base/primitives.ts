@@ -22,6 +22,8 @@ export interface Hold {
 }
 
 export interface Primitives {
+  /** The most memory that the heap can take: its own limit, or what the process is allowed if that is less. */
+  readonly heapLimit: () => number
   /** The length of a text in UTF-8. */
   readonly byteLength: (text: string) => number
   /** Room for bytes, which may hold anything until it is written. */

@@ -15,6 +15,8 @@ const decoder = new TextDecoder("utf-8", { ignoreBOM: true })
 const asyncHooks = globalThis.process?.getBuiltinModule?.("node:async_hooks")
 
 export const primitives: Primitives = {
+  // What an isolate of workerd has. No web API tells.
+  heapLimit: () => 128 * 2 ** 20,
   byteLength: (text) => (/\P{ASCII}/u.test(text) ? encoder.encode(text).length : text.length),
   allocate: (length) => new Uint8Array(length),
   toUtf8: (text) => encoder.encode(text),

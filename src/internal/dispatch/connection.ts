@@ -13,7 +13,7 @@ import type { Methods, Route, Sender } from "./contract.ts"
 import type { Applicant, Gate, PeerQuota } from "../limits/gate.ts"
 import { Job, type Owner } from "./job.ts"
 import { peerLargeCalls } from "../limits/large.ts"
-import { budgetFactor, CostlyCalls } from "../limits/price.ts"
+import { budgetFactor, CostlyCalls } from "../limits/costly.ts"
 
 /** How long an interrupted handler gets to unwind before the server stops waiting for it. */
 const unwindMillis = 1000

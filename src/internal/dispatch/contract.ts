@@ -9,6 +9,7 @@ import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
 import type { Gate } from "../limits/gate.ts"
 import type { Asked, HeldCall, Holds } from "./holds.ts"
 import type { Question } from "./question.ts"
+import type { Memory } from "../limits/memory.ts"
 import type { Scheduler } from "../limits/scheduler.ts"
 
 /** How far a request has got. One that is `forbidden` lacks a scope, and is on its way to being refused. */
@@ -153,6 +154,7 @@ export interface Monitor {
 export interface Methods {
   readonly limits: FrameLimits
   readonly monitor: Monitor
+  readonly memory: Memory
   readonly scheduler: Scheduler
   /** Absent where no handler can ask. */
   readonly holds?: Holds

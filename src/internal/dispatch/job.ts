@@ -26,7 +26,7 @@ import type { Applicant, Gate, PeerQuota } from "../limits/gate.ts"
 import { type Asked, HeldCall, type HeldJob, type Holds } from "./holds.ts"
 import type { Question } from "./question.ts"
 import { largeWeight } from "../limits/large.ts"
-import { surchargeOf } from "../limits/price.ts"
+import { surchargeOf } from "../limits/costly.ts"
 
 /** The connection that a job belongs to. It hears only of jobs that wait or suspend. */
 export interface Owner {

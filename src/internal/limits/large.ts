@@ -3,7 +3,7 @@ import { frameOverheadBytes, MiB } from "../base/bounds.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import type { Frame } from "../protocol/messages.ts"
 import { type Applicant, Gate, portionOf } from "./gate.ts"
-import { worstFactor } from "./price.ts"
+import { worstFactor } from "./costly.ts"
 
 /** What the running large calls of one peer may weigh. */
 export const peerLargeBytes: number = 96 * MiB

@@ -13,6 +13,7 @@ import { Lifetime } from "./catalog/lifetime.ts"
 import { largestOf } from "./catalog/limits.ts"
 import { Cluster } from "../store/cluster.ts"
 import { Holds } from "../dispatch/holds.ts"
+import { memoryFor } from "../limits/memory.ts"
 import { Scheduler } from "../limits/scheduler.ts"
 import { routingAnswers } from "./answers.ts"
 import { type AnyOptions, makeConfig, type Middleware, readStateKeys } from "./config.ts"
@@ -98,6 +99,7 @@ export const assemble = (
       ],
       services,
       monitor: new Telemetry(services),
+      memory: memoryFor(config.limits),
       scheduler: new Scheduler(),
       hasOneClient: OneClient in options,
       notified: (method, sender) => core.upstreams?.notified(method, sender.sessionId ?? sender.session),

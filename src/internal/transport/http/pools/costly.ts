@@ -2,7 +2,7 @@
 import { Overloaded } from "../../../../Errors.ts"
 import { MiB } from "../../../base/bounds.ts"
 import { type Applicant, type Gate, portionOf } from "../../../limits/gate.ts"
-import { CostlyCalls } from "../../../limits/price.ts"
+import { CostlyCalls } from "../../../limits/costly.ts"
 import { maxParsedBytes } from "./slots.ts"
 
 const maxCostlyBytes = 128 * MiB

@@ -5,7 +5,7 @@ import { largestGroup, reserveShare, Shares } from "../../../limits/shares.ts"
 import { TransientSet } from "../../../base/transient.ts"
 import { type Applicant, Gate, portionOf, Semaphore } from "../../../limits/gate.ts"
 import { LargeCalls } from "../../../limits/large.ts"
-import { CostlyCalls } from "../../../limits/price.ts"
+import { CostlyCalls } from "../../../limits/costly.ts"
 import { giveWayMillis, recheck, stuckMillis } from "./recheck.ts"
 
 /** The bodies of running handlers, and apart from those, of handlers that wait for a client. They are held parsed. */

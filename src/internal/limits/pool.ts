@@ -1,0 +1,282 @@
+/**
+ * The one rule for all that callers share, be it bytes, sessions, streams or connections. A pool gives leases. When it is
+ * full, it cuts the least valuable lease of the caller who holds most, and if no lease can be cut, it refuses.
+ */
+
+/** The holder of what no caller has claimed yet, such as an idle connection. */
+export const unidentified: unique symbol = Symbol("unidentified")
+
+/** A known caller. All anonymous peers are one holder, `undefined`, since nothing tells one of them from another. */
+export type Holder = string | undefined | typeof unidentified
+
+/**
+ * Why a lease may be cut, from the least valuable to the most. What is `stalled` is kept for a client that is not taking
+ * it. What is `idle` costs its client a reconnection, and what is `waiting` costs it a request.
+ */
+export type Worth = "stalled" | "idle" | "waiting"
+
+/** The part of a pool that is kept for callers who hold next to nothing, where leases cannot be cut. */
+export const reserveShare = 1 / 8
+
+/** A lease counts as stalled only after this long, since every transfer pauses now and then. */
+export const stalledMillis = 250
+
+/** What a lease pays for. */
+export interface Tenant {
+  /** Gives it up. Its lease has been released by then. */
+  cut(): void
+  /** Whether it must be spared for now, whatever its lease is marked as. */
+  inUse?(): boolean
+}
+
+export interface PoolOptions {
+  /** How much of the capacity is kept for those who hold no more than `little`. The default is none. */
+  readonly reserve?: number
+  /** The default is 1, or a thirty-second of the reserve if that is more. */
+  readonly little?: number
+  /** A holder's own idle leases make room for its new ones only while they add up to more than this. The default is 0. */
+  readonly keptIdle?: number
+  /** The pool that each lease draws on as well, and how much of that one each unit of this one takes. */
+  readonly within?: readonly [pool: Pool, each: number]
+}
+
+/** What one holder has. */
+class Account {
+  held = 0
+  idle = 0
+  /** In the order in which they were marked. */
+  marked: Record<Worth, Set<Lease>> | undefined
+}
+
+const othersOrder: ReadonlyArray<Worth> = ["stalled", "idle", "waiting"]
+/** A flood of an anonymous peer must not end the sessions of the others while its own queue could be shortened. */
+const ownOrder: ReadonlyArray<Worth> = ["stalled", "waiting", "idle"]
+const nothing: ReadonlyArray<Lease> = []
+
+export class Pool {
+  readonly capacity: number
+  readonly within: PoolOptions["within"]
+  total = 0
+  protected readonly reserve: number
+  readonly #little: number
+  readonly #keptIdle: number
+  readonly #accounts = new Map<Holder, Account>()
+  readonly #onRoom = new Set<() => void>()
+
+  constructor(capacity: number, { reserve = 0, little, keptIdle = 0, within }: PoolOptions = {}) {
+    this.capacity = capacity
+    this.within = within
+    this.reserve = reserve
+    this.#little = little ?? Math.max(1, reserve / 32)
+    this.#keptIdle = keptIdle
+  }
+
+  /** An empty lease. Without a tenant it can never be cut. */
+  lease(holder: Holder, tenant?: Tenant): Lease {
+    return new Lease(this, holder, tenant)
+  }
+
+  /** A lease of `amount`, if there is room or some can be made. */
+  take(holder: Holder, amount: number, tenant?: Tenant): Lease | undefined {
+    const lease = this.lease(holder, tenant)
+    return lease.resize(amount) ? lease : undefined
+  }
+
+  heldBy(holder: Holder): number {
+    return this.#accounts.get(holder)?.held ?? 0
+  }
+
+  /** Whether nobody holds more than this holder, who holds something. */
+  isHeaviest(holder: Holder): boolean {
+    const held = this.heldBy(holder)
+    for (const other of this.#accounts.values()) if (other.held > held) return false
+    return held > 0
+  }
+
+  /** Whether a new lease of `amount` would be granted with nothing cut. */
+  hasFree(holder: Holder, amount: number): boolean {
+    return this.total + amount <= this.limitFor(holder, amount, amount)
+  }
+
+  /** Calls back once, soon after something is next given back. */
+  onRoom(callback: () => void): void {
+    this.#onRoom.add(callback)
+  }
+
+  /** How full the pool may be once `holder` has taken `more`, for a lease that is then of `size`. */
+  protected limitFor(holder: Holder, more: number, _size: number): number {
+    return this.reserve === 0 || this.holdsLittle(holder, more) ? this.capacity : this.capacity - this.reserve
+  }
+
+  protected holdsLittle(holder: Holder, more: number): boolean {
+    return this.heldBy(holder) + more <= this.#little
+  }
+
+  /** The leases to cut so that `lease` can grow by `more`, or undefined if no cuts would do. */
+  victimsFor(
+    lease: Lease,
+    more: number,
+    limit = this.limitFor(lease.holder, more, lease.amount + more)
+  ): ReadonlyArray<Lease> | undefined {
+    let excess = this.total + more - limit
+    if (excess <= 0) return nothing
+    const own = this.heldBy(lease.holder)
+    // Two callers who hold about the same would only swap places. One who holds little may take from any who holds more.
+    const least = this.holdsLittle(lease.holder, more) ? own : own + more
+    const now = performance.now()
+    const sources: Array<{ holder: Holder; left: number; readonly leases: Iterator<Lease, undefined> }> = []
+    for (const [holder, account] of this.#accounts) {
+      const isOwn = holder === lease.holder
+      if (account.marked === undefined || !(isOwn || this.#weightOf(holder, account.held) > least)) continue
+      const leases = cuttable(account.marked, isOwn, isOwn ? account.idle - this.#keptIdle : Infinity, now)
+      sources.push({ holder, left: account.held, leases })
+    }
+    const weightOf = ({ holder, left }: (typeof sources)[number]): number =>
+      holder === lease.holder ? least : this.#weightOf(holder, left)
+    const victims: Array<Lease> = []
+    while (excess > 0 && sources.length > 0) {
+      const source = sources.reduce((most, each) => (weightOf(each) > weightOf(most) ? each : most))
+      const victim = source.leases.next().value
+      if (victim === lease) continue
+      if (victim !== undefined) {
+        victims.push(victim)
+        excess -= victim.amount
+        source.left -= victim.amount
+      }
+      const isSpent = victim === undefined || (source.holder !== lease.holder && weightOf(source) <= least)
+      if (isSpent) sources.splice(sources.indexOf(source), 1)
+    }
+    return excess > 0 ? undefined : victims
+  }
+
+  /** What belongs to no caller goes first, all but the little that newcomers need in order to say who they are. */
+  #weightOf(holder: Holder, held: number): number {
+    return holder === unidentified && held > this.capacity / 32 ? Infinity : held
+  }
+
+  /** Enters a lease in the books with a `sign` of 1, and takes it out with -1. */
+  book(lease: Lease, sign: 1 | -1): void {
+    const { holder, amount, worth } = lease
+    if (amount === 0) return
+    let account = this.#accounts.get(holder)
+    if (account === undefined) this.#accounts.set(holder, (account = new Account()))
+    this.total += sign * amount
+    account.held += sign * amount
+    if (account.held === 0) return void this.#accounts.delete(holder)
+    if (worth === undefined) return
+    if (worth === "idle") account.idle += sign * amount
+    account.marked ??= { stalled: new Set(), idle: new Set(), waiting: new Set() }
+    if (sign === 1) account.marked[worth].add(lease)
+    else account.marked[worth].delete(lease)
+  }
+
+  /** Not at once, since the room may have been made for a claim that is being granted. */
+  freed(): void {
+    if (this.#onRoom.size === 0) return
+    for (const callback of this.#onRoom) queueMicrotask(callback)
+    this.#onRoom.clear()
+  }
+}
+
+/** One holder's leases in the order in which they are cut: the oldest first, but of those that wait, the newest. */
+function* cuttable(
+  marked: Record<Worth, Set<Lease>>,
+  isOwn: boolean,
+  spareIdle: number,
+  now: number
+): Generator<Lease, undefined> {
+  for (const worth of isOwn ? ownOrder : othersOrder) {
+    for (const lease of worth === "waiting" ? [...marked.waiting].reverse() : marked[worth]) {
+      if (worth === "stalled" ? now - lease.since < stalledMillis : worth === "idle" && spareIdle <= 0) break
+      if (lease.inUse()) continue
+      if (worth === "idle") spareIdle -= lease.amount
+      yield lease
+    }
+  }
+}
+
+/** A holder's part of a pool. Amounts are whole numbers. After `release` it is empty, and can be used again. */
+export class Lease {
+  holder: Holder
+  amount = 0
+  worth: Worth | undefined
+  /** When it was last marked as stalled, or last changed while it was. */
+  since = 0
+  readonly #pool: Pool
+  readonly #tenant: Tenant | undefined
+  readonly #outer: Lease | undefined
+
+  constructor(pool: Pool, holder: Holder, tenant: Tenant | undefined) {
+    this.holder = holder
+    this.#pool = pool
+    this.#tenant = tenant
+    this.#outer = pool.within?.[0].lease(holder, tenant && this)
+  }
+
+  /** With `cut`, this makes it the tenant of its part of the outer pool. */
+  inUse(): boolean {
+    return this.#tenant?.inUse?.() === true
+  }
+
+  /**
+   * Makes it `amount`, and cuts other leases if it must. False, with the lease as it was, if there is no room. `outer` is what
+   * it takes of the pool that its own is `within`.
+   */
+  resize(amount: number, outer: number = amount * (this.#pool.within?.[1] ?? 0)): boolean {
+    if (!this.makeRoom(amount, outer)) return false
+    this.set(amount, outer)
+    return true
+  }
+
+  /** Does the cutting that `resize` would, and leaves the lease as it is. */
+  makeRoom(amount: number, outer: number = amount * (this.#pool.within?.[1] ?? 0), limit?: number): boolean {
+    const pool = this.#pool
+    const more = amount - this.amount
+    const victims = more <= 0 ? nothing : pool.victimsFor(this, more, limit)
+    if (victims === undefined) return false
+    for (const victim of victims) if (victim.worth !== undefined) victim.cut()
+    // A tenant may take a while to let go, and hold its part again until it has.
+    if (victims.length > 0 && pool.total + amount - this.amount > pool.capacity) return false
+    return this.#outer?.makeRoom(outer) ?? true
+  }
+
+  /** Makes it `amount` without asking. It is for less than before, or for what exists already and cannot be refused. */
+  set(amount: number, outer: number = amount * (this.#pool.within?.[1] ?? 0)): void {
+    this.#outer?.set(outer)
+    if (amount === this.amount) return
+    if (amount < this.amount) this.#pool.freed()
+    this.#change(this.holder, amount, this.worth)
+  }
+
+  /** Says why it may be cut, or with nothing, that it may not. It becomes the newest of its kind. */
+  mark(worth: Worth | undefined): void {
+    if (this.#tenant === undefined || (worth === undefined && this.worth === undefined)) return
+    this.#outer?.mark(worth)
+    this.#change(this.holder, this.amount, worth)
+  }
+
+  /** Hands it to another holder, whatever that one holds. */
+  moveTo(holder: Holder): void {
+    this.#outer?.moveTo(holder)
+    this.#change(holder, this.amount, this.worth)
+  }
+
+  release(): void {
+    this.set(0)
+    this.mark(undefined)
+  }
+
+  cut(): void {
+    this.release()
+    this.#tenant?.cut()
+  }
+
+  #change(holder: Holder, amount: number, worth: Worth | undefined): void {
+    this.#pool.book(this, -1)
+    this.holder = holder
+    this.amount = amount
+    this.worth = worth
+    if (worth === "stalled") this.since = performance.now()
+    this.#pool.book(this, 1)
+  }
+}
