@@ -9,7 +9,7 @@ export default defineConfig({
   resolve: {
     alias: {
       "#primitives": source("base/node.ts"),
-      "#node-stdio": source("node/index.ts"),
+      "#node-stdio": source("transport/stdio/index.ts"),
       "#node-http": source("transport/http/node/index.ts"),
       "#swagger": source("features/openapi/swagger.ts")
     }

@@ -10,7 +10,7 @@ const conditional = [
   "internal/base/node.ts",
   "internal/base/web.ts",
   "internal/base/workerd.ts",
-  "internal/node/index.ts",
+  "internal/transport/stdio/index.ts",
   "internal/transport/http/node/index.ts",
   "internal/features/openapi/swagger.ts",
   "internal/base/absent.ts"
@@ -19,10 +19,9 @@ const conditional = [
 /** Loaded only by those who use them, or only on some runtimes. Each is the start of a path under `src/`. */
 const apartPaths = [
   "(bin|index|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
-  "internal/(transport|client|cli|node|features/(gateway|openapi|toolkit))/",
-  "internal/features/(tasks|paging|search)/(?!extension|settings)",
-  "internal/(features/apps/(?!link)|server/call/apps|protocol/apps)",
-  "internal/(features|server|protocol)/skills",
+  "internal/(transport|client|cli|features/(gateway|openapi|skills|testing|toolkit))/",
+  "internal/features/(tasks|paging|search)/(?!extension|settings|spec)",
+  "internal/features/(apps/(?!link)|policy)",
   "internal/base/(node|web|workerd|absent)",
   "internal/store/(?!cluster)",
   "internal/schema/(raw|ajv|check|interpreter)"
@@ -50,7 +49,7 @@ await build({
     codeSplitting: {
       groups: [
         { name: "core", test: (id) => !apart.test(id.replaceAll("\\", "/")) },
-        { name: "stdio", test: /internal[\\/](?:node[\\/]index|transport[\\/](?:stdio[\\/]\w+|unstarted))\.ts/ },
+        { name: "stdio", test: /internal[\\/]transport[\\/](?:stdio[\\/]\w+|unstarted)\.ts/ },
         { name: "program", test: /cli[\\/](?:flags|program|identity)\.ts/ }
       ]
     }

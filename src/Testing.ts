@@ -10,8 +10,8 @@ import type { StandardSchemaV1 } from "effect/StandardSchema"
 import type { JsonObject } from "./internal/base/json.ts"
 import { RpcError } from "./internal/client/errors.ts"
 import type { Notification } from "./internal/client/incoming.ts"
-import { callTool } from "./internal/client/testing/calls.ts"
-import { open, type RequestOptions } from "./internal/client/testing/session.ts"
+import { callTool } from "./internal/features/testing/calls.ts"
+import { open, type RequestOptions } from "./internal/features/testing/session.ts"
 import { ConnectionCredentials } from "./internal/dispatch/identity.ts"
 import type { Abilities } from "./internal/protocol/peer.ts"
 import { newest, type Revision } from "./internal/protocol/revision.ts"
@@ -21,7 +21,7 @@ import type { Server } from "./Server.ts"
 import type { Tool } from "./Tool.ts"
 
 export { RpcError }
-export type { Answer } from "./internal/client/testing/answers.ts"
+export type { Answer } from "./internal/features/testing/answers.ts"
 export type { Notification, RequestOptions, Revision }
 
 /** The options of `Testing.connect`. */

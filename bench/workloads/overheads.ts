@@ -35,7 +35,7 @@ const source = (path: string) => ({ path: fileURLToPath(new URL(`../../../src/${
 
 const conditional: Record<string, string> = {
   "#primitives": "base/node",
-  "#node-stdio": "node/index",
+  "#node-stdio": "transport/stdio/index",
   "#node-http": "transport/http/node/index"
 }
 

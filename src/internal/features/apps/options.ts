@@ -6,7 +6,7 @@ import { type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
 import type { Awaitable } from "../../server/call/plainCall.ts"
 import type { Visible } from "../../server/catalog/item.ts"
-import { isPageUri } from "../../protocol/apps.ts"
+import { isPageUri } from "./spec.ts"
 
 /** The origins that a page may reach, such as `https://*.example.com`. By default it reaches none. */
 export interface Csp {

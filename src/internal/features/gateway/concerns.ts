@@ -2,7 +2,7 @@
 import { objectOrEmpty } from "../../base/json.ts"
 import type { View } from "../../server/catalog/collection.ts"
 import type { Request } from "../../protocol/messages.ts"
-import { getSkill, listSkills, readDirectory } from "../../protocol/skills.ts"
+import { getSkill, listSkills, readDirectory } from "../skills/spec.ts"
 
 export const isGreeting = ({ method }: Request): boolean => method === "initialize" || method === "server/discover"
 

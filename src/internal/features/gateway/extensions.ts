@@ -1,7 +1,7 @@
 /** The extensions of the protocol that pass through. An upstream's others are not declared, since their methods would be missing. */
 import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import * as apps from "../../protocol/apps.ts"
-import * as skills from "../../protocol/skills.ts"
+import * as apps from "../apps/spec.ts"
+import * as skills from "../skills/spec.ts"
 
 /** By id, the settings with which the gateway, as a client, declares each to every upstream. */
 export const relayed: Readonly<Record<string, JsonObject>> = {

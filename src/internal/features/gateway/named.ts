@@ -6,7 +6,7 @@ import { normalize } from "../../base/uri.ts"
 import { type Account, anonymous } from "../../store/cluster.ts"
 import { Holdings } from "../../store/holdings.ts"
 import type { Sender } from "../../dispatch/contract.ts"
-import { isPageUri } from "../../protocol/apps.ts"
+import { isPageUri } from "../apps/spec.ts"
 import { callerPeer } from "./peers.ts"
 
 export const maxNamedUris = 4096

@@ -2,7 +2,7 @@
 import { defaults, type Options } from "../../../Limits.ts"
 import { MiB } from "../../base/bounds.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import { isPageUri } from "../../protocol/apps.ts"
+import { isPageUri } from "../apps/spec.ts"
 import type { Definitions } from "./lists.ts"
 
 /** A page of 4 MiB, and a quarter more for its escapes in JSON. */

@@ -5,7 +5,7 @@ import { capabilitiesFor } from "../../client/capabilities.ts"
 import { isStateless, metaKeys, type Revision } from "../../protocol/revision.ts"
 import { exactly } from "../../protocol/source.ts"
 import { relayed } from "./extensions.ts"
-import { extensionId as tasks } from "../../protocol/tasks.ts"
+import { extensionId as tasks } from "../tasks/spec.ts"
 
 /** All that the client has declared, but for tasks: the id of an upstream's task would mean nothing here. */
 const capabilitiesOf = (port: RequestPort): JsonObject => {

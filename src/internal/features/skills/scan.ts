@@ -1,8 +1,8 @@
 /** Finds the skills in a folder, and describes them. It holds the bytes of one file at a time, and keeps none. */
 import type { InvalidConfig } from "../../../Errors.ts"
 import { encode } from "../../base/json.ts"
-import type { Listing } from "../../server/skills/providers.ts"
-import { uriOf } from "../../server/skills/uris.ts"
+import type { Listing } from "./providers.ts"
+import { uriOf } from "./uris.ts"
 import { asFault, fault, maxListBytes, maxSkillBytes, maxSkillFiles, maxSkillUriLength } from "./bounds.ts"
 import { mimeTypeOf, resultBytesOf, textOf } from "./contents.ts"
 import type { Files, Found } from "./files.ts"

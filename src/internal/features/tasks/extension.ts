@@ -8,7 +8,7 @@ import { checkOptions } from "../../base/options.ts"
 import type { ItemExtension } from "../../server/catalog/item.ts"
 import { forkApart } from "./apart.ts"
 import { maxTtlMillis } from "./settings.ts"
-import { extensionId } from "../../protocol/tasks.ts"
+import { extensionId } from "./spec.ts"
 
 const check: ItemExtension["check"] = Effect.fnUntraced(function* ({ task }, key) {
   if (task === true) return

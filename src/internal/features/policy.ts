@@ -1,6 +1,6 @@
 /** The policy that a source gives to each of its tools. */
-import type { Types } from "../../base/options.ts"
-import type { Policy } from "./item.ts"
+import type { Types } from "../base/options.ts"
+import type { Policy } from "../server/catalog/item.ts"
 
 export const policyTypes: Types<Policy> = {
   timeout: "other",

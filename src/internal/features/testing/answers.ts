@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { isObject, type JsonObject, objectOrEmpty, own } from "../../base/json.ts"
 import { type Label, labelKey } from "../../server/call/labels.ts"
-import type { Question } from "../session.ts"
+import type { Question } from "../../client/session.ts"
 
 type Given = string | JsonObject | ReadonlyArray<{ readonly uri: string; readonly name?: string | undefined }>
 

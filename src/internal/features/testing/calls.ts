@@ -6,7 +6,7 @@ import { isObject, type JsonObject, objectOrEmpty, parseOrUndefined } from "../.
 import { has, type Revision } from "../../protocol/revision.ts"
 import type { AnySchema } from "../../schema/codec.ts"
 import { compile } from "../../schema/compile.ts"
-import type { RpcError } from "../errors.ts"
+import type { RpcError } from "../../client/errors.ts"
 import type { RequestOptions, TestSession } from "./session.ts"
 
 interface Called {

@@ -1,7 +1,7 @@
 /** What the specification of apps fixes, for a server's own pages and for those that pass through a gateway. */
-import { type JsonObject, objectOrEmpty } from "../base/json.ts"
-import type { ClientInfo } from "./peer.ts"
-import { has } from "./revision.ts"
+import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import type { ClientInfo } from "../../protocol/peer.ts"
+import { has } from "../../protocol/revision.ts"
 
 export const extensionId = "io.modelcontextprotocol/ui"
 

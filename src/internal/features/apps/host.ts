@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import { Call } from "../../../Call.ts"
-import { hasApps } from "../../protocol/apps.ts"
-import { CarriedRequest } from "./carried.ts"
-import type { RequestPort } from "./request.ts"
+import { hasApps } from "./spec.ts"
+import { CarriedRequest } from "../../server/call/carried.ts"
+import type { RequestPort } from "../../server/call/request.ts"
 
 /**
  * Whether the current request is from a host that shows pages. Whether an item is visible is never asked in a task. A host

@@ -9,7 +9,7 @@ import { toUtf8 } from "../../base/platform.ts"
 import { type Label, LabelAsks, labelKey } from "../../server/call/labels.ts"
 import { Collector, split } from "../../protocol/collector.ts"
 import type { Frame, Refusal } from "../../protocol/messages.ts"
-import type { Transport } from "../transport.ts"
+import type { Transport } from "../../client/transport.ts"
 
 /** Unlike a queue, this wakes the server at once: a forked call has reached its handler when the clock is moved. */
 class Pipe {
