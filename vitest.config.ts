@@ -9,6 +9,8 @@ export default defineConfig({
   resolve: {
     alias: {
       "#primitives": source("base/node.ts"),
+      "#node-child": source("client/child/child.ts"),
+      "#node-files": source("features/skills/nodeFiles.ts"),
       "#node-stdio": source("transport/stdio/index.ts"),
       "#node-http": source("transport/http/node/index.ts"),
       "#swagger": source("features/openapi/swagger.ts")

@@ -10,6 +10,8 @@ const conditional = [
   "internal/base/node.ts",
   "internal/base/web.ts",
   "internal/base/workerd.ts",
+  "internal/client/child/child.ts",
+  "internal/features/skills/nodeFiles.ts",
   "internal/transport/stdio/index.ts",
   "internal/transport/http/node/index.ts",
   "internal/features/openapi/swagger.ts",
@@ -21,7 +23,7 @@ const apartPaths = [
   "(bin|index|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
   "internal/(transport|client|cli|features/(gateway|openapi|skills|testing|toolkit))/",
   "internal/features/(tasks|paging|search)/(?!extension|settings|spec)",
-  "internal/features/(apps/(?!link)|policy)",
+  "internal/features/apps/(?!link)",
   "internal/base/(node|web|workerd|absent)",
   "internal/store/(?!cluster)",
   "internal/schema/(raw|ajv|check|interpreter)"

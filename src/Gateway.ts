@@ -1,5 +1,4 @@
 /** Serves another MCP server's tools, resources and prompts as this server's own. */
-import { nodeStdio } from "#node-stdio"
 import type { Item } from "./internal/server/catalog/item.ts"
 import type { Target } from "./internal/client/target.ts"
 import type { Options } from "./internal/features/gateway/settings.ts"
@@ -21,5 +20,4 @@ export type { Options, Target }
  * Cli.run({ name: "gateway", items: [git] })
  * ```
  */
-export const mount = <R = never>(target: Target, options: Options<R> = {}): Item<R> =>
-  sourceOf(target, options, nodeStdio?.loadSpawn)
+export const mount = <R = never>(target: Target, options: Options<R> = {}): Item<R> => sourceOf(target, options)

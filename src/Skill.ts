@@ -1,5 +1,4 @@
 /** Serves skills, which are folders of instructions that a host loads when it needs them. */
-import { nodeStdio } from "#node-stdio"
 import type { Item, Visible } from "./internal/server/catalog/item.ts"
 import { sourceOf } from "./internal/features/skills/source.ts"
 import type * as Limits from "./Limits.ts"
@@ -27,5 +26,4 @@ export interface Options<R = never> {
  * Cli.run({ name: "runbooks", items: [Skill.directory(new URL("./skills", import.meta.url))] })
  * ```
  */
-export const directory = <R = never>(path: string | URL, options: Options<R> = {}): Item<R> =>
-  sourceOf(path, options, nodeStdio?.loadFiles)
+export const directory = <R = never>(path: string | URL, options: Options<R> = {}): Item<R> => sourceOf(path, options)

@@ -15,7 +15,6 @@ const rows = [
   ["server"],
   ["transport", "client"],
   ["features"],
-  ["node"],
   ["cli"]
 ]
 

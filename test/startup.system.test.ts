@@ -28,9 +28,9 @@ describe("a stdio server, as installed", () => {
     expect(ours.map((url) => url.slice(internal.length)).sort()).toEqual([
       "base/node.js",
       "core.js",
-      "node/index.js",
       "program.js",
-      "stdio.js"
+      "stdio.js",
+      "transport/stdio/index.js"
     ])
   })
 

@@ -35,6 +35,8 @@ const source = (path: string) => ({ path: fileURLToPath(new URL(`../../../src/${
 
 const conditional: Record<string, string> = {
   "#primitives": "base/node",
+  "#node-child": "client/child/child",
+  "#node-files": "features/skills/nodeFiles",
   "#node-stdio": "transport/stdio/index",
   "#node-http": "transport/http/node/index"
 }

@@ -1,5 +1,7 @@
 /** Stands in for the code that needs Node's modules, on a runtime that lacks them. */
 
+export const files: undefined = undefined
+export const spawn: undefined = undefined
 export const nodeHttp: undefined = undefined
 export const nodeStdio: undefined = undefined
 export const upgradeSwagger: undefined = undefined

@@ -1,5 +1,4 @@
 /** `sluice-mcp proxy`. */
-import { nodeStdio } from "#node-stdio"
 import { quote } from "../base/json.ts"
 import type { Item } from "../server/catalog/item.ts"
 import { filterOf } from "../server/catalog/filter.ts"
@@ -96,7 +95,7 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
         timeout,
         limits: resultLimits
       }
-      return sourceOf(upstream.target, options, nodeStdio?.loadSpawn, { rules, disabled: upstream.exclude })
+      return sourceOf(upstream.target, options, { rules, disabled: upstream.exclude })
     }
     read()
       .then(({ upstreams, absent }) => {

@@ -7,7 +7,7 @@ import { isObject, objectOrEmpty } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
 import { type Filter, filterOf } from "../../server/catalog/filter.ts"
 import type { Policy } from "../../server/catalog/item.ts"
-import { policyTypes } from "../policy.ts"
+import { policyTypes } from "../options.ts"
 import type { Target } from "../../client/target.ts"
 import { Exclusion, type Rule } from "./exclusions.ts"
 

@@ -10,12 +10,10 @@ import { extension, mountsOf } from "./mounts.ts"
 import { pageBytesFor } from "./pages.ts"
 import { type Omitted, type Options, owner, settingsOf } from "./settings.ts"
 
-export const sourceOf = <R>(
-  target: Target,
-  options: Options<R>,
-  loadSpawn: (() => Promise<Spawn>) | undefined,
-  omitted?: Omitted
-): Source<R> => ({
+/** Gives nothing on a runtime without Node's modules. */
+const loadSpawn = Effect.promise(async (): Promise<Spawn | undefined> => (await import("#node-child")).spawn)
+
+export const sourceOf = <R>(target: Target, options: Options<R>, omitted?: Omitted): Source<R> => ({
   _tag: "Tool",
   name: owner,
   offers: ["tools", "resources", "prompts", "completions"],
@@ -29,10 +27,10 @@ export const sourceOf = <R>(
     const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })
     yield* place.catalog.compile({ ...sample, foreign: {} })
     const isCommand = !("url" in target)
-    if (isCommand && loadSpawn === undefined) {
+    const spawn = isCommand ? yield* loadSpawn : undefined
+    if (isCommand && spawn === undefined) {
       return yield* new InvalidConfig({ field: `${owner}.command`, problem: "needs Node's modules; give a url here" })
     }
-    const spawn = isCommand ? yield* Effect.promise(loadSpawn!) : undefined
     yield* new Mount(settings, place, { target, spawn }).open
   })
 })

@@ -4,7 +4,7 @@ import { InvalidConfig } from "../../../Errors.ts"
 import { isObject, typeOf } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
 import type { Policy } from "../../server/catalog/item.ts"
-import { policyTypes } from "../policy.ts"
+import { policyTypes } from "../options.ts"
 import type { HeadersOption } from "./send.ts"
 
 /** The options of `OpenApi.tools`. Tool options, such as `timeout`, apply to each operation. */

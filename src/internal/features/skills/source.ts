@@ -18,11 +18,7 @@ const declaration: Extension = {
   open: () => Effect.succeed({})
 }
 
-export const sourceOf = <R>(
-  path: string | URL,
-  options: FolderOptions,
-  loadFiles: (() => Promise<Files>) | undefined
-): Source<R> => ({
+export const sourceOf = <R>(path: string | URL, options: FolderOptions): Source<R> => ({
   _tag: "Resource",
   name: owner,
   offers: ["resources"],
@@ -35,8 +31,8 @@ export const sourceOf = <R>(
       return yield* fault(owner, "takes a path or a file URL first, and then its options")
     }
     yield* checkOptions(options, { visible: "Effect or function", limits: "object" }, owner)
-    if (loadFiles === undefined) return yield* fault(owner, "needs a runtime with Node's file system")
-    const files = yield* Effect.promise(loadFiles)
+    const files = yield* Effect.promise(async (): Promise<Files | undefined> => (await import("#node-files")).files)
+    if (files === undefined) return yield* fault(owner, "needs a runtime with Node's file system")
     const root = yield* Effect.tryPromise({
       try: () => files.realPath(path),
       catch: (error) => asFault(String(path), error)
