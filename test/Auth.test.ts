@@ -7,6 +7,7 @@ import * as Auth from "../src/Auth.ts"
 import * as Call from "../src/Call.ts"
 import { InsufficientScope, Unauthorized } from "../src/Errors.ts"
 import * as Tool from "../src/Tool.ts"
+import { clock } from "./support/clock.ts"
 import { listen, openSession, openSse, post, postStateless, replyIn } from "./support/http.ts"
 import { audience, bearer, startIssuer } from "./support/issuer.ts"
 import { makeTools, send } from "./support/site.ts"
@@ -184,18 +185,17 @@ describe("Auth.jwt", () => {
     issuer.fault = [500]
     expect((await ask(await issuer.sign())).status).toBe(503)
     issuer.fault = undefined
-    await eventually(async () => (await ask(await issuer.sign())).status === 200)
+    await clock.advance(1000)
+    expect((await ask(await issuer.sign())).status).toBe(200)
   })
 
   it("asks a failing key server, and logs it, once a second", async () => {
     const { issuer, ask, logs } = await openJwt()
     issuer.fault = [500]
     const token = await issuer.sign()
-    const started = performance.now()
+    clock.stop()
     for (let count = 0; count < 20; count++) expect((await ask(token)).status).toBe(503)
-    expect(logs.filter((line) => line.startsWith("Verifying")).length).toBeLessThanOrEqual(
-      1 + (performance.now() - started) / 1000
-    )
+    expect(logs.filter((line) => line.startsWith("Verifying"))).toHaveLength(1)
   })
 
   it.each([

@@ -5,7 +5,6 @@ import { beforeAll, describe, expect, it } from "vitest"
 import { codes } from "../src/Errors.ts"
 import { connectClient, stdioClients } from "./support/clients.ts"
 import { fromRoot } from "./support/process.ts"
-import { againstTheClock } from "./support/timers.ts"
 
 const pages = [
   "README.md",
@@ -120,9 +119,9 @@ describe("the README's program without Effect", () => {
     expect(blocksOf("README.md", "ts")[1]).not.toMatch(/from "@?effect/)
   })
 
-  it.each(stdioClients)("asks, reports progress and is cancelled by $name", againstTheClock, async (kind) => {
+  it.each(stdioClients)("asks, reports progress and is cancelled by $name", async (kind) => {
     const { call } = await connectClient(kind, {
-      args: [join(folder, "plain.mjs")],
+      args: ["--import", fromRoot("test/fixtures/second-sleep.mjs"), join(folder, "plain.mjs")],
       capabilities: { elicitation: { form: {} } },
       answers: {
         "elicitation/create": ({ message }) => ({ action: "accept", content: { ok: message !== "Erase ideas?" } })
@@ -132,7 +131,7 @@ describe("the README's program without Effect", () => {
     expect(await textOf(["nothing"])).toBe('There is no note "nothing"')
     expect(await textOf(["ideas"])).toBe("Kept")
 
-    // Left to run, this would erase "ideas" after a second.
+    // Left to run, this would erase "ideas" before the next call ends.
     const ids = [...Array.from({ length: 9 }, () => "shopping"), "ideas"]
     const controller = new AbortController()
     const onprogress = ({ total }) => total === ids.length && controller.abort(new Error("Stop"))

@@ -17,7 +17,6 @@ import { accept } from "../support/peer.ts"
 import { fromRoot } from "../support/process.ts"
 import { fixture } from "../support/programs.ts"
 import { bind } from "../support/redis.ts"
-import { againstTheClock } from "../support/timers.ts"
 import { eventually } from "../support/wire.ts"
 
 const python = process.env.MCP_PYTHON
@@ -173,16 +172,18 @@ const keys = ["a", "b"].map((letter) => letter.repeat(32))
 const auth = Auth.apiKeys({ keys: Object.fromEntries(keys.map((key) => [key, { caller: key[0] }])) })
 const as = (index) => ({ authorization: `Bearer ${keys[index]}` })
 
-// It does not say when it has taken up new roots, so the gateway gives it a fixed time.
-describe("the filesystem server's folders", againstTheClock, () => {
+/** It does not say when it has taken up new roots. The gateway gives it a fixed time, which a slow machine may outlast. */
+const comesToAllow = (peer, roots) => expect.poll(() => allowed(peer), { timeout: 40_000 }).toEqual(roots)
+
+describe("the filesystem server's folders", () => {
   test.each([olderOnStdio, newerOnStdio])("are the roots of a lone client: $name", async (kind) => {
     const roots = [folder()]
     const peer = await behindGateway(kind, official("filesystem", [folder()]), withRoots(roots))
-    expect(await allowed(peer)).toEqual(roots)
+    await comesToAllow(peer, roots)
     if (kind.stateless) return
     roots[0] = folder()
     await peer.client.sendRootsListChanged()
-    expect(await allowed(peer)).toEqual(roots)
+    await comesToAllow(peer, roots)
   })
 
   test.each([
@@ -211,9 +212,9 @@ describe("the filesystem server's folders", againstTheClock, () => {
     })
     const first = await connectClient(olderOnHttp, { root, headers: as(0), ...withRoots([chosen]) })
     const expected = [roots === false ? given : chosen]
-    expect(await allowed(first)).toEqual(expected)
+    await comesToAllow(first, expected)
     expect(await allowed(await connectClient(olderOnHttp, { root, headers: as(0) }))).toEqual([given])
-    expect(await allowed(first)).toEqual(expected)
+    await comesToAllow(first, expected)
   })
 
   test("are each caller's own roots where those are asked for", async () => {
@@ -227,10 +228,10 @@ describe("the filesystem server's folders", againstTheClock, () => {
         connectClient(kind, { root, headers: as(index), ...withRoots(roots[index]) })
       )
     )
-    expect(await Promise.all(peers.map(allowed))).toEqual(roots)
+    await Promise.all(peers.map((peer, index) => comesToAllow(peer, roots[index])))
     roots[0][0] = folder()
     await peers[0].client.sendRootsListChanged()
-    expect(await Promise.all(peers.map(allowed))).toEqual(roots)
+    await Promise.all(peers.map((peer, index) => comesToAllow(peer, roots[index])))
   })
 })
 

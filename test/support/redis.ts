@@ -172,6 +172,8 @@ export const startWire = async ({ port }) => {
     port,
     commands: [],
     pings: 0,
+    /** When the node last wrote to each connection. */
+    spokeAt: new Map<Net.Socket, number>(),
     refusing: false,
     /** Closes the connections. */
     cut: () => sockets.forEach((socket) => socket.destroy()),
@@ -196,6 +198,7 @@ export const startWire = async ({ port }) => {
         .pipe(to)
     }
     node.on("data", (chunk) => {
+      wire.spokeAt.set(node, performance.now())
       for (const [, name] of chunk.toString().matchAll(/\*\d+\r\n\$\d+\r\n(\w+)\r\n/g)) {
         if (/^subscribe$/i.test(name)) subscribed.add(node).add(redis)
         if (name === "PING" || name === "HELLO") wire.pings++

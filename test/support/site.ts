@@ -1,5 +1,4 @@
 /** Tools whose end a test decides, and HTTP below the level of `fetch`. */
-import { subscribe } from "node:diagnostics_channel"
 import { once } from "node:events"
 import { request as nodeRequest } from "node:http"
 import { connect } from "node:net"
@@ -7,17 +6,12 @@ import { text } from "node:stream/consumers"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Schema from "effect/Schema"
-import { afterEach, onTestFinished } from "vitest"
+import { onTestFinished } from "vitest"
 import * as Ask from "../../src/Ask.ts"
 import * as Call from "../../src/Call.ts"
 import * as Tool from "../../src/Tool.ts"
 import { mirrorsOf } from "./http.ts"
 import { eventually, stateless, toText } from "./wire.ts"
-
-// A server that stops waits a moment for the connections that `fetch` keeps alive, which would add up over the tests.
-const accepted = []
-subscribe("net.server.socket", ({ socket }) => accepted.push(socket))
-afterEach(() => accepted.splice(0).forEach((socket) => socket.destroy()))
 
 /** With this, `hold` reports progress, which makes its reply a stream at once. */
 export const tracked = { _meta: { progressToken: "p" } }

@@ -9,6 +9,7 @@ import { accountOf, Cluster } from "../../src/internal/store/cluster.ts"
 import { memoryStore } from "../../src/internal/store/memory.ts"
 import { unknownClient } from "../../src/internal/protocol/peer.ts"
 import * as Redis from "../../src/Redis.ts"
+import { clock } from "./clock.ts"
 
 export const record = { transport: "streamable", peer: unknownClient, owner: "雷", logLevel: undefined }
 export const full = { _tag: "Overloaded", message: expect.stringMatching(/used up|too many subscriptions/) }
@@ -19,7 +20,7 @@ export const sized = (name, bytes: number) =>
 
 /** Opens a store until the test ends. It acts for the owner of `record`, and `as` gives it for another. */
 const opener =
-  (make) =>
+  (make, pass) =>
   async (options = {}) => {
     const scope = Scope.makeUnsafe()
     onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)))
@@ -37,18 +38,36 @@ const opener =
       }
       const alive = async (...ids) =>
         (await Promise.all(ids.map(async (id) => ((await api.get(id)) ? [id] : [])))).flat()
-      return { ...api, busy, openAll, alive, as }
+      return { ...api, busy, openAll, alive, as, pass: (millis: number) => pass(millis, store) }
     }
     return as(record.owner)
   }
 
-export const inMemory = opener(memoryStore)
+export const inMemory = opener(memoryStore, clock.advance)
+
+/** Redis keeps its own time, so this makes what it holds older: each key's life, and when each session was last used. */
+const age = `for _, key in ipairs(redis.call('KEYS', '*')) do
+  local life = redis.call('PTTL', key)
+  if life > 0 then redis.call('PEXPIRE', key, life - ARGV[1]) end
+  if key:match(':sessions$') then
+    for _, id in ipairs(redis.call('ZRANGE', key, 0, -1)) do redis.call('ZINCRBY', key, -ARGV[1], id) end
+  end
+end`
 
 /** With no prefix, each store that is opened has one of its own. */
 export const onRedis = (cluster, prefix?: string) =>
-  opener((options) =>
-    Effect.flatMap(
-      Layer.build(Redis.layer({ url: cluster.redis.url, prefix: prefix ?? crypto.randomUUID() })),
-      (context) => Context.get(context, Cluster).store(options)
-    )
+  opener(
+    (options) =>
+      Effect.flatMap(
+        Layer.build(Redis.layer({ url: cluster.redis.url, prefix: prefix ?? crypto.randomUUID() })),
+        (context) => Context.get(context, Cluster).store(options)
+      ),
+    async (millis, store) => {
+      await cluster.redis.cli("EVAL", age, "0", `${millis}`)
+      // The node reports its busy sessions every 5 seconds. It must hear from Redis on the way, or it takes that for lost.
+      for (let passed = 0; passed <= 5000; passed += 250) {
+        await clock.advance(250)
+        await Effect.runPromise(store.healthy)
+      }
+    }
   )

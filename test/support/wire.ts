@@ -1,4 +1,5 @@
 /** Messages as a client writes them, and a way to wait for those that a server writes. */
+import { setTimeout as sleep } from "node:timers/promises"
 
 export const revisions = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"] as const
 
@@ -29,10 +30,11 @@ export const toText = (message) => (typeof message === "string" ? message : JSON
 
 /** Polls until `check` gives something truthy, and returns that. */
 export const eventually = async (check, millis = 40_000) => {
-  for (const deadline = Date.now() + millis; ; await new Promise((resolve) => setTimeout(resolve, 5))) {
+  // `uptime` is real time, whatever a test does to the clock.
+  for (const deadline = process.uptime() + millis / 1000; ; await sleep(5)) {
     const value = await check()
     if (value) return value
-    if (Date.now() > deadline) throw new Error(`Still not true after ${millis} ms: ${check}`)
+    if (process.uptime() > deadline) throw new Error(`Still not true after ${millis} ms: ${check}`)
   }
 }
 

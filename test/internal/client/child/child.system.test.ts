@@ -7,12 +7,12 @@ import { upstreamLimits } from "../../../../src/internal/client/limits.ts"
 import { maxStderrLineBytes, maxUnsentBytes, writeLines } from "../../../../src/internal/client/child/streams.ts"
 import { fromRoot, workbench } from "../../../support/process.ts"
 import { rogue, temporaryFolder } from "../../../support/rogue.ts"
-import { againstTheClock, holdTimers } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
 import { connected } from "../connected.ts"
 
-/** After a child has closed its stdout, the client waits only this long for its exit code. */
-const waitForExitCodes = () => holdTimers(250)
+/** After a child has closed its stdout, the client waits only a quarter of a second for its exit code. */
+const waitForExitCodes = clock.stop
 
 describe("finding the revision", () => {
   it.each(["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"])("speaks %s", async (revision) => {
@@ -172,6 +172,7 @@ describe("ending", () => {
     const client = await connected(server.target)
     waitForExitCodes()
     await expect(client.call("crash")).rejects.toThrow("exited with code 3")
+    clock.start()
     await eventually(() => server.running().length === 0)
   })
 
@@ -179,11 +180,17 @@ describe("ending", () => {
     await expect((await connected(rogue().target)).call("mute")).rejects.toThrow("closed its stdin or stdout")
   })
 
-  it("kills a group that ignores the end of stdin and SIGTERM", againstTheClock, async () => {
+  it("kills a group that ignores the end of stdin and SIGTERM", async () => {
     const server = rogue("--stubborn")
     const client = await connected(server.target)
     expect(server.running()).toHaveLength(2)
-    await client.close()
+    clock.stop()
+    const closed = client.close()
+    await clock.advance(500)
+    await eventually(() => client.stderr.length > 0)
+    expect(server.running()).toHaveLength(2)
+    clock.start()
+    await closed
     expect(client.stderr).toEqual(["ignored SIGTERM"])
     await eventually(() => server.running().length === 0)
   })

@@ -2,11 +2,11 @@ import * as Effect from "effect/Effect"
 import { once } from "node:events"
 import { createServer } from "node:http"
 import { json } from "node:stream/consumers"
-import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { describe, expect, it, onTestFinished } from "vitest"
 import { maxLongFrames } from "../../../../src/internal/client/http/bodies.ts"
 import { maxRedirects } from "../../../../src/internal/client/http/remote.ts"
 import { fromRoot, start, startHttp } from "../../../support/process.ts"
-import { holdTimers } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
 import { connected } from "../connected.ts"
 
@@ -84,9 +84,7 @@ describe("a session", () => {
   it("is named with its revision on every later request, and deleted at the end", async () => {
     const { url, seen } = await listen(withSession())
     // The client waits only half a second for the GET, and for the DELETE.
-    holdTimers(500)
-    const patient = vi.spyOn(AbortSignal, "timeout").mockReturnValue(new AbortController().signal)
-    onTestFinished(() => patient.mockRestore())
+    clock.stop()
     const client = await connected({ url, headers: { Authorization: "Bearer k" } })
     await client.call("any")
     await client.close()

@@ -5,7 +5,7 @@ import { newer, older, through } from "../../../support/gateway.ts"
 import { listen } from "../../../support/http.ts"
 import { accept, eras, valueOf } from "../../../support/peer.ts"
 import { startHttp } from "../../../support/process.ts"
-import { holdTimers } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { cancel, eventually, revisions, textOf } from "../../../support/wire.ts"
 
 const overHttp = async (path) => ({ url: `${(await startHttp(newer().args)).root}/${path}` })
@@ -97,8 +97,10 @@ describe.each(Object.keys(upstreams))("from %s", (upstream) => {
 
 test("a list is up to date as soon as the call that changed it has been answered", async () => {
   const peer = await through("2025-11-25", older())
-  // A call waits only this long for a list that is being fetched.
-  holdTimers(1000)
+  await peer.names()
+  // A call waits only a second for a list that is being fetched, and fetches are a tenth of a second apart.
+  clock.stop()
+  await clock.advance(100)
   await peer.call("grow", { name: "late" })
   expect((await peer.value("late")).name).toBe("late")
 })

@@ -9,7 +9,7 @@ import * as Resource from "../../../../src/Resource.ts"
 import { clients } from "../../../support/clients.ts"
 import { byHeader, older, personal, visit } from "../../../support/gateway.ts"
 import { listen, postStateless, replyIn } from "../../../support/http.ts"
-import { holdTimers } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { eventually, request } from "../../../support/wire.ts"
 
 const [, , , olderClient, , newerClient] = clients
@@ -87,13 +87,12 @@ test("callers share state and lists where the operator says so", async () => {
 
 test("a caller whose process has stopped is told that its lists have changed", async () => {
   const { as } = await gateway(personal(), { idleTimeout: 77_000 })
-  const passIdleTimeout = holdTimers(77_000)
   const ada = await as("ada")
   await ada.value("keep", { tag: "diary" })
   await eventually(async () => (await ada.lists()).every((list) => list.includes("diary")))
   await eventually(() => ada.notices(/list_changed/).length >= 3)
   ada.heard.length = 0
-  passIdleTimeout()
+  await clock.runOut(77_000)
   await eventually(() => ada.notices(/list_changed/).length >= 3)
   expect(await ada.lists()).toEqual(usual)
 })

@@ -7,7 +7,7 @@ import * as Gateway from "../../../../src/Gateway.ts"
 import * as Limits from "../../../../src/Limits.ts"
 import { isRunning, older, serving, through } from "../../../support/gateway.ts"
 import { listen, openSession } from "../../../support/http.ts"
-import { holdTimers } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { call, eventually } from "../../../support/wire.ts"
 
 test("an early call waits for its upstream, under its tool's policy, and a hung upstream hides no other", async () => {
@@ -41,7 +41,11 @@ const linesWith = ({ logs }, text) => logs.filter((line) => line.includes(text))
 
 test("the pause doubles for an upstream that dies by itself, and a call does not wait out a long one", async () => {
   const peer = await through("2025-11-25", older({}, { LIFE_MS: "400" }))
-  holdTimers(2000)
+  clock.stop()
+  for (const [index, pause] of [250, 500, 1000].entries()) {
+    await eventually(() => pausesIn(peer).length > index)
+    await clock.advance(pause)
+  }
   await eventually(() => pausesIn(peer).length === 4)
   expect(pausesIn(peer)).toEqual(["0.25", "0.5", "1", "2"])
   expect((await peer.call("seen")).error.message).toContain("the request was not sent")

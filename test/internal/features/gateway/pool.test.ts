@@ -1,5 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises"
-import { afterEach, expect, test, vi } from "vitest"
+import { expect, test } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
 import { startWaitMillis } from "../../../../src/internal/features/gateway/link.ts"
@@ -8,10 +7,8 @@ import { makeFolder } from "../../../support/folder.ts"
 import { byHeader, isRunning, older } from "../../../support/gateway.ts"
 import { listen, openSession, postStateless, replyIn } from "../../../support/http.ts"
 import { accept, everyAsk, valueOf } from "../../../support/peer.ts"
-import { holdTimers } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { call, eventually, request } from "../../../support/wire.ts"
-
-afterEach(() => void vi.restoreAllMocks())
 
 const isolated = (options = {}, more = {}) =>
   listen({ items: [Gateway.mount(older(), { isolation: "caller", ...options })], ...more })
@@ -28,8 +25,7 @@ test("each session has a process, up to a cap, until it ends or is abandoned", a
   pids.push(await pidOf(c))
   expect(isRunning(pids[1])).toBe(false)
 
-  const now = performance.now.bind(performance)
-  vi.spyOn(performance, "now").mockImplementation(() => now() + abandonedMillis)
+  await clock.advance(abandonedMillis)
   pids.push(await pidOf(d))
   expect(pids.map(isRunning)).toEqual([false, false, true, true])
   expect(logs.filter((line) => line.includes("loses its state"))).toHaveLength(1)
@@ -42,10 +38,9 @@ test.each([
   ["caller", false]
 ])("with isolation %s, a known caller's process outlasts ten idle minutes: %s", async (isolation, stays) => {
   const { root } = await isolated({ isolation }, { caller: byHeader })
-  const passTenMinutes = holdTimers(600_000)
   const session = await openSession(root, { headers: { "x-caller": "ada" } })
   const pid = await pidOf(session)
-  passTenMinutes()
+  await clock.advance(600_000)
   expect((await pidOf(session)) === pid).toBe(stays)
 })
 
@@ -53,10 +48,9 @@ test("a caller's first call waits for its process, however slowly that starts", 
   const { root } = await listen({ items: [Gateway.mount(older({}, { START_MS: "500" }))], caller: byHeader })
   const session = await openSession(root, { headers: { "x-caller": "ada" } })
   await session.ask(request(1, "tools/list"))
-  const passTheUsualWait = holdTimers(startWaitMillis)
   const pid = pidOf(session)
-  await sleep(200)
-  passTheUsualWait()
+  await eventually(() => clock.timers().includes(120_000))
+  await clock.advance(startWaitMillis)
   expect(await pid).toBeGreaterThan(0)
 })
 
@@ -85,11 +79,10 @@ test("callers are asked at the same time, and a process stops when it is idle, b
   const keys = ["a", "b"].map((letter) => letter.repeat(32))
   const auth = Auth.apiKeys({ keys: Object.fromEntries(keys.map((key) => [key, { caller: key[0] }])) })
   const { root } = await isolated({ idleTimeout: 77_000 }, { auth })
-  const passIdleTimeout = holdTimers(77_000)
   const ask = async (key, message) =>
     replyIn(await postStateless(root, message, { headers: { authorization: `Bearer ${key}` }, capabilities: everyAsk }))
   const held = await Promise.all(keys.map((key) => ask(key, call(1, "chat", { tag: key }))))
-  passIdleTimeout()
+  await clock.advance(77_000)
   const finish = async (key, index) => {
     const { inputRequests, requestState } = held[index].result
     const [[name, { params }]] = Object.entries(inputRequests)
@@ -100,5 +93,5 @@ test("callers are asked at the same time, and a process stops when it is idle, b
     return pid
   }
   const pids = await Promise.all(keys.map(finish))
-  await eventually(() => (passIdleTimeout(), !pids.some(isRunning)))
+  await eventually(async () => (await clock.advance(77_000), !pids.some(isRunning)))
 })

@@ -2,7 +2,7 @@ import { Readable } from "node:stream"
 import { gzipSync } from "node:zlib"
 import { describe, expect, it } from "vitest"
 import { documentOf, listen, toolsOf } from "../../../support/restApi.ts"
-import { againstTheClock } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
 
 const MiB = 1 << 20
@@ -152,11 +152,14 @@ describe("one call is the cost of a response that", () => {
       /could not be decoded/
     ],
     ["breaks off", (response) => response.write("a", () => response.destroy()), {}, /connection to the API failed/]
-  ])("%s", againstTheClock, async (_, respond, options, message) => {
+  ])("%s", async (_, respond, options, message) => {
     const { call, as, seen } = await serve(respond, options)
     const other = await as("other")
-    const [bad, good] = await Promise.all([call("op").catch(asResult), other("fine")])
-    expect(bad).toMatchObject({ isError: true, text: expect.stringMatching(message) })
+    clock.stop()
+    const [bad, good] = [call("op").catch(asResult), await other("fine")]
+    await eventually(() => seen.length === 2)
+    await clock.advance(options.timeout ?? 0)
+    expect(await bad).toMatchObject({ isError: true, text: expect.stringMatching(message) })
     expect([good.text, (await call("fine")).text]).toEqual(["ok", "ok"])
     expect(seen).toHaveLength(3)
     await eventually(() => seen.every(({ closed }) => closed))

@@ -7,7 +7,7 @@ import { expect, onTestFinished, test, vi } from "vitest"
 import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { Ledger } from "../../../../src/internal/features/tasks/ledger.ts"
-import { holdTimers } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
 import { noted, onHttp, onStdio, task } from "./client.ts"
 
@@ -34,13 +34,12 @@ test.each([
   const promise = new Promise((resolve) => (finish = resolve))
   const execute = (_, call) => (runs++, hang(call, () => ((isHanging = true), promise)))
   const client = await onStdio({ items: [Tool.make("hang", { task: true, timeout: 7000, concurrency: 1, execute })] })
-  const runOut = holdTimers(7000)
   const first = await client.start("hang")
   await eventually(() => isHanging)
-  runOut()
+  await clock.runOut(7000)
   expect((await client.settled(first)).error.message).toBe("Timed out: timeout (7000 ms)")
   const next = await client.start("hang")
-  await new Promise((resolve) => setTimeout(resolve, 100))
+  await clock.advance(1000)
   expect(runs).toBe(1)
   finish("done")
   expect(await client.text(next)).toBe("done")
@@ -52,7 +51,7 @@ test("a server closes though the promise of a task never settles", async () => {
   const client = await onStdio({ items: [Tool.make("hang", { task: true, execute })] })
   await client.start("hang")
   await eventually(() => signal)
-  await client.stop()
+  await Promise.all([client.stop(), clock.runOut(5000)])
   expect(signal.aborted).toBe(true)
 }, 30_000)
 
@@ -68,18 +67,18 @@ test("a task that waits for the node holds no slot of its tool", async () => {
 })
 
 test("after a stall of the database, no step begins until the node can know that the task is still its own", async () => {
-  vi.useFakeTimers({ toFake: ["Date"] })
-  onTestFinished(() => void (vi.useRealTimers(), vi.restoreAllMocks()))
+  clock.stop()
+  onTestFinished(() => void vi.restoreAllMocks())
   const doubtAfter = async (entries) => {
     const ledger = new Ledger({ entries: () => entries })
     await Effect.runPromiseExit(Effect.provideService(ledger.entries("a"), References.MinimumLogLevel, "None"))
     return ledger.doubtMillis
   }
-  const taking = (millis) => Effect.sync(() => vi.setSystemTime(Date.now() + millis))
+  const taking = (millis) => Effect.promise(() => clock.advance(millis))
   expect(await doubtAfter(taking(4000))).toBe(0)
   expect(await doubtAfter(taking(4001))).toBe(3000)
   expect(await doubtAfter(Effect.fail("away"))).toBe(3000)
-  vi.useRealTimers()
+  clock.start()
 
   const log = []
   const doubt = vi.spyOn(Ledger.prototype, "doubtMillis", "get").mockReturnValue(5)

@@ -2,20 +2,20 @@ import { expect, it } from "vitest"
 import * as Redis from "../../../../src/Redis.ts"
 import { listen, openSse, post } from "../../../support/http.ts"
 import { describeRedis, ownRedis } from "../../../support/redis.ts"
-import { againstTheClock } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { eventually, request } from "../../../support/wire.ts"
 
 describeRedis("The record of an open HTTP+SSE stream", () => {
-  // A node reports its busy sessions four times in a session's lifetime, if that is more often than every 5 seconds.
-  const options = { stateKeys: [new Uint8Array(32)], capacity: { sessionTimeout: 2000, maxSessions: 2 } }
+  const options = { stateKeys: [new Uint8Array(32)], capacity: { maxSessions: 2 } }
 
   it.each([
     ["FLUSHALL", () => ["FLUSHALL"]],
     ["FLUSHDB", () => ["FLUSHDB", "ASYNC"]],
     ["SWAPDB", () => ["SWAPDB", "0", "1"]],
     ["the loss of its key alone, at the cap on sessions", (key) => ["DEL", key]]
-  ])("is stored again after %s, and goes when the stream ends", againstTheClock, async (_, command) => {
+  ])("is stored again after %s, and goes when the stream ends", async (_, command) => {
     const redis = await ownRedis()
+    clock.stop()
     const [a, b] = await Promise.all([1, 2].map(() => listen(options, Redis.layer({ url: redis.url }))))
     const streams = [await openSse(a.root), await openSse(a.root)]
     const keys = streams.map(({ endpoint }) => `sluice:session:${new URL(endpoint).searchParams.get("sessionId")}`)
@@ -23,7 +23,8 @@ describeRedis("The record of an open HTTP+SSE stream", () => {
 
     for (const id of [1, 2]) {
       await redis.cli(...command(keys[0]))
-      await eventually(async () => (await stored()) === 2, 10_000)
+      // A node reports its busy sessions every 5 seconds.
+      await eventually(async () => (await clock.advance(250), (await stored()) === 2))
       for (const { endpoint, inbox } of streams) {
         expect((await post(endpoint.replace(a.root, b.root), request(id, "ping"))).status).toBe(202)
         expect((await inbox.reply(id)).result).toEqual({})

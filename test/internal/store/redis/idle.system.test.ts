@@ -1,24 +1,34 @@
-import { once } from "node:events"
-import * as Net from "node:net"
+import * as Effect from "effect/Effect"
 import { expect, it } from "vitest"
-import { openSession, postStateless, readEvents } from "../../../support/http.ts"
+import * as Redis from "../../../../src/Redis.ts"
+import * as Resource from "../../../../src/Resource.ts"
+import { listen, openSession, postStateless, readEvents } from "../../../support/http.ts"
 import { describeRedis, ownRedis, startNode, startWire, untilHealthy } from "../../../support/redis.ts"
-import { againstTheClock } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { call, eventually, request } from "../../../support/wire.ts"
 
 describeRedis("An idle node", () => {
-  it("keeps its connections under Redis's shortest timeout, and reports no change", againstTheClock, async () => {
-    const redis = await ownRedis(undefined, "--timeout", "1")
-    const node = await startNode("a", redis.url)
-    const session = await openSession(node.root)
+  it("is never silent for Redis's shortest timeout, a second, and reports no change", async () => {
+    const redis = await ownRedis()
+    const wire = await startWire(redis)
+    clock.stop()
+    const options = {
+      stateKeys: [new Uint8Array(32)],
+      items: [Resource.template("notes://{id}", { name: "note", handler: () => Effect.succeed("") })]
+    }
+    const { root, server, runtime, logs } = await listen(options, Redis.layer({ url: wire.url }))
+    const session = await openSession(root)
     await session.ask(request(1, "resources/subscribe", { uri: "notes://1" }))
     const { inbox } = readEvents(await session.get())
-    // Redis drops these for their silence, which began after the node's.
-    for (const _ of [1, 2]) await once(Net.connect(redis.port, "127.0.0.1").resume(), "close")
-    await postStateless(node.root, call(1, "touch", { uri: "notes://1" }))
+    for (let passed = 0; passed < 5000; passed += 250) {
+      await clock.advance(250)
+      await redis.cli("PING")
+      expect([...wire.spokeAt.values()].map((at) => performance.now() - at < 1000)).toEqual([true, true])
+    }
+    await runtime.runPromise(server.registry.updated("notes://1"))
     await inbox.notice("notifications/resources/updated")
     expect(inbox.messages).toHaveLength(1)
-    expect(node.stderr).not.toContain("out of reach")
+    expect(logs.join()).not.toContain("out of reach")
   })
 
   it.each(["subscriber", "commands"] as const)("replaces its %s connection when that dies in silence", async (kind) => {

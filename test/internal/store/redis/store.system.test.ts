@@ -1,9 +1,12 @@
-import { describe, expect, it } from "vitest"
+import { beforeEach, describe, expect, it } from "vitest"
 import { KiB, MiB } from "../../../../src/internal/base/bounds.ts"
 import { describeRedis, useCluster } from "../../../support/redis.ts"
 import { full, inMemory, onRedis, range, record, sized } from "../../../support/store.ts"
-import { againstTheClock } from "../../../support/timers.ts"
+import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
+
+// A slow machine must not make a node take Redis for lost.
+beforeEach(clock.stop)
 
 const contract = (open) => {
   it("keeps a record until it is closed, and does not bring it back", async () => {
@@ -37,20 +40,19 @@ const contract = (open) => {
     expect(await store.alive("a", "b", "c", "d")).toEqual(["a", "c"])
   })
 
-  it(
-    "expires a session that is idle, with its subscriptions, and none that is used or busy",
-    againstTheClock,
-    async () => {
-      const store = await open({ idleMillis: 1500 })
-      await store.openAll("used", "busy", "idle")
-      store.busy.add("busy")
-      for (const id of ["used", "busy", "idle"]) await store.subscribe(id, "x://1")
-      await store.update("idle", record)
-      await eventually(async () => (await store.get("used")) && (await store.subscriptions("idle")).length === 0)
-      expect(await store.alive("used", "busy", "idle")).toEqual(["used", "busy"])
-      expect([await store.subscriptions("used"), await store.subscriptions("busy")]).toEqual([["x://1"], ["x://1"]])
-    }
-  )
+  it("expires a session that is idle, with its subscriptions, and none that is used or busy", async () => {
+    const store = await open()
+    await store.openAll("used", "busy", "idle")
+    store.busy.add("busy")
+    for (const id of ["used", "busy", "idle"]) await store.subscribe(id, "x://1")
+    await store.update("idle", record)
+    await store.pass(400_000)
+    await store.get("used")
+    await store.pass(400_000)
+    expect(await store.subscriptions("idle")).toEqual([])
+    expect(await store.alive("used", "busy", "idle")).toEqual(["used", "busy"])
+    expect([await store.subscriptions("used"), await store.subscriptions("busy")]).toEqual([["x://1"], ["x://1"]])
+  })
 
   it.each([
     ["1,024 subscriptions", 1024, 8],
@@ -70,27 +72,30 @@ const contract = (open) => {
   it.each([
     ["is closed", {}, (store) => store.close("0")],
     ["makes room", { maxSessions: 65 }, (store) => store.openAll("newest")],
-    ["expires", { idleMillis: 1500 }, (store) => store.busy.delete("0")]
-  ])(
-    "holds 4 MiB of subscriptions in all, and frees those of a session that %s",
-    againstTheClock,
-    async (_, options, free) => {
-      const store = await open(options)
-      const ids = [...range(64).map(String), "late"]
-      if (options.idleMillis) for (const id of ids) store.busy.add(id)
-      await store.openAll(...ids)
-      for (const id of ids.slice(0, 64)) await store.subscribe(id, sized(id, 64 * KiB - 64))
-      await expect(store.subscribe("late", "x")).rejects.toMatchObject(full)
-      await free(store)
-      await eventually(() =>
-        store.subscribe("late", "x").then(
-          () => true,
-          () => false
-        )
+    [
+      "expires",
+      { idleMillis: 600_000 },
+      async (store) => {
+        store.busy.delete("0")
+        for (const _ of [1, 2]) await store.pass(400_000)
+      }
+    ]
+  ])("holds 4 MiB of subscriptions in all, and frees those of a session that %s", async (_, options, free) => {
+    const store = await open(options)
+    const ids = [...range(64).map(String), "late"]
+    if (options.idleMillis) for (const id of ids) store.busy.add(id)
+    await store.openAll(...ids)
+    for (const id of ids.slice(0, 64)) await store.subscribe(id, sized(id, 64 * KiB - 64))
+    await expect(store.subscribe("late", "x")).rejects.toMatchObject(full)
+    await free(store)
+    await eventually(() =>
+      store.subscribe("late", "x").then(
+        () => true,
+        () => false
       )
-      expect(await store.subscriptions("late")).toEqual(["x"])
-    }
-  )
+    )
+    expect(await store.subscriptions("late")).toEqual(["x"])
+  })
 
   it("replays the events after a given one, of that session's stream only", async () => {
     const store = await open()
@@ -130,9 +135,10 @@ const contract = (open) => {
   })
 
   it("forgets a stream some time after its last event", async () => {
-    const store = await open({ idleMillis: 400, replayMillis: 50 })
+    const store = await open({ replayMillis: 60_000 })
     await store.append("a", "p", 1, { events: ["one"], finished: true })
-    await expect.poll(() => store.replay("a", "p", 0), { timeout: 20_000 }).toBeUndefined()
+    await store.pass(100_000)
+    expect(await store.replay("a", "p", 0)).toBeUndefined()
   })
 }
 
@@ -143,14 +149,12 @@ describeRedis("The Redis store", () => {
   const under = (prefix?: string) => onRedis(cluster, prefix)
   contract(under())
 
-  it("spares a session that is busy on another node", againstTheClock, async () => {
-    const options = { maxSessions: 1, idleMillis: 2000 }
+  it("spares a session that is busy on another node", async () => {
+    const options = { maxSessions: 1 }
     const [here, there] = [await under("two")(options), await under("two")(options)]
     await there.openAll("a")
     there.busy.add("a")
-    const score = async () => (await cluster.redis.cli("ZSCORE", "two:sessions", "a"))[0]
-    const opened = await score()
-    await eventually(async () => (await score()) !== opened)
+    await there.pass(0)
     await expect(here.openAll("b")).rejects.toMatchObject(full)
   })
 
@@ -187,6 +191,7 @@ describeRedis("The Redis store", () => {
   it("does not take a stall of its own process for a silent Redis", async () => {
     const store = await under()()
     await store.openAll("a")
+    clock.start()
     const reading = store.get("a")
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1600)
     expect(await reading).toBeDefined()

@@ -3,6 +3,7 @@ import { createServer } from "node:http"
 import { expect, it, onTestFinished, vi } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
 import { discoverKeys } from "../../../../src/internal/transport/auth/discovery.ts"
+import { clock } from "../../../support/clock.ts"
 import { listen, postStateless } from "../../../support/http.ts"
 import { audience, bearer, startIssuer } from "../../../support/issuer.ts"
 import { startProvider } from "../../../support/provider.ts"
@@ -72,32 +73,37 @@ it.each([
   expect([await status(), signer.requests]).toEqual([503, []])
   expect(logs.join()).toContain(words)
   documents[openid] = JSON.stringify(metadata).padEnd(2 ** 20)
-  await eventually(async () => (await status()) === 200)
+  await clock.advance(1000)
+  expect(await status()).toBe(200)
 })
 
 it("asks a failing issuer once a second", async () => {
   const { requests, status } = await start()
-  const started = performance.now()
+  clock.stop()
   for (let count = 0; count < 20; count++) expect(await status()).toBe(503)
-  expect(requests.length / 2).toBeLessThanOrEqual(1 + (performance.now() - started) / 1000)
+  await clock.advance(999)
+  expect([await status(), requests]).toEqual([503, [oauth, openid]])
+  await clock.advance(1)
+  expect([await status(), requests.length]).toEqual([503, 4])
 })
 
 it("gives up on a document that never ends", async () => {
-  const { documents, status, logs } = await start()
+  const { documents, requests, status, logs } = await start()
   documents[oauth] = (response) => response.write("{")
-  expect([await status(), logs.join()]).toEqual([503, expect.stringContaining("timeout")])
+  const answered = status()
+  await eventually(() => requests.length > 0)
+  await clock.advance(5000)
+  expect([await answered, logs.join()]).toEqual([503, expect.stringContaining("timeout")])
 })
 
 it("follows keys that move, and keeps their address while the metadata is down", async () => {
   const { documents, metadata, requests, signer, status } = await start()
   const keys = await (await fetch(metadata.jwks_uri)).json()
-  vi.useFakeTimers({ toFake: ["Date"] })
-  onTestFinished(() => void vi.useRealTimers())
   documents["/keys"] = JSON.stringify(keys).padEnd(2 ** 20)
   for (const document of [metadata, { ...metadata, jwks_uri: `${metadata.issuer}/keys` }, undefined]) {
     documents[oauth] = document
     expect(await status()).toBe(200)
-    vi.setSystemTime(Date.now() + 600_000)
+    await clock.advance(600_000)
   }
   expect([requests, signer.requests.length]).toEqual([[oauth, oauth, "/keys", oauth, openid, "/keys"], 2])
   documents["/keys"] += " "

@@ -2,16 +2,17 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Redacted from "effect/Redacted"
-import { afterEach, describe, expect, it, vi } from "vitest"
+import { describe, expect, it } from "vitest"
 import * as Ask from "../../../../src/Ask.ts"
 import * as Auth from "../../../../src/Auth.ts"
 import { InsufficientScope } from "../../../../src/Errors.ts"
 import * as Redis from "../../../../src/Redis.ts"
 import * as Tool from "../../../../src/Tool.ts"
+import { clock } from "../../../support/clock.ts"
 import { listen, openSession, openSse, post, postStateless } from "../../../support/http.ts"
 import { bearer } from "../../../support/issuer.ts"
 import { describeRedis, useCluster } from "../../../support/redis.ts"
-import { call, initialize, textOf } from "../../../support/wire.ts"
+import { call, eventually, initialize, textOf } from "../../../support/wire.ts"
 
 /** Its tokens are the scopes of one caller. */
 const auth = Auth.make({
@@ -33,12 +34,6 @@ const transports = {
   }
 }
 
-const realTimeout = setTimeout
-const until = async (holds) => {
-  while (!(await holds())) await new Promise((resolve) => realTimeout(resolve, 2))
-}
-afterEach(() => void vi.useRealTimers())
-
 const open = async (transport, { tool, ...options } = {}) => {
   const latch = Latch.makeUnsafe()
   const handler = ({ hold, needs }) =>
@@ -48,8 +43,8 @@ const open = async (transport, { tool, ...options } = {}) => {
   const items = [Tool.make("work", { concurrency: 1, handler, ...tool })]
   const { root, server, runtime } = await listen({ items, auth, ...options })
   const send = await transports[transport](root)
-  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] })
-  const has = (state) => until(async () => (await runtime.runPromise(server.stats))[state] === 1)
+  clock.stop()
+  const has = (state) => eventually(async () => (await runtime.runPromise(server.stats))[state] === 1)
   const occupy = async () => {
     send(call(1, "work", { hold: true }), "write").catch(() => {})
     await has("running")
@@ -92,7 +87,7 @@ describe.each([
     await occupy()
     const response = send(call(2, "work"), "read")
     await has("waiting")
-    vi.advanceTimersByTime(millis.forbidden)
+    await clock.advance(millis.forbidden)
     release()
     await expectChallenge(response, "write")
   })
@@ -102,7 +97,7 @@ describe.each([
     const { send, has } = await open(transport, { tool: { ...tool, visible: Effect.as(latch.await, true) } })
     const response = send(call(2, "work"), "read")
     await has("running")
-    vi.advanceTimersByTime(millis.forbidden)
+    await clock.advance(millis.forbidden)
     latch.openUnsafe()
     await expectChallenge(response, "write")
   })
@@ -112,7 +107,7 @@ describe.each([
     await occupy()
     const response = send(call(2, "work", { needs: "billing" }), "read")
     await has("waiting")
-    vi.advanceTimersByTime(millis.waiting - 1)
+    await clock.advance(millis.waiting - 1)
     release()
     await expectChallenge(response, "billing")
   })
@@ -121,7 +116,7 @@ describe.each([
     const { send, has, release } = await open(transport)
     const response = send(call(2, "work", { hold: true, needs: "billing" }), "read")
     await has("running")
-    vi.advanceTimersByTime(millis.running - 1)
+    await clock.advance(millis.running - 1)
     release()
     await expectChallenge(response, "billing")
   })
@@ -131,10 +126,10 @@ describe.each([
     if (state === "waiting") await occupy()
     const pending = send(call(2, "work", { hold: true }), "read")
     await has(state)
-    vi.advanceTimersByTime(millis[state])
+    await clock.advance(millis[state])
     const response = await pending
     release()
-    vi.useRealTimers()
+    clock.start()
     expect(response.status).toBe(send.inbox ? 202 : 200)
     const reply = send.inbox ? textOf(await send.inbox.take(({ id }) => id === 2)) : await response.text()
     expect(reply).toContain("done")
@@ -145,7 +140,7 @@ it("answers the POST of an HTTP+SSE call as soon as the call asks, so that the c
   const handler = () => Effect.as(Ask.roots("roots"), "done")
   const { send } = await open("HTTP+SSE", { tool: { handler } })
   expect((await send(call(2, "work"), "read")).status).toBe(202)
-  vi.useRealTimers()
+  clock.start()
   const { id } = await send.inbox.notice("roots/list")
   await send({ jsonrpc: "2.0", id, result: { roots: [] } }, "read")
   expect(textOf(await send.inbox.reply(2))).toBe("done")
@@ -163,7 +158,7 @@ describeRedis("On two nodes", () => {
     const [a, b] = [await start(), await start()]
     const { endpoint } = await openSse(a.root, bearer("read"))
     const response = post(endpoint.replace(a.root, b.root), call(2, "work"), bearer("read"))
-    await until(async () => (await a.runtime.runPromise(a.server.stats)).running === 1)
+    await eventually(async () => (await a.runtime.runPromise(a.server.stats)).running === 1)
     latch.openUnsafe()
     await expectChallenge(response, "write")
   })

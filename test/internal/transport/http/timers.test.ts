@@ -1,12 +1,9 @@
-/** What takes many seconds of real time. The timers are faked, so these use sockets: `fetch` keeps timers of its own. */
-import { afterEach, beforeEach, expect, it, vi } from "vitest"
+/** What takes many seconds by the clock. */
+import { expect, it } from "vitest"
+import { clock } from "../../../support/clock.ts"
 import { listen } from "../../../support/http.ts"
 import { makeTools, openSocket, rawPost, send } from "../../../support/site.ts"
 import { call, eventually, initialize, toText } from "../../../support/wire.ts"
-
-const toFake = ["setTimeout", "clearTimeout", "setInterval", "clearInterval", "performance"]
-beforeEach(() => void vi.useFakeTimers({ toFake, shouldAdvanceTime: true, advanceTimeDelta: 5 }))
-afterEach(() => void vi.useRealTimers())
 
 const open = async (options = {}) => {
   const tools = makeTools()
@@ -28,13 +25,13 @@ it.each([
   const { root, peer, seen } = await open()
   peer.socket.write(await bytes(root))
   await eventually(() => seen.running === 1 || peer.text !== "")
-  if (peer.text === "") vi.advanceTimersByTime(15_000)
+  if (peer.text === "") await clock.advance(15_000)
   await peer.hears("\n\n")
   expect(peer.text).toContain("x-accel-buffering: no")
   for (let beat = 0; beat < 2; beat++) {
     peer.text = ""
-    vi.advanceTimersByTime(15_000)
-    await eventually(() => peer.text.includes(":\n\n"), 5000)
+    await clock.advance(15_000)
+    await eventually(() => peer.text.includes(":\n\n"))
   }
 })
 
@@ -46,7 +43,7 @@ it("cuts a connection whose writes have stalled, and frees what it held", async 
   }
   await eventually(async () => (await status()) === 503)
   await eventually(async () => {
-    vi.advanceTimersByTime(10_000)
+    await clock.advance(10_000)
     return (await status()) === 200
   })
   expect(peer.text).toBe("")

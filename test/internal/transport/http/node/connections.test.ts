@@ -10,7 +10,7 @@ import * as Auth from "../../../../../src/Auth.ts"
 import * as Tool from "../../../../../src/Tool.ts"
 import { listen } from "../../../../support/http.ts"
 import { makeTools, openSocket, rawPost, send } from "../../../../support/site.ts"
-import { holdTimers } from "../../../../support/timers.ts"
+import { clock } from "../../../../support/clock.ts"
 import { call, eventually } from "../../../../support/wire.ts"
 
 const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"] ?? Auth.anonymous)
@@ -123,14 +123,15 @@ describe("at the connection cap", () => {
 
 it("serves the connections that it had not yet accepted when it was told to stop", async () => {
   const { root, runtime } = await open()
-  // Requests that are on their way are served for only this long.
-  holdTimers(250)
+  // Requests that are on their way are served for only a quarter of a second.
+  clock.stop()
   const stopped = new Promise((resolve) => {
     const accepted = watchAccepted(() => accepted.length === 1 && resolve(runtime.dispose()))
   })
   const peers = await times(50, () => sendOn(root, echo))
   expect(await Promise.all(peers.map(statusOn))).toEqual(Array(50).fill(200))
   for (const { socket } of peers) socket.destroy()
+  clock.start()
   await stopped
 })
 

@@ -4,7 +4,7 @@ import * as Limits from "../../../../../src/Limits.ts"
 import { listen, openSession, openSse, postStateless, readEvents, replyIn } from "../../../../support/http.ts"
 import { startHttp } from "../../../../support/process.ts"
 import { makeTools, openSocket, rawPost, tracked } from "../../../../support/site.ts"
-import { holdTimers } from "../../../../support/timers.ts"
+import { clock } from "../../../../support/clock.ts"
 import { call, eventually, request, textOf } from "../../../../support/wire.ts"
 
 it("on SIGTERM ends the GET stream, finishes the running call and exits with 0", async () => {
@@ -53,11 +53,14 @@ it("lets a long reply reach a slow reader", async () => {
   const reader = await openSocket(root)
   reader.socket.once("data", () => reader.socket.pause()).write(rawPost(call(1, "blob", { bytes })))
   await reader.hears("200 OK")
-  // The reader gets only this long.
-  holdTimers(2000)
+  // The reader gets only two seconds, after a quarter of a second for requests on their way.
+  clock.stop()
   const stopped = runtime.dispose()
+  await clock.runOut(250)
   await eventually(() => standing.ended)
   reader.socket.resume()
+  await eventually(() => reader.text.length > bytes)
+  clock.start()
   await stopped
   await eventually(() => reader.socket.closed)
   expect(reader.text.length).toBeGreaterThan(bytes)
