@@ -1,3 +1,4 @@
+import { getHeapStatistics } from "node:v8"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
@@ -9,7 +10,8 @@ const refusal = (options) => Effect.runSync(Effect.flip(Limits.make(options)))
 const ceilings = { maxInputBytes: 262_144, maxOutputBytes: 262_144, maxMessageBytes: 266_240, maxConcurrentRequests: 8 }
 const bounds = { ...ceilings, maxDepth: 128, maxWaitingRequests: 1024, maxBatchSize: 0 }
 const timeouts = { requestTimeout: 600_000, drainTimeout: 5000 }
-const defaults = { ...bounds, ...timeouts, onViolation: "refuse" }
+const memory = Math.floor(Math.min(getHeapStatistics().heap_size_limit, process.constrainedMemory() || Infinity) / 4)
+const defaults = { memory, ...bounds, ...timeouts, onViolation: "refuse" }
 
 describe("Limits.make", () => {
   it.each([undefined, 0])("selects the default for %s", (value) => {

@@ -5,6 +5,7 @@
 import { Overloaded } from "../../Errors.ts"
 import { defaults, type Limits } from "../../Limits.ts"
 import { KiB, MiB } from "../base/bounds.ts"
+import { maxPriceOf } from "../protocol/price.ts"
 import { type Holder, Pool, reserveShare } from "./pool.ts"
 
 /** A lease up to this size may use half of the reserve, so that a flood of large requests keeps out no small one. */
@@ -15,13 +16,14 @@ export class Memory extends Pool {
   /** For cancels, answers to asks and DELETE. They are what frees memory, so they must get in when it is full. */
   readonly urgent: Pool = new Pool(urgentBytes, { reserve: urgentBytes * reserveShare, little: 32 * KiB })
   /** How much of the total is for working. */
-  readonly working: Pool
+  working = 0
+  readonly maxWorking: number
   readonly #workingFloor: number
 
   constructor(bytes: number) {
     const reserve = bytes * reserveShare
     super(bytes - urgentBytes, { reserve, little: Math.max(2 * smallBytes, reserve / 32), keptIdle: bytes / 2 })
-    this.working = new Pool(maxPriceOf(bytes))
+    this.maxWorking = maxPriceOf(bytes)
     this.#workingFloor = bytes / 16
   }
 
@@ -30,15 +32,12 @@ export class Memory extends Pool {
     return super.limitFor(holder, more, more)
   }
 
-  protected override limitFor(holder: Holder, more: number, size: number): number {
+  override limitFor(holder: Holder, more: number, size: number): number {
     const limit = this.capacity - (size <= smallBytes ? this.reserve / 2 : this.reserve)
-    const heldLimit = limit - Math.max(0, this.#workingFloor - this.working.total)
+    const heldLimit = limit - Math.max(0, this.#workingFloor - this.working)
     return this.total + more > heldLimit && this.holdsLittle(holder, more) ? this.capacity : heldLimit
   }
 }
-
-/** The most that all calls together may take for working, and so the most that one message may cost. */
-export const maxPriceOf = (memory: number): number => memory / 2
 
 export const memoryFull = (): Overloaded => new Overloaded({ reason: "limits.memory is used up" })
 

@@ -18,9 +18,6 @@ export type Worth = "stalled" | "idle" | "waiting"
 /** The part of a pool that is kept for callers who hold next to nothing, where leases cannot be cut. */
 export const reserveShare = 1 / 8
 
-/** A lease counts as stalled only after this long, since every transfer pauses now and then. */
-export const stalledMillis = 250
-
 /** What a lease pays for. */
 export interface Tenant {
   /** Gives it up. Its lease has been released by then. */
@@ -86,13 +83,6 @@ export class Pool {
     return this.#accounts.get(holder)?.held ?? 0
   }
 
-  /** Whether nobody holds more than this holder, who holds something. */
-  isHeaviest(holder: Holder): boolean {
-    const held = this.heldBy(holder)
-    for (const other of this.#accounts.values()) if (other.held > held) return false
-    return held > 0
-  }
-
   /** Whether a new lease of `amount` would be granted with nothing cut. */
   hasFree(holder: Holder, amount: number): boolean {
     return this.total + amount <= this.limitFor(holder, amount, amount)
@@ -104,7 +94,7 @@ export class Pool {
   }
 
   /** How full the pool may be once `holder` has taken `more`, for a lease that is then of `size`. */
-  protected limitFor(holder: Holder, more: number, _size: number): number {
+  limitFor(holder: Holder, more: number, _size: number): number {
     return this.reserve === 0 || this.holdsLittle(holder, more) ? this.capacity : this.capacity - this.reserve
   }
 
@@ -123,12 +113,12 @@ export class Pool {
     const own = this.heldBy(lease.holder)
     // Two callers who hold about the same would only swap places. One who holds little may take from any who holds more.
     const least = this.holdsLittle(lease.holder, more) ? own : own + more
-    const now = performance.now()
     const sources: Array<{ holder: Holder; left: number; readonly leases: Iterator<Lease, undefined> }> = []
     for (const [holder, account] of this.#accounts) {
       const isOwn = holder === lease.holder
       if (account.marked === undefined || !(isOwn || this.#weightOf(holder, account.held) > least)) continue
-      const leases = cuttable(account.marked, isOwn, isOwn ? account.idle - this.#keptIdle : Infinity, now)
+      const spareIdle = isOwn && holder !== unidentified ? account.idle - this.#keptIdle : Infinity
+      const leases = cuttable(account.marked, isOwn, spareIdle)
       sources.push({ holder, left: account.held, leases })
     }
     const weightOf = ({ holder, left }: (typeof sources)[number]): number =>
@@ -178,16 +168,21 @@ export class Pool {
   }
 }
 
+/** A pool of leases that cannot be cut, in which a lone caller may have `amount`. Its reserve comes on top. */
+export const reserving = (amount: number, options?: PoolOptions): Pool => {
+  const reserve = Math.ceil(amount * reserveShare)
+  return new Pool(amount + reserve, { reserve, ...options })
+}
+
 /** One holder's leases in the order in which they are cut: the oldest first, but of those that wait, the newest. */
 function* cuttable(
   marked: Record<Worth, Set<Lease>>,
   isOwn: boolean,
-  spareIdle: number,
-  now: number
+  spareIdle: number
 ): Generator<Lease, undefined> {
   for (const worth of isOwn ? ownOrder : othersOrder) {
     for (const lease of worth === "waiting" ? [...marked.waiting].reverse() : marked[worth]) {
-      if (worth === "stalled" ? now - lease.since < stalledMillis : worth === "idle" && spareIdle <= 0) break
+      if (worth === "idle" && spareIdle <= 0) break
       if (lease.inUse()) continue
       if (worth === "idle") spareIdle -= lease.amount
       yield lease
@@ -197,11 +192,9 @@ function* cuttable(
 
 /** A holder's part of a pool. Amounts are whole numbers. After `release` it is empty, and can be used again. */
 export class Lease {
-  holder: Holder
+  readonly holder: Holder
   amount = 0
   worth: Worth | undefined
-  /** When it was last marked as stalled, or last changed while it was. */
-  since = 0
   readonly #pool: Pool
   readonly #tenant: Tenant | undefined
   readonly #outer: Lease | undefined
@@ -228,6 +221,13 @@ export class Lease {
     return true
   }
 
+  /** Whether it could grow by `more` with nothing cut. */
+  hasFree(more: number): boolean {
+    const pool = this.#pool
+    const isFree = pool.total + more <= pool.limitFor(this.holder, more, this.amount + more)
+    return isFree && (this.#outer?.hasFree(more * pool.within![1]) ?? true)
+  }
+
   /** Does the cutting that `resize` would, and leaves the lease as it is. */
   makeRoom(amount: number, outer: number = amount * (this.#pool.within?.[1] ?? 0), limit?: number): boolean {
     const pool = this.#pool
@@ -245,20 +245,14 @@ export class Lease {
     this.#outer?.set(outer)
     if (amount === this.amount) return
     if (amount < this.amount) this.#pool.freed()
-    this.#change(this.holder, amount, this.worth)
+    this.#change(amount, this.worth)
   }
 
   /** Says why it may be cut, or with nothing, that it may not. It becomes the newest of its kind. */
   mark(worth: Worth | undefined): void {
     if (this.#tenant === undefined || (worth === undefined && this.worth === undefined)) return
     this.#outer?.mark(worth)
-    this.#change(this.holder, this.amount, worth)
-  }
-
-  /** Hands it to another holder, whatever that one holds. */
-  moveTo(holder: Holder): void {
-    this.#outer?.moveTo(holder)
-    this.#change(holder, this.amount, this.worth)
+    this.#change(this.amount, worth)
   }
 
   release(): void {
@@ -271,12 +265,10 @@ export class Lease {
     this.#tenant?.cut()
   }
 
-  #change(holder: Holder, amount: number, worth: Worth | undefined): void {
+  #change(amount: number, worth: Worth | undefined): void {
     this.#pool.book(this, -1)
-    this.holder = holder
     this.amount = amount
     this.worth = worth
-    if (worth === "stalled") this.since = performance.now()
     this.#pool.book(this, 1)
   }
 }

@@ -106,6 +106,9 @@ const structureBytes = (text: string, copies: number, level: number): number => 
   return copies * marks + extra
 }
 
+/** The most that all calls together may take of `limits.memory` for working, and so the most that one message may cost. */
+export const maxPriceOf = (memory: number): number => memory / 2
+
 /** An escape can spell a character that makes its whole string twice as large. */
 const stringsBytes = (text: string, bytes: number): number =>
   text.includes("\\u") ? 2 * text.length : textBytes(text, bytes)
