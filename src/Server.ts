@@ -13,16 +13,26 @@ import * as Dispatch from "./Dispatch.ts"
 import { InvalidConfig, type SetupError, type Violation } from "./Errors.ts"
 import * as Frame from "./Frame.ts"
 import { extensionsFor, type Item, type Needs, type Provides, type Unmet } from "./internal/server/catalog/item.ts"
+import { type ServerFeatures, serverFeatureTypes } from "./internal/features/options.ts"
 import { paging } from "./internal/features/paging/extension.ts"
 import { toolSearch } from "./internal/features/search/extension.ts"
 import { readAll } from "./internal/protocol/envelope.ts"
 import { assemble, forOneClient } from "./internal/server/assemble.ts"
-import { type Config, type Middleware, type Options, type Outcome, warnOfIgnored } from "./internal/server/config.ts"
+import {
+  type Config,
+  type CoreOptions,
+  type Middleware,
+  type Outcome,
+  warnOfIgnored
+} from "./internal/server/config.ts"
 import type { ServerCore } from "./internal/server/core.ts"
 import { Registry } from "./Registry.ts"
 import * as Rpc from "./Rpc.ts"
 
-export type { Config, Middleware, Options, Outcome } from "./internal/server/config.ts"
+export type { Config, Middleware, Outcome } from "./internal/server/config.ts"
+
+/** The options that every kind of server takes. `I` is its items, and `R` is the services that its middleware needs. */
+export interface Options<I extends Item<unknown> = Item, R = never> extends CoreOptions<I, R>, ServerFeatures {}
 
 /** The services that the application must provide to a server with the items `I` and middleware that needs `R`. */
 export type Requirements<I, R = never> = Unmet<Needs<I, R>>
@@ -147,7 +157,7 @@ export const make = <I extends Item<unknown> = never, R = never>(
 ): Effect.Effect<Service, SetupError, Requirements<I, R>> =>
   Effect.gen(function* () {
     nodeStdio?.noteStart()
-    const core: ServerCore = yield* assemble(options, () => services)
+    const core: ServerCore = yield* assemble(options, serverFeatureTypes, () => services)
     const done = yield* Deferred.make<void>()
     const finish = Effect.asVoid(Deferred.succeed(done, undefined))
     const server: Service = {

@@ -1,41 +1,31 @@
 /** Defines tools, which are functions that a model can call. */
-import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { Content } from "./Content.ts"
 import { isObject, type JsonObject } from "./internal/base/json.ts"
 import { Mistake } from "./internal/base/mistake.ts"
+import type { Types } from "./internal/base/options.ts"
 import type { Awaitable, PlainCall } from "./internal/server/call/plainCall.ts"
 import type { Stored } from "./internal/server/call/stored.ts"
 import {
+  type Annotations,
   type Common,
   type Definition,
   extensionsFor,
   type Item,
   type NeedsOutput,
   type OutsideMiddleware,
+  type ToolOptions,
   type ToolPolicy
 } from "./internal/server/catalog/item.ts"
 import { type Link, linked, type Page } from "./internal/features/apps/link.ts"
+import type { ToolFeatures } from "./internal/features/options.ts"
 import { paging } from "./internal/features/paging/extension.ts"
 import { tasks } from "./internal/features/tasks/extension.ts"
+import type { TaskOptions } from "./internal/features/tasks/spec.ts"
 import { ToolResultTypeId } from "./internal/protocol/results.ts"
 import type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices } from "./internal/schema/codec.ts"
 
-export type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices, PlainCall }
-
-/** Hints about a tool's behaviour, which a host may use to decide whether to ask the user first. */
-export interface Annotations {
-  /** A name to show to people. */
-  readonly title?: string | undefined
-  /** The tool changes nothing. */
-  readonly readOnlyHint?: boolean | undefined
-  /** The tool may delete or overwrite data. If this is `true`, `""` is never read as an absent argument. */
-  readonly destructiveHint?: boolean | undefined
-  /** Repeating a call with the same arguments has no further effect. */
-  readonly idempotentHint?: boolean | undefined
-  /** The tool reaches outside systems, such as the web. */
-  readonly openWorldHint?: boolean | undefined
-}
+export type { Annotations, AnySchema, Decoded, DecodingServices, Encodable, EncodingServices, PlainCall, TaskOptions }
 
 /** Text or blocks for the model to read. */
 export type Blocks = string | Content | ReadonlyArray<string | Content>
@@ -49,21 +39,9 @@ export interface Result<out A = unknown> {
   readonly _meta?: JsonObject | undefined
 }
 
-/** How a tool runs as a task. `B` is what `before` gives, and `R` the services that it needs. */
-export interface TaskOptions<I = undefined, B = undefined, R = never> {
-  /** How long the task and its result are kept, counted from when it is created. The default is 1 hour. */
-  readonly ttl?: Duration.Input | undefined
-  /** Refuses a client that does not support tasks. Such a client would otherwise get an ordinary call. */
-  readonly required?: boolean | undefined
-  /**
-   * Runs as an ordinary call before the task is made, and may ask. It gives an effect, a promise or a value. Its result is
-   * stored as JSON, and is the last argument of `handler` or `execute`.
-   */
-  readonly before?: ((input: Decoded<I>, call: PlainCall) => Effect.Effect<B, unknown, R> | Awaitable<B>) | undefined
-}
-
 /** The options of `Tool.make`. `I` and `O` are each an Effect Schema, a Standard Schema or raw JSON Schema. */
-export interface Options<I, O, R, RV = R, B = undefined, RB = never, RA = never> extends Common<RV>, ToolPolicy {
+export interface Options<I, O, R, RV = R, B = undefined, RB = never, RA = never>
+  extends Common<RV>, ToolPolicy, ToolFeatures {
   /** Hints for the host about the tool's behaviour. */
   readonly annotations?: Annotations | undefined
   /**
@@ -128,6 +106,12 @@ export interface Tool<out R = never, out I = unknown, out O = unknown, out RV = 
   readonly options: Options<AnySchema | undefined, AnySchema | undefined, never>
 }
 
+const featureTypes: Types<Omit<Tool["options"], keyof ToolOptions>> = {
+  paging: "boolean or object",
+  task: "other",
+  app: "other"
+}
+
 /**
  * Defines a tool. Give it either a `handler`, which returns an Effect, or `execute`, which is a plain or async
  * function. Its name and schemas are checked when a server registers it.
@@ -163,6 +147,7 @@ export const make = <
     input: options?.input as I,
     output: options?.output as O,
     options: options as unknown as Tool["options"],
+    optionTypes: featureTypes,
     extensions: extensionsFor(options, { task: tasks, paging })
   })
 

@@ -3,7 +3,7 @@ import * as AiTool from "effect/ai/Tool"
 import type * as AiToolkit from "effect/ai/Toolkit"
 import type * as Effect from "effect/Effect"
 import { Mistake } from "./internal/base/mistake.ts"
-import type { Policy } from "./internal/server/catalog/item.ts"
+import type { Policy } from "./internal/features/options.ts"
 import { adapt } from "./internal/features/toolkit/adapt.ts"
 import type { Tool } from "./Tool.ts"
 

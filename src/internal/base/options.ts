@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
 import * as Stream from "effect/Stream"
-import type { Icon } from "../../Content.ts"
 import { InvalidConfig } from "../../Errors.ts"
 import { isObject, type JsonObject, objectOrEmpty, own, typeOf } from "./json.ts"
 
@@ -85,7 +84,7 @@ export const warnOfOptions = (options: unknown, types: Types, owner: string): Ef
     { discard: true }
   )
 
-const iconTypes: Types<Icon> = { src: "string", mimeType: "string", sizes: "array", theme: "string" }
+const iconTypes: Types = { src: "string", mimeType: "string", sizes: "array", theme: "string" }
 
-export const warnOfIcons = (icons: ReadonlyArray<Icon> | undefined, field: string): Effect.Effect<void> =>
+export const warnOfIcons = (icons: ReadonlyArray<object> | undefined, field: string): Effect.Effect<void> =>
   Effect.forEach(icons ?? [], (icon, index) => warnOfOptions(icon, iconTypes, `${field}[${index}]`), { discard: true })

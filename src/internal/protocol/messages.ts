@@ -124,7 +124,7 @@ export interface Result {
   readonly bytes: number
   readonly isError: boolean
   /** Marks the first page of a success, which may have to be sent with `isError`. */
-  readonly isPagedSuccess?: boolean
+  readonly isPartial?: boolean
   /** The members of its `_meta`. */
   readonly meta?: string
   readonly freshness?: Freshness

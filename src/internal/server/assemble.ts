@@ -6,6 +6,7 @@ import * as Semaphore from "effect/Semaphore"
 import * as Tracer from "effect/Tracer"
 import { InvalidConfig, type SetupError } from "../../Errors.ts"
 import { isObject } from "../base/json.ts"
+import type { Types } from "../base/options.ts"
 import { Seal } from "./call/seal.ts"
 import { Catalog } from "./catalog/catalog.ts"
 import type { Item } from "./catalog/item.ts"
@@ -37,10 +38,11 @@ export const forOneClient = <O>(options: O): O => (isObject(options) ? { ...opti
  */
 export const assemble = (
   options: AnyOptions,
+  featureTypes: Types,
   ownServices: () => Context.Context<never>
 ): Effect.Effect<ServerCore, SetupError> =>
   Effect.gen(function* () {
-    const config = yield* makeConfig(options)
+    const config = yield* makeConfig(options, featureTypes)
     const keys = yield* readStateKeys(options.stateKeys)
     const services = Context.omit(Tracer.ParentSpan)(yield* Effect.context<never>())
     if (keys.length === 0 && Context.get(services, Cluster) !== undefined) {
@@ -72,13 +74,12 @@ export const assemble = (
       openExtensions(extensions)
     const largest = yield* largestOf(options.items ?? [], config.limits)
     const catalog = new Catalog({
-      toolSearch: options.toolSearch,
       ...config,
       largest,
       lifetime,
       limiter,
       prepareFor,
-      isPaged: Boolean(options.paging)
+      options
     })
     const core: ServerCore = {
       config,
@@ -95,14 +96,14 @@ export const assemble = (
       openExtensions,
       extensionIds: (revision) => [
         ...declaredIn(core, revision).map(({ id }) => id),
-        ...(core.upstreams?.extensionIds ?? [])
+        ...core.extensions.flatMap(({ reads = [] }) => reads)
       ],
       services,
       monitor: new Telemetry(services),
       memory: memoryFor(config.limits),
       scheduler: new Scheduler(),
       hasOneClient: OneClient in options,
-      notified: (method, sender) => core.upstreams?.notified(method, sender.sessionId ?? sender.session),
+      notified: (method, sender) => catalog.notified(method, sender.sessionId ?? sender.session),
       route,
       contextFor: (transport) => Context.mergeAll(services, transport, ownServices()),
       openSession: (sender) => new ConnectionSession(core, sender),

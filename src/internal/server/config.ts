@@ -8,7 +8,7 @@ import { frameOverheadBytes, maxIdentityBytes } from "../base/bounds.ts"
 import { encode, objectOrEmpty } from "../base/json.ts"
 import { checkOptions, type Types, warn, warnOfIcons } from "../base/options.ts"
 import { decodeBase64 } from "../base/platform.ts"
-import type { Item, Paging } from "./catalog/item.ts"
+import type { Item } from "./catalog/item.ts"
 
 declare const OutcomeTypeId: unique symbol
 
@@ -25,8 +25,8 @@ export interface Outcome {
  */
 export type Middleware<R = never> = (run: Effect.Effect<Outcome, unknown>) => Effect.Effect<Outcome, unknown, R>
 
-/** The options that every kind of server takes. `I` is its items, and `R` is the services that its middleware needs. */
-export interface Options<I extends Item<unknown> = Item, R = never> {
+/** The options of a server that need no feature. */
+export interface CoreOptions<I extends Item<unknown> = Item, R = never> {
   /**
    * The name that the server reports to clients. Set your own: if it is omitted or blank, the server calls itself
    * `carbon-collab-mcp`, which says nothing about your server.
@@ -54,10 +54,6 @@ export interface Options<I extends Item<unknown> = Item, R = never> {
   readonly listChanged?: boolean | undefined
   /** Lets `Call.log` reach clients. */
   readonly logging?: boolean | undefined
-  /** Splits the long text results of every tool into pages, and adds the tool `read_more`, which returns them. */
-  readonly paging?: Paging | undefined
-  /** Lists only `search_tools` and `call_tool`, for a server with more tools than a model can read. */
-  readonly toolSearch?: boolean | undefined
   /**
    * With `true`, an ask of a 2026-07-28 client ends the handler, which runs again from the top with the answer. That is for
    * processes that share nothing but `stateKeys`. By default a handler waits for the answer, and runs once.
@@ -80,14 +76,14 @@ export interface Config {
   readonly logging: boolean
 }
 
-export type AnyOptions = Options<Item<unknown>, unknown>
+export type AnyOptions = CoreOptions<Item<unknown>, unknown>
 
 export const identityOf = ({ name, version }: AnyOptions): Pick<Config, "name" | "version"> => ({
   name: String(name ?? "").trim() || "carbon-collab-mcp",
   version: String(version ?? "").trim() || "0.1.0"
 })
 
-const serverTypes: Types<Options> = {
+const serverTypes: Types<CoreOptions> = {
   name: "string",
   version: "string",
   title: "string",
@@ -100,8 +96,6 @@ const serverTypes: Types<Options> = {
   middleware: "function",
   listChanged: "boolean",
   logging: "boolean",
-  paging: "boolean or object",
-  toolSearch: "boolean",
   replay: "boolean",
   stateKeys: "array"
 }
@@ -146,31 +140,31 @@ export const warnOfIgnored = (runner: Runner, options: object): Effect.Effect<vo
 export const withoutIgnored = <O extends object>(runner: Runner, options: O): O =>
   Object.fromEntries(Object.entries(options).filter(([name]) => !Object.hasOwn(ignored[runner], name))) as O
 
-export const makeConfig: (options: AnyOptions) => Effect.Effect<Config, InvalidConfig> = Effect.fnUntraced(function* (
-  options: AnyOptions
-) {
-  yield* checkOptions(options, types)
-  yield* warnOfIcons(options.icons, "icons")
-  const limits = yield* Limits.make(options.limits)
-  const identity = identityOf(options)
-  if (encode(identity).bytes > maxIdentityBytes) {
-    const problem = `and version must fit ${maxIdentityBytes} bytes as JSON, since results carry them; use title for more`
-    return yield* new InvalidConfig({ field: "name", problem })
-  }
-  const { instructions, title, description, websiteUrl, icons } = options
-  const introduction = encode({ instructions, title, description, websiteUrl, icons })
-  if (introduction.bytes > limits.maxMessageBytes - frameOverheadBytes + "{}".length) {
-    const problem = "and the server's description and icons must fit maxMessageBytes; shorten them"
-    return yield* new InvalidConfig({ field: "instructions", problem })
-  }
-  return Object.freeze({
-    ...identity,
-    instructions,
-    limits,
-    listChanged: options.listChanged ?? false,
-    logging: options.logging ?? false
+/** `featureTypes` names the options that features read for themselves. */
+export const makeConfig: (options: AnyOptions, featureTypes: Types) => Effect.Effect<Config, InvalidConfig> =
+  Effect.fnUntraced(function* (options: AnyOptions, featureTypes: Types) {
+    yield* checkOptions(options, { ...types, ...featureTypes })
+    yield* warnOfIcons(options.icons, "icons")
+    const limits = yield* Limits.make(options.limits)
+    const identity = identityOf(options)
+    if (encode(identity).bytes > maxIdentityBytes) {
+      const problem = `and version must fit ${maxIdentityBytes} bytes as JSON, since results carry them; use title for more`
+      return yield* new InvalidConfig({ field: "name", problem })
+    }
+    const { instructions, title, description, websiteUrl, icons } = options
+    const introduction = encode({ instructions, title, description, websiteUrl, icons })
+    if (introduction.bytes > limits.maxMessageBytes - frameOverheadBytes + "{}".length) {
+      const problem = "and the server's description and icons must fit maxMessageBytes; shorten them"
+      return yield* new InvalidConfig({ field: "instructions", problem })
+    }
+    return Object.freeze({
+      ...identity,
+      instructions,
+      limits,
+      listChanged: options.listChanged ?? false,
+      logging: options.logging ?? false
+    })
   })
-})
 
 export const readStateKeys = (keys: AnyOptions["stateKeys"] = []): Effect.Effect<Array<Uint8Array>, InvalidConfig> =>
   Effect.forEach(keys, (given, index) => {

@@ -11,10 +11,7 @@ import type { Capability, View } from "./catalog/collection.ts"
 import type { Entry } from "./catalog/entry.ts"
 import type { Item, ItemExtension } from "./catalog/item.ts"
 import type { ToolEntry } from "./catalog/tools.ts"
-import type { Account } from "../store/cluster.ts"
 import type { Methods, RequestContext, Route, Sender } from "../dispatch/contract.ts"
-import type { Gate } from "../limits/gate.ts"
-import type { InputBound } from "../protocol/frameLimits.ts"
 import type { Request, Result } from "../protocol/messages.ts"
 import type { ExtensionIds } from "../protocol/peer.ts"
 import type { Era } from "../protocol/revision.ts"
@@ -42,31 +39,8 @@ export interface ServerCore extends Methods, CallSettings {
   readonly services: Context.Context<never>
   /** Whether it has one client for good, which is at the other end of the process's stdio. */
   readonly hasOneClient: boolean
-  /** Set once another server is mounted in this one. */
-  upstreams?: Upstreams
   /** Items can be changed freely until something is serving them. */
   whileServing<A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R>
-}
-
-/** The servers that are mounted in one, as its methods and transports see them. */
-export interface Upstreams {
-  /** The gate at which a request waits, if it may concern items that are not known yet. It is then routed afresh. */
-  gateFor(request: Request, sender: Sender): Gate | undefined
-  /** The same wait, for a request that is running. */
-  readyFor(request: Request, sender: Sender): Effect.Effect<void>
-  /** The bound on the arguments of a tool or a prompt of theirs, before it is known who is calling. */
-  boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
-  /** What to add to the error for a tool or a prompt that is not known, or else nothing. */
-  excuseFor(name: string): string
-  /** The server's own instructions, followed by theirs. */
-  instructions(): string | undefined
-  /** The extensions that can pass through. A client may declare one before its upstream has, so all of them are kept. */
-  readonly extensionIds: ReadonlyArray<string>
-  /** Those of them that an upstream has declared. */
-  extensions(): ReadonlyArray<readonly [id: string, settings: JsonObject]>
-  /** `peer` is the id of an HTTP session, or a connection's session. With an `account`, other nodes hear of it too. */
-  notified(method: string, peer: unknown, account?: Account): void
-  sessionEnded(id: string): void
 }
 
 /** The work of one request. */
@@ -99,6 +73,8 @@ export interface Extension extends ItemExtension {
   readonly revisions: Era
   /** What the server declares under the id in `capabilities.extensions`. Without it, the protocol knows nothing of it. */
   readonly capability?: JsonObject
+  /** The ids of other extensions whose settings it needs to keep, if a client declares them. */
+  readonly reads?: ReadonlyArray<string>
   /** Runs once for each server, before the first item that uses it is registered. The scope closes with the server. */
   readonly open: (core: ServerCore) => Effect.Effect<Hooks, SetupError, Scope.Scope>
 }

@@ -80,7 +80,7 @@ export const invoke = <P extends Port>(
     return explain(unlessErrorResult(Effect.map(outcome, asResult)), port)
   })
 
-const hasFailed = ({ isError, isPagedSuccess }: Result): boolean => isError && isPagedSuccess !== true
+const hasFailed = ({ isError, isPartial }: Result): boolean => isError && isPartial !== true
 
 const textOf = ({ members }: Result): string => {
   const { content } = JSON.parse(`{${members}}`) as { readonly content?: unknown }

@@ -25,13 +25,14 @@ export const frameLimitsOf = (limits: Limits, largest: ItemLimits, getCore: () =
     ordinaryFrameBytes: limits.maxMessageBytes,
     inputFrameBytes: largest.maxInputBytes + frameOverheadBytes,
     boundOf: ({ method, name }) => {
-      const { methods, catalog, extensions, upstreams } = getCore()
+      const { methods, catalog, extensions } = getCore()
       const targets = methods.get(method as string)?.targets
       // Which tool it is for is not known before it is parsed, so `runWithinLimits` holds it to that tool's bound.
       if (targets === "tools" && extensions.some(({ carrier }) => carrier !== undefined && carrier === name))
         return { maxInputBytes: largest.maxInputBytes + carrierBytes, mayBeHidden: true }
       const entry = targets && catalog.collections[targets].get(name as string)
-      if (targets && entry === undefined && typeof name === "string") return upstreams?.boundOf(targets, name)
+      if (targets && entry === undefined && typeof name === "string")
+        return catalog.fromSources((hooks) => hooks.boundOf?.(targets, name))
       return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden: entry.visible !== undefined }
     }
   }

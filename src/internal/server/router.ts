@@ -43,7 +43,8 @@ export const makeRouter = (getCore: () => ServerCore): ((request: Request, sende
     const { revision } = request.peer
     const method = core.methods.get(request.method)
     if (method === undefined || !isIn(method.revisions, revision)) return notFound
-    const gate = method.kind === "listen" ? undefined : core.upstreams?.gateFor(request, sender)
+    const mayWait = core.catalog.hooks.length > 0 && method.kind !== "listen"
+    const gate = mayWait ? core.catalog.fromSources((hooks) => hooks.gateFor?.(request, sender)) : undefined
     if (gate !== undefined) return { ...routeTo(core, method, "handler", undefined), gate }
     const entry = method.targets
       ? core.catalog.seenBy({ request, sender })[method.targets].get(request.params.name as string)

@@ -100,7 +100,7 @@ const runHooks = (core: ServerCore, call: ToolCall, index: number): Run => {
 }
 
 const runHandler = (core: ServerCore, { tool, port, input }: ToolCall): Run =>
-  Eager.flatMap(Eager.asEffect(tool.options.handler(input as JsonObject)), (value) =>
+  Eager.flatMap(Eager.asEffect(tool.options.handler(input as JsonObject) as Effect.Effect<unknown, unknown>), (value) =>
     encodeReturn(tool, port, value, shortenerOf(core, tool))
   )
 

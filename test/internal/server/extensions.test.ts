@@ -18,7 +18,6 @@ const tally = {
   id,
   revisions: "all",
   capability: { unit: "calls" },
-  options: { tally: "boolean" },
   open: (core) =>
     Effect.sync(() => {
       const counts = new Map()
@@ -51,7 +50,11 @@ const tally = {
     })
 }
 
-const counted = { ...Tool.make("greet", { tally: true, handler: () => Effect.succeed("hi") }), extensions: [tally] }
+const counted = {
+  ...Tool.make("greet", { tally: true, handler: () => Effect.succeed("hi") }),
+  optionTypes: { tally: "boolean" },
+  extensions: [tally]
+}
 const declared = running(Effect.map(Call.Call, (call) => call.extensions))
 const items = [counted, declared]
 const capabilities = { extensions: { [id]: { style: "roman" }, "com.example/other": {} } }

@@ -9,6 +9,7 @@ import * as Semaphore from "effect/Semaphore"
 import { type Middleware, Server } from "../../../Server.ts"
 import { canonical, type JsonObject, oneLine } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
+import { serverFeatureTypes } from "../../features/options.ts"
 import type { Source } from "../../server/catalog/source.ts"
 import { makeConfig } from "../../server/config.ts"
 import type { Flags } from "../flags.ts"
@@ -31,7 +32,7 @@ const allCalls = Number.MAX_SAFE_INTEGER
 
 /** Clients learn what a server offers when they connect, and any save may add the first prompt or resource. */
 const offeringAll: Source = {
-  _tag: "Tool",
+  _tag: "Source",
   name: "--watch",
   offers: ["tools", "resources", "prompts", "completions"],
   changes: true,
@@ -50,7 +51,7 @@ const needingRestart = (first: ProgramOptions, next: ProgramOptions): Array<stri
 export const watch = async (path: string, flags: Flags): Promise<void> => {
   const loader = makeLoader(path)
   const first = await loader.load()
-  await Effect.runPromise(Effect.asVoid(makeConfig(first.options)))
+  await Effect.runPromise(Effect.asVoid(makeConfig(first.options, serverFeatureTypes)))
   const versionOf = (
     { items = [], middleware }: ProgramOptions,
     rest: Pick<Version, "services" | "close">
@@ -72,7 +73,7 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
   const reload = Effect.fnUntraced(function* (lifetime: Scope.Scope) {
     const { catalog } = (yield* Server).core
     const { options, services = Layer.empty } = yield* Effect.promise(loader.load)
-    yield* makeConfig(options)
+    yield* makeConfig(options, serverFeatureTypes)
     const scope = Scope.forkUnsafe(lifetime)
     const close = Scope.close(scope, Exit.void)
     const old = current

@@ -8,8 +8,7 @@ import type { HeaderValues } from "./remote.ts"
 /** The parameter that `Mcp-Name` repeats. */
 const subjectOf = (method: string): string | undefined => {
   if (method === "tools/call" || method === "prompts/get") return "name"
-  if (method === "resources/read") return "uri"
-  return method.startsWith("tasks/") ? "taskId" : undefined
+  return method === "resources/read" ? "uri" : undefined
 }
 
 const headerValue = (value: unknown): string | undefined => {

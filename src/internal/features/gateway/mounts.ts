@@ -1,14 +1,14 @@
 /** What all the mounts of one server share. It is opened as an extension that clients are not told of. */
 import * as Effect from "effect/Effect"
-import { frameOverheadBytes } from "../../base/bounds.ts"
-import { cut, encode, isObject, type JsonObject, quote } from "../../base/json.ts"
+import { cut, isObject, type JsonObject, quote } from "../../base/json.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
+import type { SourceHooks } from "../../server/catalog/source.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Sender } from "../../dispatch/contract.ts"
 import type { Gate } from "../../limits/gate.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
-import type { Extension, Hooks, ServerCore, Upstreams } from "../../server/core.ts"
+import type { Extension, Hooks, ServerCore } from "../../server/core.ts"
 import { publishRootsChanged, sessionIn, topic } from "./bus.ts"
 import { Delays } from "./delays.ts"
 import { relayedIds, settingsFor } from "./extensions.ts"
@@ -46,12 +46,11 @@ const takenProblem = (collection: string, key: string): string => {
   return `The name ${quote(key)} is taken${loss}. Give the upstream a prefix (--prefix)`
 }
 
-export class Mounts implements Upstreams {
+export class Mounts implements SourceHooks {
   readonly core: ServerCore
   /** In the order in which they were registered, which decides who has a name. */
   readonly all: Set<Mounted> = new Set()
   readonly delays: Delays = new Delays()
-  readonly extensionIds: ReadonlyArray<string> = relayedIds
   #opened = 0
 
   constructor(core: ServerCore) {
@@ -69,7 +68,10 @@ export class Mounts implements Upstreams {
   }
 
   seenBy(viewer: Viewer, uri?: string): View {
-    const own = this.core.catalog.collections
+    return this.core.catalog.seenBy(viewer, uri)
+  }
+
+  view(own: View, viewer: Viewer, uri: string | undefined): View {
     if (uri !== undefined) return viewOfUri(own, [...this.all], viewer, uri)
     const views: Array<View> = [own]
     for (const mount of this.all) views.push(mount.shelfFor(viewer) ?? mount.reserved)
@@ -118,23 +120,13 @@ export class Mounts implements Upstreams {
     return { maxInputBytes: Math.max(...bounds.map(({ maxInputBytes }) => maxInputBytes)), mayBeHidden: true }
   }
 
-  excuseFor(name: string): string {
+  excuseFor(name: string): string | undefined {
     const excuse = [...this.all].map((mount) => mount.excuseFor(name)).find(Boolean)
-    return excuse === undefined ? "" : `. An upstream server that may have it ${excuse}`
+    return excuse && `An upstream server that may have it ${excuse}`
   }
 
-  /** The server's own instructions, and then each upstream's, unless they would not fit the handshake's frame. */
-  instructions(): string | undefined {
-    const { config, options } = this.core
-    const { title, description, websiteUrl, icons } = options
-    const room = config.limits.maxMessageBytes - frameOverheadBytes
-    let text = config.instructions
-    for (const { instructions } of this.all) {
-      if (!instructions) continue
-      const joined = `${text ? `${text}\n\n` : ""}${cut(instructions, maxInstructionsLength)}`
-      if (encode({ instructions: joined, title, description, websiteUrl, icons }).bytes <= room) text = joined
-    }
-    return text
+  instructions(): ReadonlyArray<string> {
+    return [...this.all].flatMap(({ instructions }) => (instructions ? [cut(instructions, maxInstructionsLength)] : []))
   }
 
   /** An upstream's settings are not repeated: they say what it can do, and not what the gateway can. */
@@ -173,10 +165,11 @@ export const mountsOf = (catalog: object): Mounts => opened.get(catalog)!
 export const extension: Extension = {
   id: "sluice-mcp/gateway",
   revisions: "all",
+  // A client may declare one before its upstream has.
+  reads: relayedIds,
   open: (core) =>
     Effect.sync(() => {
-      const mounts = (core.upstreams = new Mounts(core))
-      core.catalog.seenBy = (viewer, uri) => mounts.seenBy(viewer, uri)
+      const mounts = new Mounts(core)
       opened.set(core.catalog, mounts)
       return {
         topics: { [topic]: (message) => mounts.hear(message) },

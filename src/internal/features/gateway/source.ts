@@ -14,7 +14,7 @@ import { type Omitted, type Options, owner, settingsOf } from "./settings.ts"
 const loadSpawn = Effect.promise(async (): Promise<Spawn | undefined> => (await import("#node-child")).spawn)
 
 export const sourceOf = <R>(target: Target, options: Options<R>, omitted?: Omitted): Source<R> => ({
-  _tag: "Tool",
+  _tag: "Source",
   name: owner,
   offers: ["tools", "resources", "prompts", "completions"],
   changes: true,
@@ -22,7 +22,8 @@ export const sourceOf = <R>(target: Target, options: Options<R>, omitted?: Omitt
   room: pageBytesFor(options?.limits),
   extensions: [extension, skillMethods],
   open: Effect.fnUntraced(function* (place) {
-    const settings = yield* settingsOf(target, options, mountsOf(place.catalog).core.hasOneClient, omitted)
+    const mounts = mountsOf(place.catalog)
+    const settings = yield* settingsOf(target, options, mounts.core.hasOneClient, omitted)
     // A mistake in the policy stops the server's start, and is not found later as an upstream that has no tools.
     const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })
     yield* place.catalog.compile({ ...sample, foreign: {} })
@@ -32,5 +33,6 @@ export const sourceOf = <R>(target: Target, options: Options<R>, omitted?: Omitt
       return yield* new InvalidConfig({ field: `${owner}.command`, problem: "needs Node's modules; give a url here" })
     }
     yield* new Mount(settings, place, { target, spawn }).open
+    return mounts
   })
 })

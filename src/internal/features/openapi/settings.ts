@@ -3,8 +3,7 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import { isObject, typeOf } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
-import type { Policy } from "../../server/catalog/item.ts"
-import { policyTypes } from "../options.ts"
+import { type Policy, policyTypes } from "../options.ts"
 import type { HeadersOption } from "./send.ts"
 
 /** The options of `OpenApi.tools`. Tool options, such as `timeout`, apply to each operation. */

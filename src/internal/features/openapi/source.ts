@@ -5,6 +5,7 @@ import * as Tool from "../../../Tool.ts"
 import { cut, oneLine } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
 import type { Source } from "../../server/catalog/source.ts"
+import { pagingIn } from "../paging/settings.ts"
 import { readDocument } from "./document.ts"
 import { Fault } from "./place.ts"
 import { maxPagedResponseBytes } from "./response.ts"
@@ -20,14 +21,14 @@ const refusalOf = (error: unknown): InvalidConfig => {
 }
 
 export const sourceOf = <R>(document: unknown, options: Options<R>, command?: FromCommand): Source<R> => ({
-  _tag: "Tool",
+  _tag: "Source",
   name: owner,
   offers: ["tools"],
   changes: false,
   limits: options?.limits,
   open: Effect.fnUntraced(function* (place) {
     const given = yield* settingsOf(options, command)
-    const paging = given.policy.paging ?? place.catalog.settings.isPaged
+    const paging = given.policy.paging ?? pagingIn(place.catalog.settings.options)
     const settings = { ...given, leastResponseBytes: paging ? maxPagedResponseBytes : 0 }
     // A mistake in the policy is reported once, under this name.
     const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })

@@ -1,19 +1,15 @@
 /** Paging, as a server or a tool carries it. The rest of this folder is loaded when a server opens it. */
 import * as Effect from "effect/Effect"
-import type { JsonObject } from "../../base/json.ts"
-import type { ItemExtension } from "../../server/catalog/item.ts"
+import type { Extension } from "../../server/core.ts"
 import { checkPaging } from "./settings.ts"
 
-/** An `Extension`. That type cannot be named here, since it refers to `Tool`, which imports this file. */
-const extension = {
+export const paging: Extension = {
   id: "paging",
   revisions: "all",
-  check: (options: JsonObject, key: string) => checkPaging(options.paging, `${key}.paging`),
-  open: (core: never) =>
+  check: (options, key) => checkPaging(options.paging, `${key}.paging`),
+  open: (core) =>
     Effect.flatMap(
       Effect.promise(() => import("./open.ts")),
       ({ open }) => open(core)
     )
 }
-
-export const paging: ItemExtension = extension

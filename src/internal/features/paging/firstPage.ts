@@ -57,7 +57,7 @@ const promisesStructure = (tool: ToolEntry): boolean =>
 
 /** Gives the result as it is if paging is not needed, or cannot make it fit. */
 export const firstPage = (call: PagedCall, result: Result): Run =>
-  Effect.map(pageOf(call, result), (page) => ({ ...page, isPagedSuccess: !result.isError }))
+  Effect.map(pageOf(call, result), (page) => ({ ...page, isPartial: !result.isError }))
 
 const pageOf = (call: PagedCall, result: Result): Run => {
   const { texts, tool, port, pageBytes } = call

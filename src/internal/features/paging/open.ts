@@ -2,19 +2,19 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
-import type { Paging } from "../../server/catalog/item.ts"
 import { Cluster } from "../../store/cluster.ts"
 import type { Extension, Hooks } from "../../server/core.ts"
 import { firstPage } from "./firstPage.ts"
 import { memoryTexts } from "./memory.ts"
+import { readMoreName } from "./page.ts"
 import { readMore } from "./readMore.ts"
-import { checkPaging, maxPagedBytes, minPageBytes } from "./settings.ts"
+import { checkPaging, maxPagedBytes, minPageBytes, type Paging, pagingIn } from "./settings.ts"
 
 const sizeIn = (paging: Paging | undefined): number | undefined =>
   typeof paging === "object" ? paging.pageBytes || undefined : undefined
 
 export const open: Extension["open"] = Effect.fnUntraced(function* (core) {
-  const { paging } = core.options
+  const paging = pagingIn(core.options)
   yield* checkPaging(paging, "paging")
   if (core.config.limits.maxOutputBytes < minPageBytes) {
     const problem = `must be at least ${minPageBytes} for paging`
@@ -24,8 +24,8 @@ export const open: Extension["open"] = Effect.fnUntraced(function* (core) {
   return {
     items: [readMore(core, texts)],
     shortenerFor: (tool) => {
-      if (!(tool.options.paging ?? paging)) return undefined
-      const wanted = sizeIn(tool.options.paging) ?? sizeIn(paging) ?? Number.POSITIVE_INFINITY
+      if (tool.key === readMoreName || !(pagingIn(tool.options) ?? paging)) return undefined
+      const wanted = sizeIn(pagingIn(tool.options)) ?? sizeIn(paging) ?? Number.POSITIVE_INFINITY
       return {
         maxBytes: maxPagedBytes,
         shorten: (result, port) => {

@@ -3,17 +3,17 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Call } from "../../../Call.ts"
 import { InsufficientScope, ToolError } from "../../../Errors.ts"
-import * as Tool from "../../../Tool.ts"
 import type { Port } from "../../server/call/port.ts"
 import { RequestPort } from "../../server/call/request.ts"
 import { isVisible } from "../../server/catalog/entry.ts"
-import type { Item } from "../../server/catalog/item.ts"
+import type { ToolItem } from "../../server/catalog/item.ts"
 import type { Texts } from "../../store/cluster.ts"
 import { reject } from "../../dispatch/failure.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { lacksScopes } from "../../server/methods/tools.ts"
 import { cursorKey, encodePage, onwards, readMoreName, startWithin } from "./page.ts"
 import { cursorAt, decodeRecord, holderOf, parseCursor, type TextRecord } from "./record.ts"
+import { ToolResultTypeId } from "../../protocol/results.ts"
 
 /** One answer for every cursor that gives no page, so that nobody learns of another's. */
 const unknownCursor = (): ToolError =>
@@ -50,15 +50,18 @@ const readPage = Effect.fnUntraced(function* (core: ServerCore, texts: Texts, cu
   if (start + pageBytes >= record.bytes && encodePage({ text }).bytes <= pageBytes) return text
   const page = startWithin(text, pageBytes - encodePage({ ...onwards(id, record, record.bytes), text: "" }).bytes)
   const next = onwards(id, record, start + page.bytes)
-  return Tool.result({ content: [page.text, next.notice], _meta: { [cursorKey]: next.cursor } })
+  return { content: [page.text, next.notice], _meta: { [cursorKey]: next.cursor }, [ToolResultTypeId]: true }
 })
 
-export const readMore = (core: ServerCore, texts: Texts): Item<unknown> =>
-  Tool.make(readMoreName, {
+/** Made without `Tool.make`, which imports this feature. */
+export const readMore = (core: ServerCore, texts: Texts): ToolItem => ({
+  _tag: "Tool",
+  name: readMoreName,
+  options: {
     title: "Read more",
     description: "Gives the next page of a long result. Call it with the cursor that follows the page before.",
     input: Schema.Struct({ cursor: Schema.String.annotate({ description: "The cursor, exactly as it was given" }) }),
     annotations: { readOnlyHint: true, idempotentHint: true, openWorldHint: false },
-    paging: false,
-    handler: ({ cursor }) => readPage(core, texts, cursor)
-  })
+    handler: ({ cursor }) => readPage(core, texts, cursor as string)
+  }
+})

@@ -5,6 +5,12 @@ import { count, MiB } from "../../base/bounds.ts"
 import { isObject } from "../../base/json.ts"
 import { checkOptions } from "../../base/options.ts"
 
+/** Whether long texts are sent in pages. `pageBytes` is at least 512, and by default the tool's `maxOutputBytes`. */
+export type Paging = boolean | { readonly pageBytes?: number | undefined }
+
+/** The `paging` option among those of a server or a tool. */
+export const pagingIn = (options: object): Paging | undefined => (options as { readonly paging?: Paging }).paging
+
 /** Room for the longest notice, the cursor and some text. */
 export const minPageBytes = 512
 /** The longest result that is paged, as JSON. */

@@ -5,6 +5,7 @@ import { routing } from "./routing.ts"
 import { callTool, callToolName, isSearchable, searchTools, toolsFor } from "./tools.ts"
 
 export const hooksFor = (core: ServerCore): Hooks => {
+  core.catalog.allowLong("tools")
   let isWarm = false
   const hooks: Hooks = {
     items: [searchTools(core, () => hooks.listing), callTool],

@@ -19,7 +19,7 @@ const declaration: Extension = {
 }
 
 export const sourceOf = <R>(path: string | URL, options: FolderOptions): Source<R> => ({
-  _tag: "Resource",
+  _tag: "Source",
   name: owner,
   offers: ["resources"],
   changes: true,

@@ -1,7 +1,6 @@
 /** What becomes of a call of a tool that has the `task` option: a new task, a run of one, or an ordinary call. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type { TaskOptions } from "../../../Tool.ts"
 import type { JsonObject } from "../../base/json.ts"
 import { LabelAsks } from "../../server/call/labels.ts"
 import { callNow } from "../../server/call/plainCall.ts"
@@ -9,7 +8,7 @@ import { RequestPort } from "../../server/call/request.ts"
 import { fromStored, toStored } from "../../server/call/stored.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { MissingExtension } from "../../protocol/missingExtension.ts"
-import { extensionId } from "./spec.ts"
+import { extensionId, taskIn, type TaskOptions } from "./spec.ts"
 import type { Run, ToolCall } from "../../server/core.ts"
 import type { Ledger } from "./ledger.ts"
 import { TaskPort } from "./port.ts"
@@ -82,9 +81,9 @@ const runAsCall = Effect.fnUntraced(function* (call: ToolCall, options: TaskOpti
 export const callTool = (ledger: Ledger, call: ToolCall, next: Next): Run => {
   const { tool, port } = call
   if (port instanceof TaskPort) return next(withBefore(call, port.before))
-  const { task } = tool.options
+  const task = taskIn(tool.options)
   if (!task) return next(call)
-  const options = task === true ? {} : (task as TaskOptions)
+  const options = task === true ? {} : task
   return port.extensions?.[extensionId] === undefined
     ? runAsCall(call, options, next)
     : createTask(ledger, call, options)

@@ -5,12 +5,12 @@ import { InvalidConfig } from "../../../Errors.ts"
 import { millis } from "../../base/bounds.ts"
 import { isObject } from "../../base/json.ts"
 import { checkOptions } from "../../base/options.ts"
-import type { ItemExtension } from "../../server/catalog/item.ts"
+import type { Extension } from "../../server/core.ts"
 import { forkApart } from "./apart.ts"
 import { maxTtlMillis } from "./settings.ts"
 import { extensionId } from "./spec.ts"
 
-const check: ItemExtension["check"] = Effect.fnUntraced(function* ({ task }, key) {
+const check: NonNullable<Extension["check"]> = Effect.fnUntraced(function* ({ task }, key) {
   if (task === true) return
   const field = `${key}.task`
   if (!isObject(task)) return yield* new InvalidConfig({ field, problem: "must be true, or an object of options" })
@@ -20,17 +20,14 @@ const check: ItemExtension["check"] = Effect.fnUntraced(function* ({ task }, key
   }
 })
 
-/** An `Extension`. That type cannot be named here, since it refers to `Tool`, which imports this file. */
-const extension = {
+export const tasks: Extension = {
   id: extensionId,
   revisions: "stateless",
   capability: {},
   check,
-  open: (core: never) =>
+  open: (core) =>
     Effect.flatMap(
       Effect.promise(() => import("./open.ts")),
       ({ open }) => Effect.acquireUseRelease(forkApart(open(core)), Fiber.join, Fiber.interrupt)
     )
 }
-
-export const tasks: ItemExtension = extension

@@ -7,7 +7,7 @@ import type { RequestContext, Sender } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { emptyResult } from "../../protocol/messages.ts"
 import { MissingExtension } from "../../protocol/missingExtension.ts"
-import { extensionId } from "./spec.ts"
+import { extensionId, taskIn } from "./spec.ts"
 import type { Hooks, Run, ServerCore } from "../../server/core.ts"
 import { lacksScopes } from "../../server/methods/tools.ts"
 import { checkAnswer } from "./answers.ts"
@@ -72,7 +72,7 @@ const largestTool = ({ catalog, config }: ServerCore): CatalogEntry | undefined 
   let largest: CatalogEntry | undefined
   for (const tool of catalog.collections.tools.values()) {
     const most = (largest?.limits ?? config.limits).maxOutputBytes
-    if (tool.options.task && (tool.limits?.maxOutputBytes ?? 0) > most) largest = tool
+    if (taskIn(tool.options) && (tool.limits?.maxOutputBytes ?? 0) > most) largest = tool
   }
   if (largest === undefined) return undefined
   if (!standIns.has(largest)) standIns.set(largest, { ...largest, visible: undefined })

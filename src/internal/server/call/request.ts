@@ -142,10 +142,10 @@ export class RequestPort implements Port {
   }
 
   /**
-   * An upstream's question is held even under `replay`, since what asks cannot be run again. It is that upstream's output,
+   * A question relayed from another server is held even under `replay`, since what asks cannot be run again. It is output,
    * so it has the limit of its item.
    */
-  ask<A>(key: string, prepared: Prepared<A>, isUpstreams = false): Effect.Effect<A, unknown> {
+  ask<A>(key: string, prepared: Prepared<A>, isRelayed = false): Effect.Effect<A, unknown> {
     return Effect.withFiber((fiber) => {
       const { context } = this
       const { limits } = this.#settings
@@ -159,9 +159,9 @@ export class RequestPort implements Port {
       const { peer } = context.request
       const prepare = Effect.suspend(() => prepared(peer))
       const exchange =
-        this.replays && !isUpstreams
+        this.replays && !isRelayed
           ? this.openRound().ask(key, prepare)
-          : this.#wait(key, prepare, isUpstreams ? this.maxOutputBytes : limits.maxOutputBytes)
+          : this.#wait(key, prepare, isRelayed ? this.maxOutputBytes : limits.maxOutputBytes)
       return Effect.flatMap(exchange, ([question, answer]) => readAnswer(question, answer, limits.maxDepth))
     })
   }

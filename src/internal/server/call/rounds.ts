@@ -21,7 +21,7 @@ interface State {
   readonly counted?: true
   /** Present once a step has finished. */
   readonly steps?: ReadonlyArray<readonly [name: string, result: string]>
-  /** The result of `task.before`, present once that has finished. */
+  /** The result of the work given to `before`, present once that has finished. */
   readonly before?: string
   /** Present if another server has asked the questions: what it takes to go on with the call there. */
   readonly relayed?: JsonObject
@@ -99,7 +99,7 @@ export class Round extends Replay {
     return this.#state?.counted === true && this.#state.questions.some(isAnsweredNow)
   }
 
-  /** Runs `task.before` unless it has finished. As in a task, its result then takes the place of its answers and steps. */
+  /** Runs `work` unless an earlier round has finished it. Its result then takes the place of its answers and steps. */
   before<E>(work: Effect.Effect<string | undefined, E>): Effect.Effect<string | undefined, E> {
     if (this.#before !== undefined) return Effect.succeed(this.#before)
     // What has been asked or done so far is the middleware's, which runs in every round.

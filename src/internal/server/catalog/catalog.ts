@@ -9,7 +9,9 @@ import { Call } from "../../../Call.ts"
 import { InvalidConfig, type SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
 import type { Registry } from "../../../Registry.ts"
+import { quote } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
+import type { Account } from "../../store/cluster.ts"
 import type { Consume } from "../../store/rateLimit.ts"
 import {
   bytesOf,
@@ -25,7 +27,7 @@ import { addressOf, compileItem, duplicate } from "./compile.ts"
 import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import { Hub } from "./hub.ts"
 import type { Item } from "./item.ts"
-import { isSource, placeIn, type Registrar, type Source } from "./source.ts"
+import { isSource, placeIn, type Registrar, type Source, type SourceHooks } from "./source.ts"
 import type { Lifetime } from "./lifetime.ts"
 import { type ItemLimits, limitsOf } from "./limits.ts"
 
@@ -34,10 +36,8 @@ export interface CatalogSettings {
   /** No item may have higher limits than these, since the transports have been sized for them. */
   readonly largest: ItemLimits
   readonly listChanged: boolean
-  /** With this, clients are not sent the list of tools. */
-  readonly toolSearch: boolean | undefined
-  /** Whether a tool with no `paging` of its own is paged. */
-  readonly isPaged: boolean
+  /** The server's options as they were given, for a source that reads those of a feature. */
+  readonly options: object
   readonly lifetime: Lifetime
   readonly limiter: Effect.Effect<Consume>
   /** Readies the server for an item that is about to be registered. */
@@ -48,11 +48,8 @@ export class Catalog implements Registrar {
   readonly collections: Collections = emptyCollections()
   readonly hub: Hub = new Hub(this.collections)
   readonly settings: CatalogSettings
-  /**
-   * The entries that a request can reach. Mounted servers add theirs, which may differ by caller. A request about one
-   * resource gives its `uri`, since that decides which of them may serve it.
-   */
-  seenBy: (viewer: Viewer, uri?: string) => View = () => this.collections
+  /** The hooks of the sources that are open, in the order of their registration. */
+  hooks: ReadonlyArray<SourceHooks> = []
   /** Whether clients are told when a list changes. */
   changes: boolean
   /** How many transports are serving. */
@@ -60,7 +57,9 @@ export class Catalog implements Registrar {
   /** All that has ever been offered. A capability is not taken back from a client that has been told of it. */
   readonly #offered = new Set<Capability>()
   readonly #sources = new Map<Source<unknown>, { scope: Scope.Closeable; services: Entry["services"] }>()
-  readonly #paged = new Set<keyof Collections>()
+  readonly #hooksByScope = new Map<Scope.Scope, SourceHooks>()
+  /** The lists whose length has been warned of, or needs no warning. */
+  readonly #long = new Set<keyof Collections>()
   #registered = 0
 
   constructor(settings: CatalogSettings) {
@@ -73,6 +72,36 @@ export class Catalog implements Registrar {
     const offered = this.#offered
     if (offered.has(capability) || capability !== "tools") return offered.has(capability)
     return this.settings.listChanged || !(offered.has("resources") || offered.has("prompts"))
+  }
+
+  /** The entries that a request can reach. A request about one resource gives its `uri`, which decides who may serve it. */
+  seenBy(viewer: Viewer, uri?: string): View {
+    let view: View = this.collections
+    for (const hooks of this.hooks) view = hooks.view?.(view, viewer, uri) ?? view
+    return view
+  }
+
+  /** The first answer that a source's hooks give. */
+  fromSources<A>(ask: (hooks: SourceHooks) => A | undefined): A | undefined {
+    for (const hooks of this.hooks) {
+      const answer = ask(hooks)
+      if (answer !== undefined) return answer
+    }
+    return undefined
+  }
+
+  /** The message for a tool or a prompt that the caller does not have. */
+  unknown(kind: "tool" | "prompt", name: string): string {
+    const excuse = this.fromSources((hooks) => hooks.excuseFor?.(name))
+    return `Unknown ${kind}: ${quote(name)}${excuse === undefined ? "" : `. ${excuse}`}`
+  }
+
+  notified(method: string, peer: unknown, account?: Account): void {
+    for (const hooks of this.hooks) hooks.notified?.(method, peer, account)
+  }
+
+  sessionEnded(id: string): void {
+    for (const hooks of this.hooks) hooks.sessionEnded?.(id)
   }
 
   add(item: Item<unknown>, services?: Context.Context<never>): Effect.Effect<void, SetupError> {
@@ -106,15 +135,19 @@ export class Catalog implements Registrar {
     return entry
   }
 
+  /** For an extension that keeps most of a list from clients, so that its length does no harm. */
+  allowLong(name: keyof Collections): void {
+    this.#long.add(name)
+  }
+
   /** `entries` are those of the list, where it has more than the catalog's own. */
   warnIfPaged(name: keyof Collections, entries?: Iterable<Entry>): Effect.Effect<void> {
-    if (name === "tools" && this.settings.toolSearch) return Effect.void
     const collection = this.collections[name]
     let room = pageBytes(this.settings.limits) + 1
-    if (this.#paged.has(name) || (entries === undefined && collection.bytes <= room)) return Effect.void
+    if (this.#long.has(name) || (entries === undefined && collection.bytes <= room)) return Effect.void
     const fitting = [...(entries ?? collection.values())].filter((entry) => (room -= bytesOf(entry)) >= 0)
     if (room >= 0) return Effect.void
-    this.#paged.add(name)
+    this.#long.add(name)
     return warn(
       `Only the first ${fitting.length} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
         "first page. Shorten their descriptions, or raise maxMessageBytes with Limits.raised"
@@ -175,13 +208,27 @@ export class Catalog implements Registrar {
       yield* Scope.addFinalizer(scope, place.close)
       // A handler may be what registers the source, which must keep nothing of its request.
       const opening = Scope.provide(source.open(place), scope)
-      yield* Effect.andThen(
+      const hooks = yield* Effect.andThen(
         this.settings.prepareFor(source),
         services ? Effect.setContext(opening, services) : opening
       ).pipe(Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))))
+      if (hooks) yield* this.#attach(hooks, scope)
       for (const capability of source.offers) this.#offered.add(capability)
       this.changes ||= source.changes
     })
+  }
+
+  #attach(hooks: SourceHooks, scope: Scope.Scope): Effect.Effect<void> {
+    const collect = (): void => void (this.hooks = [...new Set(this.#hooksByScope.values())])
+    this.#hooksByScope.set(scope, hooks)
+    collect()
+    return Scope.addFinalizer(
+      scope,
+      Effect.sync(() => {
+        this.#hooksByScope.delete(scope)
+        collect()
+      })
+    )
   }
 
   #mayChange(): Effect.Effect<void, InvalidConfig> {

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { DuplicateTool, InvalidConfig, InvalidToolSchema, type SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
-import { checkOptions, type Types } from "../../base/options.ts"
+import { checkOptions } from "../../base/options.ts"
 import type { Consume } from "../../store/rateLimit.ts"
 import { revisions } from "../../protocol/revision.ts"
 import type { Collections } from "./collection.ts"
@@ -82,8 +82,7 @@ export const compileItem = (
     const item = (given?.load ? yield* given.load : given) as AnyItem
     const [, key] = yield* addressOf(item)
     if (typeof key !== "string") return yield* unnamed
-    const added = (item.extensions ?? []).map(({ options }) => options)
-    yield* checkOptions(item.options, Object.assign({}, optionTypes[item._tag], ...added) as Types, key)
+    yield* checkOptions(item.options, { ...optionTypes[item._tag], ...item.optionTypes }, key)
     for (const { check } of item.extensions ?? []) if (check) yield* check({ ...item.options }, key)
     const limits = yield* limitsOf(item, settings)
     const entry = yield* entryOf(yield* withEffects(item, key), settings.limiter)

@@ -10,6 +10,7 @@ import type { InvalidConfig } from "../../../Errors.ts"
 import type * as Limits from "../../../Limits.ts"
 import type { JsonObject } from "../../base/json.ts"
 import type { Types } from "../../base/options.ts"
+import type { AnySchema } from "../../schema/codec.ts"
 import type { Awaitable, PlainCall } from "../call/plainCall.ts"
 
 declare const Requires: unique symbol
@@ -17,9 +18,7 @@ declare const Requires: unique symbol
 /** What the catalog needs to know of an extension. */
 export interface ItemExtension {
   readonly id: string
-  /** The options that it adds to an item. */
-  readonly options?: Types
-  /** Checks the values of those options, when the item with this name or URI is registered. */
+  /** Checks the options that it reads, when the item with this name or URI is registered. */
   readonly check?: (options: JsonObject, key: string) => Effect.Effect<void, InvalidConfig>
 }
 
@@ -32,8 +31,10 @@ export const extensionsFor = (
 
 /** A tool, resource, resource template or prompt, or a source of such items, whose effects need the services `R`. */
 export interface Item<out R = never> {
-  readonly _tag: "Tool" | "Resource" | "ResourceTemplate" | "Prompt"
+  readonly _tag: "Tool" | "Resource" | "ResourceTemplate" | "Prompt" | "Source"
   readonly name: string
+  /** @internal The options that it may have besides those of its kind, which features read. */
+  readonly optionTypes?: Types | undefined
   /** @internal The extensions that a server needs for it. */
   readonly extensions?: ReadonlyArray<ItemExtension> | undefined
   /**
@@ -138,10 +139,7 @@ export type Definition<O extends { readonly handler: unknown }, RV, Execute> = O
       }
   )
 
-/** Whether long texts are sent in pages. `pageBytes` is at least 512, and by default the tool's `maxOutputBytes`. */
-export type Paging = boolean | { readonly pageBytes?: number | undefined }
-
-/** Who may call a tool, how often and for how long, and how its long results are sent. */
+/** Who may call a tool, how often and for how long. */
 export interface ToolPolicy {
   /** How long one call may run. It replaces `limits.requestTimeout`. */
   readonly timeout?: Duration.Input | undefined
@@ -151,17 +149,34 @@ export interface ToolPolicy {
   readonly rateLimit?: { readonly limit: number; readonly window: Duration.Input } | undefined
   /** The OAuth scopes that a call over HTTP needs. The caller must have all of them. */
   readonly scopes?: ReadonlyArray<string> | undefined
-  /** Splits a long text result into pages, which the tool `read_more` returns. It replaces the server's `paging`. */
-  readonly paging?: Paging | undefined
 }
 
-/** What may be set for a tool that something else has defined. */
-export interface Policy<R = never> extends ToolPolicy, Pick<Common<R>, "limits" | "replay"> {
-  /**
-   * Decides for each request whether the caller can see the tool. A hidden tool is left out of lists, and calls treat
-   * it as unknown.
-   */
-  readonly visible?: Visible<R> | undefined
+/** Hints about a tool's behaviour, which a host may use to decide whether to ask the user first. */
+export interface Annotations {
+  /** A name to show to people. */
+  readonly title?: string | undefined
+  /** The tool changes nothing. */
+  readonly readOnlyHint?: boolean | undefined
+  /** The tool may delete or overwrite data. If this is `true`, `""` is never read as an absent argument. */
+  readonly destructiveHint?: boolean | undefined
+  /** Repeating a call with the same arguments has no further effect. */
+  readonly idempotentHint?: boolean | undefined
+  /** The tool reaches outside systems, such as the web. */
+  readonly openWorldHint?: boolean | undefined
+}
+
+/** What the core reads of a tool's options. Features read their own. */
+export interface ToolOptions extends Common<never>, ToolPolicy {
+  readonly annotations?: Annotations | undefined
+  readonly input?: AnySchema | undefined
+  readonly output?: AnySchema | undefined
+  readonly strict?: boolean | undefined
+  readonly handler: (input: JsonObject) => Effect.Effect<unknown, unknown, Call>
+}
+
+export interface ToolItem extends Item<unknown> {
+  readonly _tag: "Tool"
+  readonly options: ToolOptions
 }
 
 /** Suggests values for one argument, given what has been typed of it and the other arguments so far. */

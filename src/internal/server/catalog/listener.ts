@@ -35,7 +35,7 @@ interface Topic {
 /** What a listener needs of its catalog. */
 interface Watched {
   readonly hub: Hub
-  readonly seenBy: (viewer: Viewer, uri: string) => View
+  seenBy(viewer: Viewer, uri: string): View
 }
 
 /** The longest URI that can be subscribed to. Under a small `maxOutputBytes` it is less, so that its notice fits. */

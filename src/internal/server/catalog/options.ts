@@ -3,11 +3,11 @@ import * as Effect from "effect/Effect"
 import type { Annotations } from "../../../Content.ts"
 import type * as Prompt from "../../../Prompt.ts"
 import type * as Resource from "../../../Resource.ts"
-import type * as Tool from "../../../Tool.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { type Types, warnOfIcons, warnOfOptions, warnOfUnknown } from "../../base/options.ts"
 import { variablesIn } from "../../base/uriTemplate.ts"
 import type { Codec } from "../../schema/codec.ts"
+import type { Annotations as Hints, ToolItem, ToolOptions } from "./item.ts"
 
 const common = {
   handler: "function",
@@ -26,7 +26,7 @@ const readable = { ...common, name: "string", mimeType: "string", annotations: "
 type Plain = { readonly execute: unknown }
 
 export const optionTypes: {
-  readonly Tool: Types<Tool.Tool["options"] & Plain>
+  readonly Tool: Types<ToolOptions & Plain>
   readonly Resource: Types<Resource.Resource["options"] & Plain>
   readonly ResourceTemplate: Types<Resource.Template["options"] & Plain>
   readonly Prompt: Types<Prompt.Prompt["options"] & Plain>
@@ -40,23 +40,16 @@ export const optionTypes: {
     timeout: "other",
     concurrency: "other",
     rateLimit: "object",
-    scopes: "array",
-    paging: "boolean or object",
-    task: "other",
-    app: "other"
+    scopes: "array"
   },
   Resource: { ...readable, size: "number", changes: "Stream" },
   ResourceTemplate: { ...readable, list: "other", complete: "object", changes: "function" },
   Prompt: { ...common, input: "other", complete: "object" }
 }
 
-export type AnyItem =
-  | Tool.Tool<unknown>
-  | Resource.Resource<unknown>
-  | Resource.Template<unknown>
-  | Prompt.Prompt<unknown>
+export type AnyItem = ToolItem | Resource.Resource<unknown> | Resource.Template<unknown> | Prompt.Prompt<unknown>
 
-const hints: Types<Tool.Annotations> = {
+const hints: Types<Hints> = {
   title: "string",
   readOnlyHint: "boolean",
   destructiveHint: "boolean",

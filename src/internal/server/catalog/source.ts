@@ -1,19 +1,25 @@
 /** A source is an item that yields items, such as those of another server, or of a folder. */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
-import type { Capability, Collections } from "./collection.ts"
+import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import type { Sender } from "../../dispatch/contract.ts"
+import type { Gate } from "../../limits/gate.ts"
+import type { InputBound } from "../../protocol/frameLimits.ts"
+import type { Request } from "../../protocol/messages.ts"
+import type { Account } from "../../store/cluster.ts"
+import type { Capability, Collections, View, Viewer } from "./collection.ts"
 import { addressOf, duplicate } from "./compile.ts"
 import type { Compiled, Entry } from "./entry.ts"
 import type { Hub } from "./hub.ts"
 import type { Common, Item } from "./item.ts"
 
-/** A source of items whose effects need the services `R`. Its `_tag` is the kind that it mostly yields. */
+/** A source of items whose effects need the services `R`. */
 export interface Source<out R = never> extends Item<R> {
+  readonly _tag: "Source"
   /** @internal What it may offer. Clients are told at the start, when it may have nothing yet. */
   readonly offers: ReadonlyArray<Capability>
   /** @internal Whether it may replace its items while the server is serving. */
@@ -21,10 +27,34 @@ export interface Source<out R = never> extends Item<R> {
   /** @internal The largest limits of any item that it may yield, for which the server makes room. Items do not inherit them. */
   readonly limits?: Common<never>["limits"]
   /** @internal The server waits for this. The scope closes with the server, or when the source is removed. */
-  readonly open: (place: Place) => Effect.Effect<void, SetupError, Scope.Scope>
+  readonly open: (place: Place) => Effect.Effect<SourceHooks | void, SetupError, Scope.Scope>
 }
 
-export const isSource = (item: unknown): item is Source<unknown> => Predicate.hasProperty(item, "offers")
+/**
+ * For a source whose items differ by caller, or arrive after the start. They apply while it is open. Sources that work
+ * together give the same object, whose hooks are then called once.
+ */
+export interface SourceHooks {
+  /** Adds what a request can reach of its entries. A request about one resource gives its `uri`. */
+  view?(under: View, viewer: Viewer, uri: string | undefined): View
+  /** The gate at which a request waits, if it may concern items that are not known yet. It is then routed afresh. */
+  gateFor?(request: Request, sender: Sender): Gate | undefined
+  /** The same wait, for a request that is running. */
+  readyFor?(request: Request, sender: Sender): Effect.Effect<void>
+  /** The bound on the arguments of a tool or a prompt in its view, before it is known who is calling. */
+  boundOf?(collection: "tools" | "prompts", name: string): InputBound | undefined
+  /** A sentence to add to the error for a tool or a prompt that is not known. */
+  excuseFor?(name: string): string | undefined
+  /** Texts to follow the server's own instructions. One that would not fit the handshake's frame is left out. */
+  instructions?(): ReadonlyArray<string>
+  /** What the server declares for it in `capabilities.extensions`. */
+  extensions?(): ReadonlyArray<readonly [id: string, settings: JsonObject]>
+  /** `peer` is the id of an HTTP session, or a connection's session. With an `account`, other nodes should hear of it too. */
+  notified?(method: string, peer: unknown, account?: Account): void
+  sessionEnded?(id: string): void
+}
+
+export const isSource = (item: unknown): item is Source<unknown> => objectOrEmpty(item)._tag === "Source"
 
 /** A source's place in one server. Each node has its own, so neither function tells other nodes. */
 export interface Place {
@@ -45,7 +75,7 @@ export interface Place {
 export interface Registrar {
   readonly collections: Collections
   readonly hub: Hub
-  readonly settings: { readonly isPaged: boolean }
+  readonly settings: { readonly options: object }
   compile(item: Item<unknown>): Effect.Effect<Compiled<Entry>, SetupError>
   put(name: keyof Collections, compiled: Compiled<Entry>, services: Context.Context<never> | undefined): Entry
   warnIfPaged(name: keyof Collections): Effect.Effect<void>

@@ -7,7 +7,6 @@ import {
   type RateLimited,
   type SetupError
 } from "../../../Errors.ts"
-import type { Tool } from "../../../Tool.ts"
 import { count, millis, stateLifetimeMillis } from "../../base/bounds.ts"
 import { digest } from "../../base/platform.ts"
 import type { Consume } from "../../store/rateLimit.ts"
@@ -19,9 +18,10 @@ import type { Codec, Side } from "../../schema/codec.ts"
 import { compile, compileArguments, type Leniency } from "../../schema/compile.ts"
 import { wrap } from "../../schema/publish.ts"
 import { type Compiled, type Entry, listingOf } from "./entry.ts"
+import type { ToolItem, ToolOptions } from "./item.ts"
 
 export interface ToolEntry extends Entry {
-  readonly options: Tool["options"]
+  readonly options: ToolOptions
   readonly input: Codec
   readonly output: Codec | undefined
   readonly leniency: Leniency
@@ -37,7 +37,7 @@ export interface ToolEntry extends Entry {
 /** RFC 6749's scope-token, which a `WWW-Authenticate` header can quote as it is. */
 export const isScope = (scope: string): boolean => /^[!#-[\]-~]+$/.test(scope)
 
-const rateLimitOf = Effect.fnUntraced(function* ({ name, options }: Tool<unknown>, limiter: Effect.Effect<Consume>) {
+const rateLimitOf = Effect.fnUntraced(function* ({ name, options }: ToolItem, limiter: Effect.Effect<Consume>) {
   if (options.rateLimit === undefined) return undefined
   const field = `${name}.rateLimit`
   const limit = yield* count(`${field}.limit`, options.rateLimit.limit, 0)
@@ -53,10 +53,10 @@ const rateLimitOf = Effect.fnUntraced(function* ({ name, options }: Tool<unknown
 })
 
 export const toolEntry: (
-  tool: Tool<unknown>,
+  tool: ToolItem,
   limiter: Effect.Effect<Consume>
 ) => Effect.Effect<Compiled<ToolEntry>, SetupError> = Effect.fnUntraced(function* (
-  tool: Tool<unknown>,
+  tool: ToolItem,
   limiter: Effect.Effect<Consume>
 ) {
   const { name, options } = tool

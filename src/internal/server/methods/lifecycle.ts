@@ -1,6 +1,7 @@
 /** `initialize`, `server/discover` and `logging/setLevel`. */
 import * as Effect from "effect/Effect"
-import type { JsonObject } from "../../base/json.ts"
+import { frameOverheadBytes } from "../../base/bounds.ts"
+import { encode, type JsonObject } from "../../base/json.ts"
 import type { RequestContext } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { emptyResult, resultOf, uncached } from "../../protocol/messages.ts"
@@ -13,7 +14,7 @@ import { declaredIn } from "../extensions.ts"
 const capabilitiesFor = (core: ServerCore, revision: Revision, notifies = true): JsonObject => {
   const { catalog, config } = core
   const extensions = [
-    ...(core.upstreams?.extensions() ?? []),
+    ...catalog.hooks.flatMap((hooks) => hooks.extensions?.() ?? []),
     ...declaredIn(core, revision).map(({ id, capability }) => [id, capability] as const)
   ]
   const changes = catalog.changes && notifies ? { listChanged: true } : {}
@@ -37,8 +38,17 @@ const serverInfoFor = ({ config: { name, version }, options }: ServerCore, revis
   }
 }
 
-const instructionsOf = ({ upstreams, config }: ServerCore): string | undefined =>
-  upstreams?.instructions() ?? config.instructions
+/** The server's own instructions, and then those of its sources that fit the handshake's frame. */
+const instructionsOf = ({ catalog, config, options }: ServerCore): string | undefined => {
+  const { title, description, websiteUrl, icons } = options
+  const room = config.limits.maxMessageBytes - frameOverheadBytes
+  let text = config.instructions
+  for (const more of catalog.hooks.flatMap((hooks) => hooks.instructions?.() ?? [])) {
+    const joined = text ? `${text}\n\n${more}` : more
+    if (encode({ instructions: joined, title, description, websiteUrl, icons }).bytes <= room) text = joined
+  }
+  return text
+}
 
 export const initialize = (core: ServerCore, { request, sender }: RequestContext): Run => {
   const { revision } = request.peer

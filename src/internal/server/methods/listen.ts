@@ -82,7 +82,7 @@ const hold = Effect.fnUntraced(function* (
   const { limits } = core.config
   const { context } = port
   const opened = Latch.makeUnsafe()
-  if (core.upstreams !== undefined) yield* core.upstreams.readyFor(context.request, context.sender)
+  for (const hooks of core.catalog.hooks) if (hooks.readyFor) yield* hooks.readyFor(context.request, context.sender)
   const extended = yield* filterByExtensions(core, port, listener, opened.await)
   context.request.shrink()
   for (const uri of uris) yield* listener.watch(uri)

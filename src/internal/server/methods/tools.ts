@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import { InsufficientScope } from "../../../Errors.ts"
 import * as Eager from "../../base/eager.ts"
-import { quote } from "../../base/json.ts"
 import type { RequestPort } from "../call/request.ts"
 import { type Entry, isVisible } from "../catalog/entry.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
@@ -39,8 +38,8 @@ export const routeToTool = (core: ServerCore, plain: Route, entry: Entry): Route
   return { ...route, ifForbidden: (sender) => (lacksScopes(tool.options.scopes, sender) ? forbidden : undefined) }
 }
 
-const unknownTool = ({ upstreams }: ServerCore, name: string): Effect.Effect<never, unknown> =>
-  invalidParams(`Unknown tool: ${quote(name)}${upstreams?.excuseFor(name) ?? ""}`)
+const unknownTool = ({ catalog }: ServerCore, name: string): Effect.Effect<never, unknown> =>
+  invalidParams(catalog.unknown("tool", name))
 
 /** Whoever can write to stdio may call every tool. */
 export const lacksScopes = (scopes: ReadonlyArray<string> | undefined, { headers, auth }: Sender): boolean =>

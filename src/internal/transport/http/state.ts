@@ -103,7 +103,7 @@ const connect = ({ core, peers, relay, holdBus, fork }: HttpState): void => {
   relay.on("cancel", ({ session, id }) => peers.sessions.get(session)?.connection.cancel(id))
   relay.on("response", ({ session, id, text }) => peers.sessions.get(session)?.connection.pending.deliver(id, text))
   relay.on("ended", ({ session }) => {
-    core.upstreams?.sessionEnded(session)
+    core.catalog.sessionEnded(session)
     const connection = peers.sessions.get(session)?.connection
     if (connection !== undefined) fork(connection.abort)
   })

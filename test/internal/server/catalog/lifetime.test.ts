@@ -74,7 +74,7 @@ describe("a server with no scope", () => {
       Effect.sync(() => counts.opened++),
       () => Effect.sync(() => counts.closed++)
     )
-    const source = { _tag: "Tool", name: "source", offers: [], changes: false, open: () => held }
+    const source = { _tag: "Source", name: "source", offers: [], changes: false, open: () => held }
     const server = await run(Server.make({ items: [source], listChanged: true }))
     const register = (name) => run(Effect.isSuccess(server.registry.register(Tool.make(name, { execute: () => "" }))))
     await register("before")

@@ -17,7 +17,7 @@ const bound = Call.use(({ maxOutputBytes }) => Effect.succeed(String(maxOutputBy
 const tooLong = { code: codes.InputLimit, message: "The message exceeds maxMessageBytes (266240)" }
 const tooMany = (value) => ({ code: codes.ArgumentLimit, message: `The arguments exceed maxInputBytes (${value})` })
 const sourceOf = (limits) => {
-  const source = { _tag: "Tool", name: "stock", offers: ["tools"], changes: true, limits }
+  const source = { _tag: "Source", name: "stock", offers: ["tools"], changes: true, limits }
   return Object.assign(source, { open: (place) => Effect.sync(() => void (source.place = place)) })
 }
 

@@ -12,7 +12,7 @@ const tool = (name, text = name) => Tool.make(name, { handler: () => Effect.succ
 
 const sourceOf = (items, more = {}) => {
   const source = {
-    _tag: "Tool",
+    _tag: "Source",
     name: "stock",
     offers: ["tools", "resources", "prompts"],
     changes: true,

@@ -45,7 +45,7 @@ const open = (http: HttpRequestContext, sessions: SseSessions): Served =>
       Effect.sync(() => {
         sessions.delete(id)
         session.close()
-        state.core.upstreams?.sessionEnded(id)
+        state.core.catalog.sessionEnded(id)
         state.fork(lease.connection.abort)
         lease.release()
         state.fork(state.store.close(id, accountOf(ownerOf(http))))

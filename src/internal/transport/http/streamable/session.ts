@@ -102,7 +102,7 @@ export const relayed = (
   message: Single
 ): Effect.Effect<void, Overloaded> => {
   if (message._tag === "Notification") {
-    core.upstreams?.notified(message.method, session, account)
+    core.catalog.notified(message.method, session, account)
     return message.cancels === undefined
       ? Effect.void
       : relay.tell({ type: "cancel", session, id: message.cancels }, account)
