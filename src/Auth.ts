@@ -2,6 +2,7 @@
 import { type Anonymous, anonymous as nobody, type Auth, type Token } from "./internal/transport/auth/auth.ts"
 import * as Effect from "effect/Effect"
 import { InvalidConfig, Unauthorized } from "./Errors.ts"
+import type { TokenRefused } from "./internal/base/errors.ts"
 import { isAbsent, type JsonObject, objectOrEmpty, own } from "./internal/base/json.ts"
 import { objectionToOptions, type Types } from "./internal/base/options.ts"
 import { isScope } from "./internal/server/catalog/tools.ts"
@@ -9,7 +10,7 @@ import type { Credentials } from "./internal/dispatch/contract.ts"
 import { isPlaceholder, lookupIn, objectionToTable } from "./internal/transport/auth/apiKeys.ts"
 import { isBound, verifiedClaimsOf } from "./internal/transport/auth/jwt.ts"
 import { keysAt, keysOf } from "./internal/transport/auth/keys.ts"
-import { TokenRefused } from "./internal/transport/auth/refusal.ts"
+import { tokenRefused } from "./internal/transport/auth/refusal.ts"
 import { credentialsFrom, scopesIn, type Verified } from "./internal/transport/auth/verifier.ts"
 
 export type { Anonymous, Auth, Credentials }
@@ -72,7 +73,7 @@ const objectionToScopes = ({ scopes = [], implies }: ScopeOptions): InvalidConfi
 }
 
 const asBearer = <R>(token: Token, found: Effect.Effect<Credentials, unknown, R>): typeof found =>
-  Effect.tap(found, (credentials) => (isBound(token.value, credentials) ? new TokenRefused("bound") : Effect.void))
+  Effect.tap(found, (credentials) => (isBound(token.value, credentials) ? tokenRefused("bound") : Effect.void))
 
 /**
  * Checks tokens with a verifier of your own, such as a call to an introspection endpoint. The verifier must check that
@@ -187,10 +188,10 @@ export const apiKeys = <R = never>(options: ApiKeyOptions<R>): Auth<R> => {
     problem,
     verify: (key) =>
       isPlaceholder(key.value)
-        ? Effect.fail(new TokenRefused("placeholder"))
+        ? Effect.fail(tokenRefused("placeholder"))
         : asBearer(
             key,
-            credentialsFrom(verify(key.value), implies, () => new TokenRefused("apiKey"))
+            credentialsFrom(verify(key.value), implies, () => tokenRefused("apiKey"))
           )
   }
 }
@@ -199,9 +200,9 @@ const credentialsIn = (
   claims: JsonObject,
   scopeClaims: ReadonlyArray<string>,
   prefix: string
-): Effect.Effect<Credentials, Unauthorized> => {
+): Effect.Effect<Credentials, TokenRefused> => {
   const caller = claims.sub ?? claims.client_id
-  if (typeof caller !== "string" || caller === "") return Effect.fail(new TokenRefused("subject"))
+  if (typeof caller !== "string" || caller === "") return Effect.fail(tokenRefused("subject"))
   const granted = scopesIn(scopeClaims.map((name) => own(claims, name)).find((claim) => !isAbsent(claim)))
   const scopes = granted.map((scope) => (scope.startsWith(prefix) ? scope : `${prefix}${scope}`))
   return Effect.succeed({ caller, scopes, claims })

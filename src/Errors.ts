@@ -5,6 +5,14 @@
  * say that the request is wrong. Any other failure becomes `Internal`, and its cause is only logged.
  */
 import * as Data from "effect/Data"
+import type {
+  ForwardedError,
+  MissingExtension,
+  NodeLost,
+  Preempted,
+  ServerFault,
+  TokenRefused
+} from "./internal/base/errors.ts"
 import { Mistake } from "./internal/base/mistake.ts"
 
 /**
@@ -237,10 +245,16 @@ export type WireError =
   | TimedOut
   | Unauthorized
   | InsufficientScope
+  | MissingExtension
+  | TokenRefused
+  | Preempted
+  | NodeLost
+  | ServerFault
+  | ForwardedError
 
 /**
  * The JSON-RPC code of each error, by its tag. From revision 2026-07-28, `ResourceNotFound` is sent with the code of
- * `InvalidParams`.
+ * `InvalidParams`. A `ForwardedError` has the code that another server gave it.
  *
  * @example
  * ```ts
@@ -249,7 +263,7 @@ export type WireError =
  * const shouldRetry = (code: number) => code === Errors.codes.Overloaded || code === Errors.codes.RateLimited
  * ```
  */
-export const codes: { readonly [Tag in WireError["_tag"]]: number } = Object.freeze({
+export const codes: { readonly [Tag in Exclude<WireError["_tag"], "ForwardedError">]: number } = Object.freeze({
   ParseError: -32700,
   InvalidRequest: -32600,
   InputLimit: -32600,
@@ -260,14 +274,19 @@ export const codes: { readonly [Tag in WireError["_tag"]]: number } = Object.fre
   ArgumentLimit: -32602,
   InvalidArgument: -32602,
   Internal: -32603,
+  ServerFault: -32603,
   OutputLimit: -32603,
   ResourceNotFound: -32002,
   HeaderMismatch: -32020,
   MissingClientCapability: -32021,
+  MissingExtension: -32021,
   UnsupportedVersion: -32022,
   Overloaded: -31000,
+  Preempted: -31000,
   RateLimited: -31001,
   TimedOut: -31002,
+  NodeLost: -31002,
   Unauthorized: -31003,
+  TokenRefused: -31003,
   InsufficientScope: -31004
 })

@@ -160,7 +160,7 @@ describe("Auth.jwt", () => {
   ])("refuses a token with %s, and logs the refusal", async (_, make) => {
     const { issuer, ask, logs } = await openJwt()
     expect(challengeIn(await ask(await make(issuer)))).toEqual([401, expect.stringContaining('error="invalid_token"')])
-    expect(logs).toEqual([expect.stringContaining("Unauthorized")])
+    expect(logs).toEqual([expect.stringContaining("TokenRefused")])
   })
 
   it.each([

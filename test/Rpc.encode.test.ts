@@ -2,6 +2,14 @@ import * as Stream from "effect/Stream"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import * as Errors from "../src/Errors.ts"
+import {
+  ForwardedError,
+  MissingExtension,
+  NodeLost,
+  Preempted,
+  ServerFault,
+  TokenRefused
+} from "../src/internal/base/errors.ts"
 import { refusal, resultOf } from "../src/internal/protocol/messages.ts"
 import * as Rpc from "../src/Rpc.ts"
 import { anyId, anyUnit, fill, maxIdBytes, near, seeded, small, through } from "./support/stages.ts"
@@ -83,11 +91,18 @@ describe("Rpc.encode", () => {
     [-32022, new Errors.UnsupportedVersion({ requested: "2099" }), '"2024-11-05"],"requested":"2099"'],
     [-31000, new Errors.Overloaded({ reason: "full" }), '"retryAfterMs":1000'],
     [-31001, new Errors.RateLimited({ retryAfterMs: 1500 }), '"retryAfterMs":1500'],
-    [-31002, new Errors.TimedOut({ limit: "requestTimeout", value: 9 }), "requestTimeout (9 ms)"]
+    [-31002, new Errors.TimedOut({ limit: "requestTimeout", value: 9 }), "requestTimeout (9 ms)"],
+    [-31000, new Preempted({ reason: "full" }), 'may have taken effect"}'],
+    [-31002, new NodeLost(), "no longer answers for it"],
+    [-31003, new TokenRefused({ message: "the check" }), "the check"],
+    [-32021, new MissingExtension({ extension: "a.b/c" }), '{"extensions":{"a.b/c":{}}}'],
+    [-32603, new ServerFault({ message: "the reason" }), "the reason"],
+    [-32099, new ForwardedError({ code: -32099, message: "theirs", data: [1] }), '"message":"theirs","data":[1]']
   ])("gives code %i to %s", async (code, error, told) => {
     const line = await encode(refusal(error, "1", "2025-11-25"))
     expect(JSON.parse(line).error.code).toBe(code)
     expect(line).toContain(told)
+    expect(error._tag).toBe(error.constructor.name)
   })
 
   it("gives a missing resource -32602 from 2026-07-28", async () => {

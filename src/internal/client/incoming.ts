@@ -1,13 +1,13 @@
 /** What a server's frame means to a client. The envelope is checked by the same `Reader` as a client's frames are. */
 import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty, parseOrUndefined } from "../base/json.ts"
 import * as Effect from "effect/Effect"
-import { codes } from "../../Errors.ts"
 import { defaults } from "../../Limits.ts"
 import { byteLength, toUtf8 } from "../base/platform.ts"
 import { Reader } from "../protocol/envelope.ts"
 import type { Frame, Refusal } from "../protocol/messages.ts"
 import { Scanner } from "../protocol/scanner.ts"
 import { elementsOf, exactly } from "../protocol/source.ts"
+import { codeOf } from "../protocol/wire.ts"
 import { BadReply, RpcError } from "./errors.ts"
 import type { ClientLimits } from "./limits.ts"
 
@@ -75,11 +75,10 @@ const problemOf = ({ error }: Refusal): string =>
 
 const refused = (refusal: Refusal, frame: Frame | Refusal): Incoming => {
   const { id, of } = identify(refusal, frame)
-  const { _tag } = refusal.error
   const message = problemOf(refusal)
   if (of === "response") return { _tag: "Reply", id, outcome: badReply(message) }
   return of === "request" && id !== undefined
-    ? { _tag: "BadRequest", id, error: new RpcError({ code: codes[_tag], message }) }
+    ? { _tag: "BadRequest", id, error: new RpcError({ code: codeOf(refusal.error, undefined), message }) }
     : { _tag: "Junk", problem: message }
 }
 

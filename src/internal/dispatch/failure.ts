@@ -3,9 +3,9 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Errors from "../../Errors.ts"
+import { ForwardedError, MissingExtension, ServerFault, TokenRefused } from "../base/errors.ts"
 import { cut, oneLine } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
-import { ForwardedError } from "../protocol/forwarded.ts"
 
 /** Errors that the server made for the peer. One of the same class from a handler holds that handler's text. */
 const forThePeer = new WeakSet<object>()
@@ -22,6 +22,9 @@ export const invalidParams = (message: string): Effect.Effect<never, Errors.Inva
 /** These are worded by a server, whoever fails with them. Plain JavaScript can make one that has no such words. */
 export const isWorded = (error: unknown): error is Errors.WireError =>
   error instanceof ForwardedError ||
+  error instanceof ServerFault ||
+  error instanceof MissingExtension ||
+  error instanceof TokenRefused ||
   error instanceof Errors.MethodNotFound ||
   error instanceof Errors.Unauthorized ||
   (error instanceof Errors.MissingClientCapability && typeof error.capability === "string") ||

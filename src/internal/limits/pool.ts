@@ -175,11 +175,7 @@ export const reserving = (amount: number, options?: PoolOptions): Pool => {
 }
 
 /** One holder's leases in the order in which they are cut: the oldest first, but of those that wait, the newest. */
-function* cuttable(
-  marked: Record<Worth, Set<Lease>>,
-  isOwn: boolean,
-  spareIdle: number
-): Generator<Lease, undefined> {
+function* cuttable(marked: Record<Worth, Set<Lease>>, isOwn: boolean, spareIdle: number): Generator<Lease, undefined> {
   for (const worth of isOwn ? ownOrder : othersOrder) {
     for (const lease of worth === "waiting" ? [...marked.waiting].reverse() : marked[worth]) {
       if (worth === "idle" && spareIdle <= 0) break

@@ -1,5 +1,4 @@
 /** What another server has answered, passed on as it came, but for what the client's revision lacks. */
-import { Internal } from "../../Errors.ts"
 import { isObject, type JsonObject, objectOrEmpty, toJson } from "../base/json.ts"
 import { rawBlockFor } from "./content.ts"
 import { type Freshness, type Result, resultOf } from "./messages.ts"
@@ -38,24 +37,6 @@ export class ForwardedResult {
     const _meta = { ...objectOrEmpty(this.#sent._meta), [metaKeys.server]: undefined }
     const own = { resultType: undefined, ttlMs: undefined, cacheScope: undefined }
     return resultOf({ ...this.#sent, ...changes, ...own, _meta }, this.#sent.isError === true)
-  }
-}
-
-/** A handler may fail with this to give its client another server's JSON-RPC error. */
-export class ForwardedError extends Internal {
-  readonly code: number
-  readonly data: unknown
-  readonly #text: string
-
-  constructor({ code, message, data }: { readonly code: number; readonly message: string; readonly data?: unknown }) {
-    super({ reference: "" })
-    this.code = code
-    this.data = data
-    this.#text = message
-  }
-
-  override get message(): string {
-    return this.#text
   }
 }
 

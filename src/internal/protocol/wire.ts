@@ -3,36 +3,34 @@ import { codes, OutputLimit, type WireError } from "../../Errors.ts"
 import { frameOverheadBytes, maxIdentityBytes } from "../base/bounds.ts"
 import { cut, encode, stringify } from "../base/json.ts"
 import { byteLength } from "../base/platform.ts"
-import { ForwardedError } from "./forwarded.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "./frameLimits.ts"
 import { type Outgoing, type Refusal, refusal, type Reply } from "./messages.ts"
 import type { Identity } from "./peer.ts"
-import { MissingExtension } from "./missingExtension.ts"
-import { Preempted } from "./preempted.ts"
 import { has, isStateless, metaKeys, type Revision, revisions } from "./revision.ts"
 
 export const dataOf = (error: WireError): unknown => {
   switch (error._tag) {
-    case "Internal":
-      return error instanceof ForwardedError ? error.data : undefined
+    case "ForwardedError":
+      return error.data
     case "ResourceNotFound":
       return { uri: cut(error.uri, 512) }
     case "UnsupportedVersion":
       return { supported: revisions, requested: error.requested }
+    case "MissingExtension":
+      return { requiredCapabilities: { extensions: { [error.extension]: {} } } }
     case "MissingClientCapability":
-      if (error instanceof MissingExtension) return { requiredCapabilities: { extensions: { [error.extension]: {} } } }
       return { requiredCapabilities: error.capability.split(".").reduceRight((inner, key) => ({ [key]: inner }), {}) }
     case "RateLimited":
       return { retryAfterMs: error.retryAfterMs }
     case "Overloaded":
-      return error instanceof Preempted ? undefined : { retryAfterMs: 1000 }
+      return { retryAfterMs: 1000 }
     default:
       return undefined
   }
 }
 
 export const codeOf = (error: WireError, revision: Revision | undefined): number => {
-  if (error instanceof ForwardedError) return error.code
+  if (error._tag === "ForwardedError") return error.code
   return error._tag === "ResourceNotFound" && isStateless(revision) ? codes.InvalidParams : codes[error._tag]
 }
 

@@ -15,8 +15,10 @@ const foldMillis = 1000
 const noteworthy: ReadonlySet<WireError["_tag"]> = new Set([
   "OutputLimit",
   "Unauthorized",
+  "TokenRefused",
   "InsufficientScope",
-  "Overloaded"
+  "Overloaded",
+  "Preempted"
 ])
 
 export class RefusalLog {
@@ -32,14 +34,14 @@ export class RefusalLog {
 
   refused(error: WireError, circumstances: Circumstances = {}): void {
     const { subject = "a request", warn = noteworthy.has(error._tag), kind = error._tag } = circumstances
-    // The cause of an internal error has a line of its own.
-    if (error._tag === "Internal" || !(warn || this.#debugging)) return
+    // The cause of an internal error has a line of its own, and another server's text is not for this log.
+    if (error._tag === "Internal" || error._tag === "ForwardedError" || !(warn || this.#debugging)) return
     const reason = oneLine(cut(error instanceof ResultDropped ? error.detail : error.message, 512)).replace(
-      `${error._tag}: `,
+      /^Overloaded: /,
       ""
     )
     const line = `Refused ${subject} with ${error._tag}: ${reason}`
-    if (warn) this.warn(line, error._tag === "Overloaded" ? error.reason : kind)
+    if (warn) this.warn(line, error._tag === "Overloaded" || error._tag === "Preempted" ? error.reason : kind)
     else this.#run(Effect.logDebug(line))
   }
 

@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { codes } from "../../../Errors.ts"
+import { ServerFault } from "../../base/errors.ts"
 import { cut, type JsonObject, stringify } from "../../base/json.ts"
 import { type Port, tell } from "../../server/call/port.ts"
 import { connect, type Connected } from "../../client/connect.ts"
@@ -11,7 +11,6 @@ import type { ClientError, RpcError } from "../../client/errors.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { Question } from "../../client/session.ts"
 import type { Spawn, Target } from "../../client/target.ts"
-import { ForwardedError } from "../../protocol/forwarded.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { relayed } from "./extensions.ts"
@@ -68,10 +67,9 @@ export interface Live extends Connected {
   readonly roots: Roots | undefined
 }
 
-const unavailable: Effect.Effect<never, ForwardedError> = Effect.suspend(() =>
+const unavailable: Effect.Effect<never, ServerFault> = Effect.suspend(() =>
   Effect.fail(
-    new ForwardedError({
-      code: codes.Internal,
+    new ServerFault({
       message: "The upstream server is not available; the request was not sent"
     })
   )
@@ -100,7 +98,7 @@ export class Link {
   }
 
   /** The connection. One that is on its way is waited for. */
-  get ready(): Effect.Effect<Live, ForwardedError> {
+  get ready(): Effect.Effect<Live, ServerFault> {
     if (this.#live !== undefined) return Effect.succeed(this.#live)
     if (this.#next === undefined) return unavailable
     // The call that a copy was started for has nothing else to wait for.

@@ -1,12 +1,12 @@
 /** The skills of one upstream. They are asked for with each request, since no notification says that a digest has changed. */
 import * as Effect from "effect/Effect"
 import { codes, InsufficientScope } from "../../../Errors.ts"
+import { ForwardedError } from "../../base/errors.ts"
 import { encode, isObject, type JsonObject } from "../../base/json.ts"
 import { byteLength } from "../../base/platform.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import { type Entry, isVisible } from "../../server/catalog/entry.ts"
 import { findResource, registeredSpelling } from "../../server/catalog/resources.ts"
-import { ForwardedError } from "../../protocol/forwarded.ts"
 import { directoryType, extensionId } from "../skills/spec.ts"
 import { maxInnerCursorBytes, roomIn } from "../skills/pages.ts"
 import type { Listing, Portion, Provider } from "../skills/providers.ts"

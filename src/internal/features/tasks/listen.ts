@@ -3,9 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { KiB } from "../../base/bounds.ts"
+import { MissingExtension } from "../../base/errors.ts"
 import { subscriptionsFull } from "../../store/cluster.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
-import { MissingExtension } from "../../protocol/missingExtension.ts"
 import { extensionId } from "./spec.ts"
 import type { ServerCore, Subscription } from "../../server/core.ts"
 import { type Ledger, persistently } from "./ledger.ts"
@@ -62,7 +62,7 @@ export const listenToTasks = (
 ): Effect.Effect<ReadonlyArray<string>, unknown, Scope.Scope> =>
   Effect.gen(function* () {
     const { caller, auth, extensions } = subscription.port
-    if (extensions?.[extensionId] === undefined) return yield* new MissingExtension(extensionId)
+    if (extensions?.[extensionId] === undefined) return yield* new MissingExtension({ extension: extensionId })
     if (!Array.isArray(wanted) || wanted.length > maxListenedTasks || !wanted.every((id) => typeof id === "string")) {
       return yield* invalidParams(`"taskIds" must be a list of at most ${maxListenedTasks} ids`)
     }

@@ -1,12 +1,12 @@
 /** `tasks/get`, `tasks/update` and `tasks/cancel`. */
 import * as Effect from "effect/Effect"
 import { InsufficientScope } from "../../../Errors.ts"
+import { MissingExtension } from "../../base/errors.ts"
 import { isAbsent, isObject, type JsonObject, own, stringify } from "../../base/json.ts"
 import type { Entry as CatalogEntry } from "../../server/catalog/entry.ts"
 import type { RequestContext, Sender } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { emptyResult } from "../../protocol/messages.ts"
-import { MissingExtension } from "../../protocol/missingExtension.ts"
 import { extensionId, taskIn } from "./spec.ts"
 import type { Hooks, Run, ServerCore } from "../../server/core.ts"
 import { lacksScopes } from "../../server/methods/tools.ts"
@@ -34,7 +34,8 @@ const method = (
   subject: "taskId",
   handler: (_, context) => {
     const { peer, params } = context.request
-    if (peer.extensions?.[extensionId] === undefined) return Effect.fail(new MissingExtension(extensionId))
+    if (peer.extensions?.[extensionId] === undefined)
+      return Effect.fail(new MissingExtension({ extension: extensionId }))
     if (typeof params.taskId !== "string") return invalidParams('"taskId" must be a string')
     return isTaskId(params.taskId) ? handle(params.taskId, context) : unknownTask()
   }

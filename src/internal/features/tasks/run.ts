@@ -6,13 +6,13 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import { codes, type Overloaded, TimedOut, type WireError } from "../../../Errors.ts"
-import { cut, stringify } from "../../base/json.ts"
+import { type Overloaded, TimedOut, type WireError } from "../../../Errors.ts"
 import { StepLimit } from "../../server/call/replay.ts"
+import { ServerFault } from "../../base/errors.ts"
+import { cut, stringify } from "../../base/json.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import type { Interruption } from "../../dispatch/contract.ts"
 import { conceal, disclose, logCause, reject } from "../../dispatch/failure.ts"
-import { ForwardedError } from "../../protocol/forwarded.ts"
 import type { Result } from "../../protocol/messages.ts"
 import { codeOf, dataOf } from "../../protocol/wire.ts"
 import type { ServerCore } from "../../server/core.ts"
@@ -28,9 +28,8 @@ const progressMillis = 250
 const unwindMillis = 5000
 
 /** Not `Overloaded`, which tells a client to try again. */
-const notKept = (): ForwardedError =>
-  new ForwardedError({
-    code: codes.Internal,
+const notKept = (): ServerFault =>
+  new ServerFault({
     message:
       "The tool did run, in whole or in part, but the memory for tasks is too full to keep what it gave. Do not repeat the call"
   })

@@ -5,8 +5,7 @@ import * as Exit from "effect/Exit"
 import { reserveShare, Shares } from "../../limits/shares.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import { Semaphore } from "../../limits/gate.ts"
-import { ForwardedError } from "../../protocol/forwarded.ts"
-import { codes } from "../../../Errors.ts"
+import { ServerFault } from "../../base/errors.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { type Change, type Ledger, persistently } from "./ledger.ts"
 import { failedWith, Run } from "./run.ts"
@@ -19,8 +18,7 @@ const crashesToFail = 4
 
 const toolPollMillis = 250
 
-const gaveUp = new ForwardedError({
-  code: codes.Internal,
+const gaveUp = new ServerFault({
   message: `The task was given up, because its process ended ${crashesToFail} times in a row while it ran`
 })
 

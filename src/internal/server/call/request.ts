@@ -1,11 +1,10 @@
 /** The port of one running request. */
+import { ServerFault } from "../../base/errors.ts"
 import { cut, empty, type JsonObject, objectOrEmpty, parseOrUndefined, stringify } from "../../base/json.ts"
 import * as Effect from "effect/Effect"
-import { codes } from "../../../Errors.ts"
 import { Mistake } from "../../base/mistake.ts"
 import type { Credentials, Interruption, RequestContext, Sender } from "../../dispatch/contract.ts"
 import type { Asked, HeldCall, Holds } from "../../dispatch/holds.ts"
-import { ForwardedError } from "../../protocol/forwarded.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../../protocol/frameLimits.ts"
 import { echoOf, isTooLong, type Notice, notice, Request, type Result, resultOf } from "../../protocol/messages.ts"
 import {
@@ -221,7 +220,7 @@ const needsReplay = ({ monitor }: CallSettings, reason: string): Effect.Effect<n
     `A handler cannot wait for an answer ${reason}. ` +
     "Set replay: true on the item or the server, if the handler is safe to run again from the top"
   monitor.log.warn(message)
-  return Effect.die(new ForwardedError({ code: codes.Internal, message }))
+  return Effect.die(new ServerFault({ message }))
 }
 
 /** A log message must not fail its call, whatever it holds. */

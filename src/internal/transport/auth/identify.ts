@@ -5,11 +5,12 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { InsufficientScope, Overloaded, Unauthorized } from "../../../Errors.ts"
+import { TokenRefused } from "../../base/errors.ts"
 import { bearerIn, tokenIn } from "../../dispatch/contract.ts"
 import { isWorded, logCause, soleFailure } from "../../dispatch/failure.ts"
 import { HttpRefusal } from "../http/respond.ts"
 import type { HttpRequestContext } from "../http/state.ts"
-import { TokenRefused } from "./refusal.ts"
+import { tokenRefused } from "./refusal.ts"
 
 /** A check that cannot be made lets nobody in, and is no reason for a client to throw its token away. */
 const refuse = (
@@ -18,7 +19,7 @@ const refuse = (
   cause: Cause.Cause<unknown>
 ): Effect.Effect<never, HttpRefusal> => {
   const error = soleFailure(cause)
-  const isVerdict = error instanceof Unauthorized || error instanceof InsufficientScope
+  const isVerdict = error instanceof Unauthorized || error instanceof TokenRefused || error instanceof InsufficientScope
   if (isVerdict && isWorded(error)) return Effect.fail(HttpRefusal.of(error))
   const stop = HttpRefusal.of(new Overloaded({ reason: "credentials cannot be checked at the moment" }))
   // That is how a verifier repeats a failure which is in the log already.
@@ -33,7 +34,7 @@ const tokenOf = (text: string): Token =>
 const verify = (http: HttpRequestContext, auth: Auth): Effect.Effect<void, unknown> => {
   // The key that is checked is always the one that logs leave out.
   const token = auth.kind === "apiKeys" ? tokenIn(http.headers) : bearerIn(http.headers)
-  if (token === undefined) return auth.kind === "apiKeys" ? new TokenRefused("noApiKey") : new Unauthorized()
+  if (token === undefined) return auth.kind === "apiKeys" ? tokenRefused("noApiKey") : new Unauthorized()
   return Effect.flatMap(
     Effect.suspend(() => auth.verify(tokenOf(token))),
     (credentials) => {
@@ -51,8 +52,8 @@ const verify = (http: HttpRequestContext, auth: Auth): Effect.Effect<void, unkno
 const isNobody = (given: unknown): boolean => !given && given !== 0 && given !== 0n
 
 /** `anonymous` adds no name, and leaves the one that a token has proved. */
-const name = (http: HttpRequestContext, given: Caller): Effect.Effect<void, Unauthorized> => {
-  if (isNobody(given)) return new TokenRefused("noCaller")
+const name = (http: HttpRequestContext, given: Caller): Effect.Effect<void, TokenRefused> => {
+  if (isNobody(given)) return tokenRefused("noCaller")
   if (given !== anonymous) http.caller = callerOf(given)
   return Effect.void
 }

@@ -2,7 +2,7 @@
 import { decodeJwt, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey, type JWTVerifyResult } from "jose"
 import { isAbsent, objectOrEmpty } from "../../base/json.ts"
 import { objectionToPurpose } from "./purpose.ts"
-import { type Check, TokenRefused } from "./refusal.ts"
+import { type Check, tokenRefused } from "./refusal.ts"
 
 export interface Expected {
   readonly keys: JWTVerifyGetKey
@@ -54,7 +54,7 @@ const unverifiedClaimsOf = (token: string): JWTPayload => {
     return decodeJwt(token)
   } catch {
     // `eyJ` is how the JSON of a JOSE header begins, in base64url.
-    throw new TokenRefused(/^eyJ[\w-]*(?:\.[\w-]*){4}$/.test(token) ? "encrypted" : "opaque")
+    throw tokenRefused(/^eyJ[\w-]*(?:\.[\w-]*){4}$/.test(token) ? "encrypted" : "opaque")
   }
 }
 
@@ -96,14 +96,14 @@ const objectionToAudience = (claims: JWTPayload, expected: Expected): Check | un
 export const verifiedClaimsOf = async (token: string, expected: Expected): Promise<JWTPayload> => {
   // The issuer comes first, or another issuer's token would be blamed on its key, and would cost a fetch of ours.
   const foreign = objectionToIssuer(unverifiedClaimsOf(token), expected)
-  if (foreign !== undefined) throw new TokenRefused(foreign)
+  if (foreign !== undefined) throw tokenRefused(foreign)
   const { payload, protectedHeader } = await verifyWithAny(token, expected.keys).catch((error: unknown) => {
     const check = checkBehind(error)
-    throw check === undefined ? error : new TokenRefused(check)
+    throw check === undefined ? error : tokenRefused(check)
   })
   const failed =
     objectionToPurpose(protectedHeader.typ, payload, expected.allowIdTokenClaims) ??
     objectionToAudience(payload, expected)
-  if (failed !== undefined) throw new TokenRefused(failed)
+  if (failed !== undefined) throw tokenRefused(failed)
   return payload
 }

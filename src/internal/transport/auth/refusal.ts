@@ -1,5 +1,5 @@
 /** Why an access token or API key was refused, in words for the challenge and the log. */
-import { Unauthorized } from "../../../Errors.ts"
+import { TokenRefused } from "../../base/errors.ts"
 
 /** Each text is fixed, so that no part of a token is repeated, and has only the characters that RFC 6750 allows. */
 const descriptions = {
@@ -33,16 +33,4 @@ const descriptions = {
 
 export type Check = keyof typeof descriptions
 
-/** An `Unauthorized` that names the check which failed. */
-export class TokenRefused extends Unauthorized {
-  readonly check: Check
-
-  constructor(check: Check) {
-    super()
-    this.check = check
-  }
-
-  override get message(): string {
-    return descriptions[this.check]
-  }
-}
+export const tokenRefused = (check: Check): TokenRefused => new TokenRefused({ message: descriptions[check] })

@@ -1,4 +1,5 @@
 /** Runs an application's verifier, which may be a plain function, an async one, or one that gives an Effect. */
+import type { TokenRefused } from "../../base/errors.ts"
 import { type JsonObject, own, typeOf } from "../../base/json.ts"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -56,7 +57,7 @@ const asEffect = <R>(verified: Verified<R>): Effect.Effect<Identity | null | und
 export const credentialsFrom = <R>(
   verified: Verified<R>,
   implies: Implies | undefined,
-  refusal: () => Unauthorized
+  refusal: () => Unauthorized | TokenRefused
 ): Effect.Effect<Credentials, unknown, R> =>
   Effect.flatMap(asEffect(verified), (identity) => {
     if (!identity) return Effect.fail(refusal())

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Overloaded } from "../../../Errors.ts"
 import * as Eager from "../../base/eager.ts"
 import { identify } from "../auth/identify.ts"
-import { TokenRefused } from "../auth/refusal.ts"
+import { tokenRefused } from "../auth/refusal.ts"
 import { buffersFull, smallBodyBytes } from "./pools/buffers.ts"
 import { giveWayMillis } from "./pools/recheck.ts"
 import { HttpRefusal } from "./respond.ts"
@@ -44,7 +44,7 @@ const draw = (http: HttpRequestContext): Effect.Effect<void, Overloaded> => {
 }
 
 export const admit = (http: HttpRequestContext): Effect.Effect<void, HttpRefusal | Overloaded> => {
-  if (http.handover?.isRefused) return Effect.fail(HttpRefusal.of(new TokenRefused("noCaller")))
+  if (http.handover?.isRefused) return Effect.fail(HttpRefusal.of(tokenRefused("noCaller")))
   const { auth, caller } = http.state.settings
   if (auth === undefined && caller === undefined) return draw(http)
   return Effect.flatMap(http.state.budget.lobby.hold(identify(http)), () => draw(http))

@@ -8,11 +8,8 @@ import { toUtf8 } from "../../base/platform.ts"
 import type { PostResponse } from "../../store/relay.ts"
 import { tokenIn } from "../../dispatch/contract.ts"
 import { type Answer, type Refusal, refusal } from "../../protocol/messages.ts"
-import { Preempted } from "../../protocol/preempted.ts"
 import { isStateless, type Revision } from "../../protocol/revision.ts"
-import { codeOf } from "../../protocol/wire.ts"
 import { challenge } from "../auth/metadata.ts"
-import { TokenRefused } from "../auth/refusal.ts"
 import { Delivery } from "./delivery.ts"
 import { corsHeaders } from "./headers.ts"
 import { requestOverheadBytes } from "./pools/buffers.ts"
@@ -41,19 +38,21 @@ export const statusOf = (answer: Answer): number => {
       if (hasRequestId(answer) && revision !== undefined && !isStateless(revision)) return 200
       return error.limit === "maxMessageBytes" ? 413 : 400
     case "MissingClientCapability":
+    case "MissingExtension":
       return isStateless(revision) ? 400 : 200
-    case "Internal":
+    case "ForwardedError":
       // Another server's error keeps the status that goes with its code.
-      return isStateless(revision) && codeOf(error, revision) === codes.MissingClientCapability ? 400 : 200
+      return isStateless(revision) && error.code === codes.MissingClientCapability ? 400 : 200
     case "MethodNotFound":
       // In a session, 404 would say that the session is gone.
       return isStateless(revision) ? 404 : 200
     case "Unauthorized":
+    case "TokenRefused":
       return 401
     case "InsufficientScope":
       return 403
     case "Overloaded":
-      return error instanceof Preempted ? 200 : 503
+      return 503
     default:
       return 200
   }
@@ -112,7 +111,7 @@ export const postResponseOf = (
   status,
   body: write(answer),
   scopes: answer._tag === "Refusal" && answer.error._tag === "InsufficientScope" ? answer.error.scopes : undefined,
-  description: answer._tag === "Refusal" && answer.error instanceof TokenRefused ? answer.error.message : undefined
+  description: answer._tag === "Refusal" && answer.error._tag === "TokenRefused" ? answer.error.message : undefined
 })
 
 export const fromPostResponse = (
@@ -159,9 +158,9 @@ export class HttpRefusal {
   respond(http: HttpRequestContext): HttpResponse {
     const { error } = this.answer
     // Every client begins with no token. A host or an origin that is not allowed may be one that the author forgot.
-    const routine = error._tag === "Unauthorized" && tokenIn(http.headers) === undefined
+    const routine = this.status === 401 && tokenIn(http.headers) === undefined
     // Expired tokens are common, and must not hide a wrong audience.
-    const kind = error instanceof TokenRefused ? error.message : undefined
+    const kind = error._tag === "TokenRefused" ? error.message : undefined
     http.state.core.monitor.refused(error, { warn: routine ? false : this.status === 403 || undefined, kind })
     return fromPostResponse(http, postResponseOf(http.state, this.answer, this.status), this.headers)
   }

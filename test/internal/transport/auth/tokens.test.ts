@@ -110,7 +110,7 @@ describe("a refusal", () => {
     const description = descriptionIn(response)
     expect([response.status, description]).toEqual([401, expect.stringMatching(words)])
     expect((await response.json()).error).toEqual({ code: -31003, message: description })
-    expect(logs).toEqual([`Refused a request with Unauthorized: ${description}`])
+    expect(logs).toEqual([`Refused a request with TokenRefused: ${description}`])
     const said = response.headers.get("www-authenticate")
     for (const part of [...token.split(".").filter(Boolean), "forged"]) expect(said).not.toContain(part)
   })

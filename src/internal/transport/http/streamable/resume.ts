@@ -7,7 +7,8 @@ import * as Pull from "effect/Pull"
 import * as Queue from "effect/Queue"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { Overloaded, TimedOut } from "../../../../Errors.ts"
+import { Overloaded } from "../../../../Errors.ts"
+import { NodeLost } from "../../../base/errors.ts"
 import { silenceMillis } from "../../../store/attendance.ts"
 import type { Account, Replay } from "../../../store/cluster.ts"
 import { decoder, orAbsent } from "../../../store/decoding.ts"
@@ -29,14 +30,8 @@ export const streamName = (kind: "p" | "g"): string => `${kind}${crypto.randomUU
 /** The number of the event that stands in for a lost node's answer. No other is later, so nothing follows it. */
 const lastNumber = 999_999_999_999
 
-class NodeLost extends TimedOut {
-  override get message(): string {
-    return "Timed out: the node that ran this call no longer answers for it, and the call may have taken effect"
-  }
-}
-
 const answerIfLost = (message: Incoming, revision: Revision): Answer => {
-  const error = new NodeLost({ limit: "timeout", value: silenceMillis })
+  const error = new NodeLost()
   const refuse = (member: Incoming) => refusal(error, "id" in member ? member.id : undefined, revision)
   if (message._tag !== "Batch") return refuse(message)
   return { _tag: "Replies", members: message.members.filter(isAnswered).map(refuse), bytes: 0 }
