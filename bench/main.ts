@@ -8,7 +8,7 @@ import { misdeedsSection, proxiesSection } from "./report/gateway.ts"
 import { neighbourSection } from "./report/neighbour.ts"
 import { githubSection } from "./report/openapi.ts"
 import { preamble } from "./report/preamble.ts"
-import { memorySection, startupSection } from "./report/resources.ts"
+import { startupSection } from "./report/resources.ts"
 import { tasksSection } from "./report/tasks.ts"
 import { comparisonSection, overheadSection, summarySection } from "./report/throughput.ts"
 import { attempt, type Outcome } from "./rounds.ts"
@@ -16,7 +16,6 @@ import { lackOf, type Store } from "./tasks/databases.ts"
 import { type Pairs, pairSpeeds, pairStartups } from "./workloads/baseline.ts"
 import { type Damage, measureDamage, type Misdeed } from "./workloads/gateway-misdeeds.ts"
 import { compareProxies } from "./workloads/gateway.ts"
-import type { Growth, MemoryWorkload } from "./workloads/memory.ts"
 import { compareNeighbours } from "./workloads/neighbour.ts"
 import { measureGithub } from "./workloads/openapi.ts"
 import { compareStartups } from "./workloads/startup.ts"
@@ -52,12 +51,6 @@ const run = async (options: Options) => {
 
   for (const overhead of withOurs ? options.overheads : []) console.log(overheadSection(await overhead.run(timing)))
   if (options.startup) console.log(startupSection(await compareStartups(contenders, timing.rounds)))
-
-  if (withOurs && options.memory.length > 0) {
-    const growths = new Map<MemoryWorkload, Outcome<Growth>>()
-    for (const workload of options.memory) growths.set(workload, await attempt(workload.title, workload.run))
-    console.log(memorySection(growths))
-  }
 
   for (const flood of options.floods) {
     const experiences = await compareNeighbours(flood, contenders, options.floodSeconds)

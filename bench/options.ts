@@ -3,14 +3,9 @@ import { contenders } from "./contenders.ts"
 import { floods } from "./neighbour/floods.ts"
 import { baselineIn, smallCalls } from "./workloads/baseline.ts"
 import { misdeeds } from "./workloads/gateway-misdeeds.ts"
-import { httpMemoryWorkloads } from "./workloads/memory-http.ts"
-import { stdioMemoryWorkloads } from "./workloads/memory-stdio.ts"
-import { worstMemoryWorkloads } from "./workloads/memory-worst.ts"
 import { overheads } from "./workloads/overheads.ts"
 import { taskWorkloads } from "./workloads/tasks.ts"
 import { workloads } from "./workloads/throughput.ts"
-
-const memoryWorkloads = [...stdioMemoryWorkloads, ...httpMemoryWorkloads, ...worstMemoryWorkloads]
 
 const onTheWorkbench = workloads.filter(({ program }) => program === undefined)
 
@@ -18,7 +13,6 @@ const ids = (items: ReadonlyArray<{ readonly id: string }>) => items.map(({ id }
 
 const groups = new Map([
   ["speed", [...ids(workloads), ...ids(overheads), "startup"]],
-  ["memory", ids(memoryWorkloads)],
   ["neighbour", ids(floods)],
   ["tasks", ids(taskWorkloads)],
   ["gateway", ["proxies", ...ids(misdeeds)]],
@@ -85,7 +79,6 @@ export const parseOptions = (args: Array<string>) => {
     throughput: workloads.filter(({ id }) => chosen.has(id)),
     overheads: overheads.filter(({ id }) => chosen.has(id)),
     startup: chosen.has("startup"),
-    memory: memoryWorkloads.filter(({ id }) => chosen.has(id)),
     floods: floods.filter(({ id }) => chosen.has(id)),
     taskStores: taskWorkloads.filter(({ id }) => chosen.has(id)).map(({ store }) => store),
     proxies: chosen.has("proxies"),

@@ -5,7 +5,6 @@ import { type Call, LEGACY } from "./messages.ts"
 
 interface Reply {
   readonly id?: unknown
-  readonly error?: { readonly code?: number }
   readonly result?: {
     readonly protocolVersion?: string
     readonly isError?: boolean
@@ -20,11 +19,6 @@ export const wrong = (reply: Buffer) => new Error(`wrong answer: ${reply.toStrin
 
 export const checkHandshake = (reply: Buffer) => {
   if (parse(reply).result?.protocolVersion !== LEGACY) throw wrong(reply)
-}
-
-export const checkRefusal = (reply: Buffer, expected: { readonly id: number; readonly code: number }) => {
-  const { id, error } = parse(reply)
-  if (id !== expected.id || error?.code !== expected.code) throw wrong(reply)
 }
 
 /** Parses a reply to `call`, checks its result, and returns its id. */

@@ -16,8 +16,10 @@ export interface Connection extends Link<Response> {
 
 export type Headers = Readonly<Record<string, string>>
 
-/** The header by which our shared servers tell callers apart. */
-export const asCaller = (name: string): Headers => ({ "X-Caller": name })
+export const keyOf = (caller: string) => `benchmark-key-of-${caller}`
+
+/** Our shared servers tell callers apart by the first header, and the command by the second. */
+export const asCaller = (name: string): Headers => ({ "X-Caller": name, Authorization: `Bearer ${keyOf(name)}` })
 
 // Reads are handled one at a time and copied out at once, so every socket can share this.
 const readBuffer = Buffer.allocUnsafe(65_536)
@@ -70,14 +72,13 @@ export const serve = async (program: Program): Promise<Child & { readonly port: 
   throw new Error("the server did not listen in 20 s")
 }
 
+export const json: Headers = { Accept: "application/json, text/event-stream", "Content-Type": "application/json" }
+
 /** The start of a POST, up to the header that frames its body. */
-export const postHead = (port: number, headers: Headers, path = "/mcp") =>
-  Object.entries({
-    Host: `${host}:${port}`,
-    Accept: "application/json, text/event-stream",
-    "Content-Type": "application/json",
-    ...headers
-  }).reduce((head, [name, value]) => `${head}${name}: ${value}\r\n`, `POST ${path} HTTP/1.1\r\n`)
+export const postHead = (port: number, headers: Headers, path = "/mcp") => {
+  const lines = Object.entries({ Host: `${host}:${port}`, ...json, ...headers })
+  return lines.reduce((head, [name, value]) => `${head}${name}: ${value}\r\n`, `POST ${path} HTTP/1.1\r\n`)
+}
 
 /** Builds the headers once, and gives a function from a body to a whole request. */
 export const post = (port: number, headers: Headers = {}, path?: string) => {
@@ -91,7 +92,7 @@ export const statelessHeaders = (call: Call, revision: Revision): Headers => ({
 })
 
 /** Checks the response to `initialize`, and gives the headers of the session that it opened. */
-export const sessionHeaders = (response: Response): Headers => {
+const sessionHeaders = (response: Response): Headers => {
   checkHandshake(messageOf(response))
   const id = /\nmcp-session-id: *(\S+)/i.exec(response.head)?.[1]
   if (id === undefined) throw new Error("the handshake opened no session")

@@ -1,7 +1,5 @@
-/** The tables of start-up and of memory. */
+/** The tables of start-up. */
 import { ours } from "../contenders.ts"
-import type { Outcome } from "../rounds.ts"
-import type { Growth, MemoryWorkload } from "../workloads/memory.ts"
 import { type Startup, target } from "../workloads/startup.ts"
 import { section, table, times, verdict, whole } from "./format.ts"
 
@@ -36,19 +34,5 @@ export const startupSection = (startups: ReadonlyArray<Startup>) => {
     "Spawn to the `initialize` reply",
     table(["Server", "Form", "ms", "RSS MiB"], rows),
     standings.length > 0 && table([ours.label, "Best official SDK", "Time", "Target", "Memory", "Target"], standings)
-  )
-}
-
-export const memorySection = (results: ReadonlyMap<MemoryWorkload, Outcome<Growth>>) => {
-  const rows = Array.from(results, ([{ title, targetMiB }, growth]) => {
-    if (growth instanceof Error) return [title, "**failed**"]
-    const grownMiB = growth.peakMiB - growth.beforeMiB
-    const judged = targetMiB === undefined ? "" : verdict(`under ${targetMiB}`, grownMiB < targetMiB)
-    return [title, whole(growth.beforeMiB), whole(grownMiB), judged, growth.result]
-  })
-  return section(
-    `Memory of ${ours.label}`,
-    table(["Workload", "RSS before, MiB", "Peak growth, MiB", "Target", "Answers"], rows),
-    "A workload passes only if the server answers an ordinary call afterwards."
   )
 }

@@ -12,7 +12,6 @@ import { messageOf } from "../driver/responses.ts"
 import { watch } from "../driver/rss.ts"
 import { quantile } from "../stats.ts"
 import { fromRoot, gateway, sdkServer } from "./gateway.ts"
-import { MiB } from "./memory.ts"
 
 export interface Misdeed {
   readonly id: string
@@ -33,6 +32,7 @@ export interface Damage {
   readonly left: number | undefined
 }
 
+const MiB = 1024 * 1024
 const watchedMillis = 10_000
 const flood = (kind: string) => ["flood", { kind, count: 1_000_000 }] as const
 

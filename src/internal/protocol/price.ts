@@ -5,7 +5,7 @@
 
 /**
  * The most that V8 allocates on account of each mark, besides the characters of strings. A member of an object has a comma
- * or a brace as well as its colon. `bench/workloads/memory-parsed.ts` measures the shapes that these come from.
+ * or a brace as well as its colon. `bench/memory/prices.ts` measures the shapes that these come from.
  */
 const braceBytes = 200
 const bracketBytes = 88
