@@ -2,9 +2,10 @@
  * Turns frames into checked JSON-RPC messages, and replies back into bytes. These are the second and fourth of a
  * server's four stages.
  */
+import * as Arr from "effect/Array"
 import * as Stream from "effect/Stream"
 import { toUtf8 } from "./internal/base/platform.ts"
-import { readAll } from "./internal/protocol/envelope.ts"
+import { Reader } from "./internal/protocol/envelope.ts"
 import type { Frame, Incoming, Outgoing, Refusal, Request } from "./internal/protocol/messages.ts"
 import type { Identity } from "./internal/protocol/peer.ts"
 import { makeWriter } from "./internal/protocol/wire.ts"
@@ -28,7 +29,10 @@ export type { Incoming, Outgoing, Request }
 export const filter =
   (limits: Limits) =>
   <E, R>(frames: Stream.Stream<Frame | Refusal, E, R>): Stream.Stream<Incoming, E, R> =>
-    readAll(frames, limits)
+    Stream.suspend(() => {
+      const reader = new Reader(limits)
+      return Stream.mapArray(frames, (array) => Arr.map(array, (frame) => reader.read(frame)))
+    })
 
 /**
  * Writes each message as a line of at most `maxMessageBytes`. Messages that are ready together are written as one

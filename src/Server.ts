@@ -16,7 +16,6 @@ import { extensionsFor, type Item, type Needs, type Provides, type Unmet } from 
 import { type ServerFeatures, serverFeatureTypes } from "./internal/features/options.ts"
 import { paging } from "./internal/features/paging/extension.ts"
 import { toolSearch } from "./internal/features/search/extension.ts"
-import { readAll } from "./internal/protocol/envelope.ts"
 import { assemble, forOneClient } from "./internal/server/assemble.ts"
 import {
   type Config,
@@ -130,7 +129,7 @@ const pipeline = <E, R>(
 ): Effect.Effect<unknown, E | Violation, R> =>
   input.pipe(
     Frame.decode(core.limits),
-    (frames) => readAll(frames, core.limits, core.extensionIds),
+    Rpc.filter(core.limits),
     Dispatch.run(core.limits, core),
     Rpc.encode(core.limits, core.config),
     Stream.run(output)

@@ -1,6 +1,4 @@
 /** Parses a frame and checks its JSON-RPC envelope. Every transport reads its frames here. */
-import * as Arr from "effect/Array"
-import * as Stream from "effect/Stream"
 import * as Errors from "../../Errors.ts"
 import { maxIdBytes } from "../base/bounds.ts"
 import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
@@ -16,7 +14,7 @@ import {
   Request,
   type Single
 } from "./messages.ts"
-import { type ClientInfo, describedBy, type ExtensionIds, negotiate, peerOf, unknownClient } from "./peer.ts"
+import { type ClientInfo, describedBy, negotiate, peerOf, unknownClient } from "./peer.ts"
 import { has, isStateless, metaKeys, newest, type Revision } from "./revision.ts"
 import { excessOf, withinFrameLimit } from "./sizes.ts"
 import { elementsOf } from "./source.ts"
@@ -35,18 +33,11 @@ const kindOf = (message: JsonObject): Refusal["of"] => {
 /** Reads one peer's frames in order, and remembers what its handshake said. */
 export class Reader {
   readonly #limits: FrameLimits
-  readonly #extensionIds: ExtensionIds | undefined
   #peer: ClientInfo | undefined
   /** The revision that the peer last named, which shapes a refusal of what cannot be read. */
   #spoken: Revision | undefined
 
-  constructor(
-    limits: FrameLimits,
-    peer?: ClientInfo,
-    spoken: Revision | undefined = peer?.revision,
-    extensionIds?: ExtensionIds
-  ) {
-    this.#extensionIds = extensionIds
+  constructor(limits: FrameLimits, peer?: ClientInfo, spoken: Revision | undefined = peer?.revision) {
     this.#limits = limits
     this.#peer = peer
     this.#spoken = spoken
@@ -104,7 +95,7 @@ export class Reader {
     const meta = objectOrEmpty(params._meta)
     let peer = this.#peer ?? unknownClient
     if (!isAbsent(meta[metaKeys.version])) {
-      const described = describedBy(meta, this.#peer, this.#extensionIds)
+      const described = describedBy(meta, this.#peer, this.#limits.extensionIds)
       if ("_tag" in described) return refusal(described, id, newest)
       peer = described
       this.#spoken = peer.revision
@@ -113,7 +104,7 @@ export class Reader {
       peer = peerOf(newest)
     }
     if (method === "initialize" && !isStateless(peer.revision)) {
-      peer = this.#peer = negotiate(params, this.#extensionIds)
+      peer = this.#peer = negotiate(params, this.#limits.extensionIds)
       this.#spoken = peer.revision
     }
     // Arguments are part of their frame, so only a long frame needs them measured.
@@ -140,17 +131,6 @@ export class Reader {
       : { _tag: "Batch", members, revision }
   }
 }
-
-/** Reads the frames of one connection. */
-export const readAll = <E, R>(
-  frames: Stream.Stream<Frame | Refusal, E, R>,
-  limits: FrameLimits,
-  extensionIds?: ExtensionIds
-): Stream.Stream<Incoming, E, R> =>
-  Stream.suspend(() => {
-    const reader = new Reader(limits, undefined, undefined, extensionIds)
-    return Stream.mapArray(frames, (array) => Arr.map(array, (frame) => reader.read(frame)))
-  })
 
 /** Whether a message gets a reply of its own. */
 export const isAnswered = (message: Single): message is Request | Refusal =>

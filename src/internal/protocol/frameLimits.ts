@@ -1,6 +1,7 @@
 /** The limits of a server some of whose items may take or give more than the rest. */
 import { InputLimit } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
+import type { ExtensionIds } from "./peer.ts"
 
 /** What a request is about, as its frame says. */
 export interface Target {
@@ -17,6 +18,8 @@ export interface InputBound {
 
 /** Here `maxMessageBytes` is the frame of the largest item, which is what a transport must carry. */
 export interface FrameLimits extends Limits {
+  /** Of the extensions that a client declares, only these are kept. */
+  readonly extensionIds?: ExtensionIds
   readonly items?: {
     /** The server's own `maxMessageBytes`. */
     readonly ordinaryFrameBytes: number

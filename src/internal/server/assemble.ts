@@ -19,7 +19,7 @@ import { Scheduler } from "../limits/scheduler.ts"
 import { routingAnswers } from "./answers.ts"
 import { type AnyOptions, makeConfig, type Middleware, readStateKeys } from "./config.ts"
 import type { Extension, ServerCore } from "./core.ts"
-import { declaredIn, forgetExtensions, openExtension } from "./extensions.ts"
+import { forgetExtensions, openExtension } from "./extensions.ts"
 import { replayOfItem } from "./invoke.ts"
 import { frameLimitsOf } from "./itemLimits.ts"
 import { ConnectionSession } from "./methods/listen.ts"
@@ -94,10 +94,6 @@ export const assemble = (
       methods: new Map(methods.map((method) => [method.name, method])),
       extensions: [],
       openExtensions,
-      extensionIds: (revision) => [
-        ...declaredIn(core, revision).map(({ id }) => id),
-        ...core.extensions.flatMap(({ reads = [] }) => reads)
-      ],
       services,
       monitor: new Telemetry(services),
       memory: memoryFor(config.limits),

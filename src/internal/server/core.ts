@@ -13,7 +13,6 @@ import type { Item, ItemExtension } from "./catalog/item.ts"
 import type { ToolEntry } from "./catalog/tools.ts"
 import type { Methods, RequestContext, Route, Sender } from "../dispatch/contract.ts"
 import type { Request, Result } from "../protocol/messages.ts"
-import type { ExtensionIds } from "../protocol/peer.ts"
 import type { Era } from "../protocol/revision.ts"
 import type { AnyOptions, Config, Middleware } from "./config.ts"
 import type { Telemetry } from "./telemetry.ts"
@@ -32,7 +31,6 @@ export interface ServerCore extends Methods, CallSettings {
   readonly extensions: Array<Extension & Hooks>
   /** Opens those that are not open yet. */
   readonly openExtensions: (extensions: ReadonlyArray<ItemExtension>) => Effect.Effect<void, SetupError>
-  readonly extensionIds: ExtensionIds
   readonly monitor: Telemetry
   readonly holds: CallSettings["holds"]
   /** The services that were in context where the server was made. */

@@ -14,6 +14,12 @@ export const extensionsIn = ({ extensions }: ServerCore, revision: Revision): Re
 export const declaredIn = (core: ServerCore, revision: Revision): ReadonlyArray<Extension> =>
   extensionsIn(core, revision).filter(({ capability }) => capability !== undefined)
 
+/** The extensions whose settings are kept when a client declares them. */
+export const extensionIdsIn = (core: ServerCore, revision: Revision): ReadonlyArray<string> => [
+  ...declaredIn(core, revision).map(({ id }) => id),
+  ...core.extensions.flatMap(({ reads = [] }) => reads)
+]
+
 const compileOwn = Effect.fnUntraced(function* ({ catalog }: ServerCore, item: Item<unknown>) {
   const [collection] = yield* addressOf(item)
   return { collection, entry: yield* compileItem(item, catalog.settings) }

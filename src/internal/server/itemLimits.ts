@@ -13,6 +13,7 @@ import type { Request } from "../protocol/messages.ts"
 import { argumentBytes } from "../protocol/sizes.ts"
 import { CarriedRequest } from "./call/carried.ts"
 import type { Method, Run, ServerCore } from "./core.ts"
+import { extensionIdsIn } from "./extensions.ts"
 import { within } from "./invoke.ts"
 
 /** Room for what a carrier puts around the arguments of a tool, which is mostly its name. */
@@ -21,6 +22,7 @@ const carrierBytes = 256
 export const frameLimitsOf = (limits: Limits, largest: ItemLimits, getCore: () => ServerCore): FrameLimits => ({
   ...limits,
   maxMessageBytes: Math.max(largest.maxInputBytes, largest.maxOutputBytes) + frameOverheadBytes,
+  extensionIds: (revision) => extensionIdsIn(getCore(), revision),
   items: {
     ordinaryFrameBytes: limits.maxMessageBytes,
     inputFrameBytes: largest.maxInputBytes + frameOverheadBytes,

@@ -50,7 +50,7 @@ export class SseSession {
     this.#state = state
     this.#connection = connection
     this.#outbox = outbox
-    this.#reader = new Reader(state.core.limits, undefined, undefined, state.core.extensionIds)
+    this.#reader = new Reader(state.core.limits)
   }
 
   post({ frame, sender, charge, echo, respond }: Post): void {

@@ -41,7 +41,7 @@ const route = (
   const { sessions } = state.settings
   const peer = sessions ? known?.record.peer : forgottenPeer(version)
   const named = isRevision(version) && isStateless(version) ? version : peer?.revision
-  const message = new Reader(state.core.limits, peer, named, state.core.extensionIds).read(frame)
+  const message = new Reader(state.core.limits, peer, named).read(frame)
   const id = idOf(message)
   if (
     (state.phase === "draining" || http.charge.overdrawn) &&
