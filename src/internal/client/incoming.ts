@@ -1,10 +1,10 @@
-/** What a server's frame means to a client. The envelope is checked by the same `Reader` as a client's frames are. */
-import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty, parseOrUndefined } from "../base/json.ts"
+/** What a server's frame means to a client. The envelope is checked by `readEnvelope`, as that of a client's frame is. */
+import { ParseError } from "../../Errors.ts"
+import { isAbsent, isObject, type JsonObject, objectOrEmpty, parseOrUndefined } from "../base/json.ts"
 import * as Effect from "effect/Effect"
-import { defaults } from "../../Limits.ts"
 import { byteLength, toUtf8 } from "../base/platform.ts"
-import { Reader } from "../protocol/envelope.ts"
-import type { Frame, Refusal } from "../protocol/messages.ts"
+import { readEnvelope } from "../protocol/envelope.ts"
+import { type Frame, type Refusal, refusal as refusalOf } from "../protocol/messages.ts"
 import { Scanner } from "../protocol/scanner.ts"
 import { elementsOf, exactly } from "../protocol/source.ts"
 import { codeOf } from "../protocol/wire.ts"
@@ -33,8 +33,6 @@ export type Incoming =
   | { readonly _tag: "Notification"; readonly notification: Notification; readonly cancels: string | undefined }
   | { readonly _tag: "Junk"; readonly problem: string }
 
-const parse = (text: string): JsonObject => objectOrEmpty(JSON.parse(text))
-
 const badReply = (problem: string): Outcome =>
   Effect.fail(new BadReply({ message: `The server's reply was refused. ${problem}` }))
 
@@ -52,17 +50,17 @@ const outcomeOf = ({ result, error }: JsonObject): Outcome => {
 }
 
 /**
- * `Reader` takes whatever is unclear for a request, as a server must. A client looks again, because a broken reply that
- * it does not recognise leaves a request waiting. A program's own output, such as a log line in JSON, is neither.
+ * `readEnvelope` takes whatever is unclear for a request, as a server must. A client looks again, because a broken reply
+ * that it does not recognise leaves a request waiting. A program's own output, such as a log line in JSON, is neither.
  */
-const identify = (refusal: Refusal, frame: Frame | Refusal): Partial<Pick<Refusal, "id" | "of">> => {
-  if (frame._tag === "Refusal" || refusal.of !== "request") return refusal
-  if (refusal.error._tag === "ParseError") {
+const identify = (refusal: Refusal, frame: Frame, value: unknown): Partial<Pick<Refusal, "id" | "of">> => {
+  if (refusal.of !== "request") return refusal
+  if (value === undefined) {
     const scanner = new Scanner()
     scanner.feed(toUtf8(frame.text))
     return scanner.kind === "response" ? { id: scanner.id, of: "response" } : {}
   }
-  const { jsonrpc, method } = parse(frame.text)
+  const { jsonrpc, method } = objectOrEmpty(value)
   if (jsonrpc !== "2.0") return {}
   return method === undefined ? { id: refusal.id, of: "response" } : refusal
 }
@@ -73,8 +71,7 @@ const problemOf = ({ error }: Refusal): string =>
     ? `The message exceeds the fixed limit of ${error.value} ${error.limit === "maxDepth" ? "levels of nesting" : "bytes"}`
     : error.message
 
-const refused = (refusal: Refusal, frame: Frame | Refusal): Incoming => {
-  const { id, of } = identify(refusal, frame)
+const refused = (refusal: Refusal, { id, of }: ReturnType<typeof identify> = refusal): Incoming => {
   const message = problemOf(refusal)
   if (of === "response") return { _tag: "Reply", id, outcome: badReply(message) }
   return of === "request" && id !== undefined
@@ -85,34 +82,18 @@ const refused = (refusal: Refusal, frame: Frame | Refusal): Incoming => {
 /** A program's own output is told by its first characters, since a parse that fails is slow and a flood can be all junk. */
 const mayBeMessage = /^\s*(?:\[\s*)?\{\s*"/
 
-/** A well-formed reply or notification, which is nearly all that a server sends, needs no second parse by `Reader`. */
-const usual = (message: JsonObject): Incoming | undefined => {
-  const { jsonrpc, id, method, params } = message
-  if (jsonrpc !== "2.0") return undefined
-  if (method === undefined) {
-    const isReply = Number.isSafeInteger(id) && ("result" in message || "error" in message)
-    return isReply ? { _tag: "Reply", id: String(id), outcome: outcomeOf(message) } : undefined
-  }
-  return id === undefined && typeof method === "string" && method !== "notifications/cancelled"
-    ? { _tag: "Notification", notification: { method, params: objectOrEmpty(params) }, cancels: undefined }
-    : undefined
-}
-
 export type Read = (frame: Frame | Refusal) => ReadonlyArray<Incoming>
 
 /** Reads the frames of one connection. Each gives one message, unless it is a batch. */
 export const makeReader = ({ maxDepth, maxBatchSize = 0, keepsDigits }: ClientLimits): Read => {
-  const reader = new Reader({ ...defaults, maxDepth, maxBatchSize: 0 })
   const single = (frame: Frame, value: unknown): Incoming => {
-    const isShallow = frame.bytes <= 2 * maxDepth || !isDeeperThan(value, maxDepth)
-    const isCarried = keepsDigits && isShallow && isObject(value) && value.method === undefined
-    const known =
-      isShallow && isObject(value) ? usual(isCarried ? objectOrEmpty(exactly(frame.text) ?? value) : value) : undefined
-    if (known !== undefined) return known
-    const message = reader.read(frame)
+    const message =
+      value === undefined ? refusalOf(new ParseError({ expected: "JSON" })) : readEnvelope(value, frame, maxDepth)
     switch (message._tag) {
-      case "Response":
-        return { _tag: "Reply", id: message.id, outcome: outcomeOf(objectOrEmpty(value)) }
+      case "Response": {
+        const exact = keepsDigits ? exactly(frame.text) : undefined
+        return { _tag: "Reply", id: message.id, outcome: outcomeOf(objectOrEmpty(exact ?? value)) }
+      }
       case "Request":
         return { _tag: "Request", id: message.id, request: { method: message.method, params: message.params } }
       case "Notification": {
@@ -120,16 +101,15 @@ export const makeReader = ({ maxDepth, maxBatchSize = 0, keepsDigits }: ClientLi
         return { _tag: "Notification", notification, cancels: message.cancels }
       }
       case "Refusal":
-        return refused(message, frame)
-      case "Batch":
-        return { _tag: "Junk", problem: "Batches are not accepted" }
+        return refused(message, identify(message, frame, value))
     }
   }
   return (frame) => {
-    if (frame._tag === "Refusal") return [refused(frame, frame)]
+    if (frame._tag === "Refusal") return [refused(frame)]
     if (!mayBeMessage.test(frame.text)) return [{ _tag: "Junk", problem: "This is not a JSON-RPC message" }]
     const value = parseOrUndefined(frame.text)
-    if (!Array.isArray(value) || maxBatchSize === 0) return [single(frame, value)]
+    if (!Array.isArray(value)) return [single(frame, value)]
+    if (maxBatchSize === 0) return [{ _tag: "Junk", problem: "Batches are not accepted" }]
     if (value.length > maxBatchSize) return [{ _tag: "Junk", problem: `The batch exceeds ${maxBatchSize} messages` }]
     return elementsOf(frame.text).map((text, at) => single({ _tag: "Frame", text, bytes: byteLength(text) }, value[at]))
   }

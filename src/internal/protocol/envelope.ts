@@ -1,4 +1,4 @@
-/** Parses a frame and checks its JSON-RPC envelope. Every transport reads its frames here. */
+/** Checks the JSON-RPC envelope of a message, for a server and for a client. Every transport reads its frames here. */
 import * as Errors from "../../Errors.ts"
 import { maxIdBytes } from "../base/bounds.ts"
 import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
@@ -23,6 +23,7 @@ import { elementsOf } from "./source.ts"
 const memberReserveBytes = 256
 
 const idPath = ["id"]
+const cancelledIdPath = ["params", "requestId"]
 const invalid = (message: string): Errors.InvalidRequest => new Errors.InvalidRequest({ message })
 
 const kindOf = (message: JsonObject): Refusal["of"] => {
@@ -30,7 +31,49 @@ const kindOf = (message: JsonObject): Refusal["of"] => {
   return message.method === undefined && ("result" in message || "error" in message) ? "response" : "request"
 }
 
-/** Reads one peer's frames in order, and remembers what its handshake said. */
+/** A well-formed request, before anything is known of its sender. */
+interface RequestEnvelope {
+  readonly _tag: "Request"
+  readonly id: string
+  readonly method: string
+  readonly params: JsonObject
+}
+
+/** What the parsed `message` of a frame is. A member of a batch is one level deeper than it looks. */
+export const readEnvelope = (
+  message: unknown,
+  frame: Frame,
+  maxDepth: number,
+  batched = false
+): RequestEnvelope | Exclude<Single, Request> => {
+  if (!isObject(message)) return refusal(invalid("A message must be a JSON object"))
+  const kind = kindOf(message)
+  const id = echoOf(message.id, frame.text, idPath)
+  if (id !== undefined && isTooLong(id)) {
+    return refusal(new Errors.InputEnvelope({ value: maxIdBytes }), undefined, undefined, kind)
+  }
+  // Each level takes two brackets, so a short frame cannot be too deep.
+  if (frame.bytes > 2 * maxDepth && isDeeperThan(message, batched ? maxDepth - 1 : maxDepth)) {
+    return refusal(new Errors.InputLimit({ limit: "maxDepth", value: maxDepth }), id, undefined, kind)
+  }
+  if (kind === "response") return { _tag: "Response", id, text: frame.text }
+
+  const { method } = message
+  if (message.jsonrpc !== "2.0") return refusal(invalid('"jsonrpc" must be "2.0"'), id, undefined, kind)
+  if (typeof method !== "string") return refusal(invalid('"method" must be a string'), id)
+  const params = objectOrEmpty(message.params)
+  if (kind === "notification") {
+    const cancels = method === "notifications/cancelled" ? params.requestId : undefined
+    return { _tag: "Notification", method, cancels: echoOf(cancels, frame.text, cancelledIdPath) }
+  }
+  if (id === undefined) return refusal(invalid('"id" must be a string or an integer'))
+  if (!isAbsent(message.params) && message.params !== params) {
+    return refusal(new Errors.InvalidParams({ message: '"params" must be an object' }), id)
+  }
+  return { _tag: "Request", id, method, params }
+}
+
+/** Reads one client's frames in order, and remembers what its handshake said. */
 export class Reader {
   readonly #limits: FrameLimits
   #peer: ClientInfo | undefined
@@ -55,36 +98,15 @@ export class Reader {
     return Array.isArray(value) ? this.#batch(value, frame) : this.#single(value, frame, false)
   }
 
-  #refuse(error: Errors.WireError, id?: string, of?: Refusal["of"]): Refusal {
-    return refusal(error, id, this.#spoken, of)
+  #refuse(error: Errors.WireError, id?: string): Refusal {
+    return refusal(error, id, this.#spoken)
   }
 
   #single(message: unknown, frame: Frame, batched: boolean): Single {
-    if (!isObject(message)) return this.#refuse(invalid("A message must be a JSON object"))
-    const { maxDepth } = this.#limits
-    const kind = kindOf(message)
-    const id = echoOf(message.id, frame.text, idPath)
-    if (id !== undefined && isTooLong(id)) {
-      return this.#refuse(new Errors.InputEnvelope({ value: maxIdBytes }), undefined, kind)
-    }
-    // Each level takes two brackets, so a short frame cannot be too deep.
-    if (frame.bytes > 2 * maxDepth && isDeeperThan(message, batched ? maxDepth - 1 : maxDepth)) {
-      return this.#refuse(new Errors.InputLimit({ limit: "maxDepth", value: maxDepth }), id, kind)
-    }
-    if (kind === "response") return { _tag: "Response", id, text: frame.text }
-
-    const { method } = message
-    if (message.jsonrpc !== "2.0") return this.#refuse(invalid('"jsonrpc" must be "2.0"'), id, kind)
-    if (typeof method !== "string") return this.#refuse(invalid('"method" must be a string'), id)
-    const params = objectOrEmpty(message.params)
-    if (kind === "notification") {
-      const cancels = method === "notifications/cancelled" ? params.requestId : undefined
-      return { _tag: "Notification", method, cancels: echoOf(cancels, frame.text, ["params", "requestId"]) }
-    }
-    if (id === undefined) return this.#refuse(invalid('"id" must be a string or an integer'))
-    if (!isAbsent(message.params) && message.params !== params) {
-      return this.#refuse(new Errors.InvalidParams({ message: '"params" must be an object' }), id)
-    }
+    const envelope = readEnvelope(message, frame, this.#limits.maxDepth, batched)
+    if (envelope._tag === "Refusal") return { ...envelope, revision: this.#spoken }
+    if (envelope._tag !== "Request") return envelope
+    const { id, method, params } = envelope
     if (batched && (method === "initialize" || isStateless(objectOrEmpty(params._meta)[metaKeys.version]))) {
       return this.#refuse(invalid("This request cannot be part of a batch"), id)
     }
