@@ -6,7 +6,7 @@ import { InvalidConfig } from "../../Errors.ts"
 import * as Limits from "../../Limits.ts"
 import { frameOverheadBytes, maxIdentityBytes } from "../base/bounds.ts"
 import { encode, objectOrEmpty } from "../base/json.ts"
-import { checkOptions, type Types, warn, warnOfIcons } from "../base/options.ts"
+import { checkIcons, checkOptions, type Types, warn } from "../base/options.ts"
 import { decodeBase64 } from "../base/platform.ts"
 import type { Item } from "./catalog/item.ts"
 
@@ -144,7 +144,7 @@ export const withoutIgnored = <O extends object>(runner: Runner, options: O): O 
 export const makeConfig: (options: AnyOptions, featureTypes: Types) => Effect.Effect<Config, InvalidConfig> =
   Effect.fnUntraced(function* (options: AnyOptions, featureTypes: Types) {
     yield* checkOptions(options, { ...types, ...featureTypes })
-    yield* warnOfIcons(options.icons, "icons")
+    yield* checkIcons(options.icons, "icons")
     const limits = yield* Limits.make(options.limits)
     const identity = identityOf(options)
     if (encode(identity).bytes > maxIdentityBytes) {

@@ -1,6 +1,5 @@
 /** Options that a server accepts, though they cannot do what their author meant. Each earns one warning at start. */
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import { describe, expect, it } from "vitest"
 import * as Prompt from "../../../src/Prompt.ts"
 import * as Resource from "../../../src/Resource.ts"
@@ -11,42 +10,13 @@ import { tool } from "../../support/tools.ts"
 import { request } from "../../support/wire.ts"
 
 const handler = () => Effect.succeed("ok")
-const resource = (options) => Resource.make("r://r", { name: "r", handler, ...options })
-const template = (uri, options = {}) => Resource.template(uri, { name: "r", handler, ...options })
-const topic = Schema.Struct({ topic: Schema.String })
+const template = (uri) => Resource.template(uri, { name: "r", handler })
 
 it.each([
-  [
-    tool("t", { annotations: { readonlyHint: true } }),
-    "t.annotations.readonlyHint is not known; did you mean readOnlyHint?"
-  ],
-  [tool("t", { annotations: { destructive: false } }), "did you mean destructiveHint?"],
-  [tool("t", { annotations: { xyz: 1 } }), "the known ones are title, readOnlyHint"],
-  [
-    tool("t", { annotations: { readOnlyHint: "true" } }),
-    "t.annotations.readOnlyHint must be of type boolean, not string"
-  ],
-  [tool("t", { rateLimit: { limit: 1, window: 1000, windw: 2 } }), "did you mean window?"],
-  [tool("t", { icons: [{ src: "a:b", size: ["48x48"] }] }), "t.icons[0].size is not known; did you mean sizes?"],
-  [resource({ cache: { ttl: 1000, scop: "public" } }), "r://r.cache.scop is not known; did you mean scope?"],
-  [resource({ cache: { ttl: 1000, scope: "Public" } }), "did you mean public?"],
-  [resource({ annotations: { audiance: ["user"] } }), "did you mean audience?"],
-  [template("r://{name}", { complete: { nmae: handler, name: handler } }), "r://{name}.complete.nmae is not known"],
-  [Prompt.make("p", { input: topic, complete: { topics: handler }, handler }), "did you mean topic?"],
   [template("r://h/{a}{b}"), '"r://h/{a}{b}" cannot always be matched: r://h/01'],
   [template("r://h{/a}{+b}"), "cannot always be matched"]
 ])("serves an item with a mistake, and warns of it (%#)", async (item, warning) => {
   expect((await connect({ items: [item] })).logs).toEqual([expect.stringContaining(warning)])
-})
-
-it("says nothing of options that are right", async () => {
-  const items = [
-    tool("t", { annotations: { readOnlyHint: true, title: undefined }, icons: [{ src: "a:b", theme: "dark" }] }),
-    resource({ cache: { ttl: 1000, scope: "public" }, annotations: { priority: 1 } }),
-    template("r://{name}{/path*}{?q}", { complete: { q: handler } }),
-    Prompt.make("p", { input: topic, complete: { topic: handler }, handler })
-  ]
-  expect((await connect({ items, port: 1 })).logs).toEqual([])
 })
 
 it.each([

@@ -9,7 +9,7 @@ import type { Collections } from "./collection.ts"
 import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import type { Item } from "./item.ts"
 import { type ItemLimits, limitsOf } from "./limits.ts"
-import { type AnyItem, optionTypes, warnOfNestedOptions } from "./options.ts"
+import { type AnyItem, checkNestedOptions, optionTypes } from "./options.ts"
 import { withEffects } from "./plain.ts"
 import { promptEntry } from "./prompts.ts"
 import { resourceEntry, templateEntry } from "./resources.ts"
@@ -89,7 +89,7 @@ export const compileItem = (
     const visible = both(item.onlyIf, entry.visible)
     const { replay } = item.options
     const compiled = { ...entry, visible, replay, ...(given.load && { origin: given }), ...item.foreign }
-    yield* warnOfNestedOptions(key, item, compiled)
+    yield* checkNestedOptions(key, item, compiled)
     const problem = problemWithListing(compiled, settings.limits)
     return problem === undefined ? { ...compiled, limits } : yield* invalid(item, key, problem)
   })

@@ -1,10 +1,11 @@
 /** The options that each kind of item takes. */
 import * as Effect from "effect/Effect"
 import type { Annotations } from "../../../Content.ts"
+import { InvalidConfig } from "../../../Errors.ts"
 import type * as Prompt from "../../../Prompt.ts"
 import type * as Resource from "../../../Resource.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import { type Types, warnOfIcons, warnOfOptions, warnOfUnknown } from "../../base/options.ts"
+import { checkIcons, checkOptions, type Types } from "../../base/options.ts"
 import { variablesIn } from "../../base/uriTemplate.ts"
 import type { Codec } from "../../schema/codec.ts"
 import type { Annotations as Hints, ToolItem, ToolOptions } from "./item.ts"
@@ -57,7 +58,6 @@ const hints: Types<Hints> = {
   openWorldHint: "boolean"
 }
 const annotations: Types<Annotations> = { audience: "array", priority: "number", lastModified: "string" }
-const scopes = ["private", "public"]
 
 /** What `complete` can name: a template's variables, or a prompt's arguments if its schema lists them. */
 const completable = (item: AnyItem, input: Codec | undefined): ReadonlyArray<string> =>
@@ -65,18 +65,20 @@ const completable = (item: AnyItem, input: Codec | undefined): ReadonlyArray<str
     ? variablesIn(item.uriTemplate).map(({ name }) => name)
     : Object.keys(objectOrEmpty(input?.json.properties))
 
-export const warnOfNestedOptions = (key: string, item: AnyItem, compiled: object): Effect.Effect<void> =>
+/** Checks the options inside an item's options. A misspelt `readOnlyHint` or `scope` would silently change a policy. */
+export const checkNestedOptions = (key: string, item: AnyItem, compiled: object): Effect.Effect<void, InvalidConfig> =>
   Effect.gen(function* () {
     const options = item.options as unknown as JsonObject
+    const check = (name: string, types: Types): Effect.Effect<void, InvalidConfig> =>
+      options[name] === undefined ? Effect.void : checkOptions(options[name], types, `${key}.${name}`)
+    yield* checkIcons(item.options.icons, `${key}.icons`)
+    yield* check("annotations", item._tag === "Tool" ? hints : annotations)
+    yield* check("rateLimit", { limit: "other", window: "other" })
+    yield* check("cache", { ttl: "other", scope: "string" })
     const names = completable(item, (compiled as { readonly input?: Codec }).input)
-    yield* warnOfIcons(item.options.icons, `${key}.icons`)
-    yield* warnOfOptions(options.annotations, item._tag === "Tool" ? hints : annotations, `${key}.annotations`)
-    yield* warnOfOptions(options.rateLimit, { limit: "other", window: "other" }, `${key}.rateLimit`)
-    yield* warnOfOptions(options.cache, { ttl: "other", scope: "string" }, `${key}.cache`)
-    const completers: Types = Object.fromEntries(names.map((name) => [name, "function"]))
-    if (names.length > 0) yield* warnOfOptions(options.complete, completers, `${key}.complete`)
-    const { scope } = objectOrEmpty(options.cache)
-    if (typeof scope === "string" && !scopes.includes(scope)) {
-      yield* warnOfUnknown(`${key}.cache.scope ${JSON.stringify(scope)}`, scope, scopes)
+    if (names.length > 0) yield* check("complete", Object.fromEntries(names.map((name) => [name, "function"])))
+    const { scope = "private" } = objectOrEmpty(options.cache)
+    if (scope !== "private" && scope !== "public") {
+      return yield* new InvalidConfig({ field: `${key}.cache.scope`, problem: 'must be "private" or "public"' })
     }
   })
