@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import { Connection, type ConnectionOptions } from "./connection.ts"
+import { ClientConnection, type ConnectionOptions } from "./connection.ts"
 import { type ClientError, Disconnected, statusOf } from "./errors.ts"
 import { sseTransport } from "./http/sse.ts"
 import { httpTransport } from "./http/streamable.ts"
@@ -19,7 +19,7 @@ export interface ConnectOptions
 }
 
 export interface Connected extends Negotiated {
-  readonly connection: Connection
+  readonly connection: ClientConnection
   /** Whether the transport names the request that a message of the server belongs to. */
   readonly tiesMessages: boolean
 }
@@ -43,7 +43,7 @@ export const connect = (target: Target, options: ConnectOptions): Connecting => 
   const limits = { ...upstreamLimits, ...options.limits }
   const over = (transport: Transport<ClientError>, open: typeof negotiate, tiesMessages: boolean): Connecting =>
     attempt(
-      Effect.flatMap(Connection.open(transport, { ...options, limits }), (connection) =>
+      Effect.flatMap(ClientConnection.open(transport, { ...options, limits }), (connection) =>
         Effect.map(open(connection, options), (negotiated) => ({ ...negotiated, connection, tiesMessages }))
       )
     )

@@ -68,7 +68,7 @@ const forkWith = (services: Context.Context<never>, scope: Scope.Scope): Fork =>
   return (work) => context.runInAsyncScope(() => void Fiber.runIn(Effect.runForkWith(services)(work), scope))
 }
 
-export class Connection {
+export class ClientConnection {
   readonly options: ConnectionOptions
   readonly #scope: Scope.Scope
   readonly #fork: Fork
@@ -88,9 +88,9 @@ export class Connection {
   /** Completes when the transport has ended, or the scope has closed. */
   readonly ended: Effect.Effect<Disconnected> = Deferred.await(this.#ending)
 
-  static open<E>(transport: Transport<E>, options: ConnectionOptions): Effect.Effect<Connection, E, Scope.Scope> {
+  static open<E>(transport: Transport<E>, options: ConnectionOptions): Effect.Effect<ClientConnection, E, Scope.Scope> {
     return Effect.gen(function* () {
-      const connection = new Connection(options, yield* Effect.context<never>(), yield* Effect.scope)
+      const connection = new ClientConnection(options, yield* Effect.context<never>(), yield* Effect.scope)
       yield* Effect.addFinalizer(() => Effect.sync(() => connection.#end()))
       const send = yield* transport({
         receive: (frame, requestId, onReply) => connection.#receive(frame, requestId, onReply),

@@ -23,17 +23,17 @@ export interface ServerRequest {
   readonly params: JsonObject
 }
 
-type Outcome = Effect.Effect<JsonObject, RpcError | BadReply>
+type ReplyResult = Effect.Effect<JsonObject, RpcError | BadReply>
 
 /** Every `id`, and `cancels`, is JSON text. */
 export type Incoming =
-  | { readonly _tag: "Reply"; readonly id: string | undefined; readonly outcome: Outcome }
+  | { readonly _tag: "Reply"; readonly id: string | undefined; readonly outcome: ReplyResult }
   | { readonly _tag: "Request"; readonly id: string; readonly request: ServerRequest }
   | { readonly _tag: "BadRequest"; readonly id: string; readonly error: RpcError }
   | { readonly _tag: "Notification"; readonly notification: Notification; readonly cancels: string | undefined }
   | { readonly _tag: "Junk"; readonly problem: string }
 
-const badReply = (problem: string): Outcome =>
+const badReply = (problem: string): ReplyResult =>
   Effect.fail(new BadReply({ message: `The server's reply was refused. ${problem}` }))
 
 /** The `error` of a reply, if it is well formed. */
@@ -43,7 +43,7 @@ export const rpcErrorOf = (error: unknown): RpcError | undefined => {
   return new RpcError(data === undefined ? { code, message } : { code, message, data })
 }
 
-const outcomeOf = ({ result, error }: JsonObject): Outcome => {
+const outcomeOf = ({ result, error }: JsonObject): ReplyResult => {
   if (isAbsent(error)) return isObject(result) ? Effect.succeed(result) : badReply('"result" must be an object')
   const failure = rpcErrorOf(error)
   return failure === undefined ? badReply('"error" must have a code and a message') : Effect.fail(failure)

@@ -5,7 +5,7 @@ import * as Option from "effect/Option"
 import { codes } from "../../Errors.ts"
 import { isObject, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import { isStateless, metaKeys, newest, newestHandshake, type Revision, revisions } from "../protocol/revision.ts"
-import type { Connection } from "./connection.ts"
+import type { ClientConnection } from "./connection.ts"
 import { BadReply, type ClientError, Disconnected, RpcError } from "./errors.ts"
 import { Session, type SessionOptions } from "./session.ts"
 
@@ -42,7 +42,7 @@ const ofHandshake = (error: ClientError): ClientError => {
 }
 
 export const handshake = (
-  connection: Connection,
+  connection: ClientConnection,
   introduction: Introduction,
   revision: Revision = newestHandshake
 ): Effect.Effect<Negotiated, ClientError> =>
@@ -61,7 +61,7 @@ const olderOf = (supported: ReadonlyArray<unknown>): Effect.Effect<Revision, Bad
 
 /** Gives the session of a stateless server, or else the revision to offer in a handshake. */
 const discover = (
-  connection: Connection,
+  connection: ClientConnection,
   introduction: Introduction
 ): Effect.Effect<Negotiated | Revision, ClientError> =>
   Effect.flatMap(Session.open(connection, { ...introduction, revision: newest }), (session) =>
@@ -80,7 +80,10 @@ const discover = (
     })
   )
 
-export const negotiate = (connection: Connection, introduction: Introduction): Effect.Effect<Negotiated, ClientError> =>
+export const negotiate = (
+  connection: ClientConnection,
+  introduction: Introduction
+): Effect.Effect<Negotiated, ClientError> =>
   Effect.scoped(
     Effect.gen(function* () {
       const probe = yield* Effect.forkScoped(discover(connection, introduction), { startImmediately: true })

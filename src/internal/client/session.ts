@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import { encode, isAbsent, isObject, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import type { Identity, LogLevel } from "../protocol/peer.ts"
 import { isRevision, isStateless, metaKeys, type Revision } from "../protocol/revision.ts"
-import type { Connection, RequestHandlers } from "./connection.ts"
+import type { ClientConnection, RequestHandlers } from "./connection.ts"
 import { BadReply, type ClientError, Disconnected, type RpcError } from "./errors.ts"
 import type { Notification, ServerRequest } from "./incoming.ts"
 
@@ -44,7 +44,7 @@ const bad = (message: string): Effect.Effect<never, BadReply> => Effect.fail(new
 const setLevelMillis = 1000
 
 /** A server that declares logging may still refuse this, or never answer. That is ignored, unless the connection ends. */
-const askForLogs = (connection: Connection, level: LogLevel): Effect.Effect<unknown, Disconnected> =>
+const askForLogs = (connection: ClientConnection, level: LogLevel): Effect.Effect<unknown, Disconnected> =>
   Effect.catch(Effect.timeoutOption(connection.request("logging/setLevel", { level }), setLevelMillis), (error) =>
     error._tag === "Disconnected" && error.status === undefined
       ? Effect.fail(new Disconnected({ reason: `logging/setLevel failed: ${error.message}`, cause: error }))
@@ -55,10 +55,10 @@ export class Session {
   readonly revision: Revision
   /** The result of `initialize`, in the revisions that have one. */
   readonly handshake: JsonObject | undefined
-  readonly #connection: Connection
+  readonly #connection: ClientConnection
   readonly #meta: JsonObject | undefined
 
-  static open(connection: Connection, options: SessionOptions): Effect.Effect<Session, ClientError> {
+  static open(connection: ClientConnection, options: SessionOptions): Effect.Effect<Session, ClientError> {
     return Effect.gen(function* () {
       const { revision, clientInfo, capabilities, logLevel } = options
       if (isStateless(revision)) {
@@ -83,7 +83,7 @@ export class Session {
     })
   }
 
-  private constructor(connection: Connection, revision: Revision, handshake?: JsonObject, meta?: JsonObject) {
+  private constructor(connection: ClientConnection, revision: Revision, handshake?: JsonObject, meta?: JsonObject) {
     this.revision = revision
     this.handshake = handshake
     this.#connection = connection

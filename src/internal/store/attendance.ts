@@ -12,7 +12,7 @@ const tickMillis = 1000
 const silentTicks = 8
 export const silenceMillis: number = silentTicks * tickMillis
 
-interface Run {
+interface LocalCall {
   /** The nodes that follow it, each with the ticks since it last said so. */
   readonly nodes: Map<string, number>
   readonly onAttended: ((attended: boolean) => void) | undefined
@@ -27,7 +27,7 @@ interface Followed {
 export class Attendance {
   readonly #relay: Relay
   readonly #fork: (effect: Effect.Effect<void>) => void
-  readonly #runs = new Map<string, Run>()
+  readonly #runs = new Map<string, LocalCall>()
   readonly #followed = new Map<string, Followed>()
 
   constructor(relay: Relay, fork: (effect: Effect.Effect<void>) => void) {

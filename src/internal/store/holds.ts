@@ -64,15 +64,15 @@ const parse = Option.liftThrowable((text: string): unknown => {
 })
 const read = (text: string): Option.Option<Message> => Option.flatMap(parse(text), Schema.decodeUnknownOption(Message))
 
-type Outcome = (Message & { readonly type: "outcome" })["outcome"]
+type OutcomeMessage = (Message & { readonly type: "outcome" })["outcome"]
 
-const outcomeOf = (reached: Reached): Outcome => {
+const outcomeOf = (reached: Reached): OutcomeMessage => {
   if (!("error" in reached)) return reached
   const { error } = reached
   return { error: { code: codeOf(error, newest), message: messageOf(error), data: dataOf(error) } }
 }
 
-const reachedIn = (outcome: Outcome): Effect.Success<ReturnType<Resume>> =>
+const reachedIn = (outcome: OutcomeMessage): Effect.Success<ReturnType<Resume>> =>
   "error" in outcome ? { error: new ForwardedError(outcome.error) } : outcome
 
 /** None takes the whole window, or a trickle of small ones would keep it waiting. */

@@ -1,6 +1,6 @@
 /** A transport whose server is the test itself. */
 import * as Effect from "effect/Effect"
-import { Connection } from "../../../src/internal/client/connection.ts"
+import { ClientConnection } from "../../../src/internal/client/connection.ts"
 import { Collector, split } from "../../../src/internal/protocol/collector.ts"
 
 export const maxFrameBytes = 1000
@@ -32,7 +32,7 @@ export const scripted = Effect.fnUntraced(function* (serve: (message) => unknown
       if (result !== undefined && message.id !== undefined) say({ id: message.id, result })
       return Effect.void
     })
-  const connection = yield* Connection.open((given) => Effect.sync(() => ((receiver = given), send)), {
+  const connection = yield* ClientConnection.open((given) => Effect.sync(() => ((receiver = given), send)), {
     limits,
     onNotification: (notification) => notifications.push(notification),
     onDropped: (problem, text) => dropped.push(text ?? problem),

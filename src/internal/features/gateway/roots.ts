@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { JsonObject } from "../../base/json.ts"
 import type { RequestPort } from "../../server/call/request.ts"
-import type { Connection } from "../../client/connection.ts"
+import type { ClientConnection } from "../../client/connection.ts"
 import type { Question } from "../../client/session.ts"
 import type { Peer } from "./peers.ts"
 import { prepare } from "./questions.ts"
@@ -48,7 +48,7 @@ export class Roots {
   }
 
   /** What has to come before a call, if anything. */
-  before(port: RequestPort, peer: Peer, connection: Connection): Effect.Effect<void> | undefined {
+  before(port: RequestPort, peer: Peer, connection: ClientConnection): Effect.Effect<void> | undefined {
     const isKnown = (): boolean => this.#current && this.#of === peer
     if (!this.#wanted || !port.can.roots || !port.context.route.asks || isKnown()) return this.#update?.done.await
     return Effect.flatMap(prepare(question), (prepared) => port.ask("roots", prepared)).pipe(
@@ -68,7 +68,7 @@ export class Roots {
     return (this.#answer = answer)
   }
 
-  #announce(connection: Connection): Effect.Effect<void> {
+  #announce(connection: ClientConnection): Effect.Effect<void> {
     const update = (this.#update = { fetched: Latch.makeUnsafe(), done: Latch.makeUnsafe() })
     const finish = Effect.sync(() => {
       if (this.#update === update) this.#update = undefined

@@ -65,7 +65,7 @@ const completedWith = ({ members, meta }: Result): Change => {
   return { ...atRest, status: "completed", detail: `{${parts.filter(Boolean).join(",")}}` }
 }
 
-export class Run {
+export class TaskRun {
   readonly #setting: Setting
   /** As it was when this run began. */
   readonly #task: Task

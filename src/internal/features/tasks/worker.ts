@@ -8,7 +8,7 @@ import { Semaphore } from "../../limits/gate.ts"
 import { ServerFault } from "../../base/errors.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { type Change, type Ledger, persistently } from "./ledger.ts"
-import { failedWith, Run } from "./run.ts"
+import { failedWith, TaskRun } from "./run.ts"
 import { Slots } from "./slots.ts"
 import type { Task } from "./store.ts"
 
@@ -56,7 +56,7 @@ export class Worker {
         return yield* Effect.asVoid(changeIfDue(() => failedWith(gaveUp)))
       }
 
-      let run: Run | undefined
+      let run: TaskRun | undefined
       const over = Deferred.makeUnsafe<undefined>()
       yield* ledger.watch.add(id, (task) => {
         if (task !== undefined && (task.version < found.version || isDue(task))) return
@@ -69,7 +69,7 @@ export class Worker {
       if (!isHere()) return yield* Effect.never
       const task = yield* changeIfDue(({ run: runs }) => ({ run: runs + 1, node: this.#node, crashes }))
       if (task === undefined) return
-      run = new Run({ core: this.#core, ledger, isHere, ...admitted }, task)
+      run = new TaskRun({ core: this.#core, ledger, isHere, ...admitted }, task)
       yield* run.toEnd
     }).pipe(Effect.scoped)
   }

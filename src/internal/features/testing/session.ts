@@ -9,7 +9,7 @@ import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { Abilities } from "../../protocol/peer.ts"
 import { isRevision, type Revision, revisions } from "../../protocol/revision.ts"
 import { capabilitiesFor } from "../../client/capabilities.ts"
-import { Connection } from "../../client/connection.ts"
+import { ClientConnection } from "../../client/connection.ts"
 import type { ClientError, RpcError } from "../../client/errors.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { ClientLimits } from "../../client/limits.ts"
@@ -76,7 +76,7 @@ export const open = (
     const onNotification = (notification: Notification): void => void Queue.offerUnsafe(notifications, notification)
     // This closes after the connection, so the server sees a listen end with its client and not by a cancel.
     const listens = yield* Scope.fork(yield* Effect.scope)
-    const connection = yield* Connection.open(inMemory(server), { limits, onNotification })
+    const connection = yield* ClientConnection.open(inMemory(server), { limits, onNotification })
     const options = { revision, clientInfo, capabilities: capabilitiesOf(can), logLevel: "debug" } as const
     const session = yield* Effect.orDie(orDefect(Session.open(connection, options)))
 

@@ -67,10 +67,10 @@ export declare abstract class PlainCall {
 /** What a plain or async function gives. */
 export type Awaitable<A> = A | PromiseLike<A>
 
-type Outcome = Effect.Effect<unknown, unknown>
+type Settled = Effect.Effect<unknown, unknown>
 
 /** Says what becomes of the value that a function gave. */
-export type Accept = (value: unknown) => Outcome
+export type Accept = (value: unknown) => Settled
 
 const stepResultOf: Accept = (value) =>
   Effect.isEffect(value)
@@ -93,7 +93,7 @@ const fields = [
 ] as const satisfies ReadonlyArray<keyof Call>
 
 /** One run of a function. All that it offers is made on first use, since a small call cannot afford an `AbortController`. */
-class Run implements Omit<PlainCall, (typeof fields)[number]> {
+class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
   readonly #services: Context.Context<never>
   #controller: AbortController | undefined
   /** The asks and steps that are under way, each with the function that rejects its promise. */
@@ -114,7 +114,7 @@ class Run implements Omit<PlainCall, (typeof fields)[number]> {
   static {
     for (const field of fields) {
       Object.defineProperty(this.prototype, field, {
-        get(this: Run) {
+        get(this: RunningCall) {
           return this.#call[field]
         }
       })
@@ -163,10 +163,10 @@ class Run implements Omit<PlainCall, (typeof fields)[number]> {
     return Context.getUnsafe(this.#services, Call)
   }
 
-  static start(run: Run, work: (call: PlainCall) => unknown, accept: Accept): Outcome {
+  static start(run: RunningCall, work: (call: PlainCall) => unknown, accept: Accept): Settled {
     let returned: unknown
     try {
-      returned = work(run as Run & PlainCall)
+      returned = work(run as RunningCall & PlainCall)
     } catch (error) {
       run.#end()
       return Effect.fail(error)
@@ -177,10 +177,10 @@ class Run implements Omit<PlainCall, (typeof fields)[number]> {
     return accept(returned)
   }
 
-  #settle(promise: PromiseLike<unknown>, accept: Accept): Outcome {
-    let outcome: Outcome | undefined
-    let resume: ((outcome: Outcome) => void) | undefined
-    const finish = (settled: Outcome): void => {
+  #settle(promise: PromiseLike<unknown>, accept: Accept): Settled {
+    let outcome: Settled | undefined
+    let resume: ((outcome: Settled) => void) | undefined
+    const finish = (settled: Settled): void => {
       if (this.#interrupted) return this.#release?.()
       this.#end()
       outcome = settled
@@ -246,8 +246,8 @@ class Run implements Omit<PlainCall, (typeof fields)[number]> {
 }
 
 /** For code that is running in a call's fiber. It calls `work` at once, so a plain function costs no more than an effect. */
-export const callNow = (work: (call: PlainCall) => unknown, accept: Accept): Outcome => {
+export const callNow = (work: (call: PlainCall) => unknown, accept: Accept): Settled => {
   const fiber = Fiber.getCurrent()
   if (fiber === undefined) throw new Mistake("A plain function can run only as part of a call")
-  return Run.start(new Run(fiber.context), work, accept)
+  return RunningCall.start(new RunningCall(fiber.context), work, accept)
 }

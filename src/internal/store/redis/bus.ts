@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Bus } from "../cluster.ts"
 import { logCause } from "../../dispatch/failure.ts"
-import { type ClientOptions, connect, type Connection, onAccount } from "./connection.ts"
+import { type ClientOptions, connect, type RedisConnection, onAccount } from "./connection.ts"
 
 type Receive = Parameters<Bus["subscribe"]>[0]
 
@@ -11,7 +11,7 @@ type Receive = Parameters<Bus["subscribe"]>[0]
 export const openBus: (
   options: ClientOptions,
   channel: string
-) => Effect.Effect<{ readonly bus: Bus; readonly connection: Connection }, never, Scope.Scope> = Effect.fnUntraced(
+) => Effect.Effect<{ readonly bus: Bus; readonly connection: RedisConnection }, never, Scope.Scope> = Effect.fnUntraced(
   function* (options: ClientOptions, channel: string) {
     const run = Effect.runForkWith(yield* Effect.context<never>())
     const receivers = new Set<Receive>()

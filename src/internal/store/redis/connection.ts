@@ -74,7 +74,7 @@ export const onAccount = <A>(
     return cause instanceof NotConnected ? new Unsent({ reason }) : new Overloaded({ reason })
   })
 
-export interface Connection {
+export interface RedisConnection {
   readonly redis: Redis.Redis["Service"]
   /** Tries a write to `key`, since a Redis that is out of memory, or cannot save, still answers reads. */
   readonly takesWrites: (key: string) => Effect.Effect<boolean>
@@ -193,7 +193,7 @@ export const connect: (
   options: ClientOptions,
   channel: string,
   hear: Hear
-) => Effect.Effect<Connection, never, Scope.Scope> = Effect.fnUntraced(function* (
+) => Effect.Effect<RedisConnection, never, Scope.Scope> = Effect.fnUntraced(function* (
   options: ClientOptions,
   channel: string,
   hear: Hear
@@ -256,5 +256,5 @@ export const connect: (
   return {
     redis: yield* Redis.make({ send, subscribe: () => unused, connect: unused }),
     takesWrites: (key) => Effect.isSuccess(Effect.andThen(send("SET", key, "", "PX", "1000"), refusals.forget))
-  } satisfies Connection
+  } satisfies RedisConnection
 })

@@ -12,7 +12,7 @@ import {
   type StoreOptions,
   subscriptionsFull
 } from "../cluster.ts"
-import { type Connection, onAccount } from "./connection.ts"
+import { type RedisConnection, onAccount } from "./connection.ts"
 import { encodeRecord, makeReaders } from "./formats.ts"
 import * as Scripts from "./scripts.ts"
 
@@ -22,11 +22,11 @@ const maxLongReads = 4
 type Reply = Effect.Effect<unknown, Overloaded>
 
 export const makeStore: (
-  connection: Connection,
+  connection: RedisConnection,
   prefix: string,
   options: StoreOptions
 ) => Effect.Effect<Store, never, Scope.Scope> = Effect.fnUntraced(function* (
-  { redis, takesWrites }: Connection,
+  { redis, takesWrites }: RedisConnection,
   prefix: string,
   options: StoreOptions
 ) {

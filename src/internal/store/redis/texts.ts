@@ -4,7 +4,7 @@ import type { Overloaded } from "../../../Errors.ts"
 import { keptTextOverheadBytes, KiB, maxKeptTextBytes } from "../../base/bounds.ts"
 import { Shares } from "../../limits/shares.ts"
 import { type Account, type KeptText, type Texts, textsFull } from "../cluster.ts"
-import { type Connection, onAccount } from "./connection.ts"
+import { type RedisConnection, onAccount } from "./connection.ts"
 import * as Scripts from "./scripts.ts"
 
 /** A text is written in pieces: one long command would hold up the others, and could be taken for an outage. */
@@ -21,7 +21,7 @@ const piecesOf = (text: string): Array<string> => {
   return pieces
 }
 
-export const makeTexts = ({ redis }: Connection, prefix: string): Texts => {
+export const makeTexts = ({ redis }: RedisConnection, prefix: string): Texts => {
   /** The texts that this node holds until Redis has all of them. */
   const writing = new Shares(maxKeptTextBytes)
   const run = (account: Account, script: Scripts.Script, ...args: Array<string | number>) =>
