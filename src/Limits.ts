@@ -2,8 +2,16 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "./Errors.ts"
-import { count, frameOverheadBytes, KiB, MiB, millis } from "./internal/base/bounds.ts"
-import { aboveCeiling, longestFrameBytes, Raised } from "./internal/base/ceilings.ts"
+import {
+  aboveCeiling,
+  count,
+  frameOverheadBytes,
+  KiB,
+  longestFrameBytes,
+  MiB,
+  millis,
+  Raised
+} from "./internal/base/bounds.ts"
 import { heapLimit } from "./internal/base/platform.ts"
 
 /** Checked limits, with every default filled in and durations in milliseconds. */

@@ -14,7 +14,7 @@ import { Call } from "./Call.ts"
 import type { InvalidConfig } from "./Errors.ts"
 import { Mistake } from "./internal/base/mistake.ts"
 import { NotAwaitable } from "./internal/server/call/awaited.ts"
-import { fromStored, toStored } from "./internal/server/call/stored.ts"
+import { fromStored, toStored } from "./internal/server/call/replay.ts"
 import { type Options, Settings, settingsOf } from "./internal/features/tasks/settings.ts"
 
 export type { Options }

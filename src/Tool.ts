@@ -5,7 +5,7 @@ import { isObject, type JsonObject } from "./internal/base/json.ts"
 import { Mistake } from "./internal/base/mistake.ts"
 import type { Types } from "./internal/base/options.ts"
 import type { Awaitable, PlainCall } from "./internal/server/call/plainCall.ts"
-import type { Stored } from "./internal/server/call/stored.ts"
+import type { Stored } from "./internal/server/call/replay.ts"
 import {
   type Annotations,
   type Common,

@@ -67,3 +67,12 @@ export const millis = (
     ? Effect.succeed(ms)
     : Effect.fail(new InvalidConfig({ field, problem: 'must be a positive, finite duration, such as "30 seconds"' }))
 }
+
+/** The mark that `Limits.raised` puts on limits. */
+export const Raised: unique symbol = Symbol.for("sluice-mcp/Limits/raised")
+
+/** A frame is held as one string, and the runtime has none much longer than this. */
+export const longestFrameBytes: number = 500 * MiB
+
+export const aboveCeiling = (ceiling: number): string =>
+  `is above its ceiling of ${ceiling}; to go higher, use Limits.raised({ ... })`

@@ -1,31 +1,50 @@
-/** Runs the work that middleware wraps, such as a call, a read or a get. */
+/** Runs the work that middleware wraps, such as a call, a read or a get, and words the failures that a client is shown. */
 import * as Eager from "../base/eager.ts"
 import * as Context from "effect/Context"
 import { Call } from "../../Call.ts"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
-import { ToolError } from "../../Errors.ts"
-import { isAbsent, objectOrEmpty } from "../base/json.ts"
+import { Declined, ResourceNotFound, ToolError } from "../../Errors.ts"
+import { cut, isAbsent, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
-import type { Port } from "./call/port.ts"
+import { type Port, tell } from "./call/port.ts"
 import { RequestPort } from "./call/request.ts"
-import { resume } from "./call/rounds.ts"
+import { bindingOf, foreignState, responsesIn, resume } from "./call/rounds.ts"
 import { firstMatch } from "./catalog/resources.ts"
 import type { RequestContext } from "../dispatch/contract.ts"
-import { soleFailure } from "../dispatch/failure.ts"
-import type { Result } from "../protocol/messages.ts"
+import { invalidParams, reject, soleFailure } from "../dispatch/failure.ts"
+import { lostHold } from "../dispatch/holds.ts"
+import { type Request, type Result, uncached } from "../protocol/messages.ts"
 import { isStateless } from "../protocol/revision.ts"
-import { namesHold, resumeHold } from "./answers.ts"
 import type { Outcome } from "./config.ts"
 import type { Run, ServerCore } from "./core.ts"
-import type { Explain } from "./explain.ts"
 
 /** The `replay` of the item that a request names. Middleware may ask before it is known whether that item is visible. */
 export const replayOfItem = (core: ServerCore, context: RequestContext, name: string): boolean | undefined => {
   const targets = core.methods.get(context.request.method)?.targets
   if (targets !== undefined) return core.catalog.seenBy(context)[targets].get(name)?.replay
   return firstMatch(core.catalog.seenBy(context, name), name)?.replay
+}
+
+/** Whether a request of revision 2026-07-28 brings answers to a held call. It then runs no handler of its own. */
+export const namesHold = ({ params: { requestState }, peer }: Request): boolean =>
+  typeof requestState === "string" && requestState.startsWith("v2.") && isStateless(peer.revision)
+
+/** What was read with a user's answers is for that one request. */
+const forOneRequest = (result: Result): Result =>
+  result.freshness === undefined ? result : { ...result, freshness: uncached }
+
+const resumeHold = ({ seal, holds }: ServerCore, port: RequestPort): Run => {
+  const { params } = port.context.request
+  const id = seal.open("v2", params.requestState as string, bindingOf(port.context))
+  if (id === undefined) return foreignState()
+  const resume = (responses: JsonObject) => holds.resume(id, responses, port.caller, (said) => tell(port, said))
+  return Effect.flatMap(Effect.flatMap(responsesIn(params), resume), (reached): Run => {
+    if ("hold" in reached) return Effect.succeed(port.asking(reached))
+    if ("encoded" in reached) return Effect.succeed(forOneRequest(reached.encoded))
+    return reject(("error" in reached ? reached : lostHold()).error)
+  })
 }
 
 /**
@@ -145,3 +164,22 @@ const asResult = (outcome: Outcome): Result => {
   if (typeof result?.members !== "string") throw new Mistake("Middleware must succeed with the outcome of `run`")
   return result as Result
 }
+
+/** Turns the failures that a method can put into words into its result, or into an error for the peer. */
+export type Explain<P> = (run: Run, port: P) => Run
+
+/** The text that an author has chosen to show. */
+export const shownText = (cause: Cause.Cause<unknown>): string | undefined => {
+  const error = soleFailure(cause)
+  return error instanceof ToolError || error instanceof Declined ? error.message : undefined
+}
+
+/** For the methods that have no `isError` result. The URI of a missing resource is the request's, not the handler's. */
+export const explainAsError: Explain<RequestPort> = (run, { context: { route, request } }) =>
+  Effect.catchCause(run, (cause) => {
+    const text = shownText(cause)
+    if (text !== undefined) return invalidParams(cut(text, 4096))
+    if (route.subject !== "uri" || !(soleFailure(cause) instanceof ResourceNotFound)) return Effect.failCause(cause)
+    const { uri } = request.params
+    return reject(new ResourceNotFound({ uri: cut(uri as string, 512) }))
+  })

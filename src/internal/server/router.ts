@@ -2,10 +2,11 @@
 import * as Effect from "effect/Effect"
 import { MethodNotFound } from "../../Errors.ts"
 import type { Entry } from "./catalog/entry.ts"
-import type { Route, Sender } from "../dispatch/contract.ts"
+import type { Methods, Route, Sender } from "../dispatch/contract.ts"
 import type { Request } from "../protocol/messages.ts"
 import { isIn, isStateless, type Revision } from "../protocol/revision.ts"
 import type { Method, ServerCore } from "./core.ts"
+import { namesHold } from "./invoke.ts"
 import { runWithinLimits } from "./itemLimits.ts"
 
 const notFound: Route = { method: "_OTHER", kind: "instant", run: () => Effect.fail(new MethodNotFound()) }
@@ -56,5 +57,16 @@ export const makeRouter = (getCore: () => ServerCore): ((request: Request, sende
     const route = routeTo(core, method, kind, entry)
     routes.set(entry ?? method, route)
     return route
+  }
+}
+
+/** An answer passes no gate: the call that it is for has to, and might otherwise wait behind its own answer. */
+export const routingAnswers = (route: Methods["route"]): Methods["route"] => {
+  const routes = new WeakMap<Route, Route>()
+  return (request, sender) => {
+    const usual = route(request, sender)
+    if (usual.asks !== true || !namesHold(request)) return usual
+    if (!routes.has(usual)) routes.set(usual, { ...usual, kind: "answer" })
+    return routes.get(usual)!
   }
 }

@@ -16,8 +16,7 @@ import { has, isIn } from "../protocol/revision.ts"
 import type { Mismatch } from "../schema/codec.ts"
 import { decodeLeniently, decodeStrictly } from "../schema/compile.ts"
 import type { Run, ServerCore, Shortener, ToolCall } from "./core.ts"
-import { type Explain, shownText } from "./explain.ts"
-import { invoke } from "./invoke.ts"
+import { type Explain, invoke, shownText } from "./invoke.ts"
 
 /**
  * `admit` runs first, inside middleware, and gives the arguments unless it refuses the call. They come from a function so

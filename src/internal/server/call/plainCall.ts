@@ -9,11 +9,11 @@ import * as Ask from "../../../Ask.ts"
 import { Call } from "../../../Call.ts"
 import { maxAsks } from "../../base/bounds.ts"
 import { Mistake } from "../../base/mistake.ts"
+import { makeAsyncStorage } from "../../base/platform.ts"
+import type { AsyncStorage } from "../../base/primitives.ts"
 import type { LogLevel } from "../../protocol/peer.ts"
 import type { AnySchema, Decoded } from "../../schema/codec.ts"
-import { askInStep } from "./replay.ts"
-import { mayBeMarked, runMarked } from "./stepMark.ts"
-import { fromStored, type Stored, toStored } from "./stored.ts"
+import { askInStep, fromStored, type Stored, toStored } from "./replay.ts"
 
 /** The asks of the `Ask` module, as promises. They reject with the same errors, such as `Declined`. */
 export interface PlainAsks {
@@ -66,6 +66,18 @@ export declare abstract class PlainCall {
 
 /** What a plain or async function gives. */
 export type Awaitable<A> = A | PromiseLike<A>
+
+/** Marks the async code inside a step. The first step makes it, since before Node 24 it slows every promise. */
+let storage: AsyncStorage<object> | undefined
+
+/** A socket that the work opens may keep `mark` alive, so it should refer to nothing. */
+const runMarked = <A>(mark: object, work: () => A): A => {
+  storage ??= makeAsyncStorage()
+  return storage === undefined ? work() : storage.run(mark, work)
+}
+
+/** Whether the running code is inside `runMarked` with this mark. It is true too where the runtime cannot tell. */
+const mayBeMarked = (mark: object): boolean => storage === undefined || storage.getStore() === mark
 
 type Settled = Effect.Effect<unknown, unknown>
 

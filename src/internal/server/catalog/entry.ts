@@ -7,7 +7,7 @@ import { frameOverheadBytes } from "../../base/bounds.ts"
 import { encode, type JsonObject, type Sized } from "../../base/json.ts"
 import type { Route } from "../../dispatch/contract.ts"
 import type { Result } from "../../protocol/messages.ts"
-import type { Revision } from "../../protocol/revision.ts"
+import { has, type Revision } from "../../protocol/revision.ts"
 import type { ItemLimits } from "./limits.ts"
 
 export interface Entry {
@@ -58,3 +58,19 @@ const present = Effect.succeed(true)
 /** Whether there is such an entry, as far as the current caller may know. */
 export const isVisible = (entry: Entry | undefined): Effect.Effect<boolean, unknown> =>
   entry === undefined ? absent : entry.visible === undefined ? present : asItem(entry, entry.visible)
+
+/** What every item may say about itself. */
+export interface Described {
+  readonly title?: string | undefined
+  readonly description?: string | undefined
+  readonly icons?: ReadonlyArray<object> | undefined
+  readonly _meta?: JsonObject | undefined
+}
+
+/** Only the fields that the revision has. */
+export const describe = (revision: Revision, item: Described): JsonObject => ({
+  title: has(revision, "titles") ? item.title : undefined,
+  description: item.description,
+  icons: has(revision, "icons") ? item.icons : undefined,
+  _meta: has(revision, "itemMeta") ? item._meta : undefined
+})

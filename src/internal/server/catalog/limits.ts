@@ -2,8 +2,7 @@
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import { defaults, type Limits } from "../../../Limits.ts"
-import { count, frameOverheadBytes } from "../../base/bounds.ts"
-import { aboveCeiling, longestFrameBytes, Raised } from "../../base/ceilings.ts"
+import { aboveCeiling, count, frameOverheadBytes, longestFrameBytes, Raised } from "../../base/bounds.ts"
 import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { type Item, withCompanions } from "./item.ts"
 

@@ -3,11 +3,10 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import type { Prompt } from "../../../Prompt.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import { describe } from "../../protocol/listing.ts"
 import { has, type Revision } from "../../protocol/revision.ts"
 import type { Codec } from "../../schema/codec.ts"
 import { compileArguments } from "../../schema/compile.ts"
-import { type Compiled, type Entry, listingOf } from "./entry.ts"
+import { type Compiled, describe, type Entry, listingOf } from "./entry.ts"
 import type { Completers } from "./item.ts"
 
 export interface PromptEntry extends Entry {

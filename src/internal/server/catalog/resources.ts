@@ -7,10 +7,9 @@ import { millis } from "../../base/bounds.ts"
 import type { JsonObject } from "../../base/json.ts"
 import { normalize, withLowerCaseHost } from "../../base/uri.ts"
 import { doubtAbout, isTemplate, matcherFor, respellerFor } from "../../base/uriTemplate.ts"
-import { describe } from "../../protocol/listing.ts"
 import type { Freshness } from "../../protocol/messages.ts"
 import type { Revision } from "../../protocol/revision.ts"
-import { asItemStream, type Compiled, type Entry, isVisible, listingOf } from "./entry.ts"
+import { asItemStream, type Compiled, describe, type Entry, isVisible, listingOf } from "./entry.ts"
 import type { Completers } from "./item.ts"
 
 export interface ResourceEntry extends Entry {

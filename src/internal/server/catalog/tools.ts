@@ -12,12 +12,11 @@ import { digest } from "../../base/platform.ts"
 import type { Consume } from "../../store/rateLimit.ts"
 import { type Gate, Semaphore } from "../../limits/gate.ts"
 import { type Mirror, mirrorsIn } from "../../protocol/headers.ts"
-import { describe } from "../../protocol/listing.ts"
 import { has } from "../../protocol/revision.ts"
 import type { Codec, Side } from "../../schema/codec.ts"
 import { compile, compileArguments, type Leniency } from "../../schema/compile.ts"
 import { wrap } from "../../schema/publish.ts"
-import { type Compiled, type Entry, listingOf } from "./entry.ts"
+import { type Compiled, describe, type Entry, listingOf } from "./entry.ts"
 import type { ToolItem, ToolOptions } from "./item.ts"
 
 export interface ToolEntry extends Entry {

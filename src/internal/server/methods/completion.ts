@@ -1,7 +1,7 @@
 /** `completion/complete`. */
 import * as Eager from "../../base/eager.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
-import { invoke } from "../invoke.ts"
+import { explainAsError, invoke } from "../invoke.ts"
 import * as Effect from "effect/Effect"
 import { type JsonObject, objectOrEmpty, own, quote } from "../../base/json.ts"
 import { hasDotSegment } from "../../base/uri.ts"
@@ -12,7 +12,6 @@ import type { RequestContext } from "../../dispatch/contract.ts"
 import { withinOutputLimit } from "../../dispatch/output.ts"
 import { resultOf } from "../../protocol/messages.ts"
 import type { Run, ServerCore } from "../core.ts"
-import { explainAsError } from "../explain.ts"
 
 /** The protocol's bound on one reply. */
 const maxValues = 100

@@ -17,8 +17,7 @@ import type { Revision } from "../../protocol/revision.ts"
 import { decodeLeniently } from "../../schema/compile.ts"
 import { roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore } from "../core.ts"
-import { explainAsError } from "../explain.ts"
-import { invoke, withPort } from "../invoke.ts"
+import { explainAsError, invoke, withPort } from "../invoke.ts"
 
 /** Hosts send `""` for a box that the user left empty, so for an optional argument it means that there is none. */
 const withoutBlanks = (args: unknown, { properties, required }: JsonObject): unknown => {

@@ -2,7 +2,7 @@
 import { arrayOrEmpty } from "../../base/arrays.ts"
 import * as Eager from "../../base/eager.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
-import { invoke, within, withPort } from "../invoke.ts"
+import { explainAsError, invoke, within, withPort } from "../invoke.ts"
 import * as Effect from "effect/Effect"
 import { ResourceNotFound } from "../../../Errors.ts"
 import type { Contents, Part } from "../../../Resource.ts"
@@ -24,7 +24,6 @@ import { ForwardedResult } from "../../protocol/forwarded.ts"
 import { emptyResult, type Request, type Result, resultOf, uncached } from "../../protocol/messages.ts"
 import { has } from "../../protocol/revision.ts"
 import type { Run, ServerCore } from "../core.ts"
-import { explainAsError } from "../explain.ts"
 
 const find = ({ catalog }: ServerCore, { context, name: uri }: RequestPort): Effect.Effect<Found, unknown> =>
   Effect.flatMap(findResource(catalog.seenBy(context, uri), uri), (found) =>
