@@ -5,7 +5,6 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { OutputLimit } from "../../../Errors.ts"
 import { encode, isAbsent, type Sized } from "../../base/json.ts"
-import { decodeBase64, encodeBase64, toUtf8 } from "../../base/platform.ts"
 import type { Port } from "../call/port.ts"
 import { RequestPort } from "../call/request.ts"
 import type { View } from "../catalog/collection.ts"
@@ -15,27 +14,7 @@ import type { RequestContext, Route } from "../../dispatch/contract.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
 import { emptyResult, type Result, uncached } from "../../protocol/messages.ts"
 import type { Hooks, Run, ServerCore } from "../core.ts"
-
-/** Where the next page of a list begins. A cursor holds no state, so any node can continue from it. */
-interface Position {
-  /** The entry's place in the order of registration. */
-  readonly order: number
-  /** How many of the resources that it lists have been sent. */
-  readonly skip: number
-}
-
-const start: Position = { order: 0, skip: 0 }
-
-const toCursor = (list: string, { order, skip }: Position): string =>
-  encodeBase64(toUtf8(`${list}.${order}.${skip}`), "base64url")
-
-/** The position in a cursor that this list could have given. */
-const fromCursor = (list: string, cursor: unknown): Position | undefined => {
-  if (typeof cursor !== "string" || cursor.length > 128) return undefined
-  const [, order, skip] = /\.(\d{1,16})\.(\d{1,12})$/.exec(new TextDecoder().decode(decodeBase64(cursor))) ?? []
-  const position = { order: Number(order), skip: Number(skip) }
-  return order !== undefined && toCursor(list, position) === cursor ? position : undefined
-}
+import { fromCursor, type Position, start, toCursor } from "./cursor.ts"
 
 /** The member of the result that holds the list. */
 export type ListKey = "tools" | "prompts" | "resources" | "resourceTemplates"
