@@ -3,12 +3,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { MissingExtension } from "../../base/errors.ts"
 import type { JsonObject } from "../../base/json.ts"
-import { LabelAsks } from "../../server/call/labels.ts"
 import { callNow } from "../../server/call/plainCall.ts"
 import { fromStored, toStored } from "../../server/call/replay.ts"
 import { RequestPort } from "../../server/call/request.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
-import { extensionId, taskIn, type TaskOptions } from "./spec.ts"
+import { extensionId, IgnoresRequired, taskIn, type TaskOptions } from "./spec.ts"
 import type { Run, ToolCall } from "../../server/core.ts"
 import type { Ledger } from "./ledger.ts"
 import { TaskPort } from "./port.ts"
@@ -70,8 +69,8 @@ const createTask = Effect.fnUntraced(function* (ledger: Ledger, { tool, port, in
 })
 
 const runAsCall = Effect.fnUntraced(function* (call: ToolCall, options: TaskOptions, next: Next) {
-  // The client of `Testing` has no tasks, and must still be able to call every tool.
-  if (options.required === true && !(yield* LabelAsks)) return yield* new MissingExtension({ extension: extensionId })
+  if (options.required === true && !(yield* IgnoresRequired))
+    return yield* new MissingExtension({ extension: extensionId })
   const { port, input } = call
   const before = runBefore(options, input)
   const hasRounds = options.before !== undefined && port instanceof RequestPort

@@ -1,10 +1,16 @@
 /** What the rest of the library knows of tasks: the id of the extension, and a tool's `task` option. */
+import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { Decoded } from "../../schema/codec.ts"
 import type { Awaitable, PlainCall } from "../../server/call/plainCall.ts"
 
 export const extensionId = "io.modelcontextprotocol/tasks"
+
+/** Set on the connection of the test client, which has no tasks, and must still be able to call every tool. */
+export const IgnoresRequired: Context.Reference<boolean> = Context.Reference("sluice-mcp/tasks/IgnoresRequired", {
+  defaultValue: () => false
+})
 
 /** How a tool runs as a task. `B` is what `before` gives, and `R` the services that it needs. */
 export interface TaskOptions<I = undefined, B = undefined, R = never> {

@@ -1,7 +1,6 @@
 /** A test's answers to asks, put into the words of the protocol. */
 import * as Effect from "effect/Effect"
 import { isObject, type JsonObject, objectOrEmpty, own } from "../../base/json.ts"
-import { type Label, labelKey } from "../../server/call/labels.ts"
 import type { Question } from "../../client/session.ts"
 
 type Given = string | JsonObject | ReadonlyArray<{ readonly uri: string; readonly name?: string | undefined }>
@@ -17,6 +16,20 @@ const resultFor = (method: string, given: Given): JsonObject => {
   if (method === "elicitation/create") return isObject(given) ? { action: "accept", content: given } : { action: given }
   return { role: "assistant", model: "test", ...(isObject(given) ? given : { content: { type: "text", text: given } }) }
 }
+
+export const labelKey = "sluice-mcp/ask"
+
+export interface Label {
+  readonly key: string
+  /** The id of the request, as JSON text. */
+  readonly request: string
+}
+
+/** Before 2026-07-28, a question does not say which key it has or which call sent it. The test client needs both. */
+export const labelled = (params: JsonObject, key: string, request: string): JsonObject => ({
+  ...params,
+  _meta: { [labelKey]: { key, request } satisfies Label }
+})
 
 /** Before 2026-07-28 the key is in the label, which is no part of the question that a test sees. */
 const keyed = ({ key, params }: Question): { readonly key: string; readonly params: JsonObject } => {

@@ -4,9 +4,11 @@ import * as Effect from "effect/Effect"
 import * as Sink from "effect/Sink"
 import * as Stream from "effect/Stream"
 import type { Server } from "../../../Server.ts"
+import { IgnoresRequired } from "../tasks/spec.ts"
+import { RewriteAsk } from "../../server/call/request.ts"
+import { type Label, labelKey, labelled } from "./answers.ts"
 import { objectOrEmpty } from "../../base/json.ts"
 import { toUtf8 } from "../../base/platform.ts"
-import { type Label, LabelAsks, labelKey } from "../../server/call/labels.ts"
 import { Collector, split } from "../../protocol/collector.ts"
 import type { Frame, Refusal } from "../../protocol/messages.ts"
 import type { Transport } from "../../client/transport.ts"
@@ -51,7 +53,8 @@ export const inMemory =
       const input = Stream.fromEffectRepeat(pipe.read)
       const output = Sink.forEach((bytes: Uint8Array) => Effect.sync(() => feed(bytes)))
       return server.serve({ input, output }).pipe(
-        Effect.provideService(LabelAsks, true),
+        Effect.provideService(RewriteAsk, labelled),
+        Effect.provideService(IgnoresRequired, true),
         Effect.catchCause((cause) => Effect.sync(() => end(Cause.squash(cause)))),
         Effect.ensuring(Effect.sync(() => end())),
         Effect.forkScoped({ startImmediately: true }),

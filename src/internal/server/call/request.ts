@@ -1,6 +1,7 @@
 /** The port of one running request. */
 import { ServerFault } from "../../base/errors.ts"
 import { cut, empty, type JsonObject, objectOrEmpty, parseOrUndefined, stringify } from "../../base/json.ts"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { Mistake } from "../../base/mistake.ts"
 import type { Credentials, Interruption, RequestContext, Sender } from "../../dispatch/contract.ts"
@@ -16,12 +17,20 @@ import {
   logLevels
 } from "../../protocol/peer.ts"
 import { has, isStateless, metaKeys, type Revision } from "../../protocol/revision.ts"
-import { labelled } from "./labels.ts"
 import type { Port } from "./port.ts"
 import { type Prepared, type Question, readAnswer } from "./questions.ts"
 import { misplacedAsk } from "./replay.ts"
 import { bindingOf, Round } from "./rounds.ts"
 import type { Seal } from "./seal.ts"
+
+/** Changes the params of an ask that is sent as a request of its own. `requestId` is that of the call, as JSON text. */
+type Rewrite = (params: JsonObject, key: string, requestId: string) => JsonObject
+
+/** Whoever serves a connection may provide this for it. */
+export const RewriteAsk: Context.Reference<Rewrite | undefined> = Context.Reference<Rewrite | undefined>(
+  "sluice-mcp/RewriteAsk",
+  { defaultValue: () => undefined }
+)
 
 /** What a call needs of its server. */
 export interface CallSettings {
@@ -183,7 +192,8 @@ export class RequestPort implements Port {
       this.#held ??= context.hold(holds, (asked) => this.asking(asked))
     }
     return Effect.flatMap(this.#held?.gathering.after(prepare) ?? prepare, (question) => {
-      const params = stringify(this.#held === undefined ? labelled(context, key, question.params) : question.params)
+      const rewrite = this.#held === undefined ? Context.get(context.sender.services, RewriteAsk) : undefined
+      const params = stringify(rewrite?.(question.params, key, context.request.id) ?? question.params)
       return Effect.map(context.ask({ key, method: question.method, params, maxResultBytes }), (answer) => [
         question,
         answer
