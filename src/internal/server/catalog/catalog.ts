@@ -9,7 +9,6 @@ import { Call } from "../../../Call.ts"
 import { InvalidConfig, type SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
 import type { Registry } from "../../../Registry.ts"
-import { quote } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Consume } from "../../store/rateLimit.ts"
@@ -90,10 +89,10 @@ export class Catalog implements Registrar {
     return undefined
   }
 
-  /** The message for a tool or a prompt that the caller does not have. */
-  unknown(kind: "tool" | "prompt", name: string): string {
+  /** What to add to the error for a tool or a prompt that is not known, or else nothing. */
+  excuseFor(name: string): string {
     const excuse = this.fromSources((hooks) => hooks.excuseFor?.(name))
-    return `Unknown ${kind}: ${quote(name)}${excuse === undefined ? "" : `. ${excuse}`}`
+    return excuse === undefined ? "" : `. ${excuse}`
   }
 
   notified(method: string, peer: unknown, account?: Account): void {

@@ -1,6 +1,7 @@
 /** `tools/call`: whether this request may run its tool. `runTool` does the rest. */
 import * as Effect from "effect/Effect"
 import { InsufficientScope } from "../../../Errors.ts"
+import { quote } from "../../base/json.ts"
 import * as Eager from "../../base/eager.ts"
 import type { RequestPort } from "../call/request.ts"
 import { type Entry, isVisible } from "../catalog/entry.ts"
@@ -39,7 +40,7 @@ export const routeToTool = (core: ServerCore, plain: Route, entry: Entry): Route
 }
 
 const unknownTool = ({ catalog }: ServerCore, name: string): Effect.Effect<never, unknown> =>
-  invalidParams(catalog.unknown("tool", name))
+  invalidParams(`Unknown tool: ${quote(name)}${catalog.excuseFor(name)}`)
 
 /** Whoever can write to stdio may call every tool. */
 export const lacksScopes = (scopes: ReadonlyArray<string> | undefined, { headers, auth }: Sender): boolean =>
