@@ -10,7 +10,6 @@ import type { Event, Relay } from "./relay.ts"
 const tickMillis = 1000
 /** Silence is counted in ticks and not in time, so that a stall of this process is not blamed on another. */
 const silentTicks = 8
-export const silenceMillis: number = silentTicks * tickMillis
 
 interface LocalCall {
   /** The nodes that follow it, each with the ticks since it last said so. */
