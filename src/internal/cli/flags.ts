@@ -9,6 +9,8 @@ export interface Flags {
   readonly address: { readonly host?: string; readonly port: number } | undefined
   /** Undefined unless the command line names one. */
   readonly logLevel: LogLevel | undefined
+  /** In bytes. Undefined unless the command line names it. */
+  readonly memory: number | undefined
   readonly noAuth: boolean
   readonly help: boolean
   readonly version: boolean
@@ -52,6 +54,10 @@ export const serverFlags = {
   "no-auth": {
     type: "boolean",
     help: ["--no-auth", "let anyone in beyond loopback; to require keys, set SLUICE_MCP_API_KEYS instead"]
+  },
+  memory: {
+    type: "string",
+    help: ["--memory SIZE", "the most that clients can make it hold, such as 512MiB (default: a quarter of the heap)"]
   },
   "log-level": {
     type: "string",
@@ -110,6 +116,14 @@ const logLevelOf = (text: string): LogLevel => {
   throw new Error(`The log level must be debug, info, warning, error or none, not ${quote(text)}`)
 }
 
+/** `M` alone is binary, as it is to Docker and to Java. `MB` is decimal. */
+export const bytesOf = (flag: string, text: string): number => {
+  const [, number, prefix = "", unit = ""] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i?b?)|b?)$/.exec(text.toLowerCase()) ?? []
+  const bytes = Math.floor(Number(number) * (unit === "b" ? 1000 : 1024) ** ["", "k", "m", "g", "t"].indexOf(prefix))
+  if (Number.isSafeInteger(bytes) && bytes > 0) return bytes
+  throw new Error(`${flag} must be a number of bytes, or a size such as 50KiB, 512M or 1GB, not ${quote(text)}`)
+}
+
 export const flagsOf = ({ values, words, rest = [] }: Parsed<typeof serverFlags>, maxPaths: number): Flags => {
   const { transport = "stdio", help = false, version = false, "no-auth": noAuth = false } = values
   if (transport !== "stdio" && transport !== "http" && transport !== "sse") {
@@ -125,6 +139,7 @@ export const flagsOf = ({ values, words, rest = [] }: Parsed<typeof serverFlags>
     transport,
     address: address === undefined ? undefined : addressOf(address),
     logLevel: values["log-level"] === undefined ? undefined : logLevelOf(values["log-level"]),
+    memory: values.memory === undefined ? undefined : bytesOf("--memory", values.memory),
     noAuth,
     help,
     version,

@@ -127,11 +127,13 @@ const runMain = Runtime.makeRunMain(({ fiber, teardown }) => {
 })
 
 export const serve = (
-  options: ProgramOptions,
+  given: ProgramOptions,
   services: Layer.Layer<never, unknown> | undefined,
   flags: Flags,
   extras: Extras = {}
 ): void => {
+  const { memory } = flags
+  const options = memory === undefined ? given : { ...given, limits: { ...given.limits, memory } }
   const { name, version } = identityOf(options)
   if (flags.version) return print(version)
   logRejections()

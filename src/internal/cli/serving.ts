@@ -1,9 +1,8 @@
 /** What the commands share that serve something other than a module: their flags, and the server's options from those. */
 import * as Limits from "../../Limits.ts"
 import { MiB } from "../base/bounds.ts"
-import { quote } from "../base/json.ts"
 import type { Item } from "../server/catalog/item.ts"
-import { type Flags, flagsOf, type FlagTable, helpOn, type Parsed, serverFlags } from "./flags.ts"
+import { bytesOf, type Flags, flagsOf, type FlagTable, helpOn, type Parsed, serverFlags } from "./flags.ts"
 import { type ProgramOptions, serve } from "./program.ts"
 import { accessFlags, accessOf } from "./access.ts"
 import { identity } from "./identity.ts"
@@ -21,7 +20,7 @@ const toolFlags = {
   },
   "page-bytes": {
     type: "string",
-    help: ["--page-bytes BYTES", "send a longer text in pages (default: 4 MiB, the largest result)"]
+    help: ["--page-bytes SIZE", "send a longer text in pages (default: 4 MiB, the largest result)"]
   }
 } as const satisfies FlagTable
 
@@ -34,6 +33,9 @@ export const servingHelp = (): string =>
 
 /** Room for a screenshot. */
 export const resultLimits: Limits.Options = Limits.raised({ maxOutputBytes: 4 * MiB })
+
+/** These calls only wait for another server, so a client may have more of them than the library allows. */
+const limits = Limits.raised({ maxConcurrentRequests: 64 })
 
 export interface Serving {
   /** The roots at which the server will be reached. */
@@ -50,21 +52,17 @@ const urlsOf = ({ transport, address }: Flags, publicUrl: string | undefined): A
     .map((url) => new URL(url).href.replace(/\/(?:mcp\/?)?$/, ""))
 }
 
-const bytesOf = (text: string): number => {
-  if (!/^[1-9]\d*$/.test(text))
-    throw new Error(`--page-bytes must be a number of bytes, such as 50000, not ${quote(text)}`)
-  return Number(text)
-}
-
 /** Throws an error whose message is fit to print. `maxWords` is how many arguments the command takes. */
 export const servingOf = (parsed: Parsed<typeof servingFlags>, maxWords: number): Serving => {
   const { values } = parsed
   const flags = flagsOf({ ...parsed, rest: undefined }, maxWords)
   const access = accessOf(values, flags)
-  const paging = values["page-bytes"] === undefined ? true : { pageBytes: bytesOf(values["page-bytes"]) }
+  const paging =
+    values["page-bytes"] === undefined ? true : { pageBytes: bytesOf("--page-bytes", values["page-bytes"]) }
   const toolSearch = values["tool-search"]
   return {
     urls: urlsOf(flags, values["public-url"]),
-    start: (items, more) => serve({ ...identity, items, paging, toolSearch, ...more }, undefined, flags, { access })
+    start: (items, more) =>
+      serve({ ...identity, items, limits, paging, toolSearch, ...more }, undefined, flags, { access })
   }
 }
