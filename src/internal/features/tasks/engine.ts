@@ -33,16 +33,20 @@ const workflow = Workflow.make("sluice-task", {
 const sweepMillis = 1000
 const sweepBatch = 500
 
-const openBackend = (settings: Settings, node: string): Effect.Effect<Backend, InvalidConfig, Scope.Scope> =>
-  settings.database.kind === "memory"
-    ? Effect.map(
-        Layer.build(clusterOn(Layer.merge(MessageStorage.layerMemory, RunnerStorage.layerMemory), node, settings)),
-        (cluster) => ({ cluster, store: memoryStore() })
-      )
-    : Effect.flatMap(
-        Effect.promise(() => import("./database.ts")),
-        ({ openDatabase }) => openDatabase(settings, node)
-      )
+const openBackend = Effect.fnUntraced(function* (
+  { memory }: ServerCore,
+  settings: Settings,
+  node: string
+): Effect.fn.Return<Backend, InvalidConfig, Scope.Scope> {
+  if (settings.database.kind !== "memory") {
+    const { openDatabase } = yield* Effect.promise(() => import("./database.ts"))
+    return yield* openDatabase(settings, node)
+  }
+  const store = memoryStore(memory)
+  yield* Effect.addFinalizer(() => Effect.sync(store.clear))
+  const storage = Layer.merge(MessageStorage.layerMemory, RunnerStorage.layerMemory)
+  return { store, cluster: yield* Layer.build(clusterOn(storage, node, settings)) }
+})
 
 /** Deletes expired tasks, and the executions that have ended. One whose task is gone ends by itself. */
 const sweep = ({ store, cluster }: Backend): Effect.Effect<never> => {
@@ -64,7 +68,7 @@ const sweep = ({ store, cluster }: Backend): Effect.Effect<never> => {
 export const startEngine = (core: ServerCore, settings: Settings): Effect.Effect<Ledger, InvalidConfig, Scope.Scope> =>
   Effect.gen(function* () {
     const node = newNodeName()
-    const backend = yield* openBackend(settings, node)
+    const backend = yield* openBackend(core, settings, node)
     const engine = Context.get(backend.cluster, WorkflowEngine)
     const sharding = Context.get(backend.cluster, Sharding)
     const ledger = new Ledger(backend.store, settings, ({ id, round }) => {

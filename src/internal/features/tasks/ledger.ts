@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { Overloaded } from "../../../Errors.ts"
-import { reserveShare } from "../../limits/shares.ts"
+import { reserveShare } from "../../limits/pool.ts"
 import { disclose, logCause, reject } from "../../dispatch/failure.ts"
 import { type Bounds, leaseMillis, renewalMillis } from "./settings.ts"
 import type { Detailed, Entry, Store, Task } from "./store.ts"
@@ -26,7 +26,7 @@ export const isAway = (error: unknown): boolean => error instanceof Away
 /** The fields of a task that change, and the entries that it gains. */
 export type Change = Partial<Detailed> & { readonly entries?: ReadonlyArray<Entry> }
 
-/** The rule of `Shares`, for a pool that is counted in the store. */
+/** Past its capacity, a caller may hold as much as is still free of the reserve. All nodes count it in the store. */
 const fits = (capacity: number, all: number, own: number): boolean =>
   all < capacity || own + 1 <= capacity - all + Math.ceil(capacity * reserveShare)
 

@@ -1,56 +1,82 @@
 /** Tasks in this process. */
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
-import { Overloaded } from "../../../Errors.ts"
+import type { Overloaded } from "../../../Errors.ts"
 import { KiB, MiB } from "../../base/bounds.ts"
 import { byteLength } from "../../base/platform.ts"
-import { Shares } from "../../limits/shares.ts"
 import { reject } from "../../dispatch/failure.ts"
-import { type Detailed, type Entry, hasEnded, type Store } from "./store.ts"
+import { type Lease, type Pool, reserving } from "../../limits/pool.ts"
+import { textBytes } from "../../protocol/price.ts"
+import { type Detailed, type Entry, hasEnded, type Store, tasksFull } from "./store.ts"
 
-export const maxMemoryBytes: number = 64 * MiB
-/** Half of the reserve, so that a quiet caller can still start a tool whose limits are raised. */
-const maxSpareBytes = 4 * MiB
+const maxStoreBytes = 64 * MiB
+/** What a caller may hold and still draw on the reserve: a task, and a result of the default size. */
+const littleBytes = 512 * KiB
 
-const weightOf = (task: Detailed): number => KiB + (hasEnded(task) ? 0 : task.bytes) + byteLength(task.detail ?? "")
+interface Kept {
+  readonly task: Detailed
+  readonly entries: ReadonlyArray<Entry>
+  readonly entryBytes: number
+  readonly lease: Lease
+}
 
-export const memoryStore = (): Store => {
-  const kept = new Map<string, { readonly task: Detailed; readonly weight: number; readonly entries: Array<Entry> }>()
-  const bytes = new Shares(maxMemoryBytes)
-  const owned = new Shares(Infinity)
-  const working = new Shares(Infinity)
+const bytesIn = (text: string): number => textBytes(text, byteLength(text))
+
+const add = (counts: Map<string, number>, owner: string, change: number): void => {
+  const count = (counts.get(owner) ?? 0) + change
+  if (count === 0) counts.delete(owner)
+  else counts.set(owner, count)
+}
+
+/** A task is never cut, and may stay for long, so the store takes no more than a quarter of the memory. */
+export const memoryStore = (memory: Pool): Store & { readonly clear: () => void } => {
+  const capacity = Math.min(maxStoreBytes, Math.floor(memory.capacity / 4))
+  const pool = reserving(capacity, { little: littleBytes, within: [memory, 1] })
+  const kept = new Map<string, Kept>()
+  const owned = new Map<string, number>()
+  const working = new Map<string, number>()
+  let allWorking = 0
   const lock = Semaphore.makeUnsafe(1)
 
-  const tally = (id: string, sign: 1 | -1): void => {
-    const record = kept.get(id)
-    if (record === undefined) return
-    const { owner, status } = record.task
-    bytes.add(owner, sign * record.weight)
-    owned.add(owner, sign)
-    if (status === "working") working.add(owner, sign)
+  const tally = ({ owner, status }: Detailed, sign: 1 | -1): void => {
+    add(owned, owner, sign)
+    if (status !== "working") return
+    add(working, owner, sign)
+    allWorking += sign
   }
 
-  const put = (task: Detailed, added: ReadonlyArray<Entry>, spare = 0): Effect.Effect<void, Overloaded> =>
+  const drop = ({ task, lease }: Kept): void => {
+    tally(task, -1)
+    lease.release()
+    kept.delete(task.id)
+  }
+
+  const put = (task: Detailed, added: ReadonlyArray<Entry>, resultBytes = 0): Effect.Effect<void, Overloaded> =>
     Effect.suspend(() => {
       const old = kept.get(task.id)
-      const weight = weightOf(task)
-      const growth = weight - (old?.weight ?? 0)
+      const lease = old?.lease ?? pool.lease(task.owner)
+      const entryBytes = hasEnded(task)
+        ? 0
+        : added.reduce((sum, [key, text]) => sum + key.length + bytesIn(text), old?.entryBytes ?? 0)
+      const bytes = KiB + entryBytes + bytesIn(task.detail ?? "")
+      // A quiet caller can still start a tool whose limits are raised.
+      const spare = Math.min(resultBytes, pool.heldBy(task.owner) < littleBytes / 4 ? littleBytes / 2 : capacity >> 4)
       // There is always room to say that a task has failed.
-      if (growth > 0 && task.status !== "failed" && !bytes.fits(task.owner, growth + Math.min(spare, maxSpareBytes))) {
-        return reject(new Overloaded({ reason: `the memory for tasks is full (${maxMemoryBytes} bytes)` }))
-      }
-      tally(task.id, -1)
-      kept.set(task.id, { task, weight, entries: hasEnded(task) ? [] : (old?.entries ?? []).concat(added) })
-      tally(task.id, 1)
+      if (task.status !== "failed" && !lease.makeRoom(bytes + spare)) return reject(tasksFull())
+      lease.set(bytes)
+      if (old !== undefined) tally(old.task, -1)
+      tally(task, 1)
+      kept.set(task.id, { task, lease, entryBytes, entries: hasEnded(task) ? [] : (old?.entries ?? []).concat(added) })
       return Effect.void
     })
 
   return {
+    clear: () => kept.forEach(drop),
     // Nothing is rolled back, so a transaction makes its checks before its one write.
     transaction: (effect) => lock.withPermit(Effect.uninterruptible(effect)),
     lockCount: Effect.sync(() => kept.size),
-    countOwned: (owner) => Effect.sync(() => owned.heldBy(owner)),
-    countWorking: (owner) => Effect.sync(() => ({ all: working.total, own: working.heldBy(owner) })),
+    countOwned: (owner) => Effect.sync(() => owned.get(owner) ?? 0),
+    countWorking: (owner) => Effect.sync(() => ({ all: allWorking, own: working.get(owner) ?? 0 })),
     insert: put,
     put,
     get: (id) => Effect.sync(() => kept.get(id)?.task),
@@ -59,10 +85,9 @@ export const memoryStore = (): Store => {
     deleteExpired: (now, limit) =>
       Effect.sync(() => {
         let deleted = 0
-        for (const { task } of kept.values()) {
-          if (task.expiresAt > now) continue
-          tally(task.id, -1)
-          kept.delete(task.id)
+        for (const each of kept.values()) {
+          if (each.task.expiresAt > now) continue
+          drop(each)
           if (++deleted === limit) break
         }
         return deleted

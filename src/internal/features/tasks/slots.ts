@@ -1,9 +1,9 @@
-/** Bounds how many tasks run on this node, in all and of each tool. Callers share the slots by the rule of `Shares`. */
+/** Bounds how many tasks run on this node, in all and of each tool. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Deferred from "effect/Deferred"
 import type * as Scope from "effect/Scope"
-import { Shares } from "../../limits/shares.ts"
+import { type Lease, type Pool, reserving } from "../../limits/pool.ts"
 
 export interface Slot {
   /** Lets other tasks run beside one that was to run alone. */
@@ -15,24 +15,26 @@ export interface Slot {
 interface Claim {
   readonly owner: string
   /** The slots of its tool, if that has `concurrency`. */
-  readonly tool: Shares | undefined
+  readonly tool: Pool | undefined
+  readonly leases: ReadonlyArray<Lease>
   readonly granted: Deferred.Deferred<void>
 }
 
 export class Slots {
-  readonly #held: Shares
+  readonly #held: Pool
   /** In the order in which they came. */
   readonly #waiting = new Set<Claim>()
   /** Those that are to run alone, waiting or running. While there is one, no other task starts. */
   readonly #alone = new Set<Claim>()
 
-  constructor(capacity: number, reserve: number) {
-    this.#held = new Shares(capacity, reserve)
+  constructor(capacity: number) {
+    this.#held = reserving(capacity)
   }
 
   /** Waits until both the node and the tool have a slot, holding neither. It then holds both until the scope closes. */
-  take(owner: string, tool: Shares | undefined, alone: boolean): Effect.Effect<Slot, never, Scope.Scope> {
-    const claim: Claim = { owner, tool, granted: Deferred.makeUnsafe() }
+  take(owner: string, tool: Pool | undefined, alone: boolean): Effect.Effect<Slot, never, Scope.Scope> {
+    const leases = [this.#held, tool].flatMap((pool) => pool?.lease(owner) ?? [])
+    const claim: Claim = { owner, tool, leases, granted: Deferred.makeUnsafe() }
     let holders = 1
     const enter = Effect.sync(() => {
       this.#waiting.add(claim)
@@ -40,7 +42,7 @@ export class Slots {
       this.#grant()
     })
     const leave = (): void => {
-      if (--holders === 0 && !this.#waiting.delete(claim)) this.#count(claim, -1)
+      if (--holders === 0 && !this.#waiting.delete(claim)) for (const lease of leases) lease.release()
       this.#alone.delete(claim)
       this.#grant()
     }
@@ -57,15 +59,10 @@ export class Slots {
     )
   }
 
-  #count({ owner, tool }: Claim, amount: 1 | -1): void {
-    this.#held.add(owner, amount)
-    tool?.add(owner, amount)
-  }
-
   #grant(): void {
     for (let claim = this.#next(); claim !== undefined; claim = this.#next()) {
       this.#waiting.delete(claim)
-      this.#count(claim, 1)
+      for (const lease of claim.leases) lease.set(1)
       Deferred.doneUnsafe(claim.granted, Exit.void)
     }
   }
@@ -76,7 +73,7 @@ export class Slots {
     const [alone] = this.#alone
     if (alone !== undefined) return held.total === 0 ? alone : undefined
     const rank = ({ owner, tool = held }: Claim): number => tool.heldBy(owner)
-    const fits = ({ owner, tool = held }: Claim): boolean => held.fits(owner, 1) && tool.fits(owner, 1)
+    const fits = ({ owner, tool = held }: Claim): boolean => held.hasFree(owner, 1) && tool.hasFree(owner, 1)
     let best: Claim | undefined
     for (const claim of this.#waiting) {
       if ((best === undefined || rank(claim) < rank(best)) && fits(claim)) best = claim

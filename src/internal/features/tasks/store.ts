@@ -1,5 +1,6 @@
 /** What is kept of a task, in format 1, and what a place that keeps it must offer. */
 import type * as Effect from "effect/Effect"
+import { Overloaded } from "../../../Errors.ts"
 import type { JsonObject } from "../../base/json.ts"
 import { byteLength, digest } from "../../base/platform.ts"
 import type { Credentials } from "../../dispatch/contract.ts"
@@ -12,7 +13,7 @@ export type Status = "working" | "input_required" | "completed" | "failed" | "ca
 
 export interface Task {
   readonly id: string
-  /** Stands for the caller. */
+  /** Stands for the caller. In the pools it is a holder of its own, so that tasks keep out no poll or cancel of theirs. */
   readonly owner: string
   readonly status: Status
   readonly tool: string
@@ -72,6 +73,9 @@ export const sizeOf = (entries: ReadonlyArray<Entry>): number =>
   entries.reduce((bytes, [key, text]) => bytes + key.length + byteLength(text), 0)
 
 export const hasEnded = ({ status }: Task): boolean => status !== "working" && status !== "input_required"
+
+export const tasksFull = (): Overloaded =>
+  new Overloaded({ reason: "the memory for tasks is full, which is a part of limits.memory" })
 
 /** An operation fails with `Overloaded` if the store is full, and in any other way if it cannot be reached. */
 export interface Store {

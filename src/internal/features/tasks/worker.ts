@@ -2,7 +2,7 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { reserveShare, Shares } from "../../limits/shares.ts"
+import { Pool } from "../../limits/pool.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import { Semaphore } from "../../limits/gate.ts"
 import { ServerFault } from "../../base/errors.ts"
@@ -28,7 +28,7 @@ export class Worker {
   readonly #node: string
   readonly #slots: Slots
   /** For the tools that have `concurrency`. */
-  readonly #toolSlots = new WeakMap<ToolEntry, Shares>()
+  readonly #toolSlots = new WeakMap<ToolEntry, Pool>()
   /** The tools that tasks have been waiting for, so that each is logged once. */
   readonly #missing = new Set<string>()
 
@@ -37,7 +37,7 @@ export class Worker {
     this.#core = core
     this.#ledger = ledger
     this.#node = node
-    this.#slots = new Slots(maxRunning, Math.ceil(maxRunning * reserveShare))
+    this.#slots = new Slots(maxRunning)
   }
 
   /** The cluster may deliver a round again after it has ended, so the stored task is what decides. */
@@ -78,7 +78,7 @@ export class Worker {
     return Effect.gen({ self: this }, function* () {
       const tool = yield* this.#toolNamed(name)
       if (tool.gate instanceof Semaphore && !this.#toolSlots.has(tool)) {
-        this.#toolSlots.set(tool, new Shares(tool.gate.slots, 0))
+        this.#toolSlots.set(tool, new Pool(tool.gate.slots))
       }
       return { tool, slot: yield* this.#slots.take(owner, this.#toolSlots.get(tool), alone) }
     })

@@ -6,7 +6,8 @@ import * as Call from "../../../../src/Call.ts"
 import * as Limits from "../../../../src/Limits.ts"
 import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
-import { maxMemoryBytes, memoryStore } from "../../../../src/internal/features/tasks/memory.ts"
+import { memoryStore } from "../../../../src/internal/features/tasks/memory.ts"
+import { Pool } from "../../../../src/internal/limits/pool.ts"
 import { describeStores } from "../../../support/databases.ts"
 import { accept } from "../../../support/peer.ts"
 import { eventually } from "../../../support/wire.ts"
@@ -177,12 +178,16 @@ test("a listen names at most 256 tasks, and gives its room back", async () => {
   await eventually(() => pool.total === 0)
 })
 
-test("the memory store holds 64 MiB, has a reserve, and keeps nothing that has expired", () => {
-  const store = memoryStore()
+test.each([
+  [Infinity, 2 ** 26],
+  [2 ** 25, 2 ** 23]
+])("of %d bytes the memory store takes %d, has a reserve, and keeps nothing that has expired", (budget, most) => {
+  const memory = new Pool(budget)
+  const store = memoryStore(memory)
   const put = (id, owner, bytes) =>
-    Effect.runSyncExit(store.insert({ id, owner, bytes, status: "working", expiresAt: 1 }, [["call", "{}"]]))._tag
-  expect(put("a", "ada", 0)).toBe("Success")
-  expect(put("b", "ada", maxMemoryBytes - 2048)).toBe("Success")
+    Effect.runSyncExit(store.insert({ id, owner, status: "working", expiresAt: 1 }, [["", "x".repeat(bytes)]]))._tag
+  expect(put("a", "ada", 0) + put("b", "ada", most - 2048)).toBe("SuccessSuccess")
+  expect(memory.total).toBe(most)
   expect(put("c", "ada", 0)).toBe("Failure")
   expect(put("c", "bob", 0)).toBe("Success")
   expect(Effect.runSync(store.deleteExpired(1, 500))).toBe(3)
@@ -191,5 +196,5 @@ test("the memory store holds 64 MiB, has a reserve, and keeps nothing that has e
     [],
     { all: 0, own: 0 }
   ])
-  expect(put("d", "ada", 0) + put("e", "ada", maxMemoryBytes - 2048)).toBe("SuccessSuccess")
+  expect(memory.total).toBe(0)
 })
