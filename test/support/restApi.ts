@@ -54,5 +54,5 @@ export const toolsOf = async (document, options, serverOptions = {}) => {
     const client = await run(Testing.connect(server, { caller }))
     return (name, args, signal) => run(client.call(name, args), signal)
   }
-  return { call: await as(undefined), as, logs }
+  return { call: await as(undefined), as, logs, server }
 }

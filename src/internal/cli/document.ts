@@ -1,6 +1,7 @@
 /** Reads the text of an OpenAPI document from a file or a URL, up to its bound. */
 import { createReadStream } from "node:fs"
 import { maxDocumentBytes } from "../features/openapi/bounds.ts"
+import { readBody } from "../limits/body.ts"
 import { messageOf } from "./module.ts"
 import { decodeText, unreadable } from "./text.ts"
 
@@ -13,13 +14,9 @@ export interface Loaded {
 }
 
 const collect = async (chunks: AsyncIterable<Uint8Array>): Promise<Buffer> => {
-  const all: Array<Uint8Array> = []
-  let bytes = 0
-  for await (const chunk of chunks) {
-    if ((bytes += chunk.length) > maxDocumentBytes) throw new Error(`it is longer than ${maxDocumentBytes} bytes`)
-    all.push(chunk)
-  }
-  return Buffer.concat(all)
+  const bytes = await readBody(chunks, maxDocumentBytes)
+  if (typeof bytes === "string") throw new Error(`it is longer than ${maxDocumentBytes} bytes`)
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
 }
 
 export const fromFile = async (path: string): Promise<Loaded> => {

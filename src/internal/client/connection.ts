@@ -9,13 +9,18 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { codes } from "../../Errors.ts"
+import { KiB } from "../base/bounds.ts"
 import { isSuccess } from "../base/eager.ts"
 import { type JsonObject, objectOrEmpty } from "../base/json.ts"
-import { captureContext } from "../base/platform.ts"
+import { captureContext, toUtf8 } from "../base/platform.ts"
 import { TransientMap } from "../base/transient.ts"
-import type { Frame, Refusal } from "../protocol/messages.ts"
+import { memoryFull } from "../limits/memory.ts"
+import { type Holder, type Lease, Pool } from "../limits/pool.ts"
+import { type Frame, type Refusal, refusal } from "../protocol/messages.ts"
+import { parsedBytes } from "../protocol/price.ts"
 import { metaKeys } from "../protocol/revision.ts"
-import { type ClientError, Disconnected, RpcError } from "./errors.ts"
+import { Scanner } from "../protocol/scanner.ts"
+import { type ClientError, Disconnected, noRoom, RpcError } from "./errors.ts"
 import { type Incoming, makeReader, type Notification, type Read, type ServerRequest } from "./incoming.ts"
 import type { ClientLimits } from "./limits.ts"
 import { type Fork, Responder } from "./responder.ts"
@@ -23,9 +28,17 @@ import type { OnReply, Send, Transport } from "./transport.ts"
 
 type OnRequest = (request: ServerRequest) => Effect.Effect<JsonObject, RpcError>
 
+/** Where what the server sends is charged. `holder` pays for whatever belongs to no request. */
+export interface Budget {
+  readonly memory: Pool
+  readonly holder: Holder
+}
+
 /** For the messages that belong to no request. The handlers that give no `Effect` must not throw. */
 export interface ConnectionOptions {
   readonly limits: ClientLimits
+  /** Without it, only the limits bound what is held. */
+  readonly budget?: Budget | undefined
   readonly onNotification: (notification: Notification) => void
   /** Without it, every such request but `ping` is refused. */
   readonly onRequest?: OnRequest | undefined
@@ -35,6 +48,8 @@ export interface ConnectionOptions {
 
 /** For the messages that belong to one request. */
 export interface RequestHandlers {
+  /** Its holder pays for the reply as it arrives. The parsed reply is then added to it, for the caller to release. */
+  readonly lease?: Lease | undefined
   /** Asks for progress, under a token of the connection's own that replaces any in `_meta`. */
   readonly onProgress?: ((notification: Notification) => void) | undefined
   /** Without it, they go to the connection's handler. */
@@ -54,6 +69,9 @@ interface Pending {
   readonly fork: Fork
 }
 
+/** A message that costs no more is parsed however full the memory is, since a cancel must not be lost. */
+const slightBytes = 16 * KiB
+
 const unawaited = "No request waits for this reply"
 const unhandled = (): RpcError => new RpcError({ code: codes.MethodNotFound, message: "Method not found" })
 const internal = (message: string): RpcError => new RpcError({ code: codes.Internal, message })
@@ -61,6 +79,13 @@ const tooLate = (): RpcError => internal("The request that this belongs to is ov
 
 /** The specification forbids a client to cancel its handshake, and an older server expects nothing else before it. */
 const isOpening = (method: string): boolean => method === "initialize" || method === "server/discover"
+
+/** Finds the id of a frame that there is no room to parse, so that only its own request fails. */
+const unparsed = ({ text }: Frame): Refusal => {
+  const scanner = new Scanner()
+  scanner.feed(toUtf8(text))
+  return refusal(memoryFull(), scanner.id, undefined, scanner.kind)
+}
 
 /** Work starts with these services, and in the async context of this call rather than that of the transport. */
 const forkWith = (services: Context.Context<never>, scope: Scope.Scope): Fork => {
@@ -70,6 +95,7 @@ const forkWith = (services: Context.Context<never>, scope: Scope.Scope): Fork =>
 
 export class ClientConnection {
   readonly options: ConnectionOptions
+  readonly #budget: Budget
   readonly #scope: Scope.Scope
   readonly #fork: Fork
   readonly #read: Read
@@ -94,6 +120,7 @@ export class ClientConnection {
       yield* Effect.addFinalizer(() => Effect.sync(() => connection.#end()))
       const send = yield* transport({
         receive: (frame, requestId, onReply) => connection.#receive(frame, requestId, onReply),
+        lease: (requestId) => connection.#lease(requestId),
         end: (cause) => connection.#end(cause)
       })
       connection.#transport = send
@@ -104,6 +131,7 @@ export class ClientConnection {
 
   private constructor(options: ConnectionOptions, services: Context.Context<never>, scope: Scope.Scope) {
     this.options = options
+    this.#budget = options.budget ?? { memory: new Pool(Infinity), holder: undefined }
     this.#scope = scope
     this.#fork = forkWith(services, scope)
     this.#read = makeReader(options.limits)
@@ -157,25 +185,41 @@ export class ClientConnection {
     this.#fork(Effect.ensuring(Effect.ignore(this.notify("notifications/cancelled", { requestId })), sent))
   }
 
-  #receive(frame: Frame | Refusal, requestId: string | undefined, onReply: OnReply | undefined): void {
+  #lease(requestId: string | undefined): Lease {
+    const { holder } = this.#pending.get(requestId ?? "")?.handlers.lease ?? this.#budget
+    return this.#budget.memory.lease(holder)
+  }
+
+  #receive(given: Frame | Refusal, requestId: string | undefined, onReply: OnReply | undefined): void {
     if (this.#ended !== undefined) return
+    const price = given._tag === "Frame" ? parsedBytes(given.text, given.bytes) : 0
+    const hasRoom = given._tag === "Refusal" || price <= slightBytes || this.#lease(requestId).makeRoom(price)
+    const frame = hasRoom ? given : unparsed(given)
     let problem: string | undefined
-    for (const message of this.#read(frame)) problem = this.#route(message, requestId, onReply) ?? problem
+    for (const message of this.#read(frame)) problem = this.#route(message, price, requestId, onReply) ?? problem
     if (problem !== undefined) this.options.onDropped?.(problem, frame._tag === "Frame" ? frame.text : undefined)
   }
 
-  /** Gives the reason, if the message is dropped. */
-  #route(message: Incoming, requestId: string | undefined, onReply: OnReply | undefined): string | undefined {
+  /** Gives the reason, if the message is dropped. A notification is done with on return, and so takes no lease. */
+  #route(
+    message: Incoming,
+    price: number,
+    requestId: string | undefined,
+    onReply: OnReply | undefined
+  ): string | undefined {
     switch (message._tag) {
       case "Reply": {
-        const { id = requestId, outcome } = message
+        const { id = requestId } = message
         // What comes in response to one request must not settle another, which may be somebody else's.
         if (id === undefined || id !== (requestId ?? id)) return unawaited
-        if (this.#pending.has(id)) onReply?.(isSuccess(outcome) ? outcome.value : undefined)
+        const pending = this.#pending.get(id)
+        const lease = pending?.handlers.lease
+        const outcome = lease?.resize(lease.amount + price) === false ? Effect.fail(noRoom()) : message.outcome
+        if (pending !== undefined) onReply?.(isSuccess(outcome) ? outcome.value : undefined)
         return this.#settle(id, outcome) || this.#heardLate(id) ? undefined : unawaited
       }
       case "Request":
-        return this.#answer(message.id, message.request, requestId)
+        return this.#answer(message.id, message.request, price, requestId)
           ? undefined
           : "The request's id is in use, or the server is not reading its responses"
       case "BadRequest":
@@ -205,8 +249,9 @@ export class ClientConnection {
     if (this.#pending.get(id)?.method === "subscriptions/listen") this.#settle(id, Effect.succeed({}))
   }
 
-  #answer(id: string, request: ServerRequest, requestId: string | undefined): boolean {
-    if (request.method === "ping") return this.#responder.answer(id, Effect.succeed({}))
+  #answer(id: string, request: ServerRequest, price: number, requestId: string | undefined): boolean {
+    const charge = { lease: this.#lease(requestId), price }
+    if (request.method === "ping") return this.#responder.answer(id, Effect.succeed({}), charge)
     // A question that belongs to a request never reaches the connection's handler, which may serve somebody else.
     const pending = requestId === undefined ? undefined : this.#pending.get(requestId)
     if (requestId !== undefined && pending === undefined) return this.#responder.refuse(id, tooLate())
@@ -220,9 +265,9 @@ export class ClientConnection {
         : Effect.andThen(Deferred.failCause(pending.reply, cause), Effect.never)
     }
     const answer = Effect.suspend(() => onRequest(request)).pipe(Effect.catchCause(broke))
-    if (pending === undefined) return this.#responder.answer(id, answer)
+    if (pending === undefined) return this.#responder.answer(id, answer, charge)
     const over = Effect.flatMap(Deferred.await(pending.over), () => Effect.fail(tooLate()))
-    return this.#responder.answer(id, Effect.raceFirst(answer, over), pending.fork)
+    return this.#responder.answer(id, Effect.raceFirst(answer, over), charge, pending.fork)
   }
 
   #settle(id: string, outcome: Effect.Effect<JsonObject, ClientError>): boolean {

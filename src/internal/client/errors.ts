@@ -9,7 +9,14 @@ export class RpcError extends Data.TaggedError("RpcError")<{
 }> {}
 
 /** The server's reply is malformed, or past one of the client's limits. The connection goes on. */
-export class BadReply extends Data.TaggedError("BadReply")<{ readonly message: string }> {}
+export class BadReply extends Data.TaggedError("BadReply")<{
+  readonly message: string
+  /** @internal Whether the reply came, and was dropped for want of memory. */
+  readonly hadNoRoom?: boolean
+}> {}
+
+export const noRoom = (): BadReply =>
+  new BadReply({ message: "The server's reply found no room in limits.memory", hadNoRoom: true })
 
 /** No reply can come: the connection has ended, or the transport has lost this request. It may have run. */
 export class Disconnected extends Data.TaggedError("Disconnected")<{

@@ -8,7 +8,7 @@ import { type Frame, type Refusal, refusal as refusalOf } from "../protocol/mess
 import { Scanner } from "../protocol/scanner.ts"
 import { elementsOf, exactly } from "../protocol/source.ts"
 import { codeOf } from "../protocol/wire.ts"
-import { BadReply, RpcError } from "./errors.ts"
+import { BadReply, noRoom, RpcError } from "./errors.ts"
 import type { ClientLimits } from "./limits.ts"
 
 /** A message from the server that needs no answer. */
@@ -73,7 +73,12 @@ const problemOf = ({ error }: Refusal): string =>
 
 const refused = (refusal: Refusal, { id, of }: ReturnType<typeof identify> = refusal): Incoming => {
   const message = problemOf(refusal)
-  if (of === "response") return { _tag: "Reply", id, outcome: badReply(message) }
+  if (of === "response")
+    return {
+      _tag: "Reply",
+      id,
+      outcome: refusal.error._tag === "Overloaded" ? Effect.fail(noRoom()) : badReply(message)
+    }
   return of === "request" && id !== undefined
     ? { _tag: "BadRequest", id, error: new RpcError({ code: codeOf(refusal.error, undefined), message }) }
     : { _tag: "Junk", problem: message }

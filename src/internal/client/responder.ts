@@ -2,7 +2,10 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { codes, Overloaded } from "../../Errors.ts"
+import { KiB } from "../base/bounds.ts"
 import type { JsonObject } from "../base/json.ts"
+import { memoryFull } from "../limits/memory.ts"
+import type { Lease } from "../limits/pool.ts"
 import { exactly } from "../protocol/source.ts"
 import { RpcError } from "./errors.ts"
 import type { ClientLimits } from "./limits.ts"
@@ -10,6 +13,15 @@ import type { Send } from "./transport.ts"
 
 /** Starts work at once, which ends with the connection's scope at the latest. */
 export type Fork = (work: Effect.Effect<void>) => void
+
+/** An empty lease, and what the parsed request takes. */
+interface Charge {
+  readonly lease: Lease
+  readonly price: number
+}
+
+/** The fibers that wait for an answer. */
+const questionBytes = 8 * KiB
 
 export class Responder {
   readonly #send: Send
@@ -26,16 +38,26 @@ export class Responder {
   }
 
   /** False if the request gets no response, because its id is in use or there is no room even for a refusal. */
-  answer(id: string, answer: Effect.Effect<JsonObject, RpcError>, fork: Fork = this.#fork): boolean {
+  answer(
+    id: string,
+    answer: Effect.Effect<JsonObject, RpcError>,
+    { lease, price }: Charge,
+    fork: Fork = this.#fork
+  ): boolean {
     if (this.#open.has(id)) return false
     const { maxQuestions } = this.#limits
-    if (this.#open.size >= maxQuestions) {
-      const { message } = new Overloaded({ reason: `too many requests wait for the client (${maxQuestions})` })
+    const isCrowded = this.#open.size >= maxQuestions
+    if (isCrowded || !lease.resize(price + questionBytes)) {
+      const reason = `too many requests wait for the client (${maxQuestions})`
+      const { message } = isCrowded ? new Overloaded({ reason }) : memoryFull()
       return this.refuse(id, new RpcError({ code: codes.Overloaded, message }))
     }
     const withdrawn = Deferred.makeUnsafe<void>()
     this.#open.set(id, withdrawn)
-    const close = Effect.sync(() => this.#open.delete(id))
+    const close = Effect.sync(() => {
+      this.#open.delete(id)
+      lease.release()
+    })
     fork(Effect.ensuring(Effect.raceFirst(this.#respond(id, answer), Deferred.await(withdrawn)), close))
     return true
   }

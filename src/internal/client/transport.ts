@@ -2,6 +2,7 @@
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { JsonObject } from "../base/json.ts"
+import type { Lease } from "../limits/pool.ts"
 import type { Frame, Refusal } from "../protocol/messages.ts"
 import type { ClientError } from "./errors.ts"
 
@@ -15,6 +16,8 @@ export interface Receiver {
    * that request, with its result if it has one, before the request's caller does.
    */
   readonly receive: (frame: Frame | Refusal, requestId?: string, onReply?: OnReply) => void
+  /** An empty lease for what the transport holds, on the account of that request's caller or else of the connection. */
+  readonly lease: (requestId?: string) => Lease
   /** Nothing more will arrive. */
   readonly end: (cause?: unknown) => void
 }

@@ -2,7 +2,7 @@
 import { allocate } from "../base/platform.ts"
 import { KiB, MiB } from "../base/bounds.ts"
 import { type Frame, type Refusal, refusal } from "./messages.ts"
-import { ParseError } from "../../Errors.ts"
+import { Overloaded, ParseError } from "../../Errors.ts"
 import { discardedTargets, frameTooLong } from "./frameLimits.ts"
 import { Scanner } from "./scanner.ts"
 
@@ -10,7 +10,7 @@ const CR = 0x0d
 export const LF: number = 0x0a
 const byteOrderMark = [0xef, 0xbb, 0xbf]
 /** A byte order mark and a line end are not counted, so a frame at its bound can be this much longer. */
-const uncountedBytes = 5
+export const uncountedBytes = 5
 
 const utf8 = new TextDecoder("utf-8", { fatal: true })
 const nothing: Uint8Array = new Uint8Array(0)
@@ -28,15 +28,24 @@ const countedLength = (bytes: Uint8Array): number =>
     ? bytes.length - 3
     : bytes.length
 
+/** Pays for the buffer of an unfinished frame, as a lease does. */
+export interface Payer {
+  resize(bytes: number): boolean
+}
+
 export class Collector {
   readonly #maxBytes: number
   /** Pieces are copied here: kept as they come, a frame that arrives a byte at a time costs 200 times its size. */
   #buffer = nothing
   #length = 0
   #scanner: Scanner | undefined
+  readonly #payer: Payer | undefined
+  #hadNoRoom = false
 
-  constructor(maxBytes: number) {
+  /** A frame that `payer` has no room for is refused as `Overloaded`. */
+  constructor(maxBytes: number, payer?: Payer) {
     this.#maxBytes = maxBytes
+    this.#payer = payer
   }
 
   /** The bytes held now. */
@@ -54,7 +63,10 @@ export class Collector {
     const capacity = this.#maxBytes + uncountedBytes
     if (this.#scanner !== undefined || length > capacity) return this.discard(piece)
     if (length > this.#buffer.length) {
-      const grown = allocate(Math.min(capacity, Math.max(length, 2 * this.#buffer.length)))
+      const size = Math.min(capacity, Math.max(length, 2 * this.#buffer.length))
+      this.#hadNoRoom = this.#payer?.resize(size) === false
+      if (this.#hadNoRoom) return this.discard(piece)
+      const grown = allocate(size)
       grown.set(this.#buffer.subarray(0, this.#length))
       this.#buffer = grown
     }
@@ -75,7 +87,10 @@ export class Collector {
     if (this.#scanner !== undefined) {
       const { id, kind, target } = this.#scanner
       this.#scanner = undefined
-      const error = frameTooLong(this.#maxBytes)
+      const error = this.#hadNoRoom
+        ? new Overloaded({ reason: "limits.memory is used up" })
+        : frameTooLong(this.#maxBytes)
+      this.#hadNoRoom = false
       discardedTargets.set(error, target)
       return refusal(error, id, undefined, kind)
     }
@@ -89,7 +104,8 @@ export class Collector {
   #take(): Uint8Array {
     const held = this.#buffer.subarray(0, this.#length)
     this.#length = 0
-    if (this.#buffer.length > MiB) this.#buffer = nothing
+    if (this.#buffer.length > MiB || this.#payer !== undefined) this.#buffer = nothing
+    this.#payer?.resize(0)
     return held
   }
 

@@ -25,17 +25,23 @@ const endOfValue = (json: string, start: number): number => {
     if (character === '"') at = endOfString(json, at) - 1
     else if (character === "{" || character === "[") depth++
     else if (depth > 0) depth -= character === "}" || character === "]" ? 1 : 0
-    else if (character === "," || character === "}" || character === "]" || isSpace(character)) return at
+    else if (character === "," || character === "}" || character === "]" || isSpace(character) || at === json.length)
+      return at
   }
 }
 
+type Visit = (text: string, key: string | undefined) => void
+
 /** Visits the text of each element of an array, or of each value of an object with its key. */
-const eachChild = (json: string, visit: (text: string, key: string | undefined) => void): void => {
+const eachChild = (json: string, visit: Visit): void => {
   const open = skipSpace(json, 0)
-  let at = skipSpace(json, open + 1)
-  while (json[at] !== "}" && json[at] !== "]") {
+  eachFrom(json, skipSpace(json, open + 1), json[open] === "{", visit)
+}
+
+const eachFrom = (json: string, at: number, hasKeys: boolean, visit: Visit): void => {
+  while (at < json.length && json[at] !== "}" && json[at] !== "]") {
     let key: string | undefined
-    if (json[open] === "{") {
+    if (hasKeys) {
       const end = endOfString(json, at)
       key = JSON.parse(json.slice(at, end)) as string
       at = skipSpace(json, skipSpace(json, end) + 1)
@@ -45,6 +51,13 @@ const eachChild = (json: string, visit: (text: string, key: string | undefined) 
     at = skipSpace(json, end)
     if (json[at] === ",") at = skipSpace(json, at + 1)
   }
+}
+
+/** The text of each value by its key, given an object's members without its braces. Nothing is copied. */
+export const sourcesIn = (members: string): Map<string | undefined, string> => {
+  const sources = new Map<string | undefined, string>()
+  eachFrom(members, 0, true, (text, key) => sources.set(key, text))
+  return sources
 }
 
 /** The text of each element of a JSON array. */

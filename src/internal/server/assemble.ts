@@ -78,6 +78,7 @@ export const assemble = (
       lifetime,
       limiter,
       prepareFor,
+      memory: memoryFor(config.limits),
       options
     })
     const core: ServerCore = {
@@ -95,7 +96,7 @@ export const assemble = (
       openExtensions,
       services,
       monitor: new Telemetry(services),
-      memory: memoryFor(config.limits),
+      memory: catalog.settings.memory,
       scheduler: new Scheduler(),
       hasOneClient: OneClient in options,
       notified: (method, sender) => catalog.notified(method, sender.sessionId ?? sender.session),

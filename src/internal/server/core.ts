@@ -98,6 +98,8 @@ export interface Shortener {
   /** It can do nothing for a result that is longer than this. */
   readonly maxBytes: number
   readonly shorten: (result: Result, port: Port) => Run
+  /** For a result that is one text past the bound, which is then never encoded whole. Undefined if it can do nothing. */
+  readonly shortenText: (text: string, port: Port) => Run | undefined
 }
 
 export interface Hooks {

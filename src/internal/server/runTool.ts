@@ -109,8 +109,12 @@ const encodeReturn = ({ output }: ToolEntry, port: Port, value: unknown, shorten
   const { revision } = port
   if (output === undefined && typeof value === "string") {
     // A unit of text is at least a byte, so there is no need to copy a huge one just to measure it.
-    const isHuge = value.length > port.maxOutputBytes && value.length > (shortener?.maxBytes ?? 0)
-    return isHuge ? tooLong(textResultBytes(value), port, "tool") : bounded(textResult(value), port, shortener)
+    if (value.length <= port.maxOutputBytes) return bounded(textResult(value), port, shortener)
+    const bytes = textResultBytes(value)
+    const shorter = bytes <= (shortener?.maxBytes ?? 0) ? shortener?.shortenText(value, port) : undefined
+    return shorter === undefined
+      ? tooLong(bytes, port, "tool")
+      : Eager.flatMap(shorter, (page) => withinOutputLimit(page, port, "tool"))
   }
   const wrapped = output && output.json.type !== "object"
   if (value instanceof ForwardedResult) return bounded(value.asToolResult(revision, wrapped), port, shortener)

@@ -93,6 +93,7 @@ export interface Bus {
 
 /** A long text that paging keeps. */
 export interface KeptText {
+  readonly caller: string | undefined
   readonly id: string
   readonly account: Account
   /** Whose it is among the anonymous peers, who share their account's part of the pool by the same rule as accounts do. */

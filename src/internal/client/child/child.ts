@@ -13,7 +13,7 @@ const exitMillis = 250
 
 export const spawn: Spawn =
   (target, { maxFrameBytes, onStderr }) =>
-  ({ receive, end }) =>
+  ({ receive, lease, end }) =>
     Effect.map(startGroup(target), (child) => {
       let failure: string | undefined
       const finish = (): void => {
@@ -27,7 +27,7 @@ export const spawn: Spawn =
       }
       const finishIn = (millis: number): void => void setTimeout(finish, millis).unref()
 
-      const frames = readFrames(child.stdout, maxFrameBytes, receive).then(() => finishIn(exitMillis))
+      const frames = readFrames(child.stdout, maxFrameBytes, lease(), receive).then(() => finishIn(exitMillis))
       const log = readLog(child.stderr, onStderr ?? (() => {}))
       const exit = new Promise((resolve) => child.once("exit", resolve)).then(() => finishIn(drainMillis))
       Promise.all([frames, log, exit]).then(finish, end)
@@ -38,5 +38,5 @@ export const spawn: Spawn =
         finish()
       })
       child.stdin.once("error", () => finishIn(drainMillis))
-      return writeLines(child.stdin)
+      return writeLines(child.stdin, lease())
     })

@@ -5,6 +5,7 @@ import type { Readable, Writable } from "node:stream"
 import { setImmediate as nextTurn } from "node:timers/promises"
 import { KiB, MiB } from "../../base/bounds.ts"
 import { stringify } from "../../base/json.ts"
+import type { Lease } from "../../limits/pool.ts"
 import type { Send } from "../transport.ts"
 import { Collector, LF, split } from "../../protocol/collector.ts"
 import type { Frame, Refusal } from "../../protocol/messages.ts"
@@ -44,15 +45,16 @@ const readInTurns = async (stream: Readable, read: (chunk: Buffer) => Iterable<n
 export const readFrames = (
   stream: Readable,
   maxBytes: number,
+  lease: Lease,
   receive: (frame: Frame | Refusal) => void
 ): Promise<void> => {
-  const collector = new Collector(maxBytes)
+  const collector = new Collector(maxBytes, lease)
   return readInTurns(stream, function* (chunk) {
     for (const frames of split([chunk], collector)) {
       for (const frame of frames) receive(frame)
       yield frames.length
     }
-  })
+  }).finally(() => lease.release())
 }
 
 export const readLog = (stream: Readable, onLine: (line: string) => void): Promise<void> => {
@@ -77,25 +79,27 @@ export const readLog = (stream: Readable, onLine: (line: string) => void): Promi
 }
 
 /** The messages of one turn share a write. One that is interrupted while it waits for room is never sent. */
-export const writeLines = (stream: Writable): Send => {
+export const writeLines = (stream: Writable, lease: Lease): Send => {
   const room = Latch.makeUnsafe(true)
   let lines: Array<Buffer> = []
-  let unsent = 0
   const flush = (): void => {
     const bytes = lines.length === 1 ? lines[0]! : Buffer.concat(lines)
     lines = []
     stream.write(bytes, () => {
-      unsent -= bytes.length
-      if (unsent < maxUnsentBytes) Latch.openUnsafe(room)
+      lease.set(lease.amount - bytes.length)
+      if (lease.amount < maxUnsentBytes) Latch.openUnsafe(room)
     })
   }
+  const sendLater: Send = (message) => {
+    Latch.closeUnsafe(room)
+    return Effect.flatMap(room.await, () => send(message))
+  }
   const send: Send = (message) => {
-    if (unsent >= maxUnsentBytes) {
-      Latch.closeUnsafe(room)
-      return Effect.flatMap(room.await, () => send(message))
-    }
-    const line = Buffer.from(`${stringify(message)}\n`)
-    unsent += line.length
+    const unsent = lease.amount
+    const line = unsent < maxUnsentBytes ? Buffer.from(`${stringify(message)}\n`) : undefined
+    // With nothing unsent, no write would end the wait, and the message may be the cancel that frees memory.
+    if (line === undefined || !(lease.makeRoom(unsent + line.length) || unsent === 0)) return sendLater(message)
+    lease.set(unsent + line.length)
     if (lines.push(line) === 1) process.nextTick(flush)
     return Effect.void
   }

@@ -1,6 +1,6 @@
 /** Cuts the bytes of an event stream into events. It holds one event's data, within a bound, and nothing else that grows. */
 import { KiB } from "../../base/bounds.ts"
-import { Collector, LF } from "../../protocol/collector.ts"
+import { Collector, LF, type Payer } from "../../protocol/collector.ts"
 import type { Frame, Refusal } from "../../protocol/messages.ts"
 
 /** A line other than `data` is ignored if it is longer than this. */
@@ -34,15 +34,10 @@ export class EventReader {
   #type = ""
   #id: string | undefined
 
-  constructor(maxDataBytes: number, position: Position) {
-    this.#data = new Collector(maxDataBytes)
+  constructor(maxDataBytes: number, position: Position, payer?: Payer) {
+    this.#data = new Collector(maxDataBytes, payer)
     this.#position = position
     this.#id = position.lastEventId
-  }
-
-  /** The bytes held now. */
-  get length(): number {
-    return this.#data.length
   }
 
   /** Yields once for each line, with the event that it ends, if any. */

@@ -97,7 +97,7 @@ export class Remote {
 
   async refused(response: Response): Promise<Refused> {
     const { status } = response
-    const body = await this.bodies.whole(response, maxErrorBytes)
+    const body = await this.bodies.whole(response, undefined, maxErrorBytes)
     const text = body._tag === "Frame" ? body.text : ""
     const error = status === 401 || status === 403 ? undefined : rpcErrorOf(objectOrEmpty(parseOrUndefined(text)).error)
     const advice =

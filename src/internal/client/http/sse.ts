@@ -10,7 +10,7 @@ import { Remote } from "./remote.ts"
 
 export const sseTransport =
   (target: UrlTarget, maxFrameBytes: number): Transport<ClientError> =>
-  ({ receive, end }) =>
+  ({ receive, lease, end }) =>
     Effect.gen(function* () {
       const remote = yield* Remote.make(target, maxFrameBytes)
       const endpoint = Deferred.makeUnsafe<URL, ClientError>()
@@ -18,7 +18,7 @@ export const sseTransport =
       const stream = async (signal: AbortSignal): Promise<never> => {
         const response = await remote.fetch({ method: "GET", headers: { accept: "text/event-stream" }, signal })
         if (!response.ok || !isEventStream(response)) throw (await remote.refused(response)).failure
-        await remote.bodies.events(response, {}, ({ type, data }) => {
+        await remote.bodies.events(response, lease(), {}, ({ type, data }) => {
           if (type === "message") receive(data)
           else if (type === "endpoint" && data._tag === "Frame") {
             Deferred.doneUnsafe(endpoint, Effect.succeed(remote.resolve(data.text)))

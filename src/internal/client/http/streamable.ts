@@ -162,14 +162,17 @@ class Streamable {
     const receive = (frame: Frame | Refusal): void => {
       if (!exchange.isAnswered) this.#receiver.receive(frame, JSON.stringify(id), onReply)
     }
+    const lease = this.#receiver.lease(JSON.stringify(id))
     if (isEventStream(response)) {
       return this.#remote.bodies
-        .events(response, exchange.position, ({ type, data }) => (type === "message" ? receive(data) : undefined))
+        .events(response, lease, exchange.position, ({ type, data }) =>
+          type === "message" ? receive(data) : undefined
+        )
         .catch((thrown: unknown) => {
-          if (thrown instanceof BadReply || !this.#canResume(exchange)) throw thrown
+          if (!this.#canResume(exchange)) throw thrown
         })
     }
-    const body = await this.#remote.bodies.whole(response)
+    const body = await this.#remote.bodies.whole(response, lease)
     if (body._tag === "Refusal") receive({ ...body, id: undefined, of: "response" })
     else if (body.bytes > 0) receive(body)
     if (!exchange.isAnswered)
@@ -197,7 +200,7 @@ class Streamable {
       const response = await this.#get(position, signal, isServed).finally(onTried)
       isServed = true
       failures = 0
-      await this.#remote.bodies.events(response, position, ({ type, data }) => {
+      await this.#remote.bodies.events(response, this.#receiver.lease(), position, ({ type, data }) => {
         if (type === "message") this.#receiver.receive(data)
       })
     }

@@ -11,6 +11,9 @@ import type { Notification } from "../../client/incoming.ts"
 import type { Handlers, Question } from "../../client/session.ts"
 import { reject } from "../../dispatch/failure.ts"
 import { lostHold } from "../../dispatch/holds.ts"
+import { sendingBytes } from "../../limits/body.ts"
+import { memoryFull } from "../../limits/memory.ts"
+import type { Lease } from "../../limits/pool.ts"
 import { has, isStateless, metaKeys } from "../../protocol/revision.ts"
 import type { ServerCore } from "../../server/core.ts"
 import type { Link, Live } from "./link.ts"
@@ -18,7 +21,7 @@ import type { Mounts } from "./mounts.ts"
 import { type Failure, failureFor, failureOf } from "./outcome.ts"
 import { paramsFor } from "./params.ts"
 import { type Peer, peerOf } from "./peers.ts"
-import type { Lease } from "./pool.ts"
+import type { Use } from "./pool.ts"
 import { noSuchMethod, prepare, unanswered } from "./questions.ts"
 import type { Flight } from "./traffic.ts"
 
@@ -26,11 +29,14 @@ type Forwarded = Effect.Effect<JsonObject, unknown>
 
 /** A call of the upstream, which lives and dies with the handler that made it. */
 class UpstreamCall implements Flight {
+  /** Pays for the request's copies, and for its parsed reply. */
+  readonly lease: Lease
   readonly peer: Peer
   readonly over = Latch.makeUnsafe()
   readonly #port: RequestPort
 
-  constructor(port: RequestPort, peer: Peer) {
+  constructor(port: RequestPort, peer: Peer, lease: Lease) {
+    this.lease = lease
     this.peer = peer
     this.#port = port
   }
@@ -52,12 +58,13 @@ class UpstreamCall implements Flight {
 const handlersFor = (
   link: Link,
   live: Live,
-  flight: Flight,
+  flight: UpstreamCall,
   wantsProgress: boolean,
   onLateReply: () => void
 ): Handlers => {
   const refusesRoots = isStateless(live.session.revision) ? !link.relaysRoots : live.roots === undefined
   return {
+    lease: flight.lease,
     onLateReply,
     onProgress: wantsProgress ? (notification) => flight.hear(notification) : undefined,
     onNotification: (notification) => link.hear(notification, live.traffic, flight),
@@ -69,7 +76,7 @@ const handlersFor = (
 const tracked = (
   link: Link,
   live: Live,
-  flight: Flight,
+  flight: UpstreamCall,
   {
     method,
     params,
@@ -90,7 +97,7 @@ const fail = (port: RequestPort, failure: Failure): Effect.Effect<never, Forward
 const finished = (port: RequestPort, result: JsonObject): Forwarded =>
   (result.resultType ?? "complete") === "complete"
     ? Effect.succeed(result)
-    : fail(port, failureOf(new BadReply({ message: "its resultType cannot be passed on" })))
+    : fail(port, failureOf(new BadReply({ message: "its resultType cannot be passed on" }), port.method))
 
 /** Ends the run with questions. `relayed` comes back, sealed, with the client's answers. */
 const askInRound = (port: RequestPort, asked: JsonObject, relayed: JsonObject): Forwarded =>
@@ -118,7 +125,7 @@ const standingPort = (core: ServerCore, { context: { request, sender } }: Reques
 
 const send = (
   { core }: Mounts,
-  { link }: Lease,
+  { link }: Use,
   live: Live,
   port: RequestPort,
   peer: Peer,
@@ -130,7 +137,9 @@ const send = (
   const request = { method, params, wantsProgress: !isAbsent(port._meta.progressToken) }
   if (core.hasOneClient && core.logging && !isStateless(port.revision)) link.betweenCalls ??= standingPort(core, port)
 
-  const call = new UpstreamCall(port, peer)
+  const lease = core.memory.take(port.caller, link.isRemote ? sendingBytes(context.request.frame.bytes) : 0)
+  if (lease === undefined) return reject(memoryFull())
+  const call = new UpstreamCall(port, peer, lease)
   // Under `replay` the upstream's rounds pass through. Otherwise its questions are asked as our own.
   const relays = isStateless(revision) && isStateless(port.revision) && context.route.asks === true && port.replays
   const { requestState, inputResponses } = context.request.params
@@ -140,8 +149,13 @@ const send = (
       params: { ...params, inputResponses, requestState: relayed?.state }
     }
   const how = isStateless(revision) && !relays ? "request" : "round"
-  return Effect.matchEffect(Effect.ensuring(tracked(link, live, call, { ...request, ...retry }, how), call.over.open), {
-    onFailure: (error) => fail(port, failureOf(error)),
+  // The result is encoded in the turn in which this ends, and dispatch charges it from then on.
+  const finish = Effect.sync(() => {
+    call.over.openUnsafe()
+    lease.release()
+  })
+  return Effect.matchEffect(Effect.ensuring(tracked(link, live, call, { ...request, ...retry }, how), finish), {
+    onFailure: (error) => fail(port, failureOf(error, method)),
     onSuccess: (result) => {
       if (!relays || result.resultType !== "input_required") return finished(port, result)
       const { resultType: _, requestState: state, _meta, ...asked } = result
@@ -153,14 +167,14 @@ const send = (
 /** Gives the upstream's finished result. `names` has the params that name the item, as the upstream knows it. */
 export const forward = (
   mounts: Mounts,
-  lease: Effect.Effect<Lease, unknown>,
+  use: Effect.Effect<Use, unknown>,
   port: RequestPort,
   names: JsonObject
 ): Forwarded => {
   const hold = port.rounds?.relayed?.hold
   if (typeof hold === "string") return resumeOnOlderNode(mounts.core, port, hold)
   const peer = peerOf(port.context.sender) ?? {}
-  const through = (held: Lease): Forwarded =>
+  const through = (held: Use): Forwarded =>
     Effect.flatMapEager(held.link.ready, (live) => {
       if (
         port.method === "completion/complete" &&
@@ -173,5 +187,5 @@ export const forward = (
       const first = live.roots?.before(port, peer, live.connection)
       return first === undefined ? run() : Effect.andThen(first, run)
     })
-  return Effect.acquireUseRelease(lease, through, ({ release }) => Effect.sync(release))
+  return Effect.acquireUseRelease(use, through, ({ release }) => Effect.sync(release))
 }

@@ -43,6 +43,7 @@ export class Instance {
     this.#keeper = keeper
     this.shelf = model?.shelf
     this.lists = new Lists({
+      budget: options.budget,
       log: options.log,
       first: this.shelf?.definitions,
       usual: () => keeper.model.shelf?.definitions,
@@ -66,7 +67,12 @@ export class Instance {
   get run(): Effect.Effect<never> {
     return Effect.suspend(() => {
       this.#stopWaiting = this.#keeper.delay(this, startWaitMillis, () => this.#keeper.started(this))
-      return Effect.ensuring(this.link.run, Effect.sync(this.#stopWaiting))
+      this.lists.open()
+      const close = Effect.sync(() => {
+        this.#stopWaiting?.()
+        this.lists.close()
+      })
+      return Effect.ensuring(this.link.run, close)
     })
   }
 }

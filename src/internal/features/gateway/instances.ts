@@ -4,17 +4,19 @@ import type * as Fiber from "effect/Fiber"
 import type { InvalidParams, Overloaded } from "../../../Errors.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import type { Sender } from "../../dispatch/contract.ts"
+import type { Holder, Pool } from "../../limits/pool.ts"
 import type { Instance } from "./instance.ts"
 import type { UpstreamLog } from "./log.ts"
 import { callerPeer, peerOf } from "./peers.ts"
-import { type Lease, Pool } from "./pool.ts"
+import { OwnInstances, type Use } from "./pool.ts"
 import type { Settings } from "./settings.ts"
 
 export interface InstancesOptions {
   readonly settings: Settings
   readonly log: UpstreamLog
-  /** `isOwn` says that it is for one caller alone. */
-  readonly make: (isOwn: boolean, model?: Instance) => Instance
+  readonly memory: Pool
+  /** `isOwn` says that it is for one caller alone. `holder` pays for what belongs to none of its calls. */
+  readonly make: (isOwn: boolean, holder: Holder, model?: Instance) => Instance
   /** Runs an instance until the mount closes. */
   readonly fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
   /** Called before a caller's instance is taken from it. */
@@ -24,10 +26,12 @@ export interface InstancesOptions {
 const nothing = (): void => {}
 
 export class Instances {
-  readonly pool: Pool
+  readonly pool: OwnInstances
   /** Whether a request has come from a caller who gets an instance of its own. */
   hasSeparateCallers = false
   readonly #options: InstancesOptions
+  /** The holder for the instances that are no caller's own. */
+  readonly #holder: Holder
   /** It takes no calls, so its lists show nothing of any caller. They serve those who have no instance yet. */
   #untouched: Instance | undefined
   /** For the callers who are not kept apart. */
@@ -35,10 +39,12 @@ export class Instances {
 
   constructor(options: InstancesOptions) {
     this.#options = options
-    this.pool = new Pool(
+    this.#holder = `the upstream ${options.settings.name}`
+    this.pool = new OwnInstances(
       options.settings,
       options.log,
-      () => options.make(true, this.model),
+      options.memory,
+      (holder) => options.make(true, holder, this.model),
       options.onStop,
       options.fork
     )
@@ -53,7 +59,7 @@ export class Instances {
   }
 
   start(): void {
-    this.#untouched = this.#options.make(this.#options.settings.isolation === "caller")
+    this.#untouched = this.#options.make(this.#options.settings.isolation === "caller", this.#holder)
     this.#options.fork(this.#untouched.run)
   }
 
@@ -69,11 +75,11 @@ export class Instances {
     return (this.#isSeparate(viewer.sender) ? this.pool.find(viewer) : this.#shared) ?? this.#untouched
   }
 
-  lease(viewer: Viewer): Effect.Effect<Lease, InvalidParams | Overloaded> {
+  use(viewer: Viewer): Effect.Effect<Use, InvalidParams | Overloaded> {
     return Effect.suspend(() => {
       const { sender } = viewer
       this.expect(sender)
-      if (this.#isSeparate(sender)) return this.pool.lease(viewer)
+      if (this.#isSeparate(sender)) return this.pool.use(viewer)
       const { link } = this.#shared ?? this.#share()
       link.usedBy(sender.caller === undefined ? (peerOf(sender) ?? {}) : callerPeer(sender.caller))
       return Effect.succeed({ link, release: nothing })
@@ -89,7 +95,7 @@ export class Instances {
   #share(): Instance {
     const { model } = this
     if (this.hasSeparateCallers) {
-      this.#shared = this.#options.make(false, model)
+      this.#shared = this.#options.make(false, this.#holder, model)
       this.#options.fork(this.#shared.run)
       return this.#shared
     }

@@ -7,6 +7,7 @@ import { ServerFault } from "../../base/errors.ts"
 import { cut, type JsonObject, stringify } from "../../base/json.ts"
 import { type Port, tell } from "../../server/call/port.ts"
 import { connect, type Connected } from "../../client/connect.ts"
+import type { Budget } from "../../client/connection.ts"
 import type { ClientError, RpcError } from "../../client/errors.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { Question } from "../../client/session.ts"
@@ -46,6 +47,7 @@ const runsOnce =
 
 export interface LinkOptions {
   readonly core: ServerCore
+  readonly budget: Budget
   readonly target: Target
   readonly spawn: Spawn | undefined
   readonly log: UpstreamLog
@@ -78,6 +80,7 @@ const unavailable: Effect.Effect<never, ServerFault> = Effect.suspend(() =>
 export class Link {
   readonly subscriptions: Subscriptions
   readonly relaysRoots: boolean
+  readonly isRemote: boolean
   /** Takes the log messages that come between calls, where there is only one client that they can be for. */
   betweenCalls: Port | undefined
   readonly #options: LinkOptions
@@ -91,6 +94,7 @@ export class Link {
     this.#options = options
     this.subscriptions = new Subscriptions(options.log)
     this.relaysRoots = options.relaysRoots
+    this.isRemote = "url" in options.target
   }
 
   get hasTakenRoots(): boolean {
@@ -194,7 +198,7 @@ export class Link {
   }
 
   #connect(): Effect.Effect<Live, unknown, Scope.Scope> {
-    const { core, target, spawn, log, hasRoots, isCopy } = this.#options
+    const { core, budget, target, spawn, log, hasRoots, isCopy } = this.#options
     const traffic = new Traffic(() => this.#isShared)
     const roots = hasRoots ? new Roots() : undefined
     const onRequest = (question: Question): Effect.Effect<JsonObject, RpcError> => {
@@ -204,6 +208,7 @@ export class Link {
     }
     const connecting = connect(target, {
       spawn,
+      budget,
       limits: { maxQuestions },
       clientInfo: { name: core.config.name, version: core.config.version },
       // An older server is told once, for all clients. A question that its client cannot answer is refused.
@@ -224,7 +229,7 @@ export class Link {
       const live = { ...connected, traffic, roots }
       if (isStateless(connected.session.revision)) {
         // A call may come at once, and a URL's transport learns its headers from the list.
-        const listsFirst = isCopy && "url" in target
+        const listsFirst = isCopy && this.isRemote
         return listsFirst ? Effect.as(Effect.ignore(connected.session.list("tools")), live) : Effect.succeed(live)
       }
       if (roots === undefined) return Effect.succeed(live)

@@ -3,14 +3,20 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { codes } from "../../../Errors.ts"
-import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import { KiB } from "../../base/bounds.ts"
+import { encode, isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { ListName } from "../../server/catalog/collection.ts"
 import type { Connected } from "../../client/connect.ts"
+import type { Budget } from "../../client/connection.ts"
+import { noRoom } from "../../client/errors.ts"
 import type { ListKind } from "../../client/session.ts"
+import type { Lease } from "../../limits/pool.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import type { UpstreamLog } from "./log.ts"
 
-export type Definitions = Readonly<Record<ListKind, ReadonlyArray<JsonObject>>>
+type List = ReadonlyArray<JsonObject>
+
+export type Definitions = Readonly<Record<ListKind, List>>
 
 const noDefinitions: Definitions = { tools: [], prompts: [], resources: [], resourceTemplates: [] }
 
@@ -28,7 +34,19 @@ const retryMillis = 5000
 /** The copy of a list whose changes the upstream does not announce is good for this long. */
 const freshMillis = 5000
 
+/** The entry that serves a definition, besides its text as a key and as it is listed. */
+const entryBytes = 2 * KiB
+
+/** Instances with equal lists share one. It is paid for once, until the last of them lets go. */
+const charges = new WeakMap<List, { readonly lease: Lease; users: number }>()
+
+const count = (list: List, change: 1 | -1): void => {
+  const charge = charges.get(list)
+  if (charge !== undefined && (charge.users += change) === 0) charge.lease.release()
+}
+
 export interface ListsOptions {
+  readonly budget: Budget
   readonly log: UpstreamLog
   /** What stands for each list until it has been fetched. */
   readonly first: Definitions | undefined
@@ -59,6 +77,14 @@ export class Lists {
   constructor(options: ListsOptions) {
     this.#options = options
     this.#definitions = options.first ?? noDefinitions
+  }
+
+  open(): void {
+    for (const list of Object.values(this.#definitions)) count(list, 1)
+  }
+
+  close(): void {
+    for (const list of Object.values(this.#definitions)) count(list, -1)
   }
 
   /** Whether each list has been asked for, and has come or failed. */
@@ -118,35 +144,57 @@ export class Lists {
 
   /** A list that cannot be had stays as it was, and is tried again when a client wants it. */
   #fetch({ session, server }: Connected, name: ListName, fetcher: Fetcher): Effect.Effect<void> {
-    const { log, publish, usual } = this.#options
-    const itemsOf = (kind: ListKind): Effect.Effect<ReadonlyArray<JsonObject>, Error> =>
+    const { log, publish, budget } = this.#options
+    const listOf = (kind: ListKind, lease: Lease): Effect.Effect<List, Error> =>
       isObject(server.capabilities[name])
         ? Effect.catchIf(
-            Effect.timeout(session.list(kind), fetchMillis),
+            Effect.timeout(session.list(kind, { lease }), fetchMillis),
             (error) => error._tag === "RpcError" && error.code === codes.MethodNotFound,
             () => Effect.succeed([])
           )
         : Effect.succeed([])
+    const refresh = (kind: ListKind): Effect.Effect<void, Error> =>
+      Effect.acquireUseRelease(
+        Effect.sync(() => budget.memory.lease(budget.holder)),
+        (lease) =>
+          Effect.flatMap(listOf(kind, lease), (list) => (this.#keep(kind, list, lease) ? Effect.void : noRoom())),
+        (lease) => Effect.sync(() => lease.release())
+      )
     return Effect.gen({ self: this }, function* () {
       const { endDelay } = fetcher
       Object.assign(fetcher, { endDelay: undefined, failed: false, fetchedAt: Number.POSITIVE_INFINITY })
       fetcher.stale.closeUnsafe()
       for (const kind of kindsIn[name]) {
-        const fetched = yield* Effect.result(itemsOf(kind))
-        if (fetched._tag === "Success") {
-          const known = usual()?.[kind]
-          const isKnown =
-            known?.length === fetched.success.length && JSON.stringify(known) === JSON.stringify(fetched.success)
-          this.#definitions = { ...this.#definitions, [kind]: isKnown ? known : fetched.success }
-        } else {
-          log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
-          fetcher.failed = true
-        }
+        const fetched = yield* Effect.result(refresh(kind))
+        if (fetched._tag === "Success") continue
+        log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
+        fetcher.failed = true
       }
       this.#heard.add(name)
       yield* publish(this.#definitions)
       fetcher.fetchedAt = performance.now()
       endDelay?.()
     })
+  }
+
+  /** `parsed` has paid for the list's pages so far. False if there is no room to serve it. */
+  #keep(kind: ListKind, fetched: List, parsed: Lease): boolean {
+    const { usual, budget } = this.#options
+    const { text, bytes } = encode(fetched)
+    const before = this.#definitions[kind]
+    const known = [usual()?.[kind], before].find(
+      (list) => list?.length === fetched.length && encode(list).text === text
+    )
+    if (known === undefined) {
+      const price = parsed.amount + 3 * bytes + entryBytes * fetched.length
+      parsed.release()
+      const lease = budget.memory.take(budget.holder, price)
+      if (lease === undefined) return false
+      charges.set(fetched, { lease, users: 0 })
+    }
+    this.#definitions = { ...this.#definitions, [kind]: known ?? fetched }
+    count(known ?? fetched, 1)
+    count(before, -1)
+    return true
   }
 }

@@ -30,7 +30,7 @@ import type { Definitions } from "./lists.ts"
 import { UpstreamLog } from "./log.ts"
 import { type Mounted, type Mounts, mountsOf } from "./mounts.ts"
 import { NamedUris } from "./named.ts"
-import type { Lease } from "./pool.ts"
+import type { Use } from "./pool.ts"
 import { portioner } from "./portions.ts"
 import type { Settings } from "./settings.ts"
 import { UpstreamSkills } from "./skills.ts"
@@ -75,7 +75,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     const mounts = mountsOf(place.catalog)
     this.settings = settings
     this.narrow = portioner(() => mounts.servesOthers)
-    this.named = new NamedUris(settings.isolation === "caller")
+    this.named = new NamedUris(mounts.core.memory, settings.isolation === "caller")
     this.#mounts = mounts
     this.#upstream = upstream
     this.#log = new UpstreamLog(mounts.core, settings.name)
@@ -91,12 +91,18 @@ export class Mount implements Mounted, Upstream, Keeper {
       const run = Effect.runForkWith(yield* Effect.context<never>())
       const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
       const { roots } = this.settings
+      const { memory } = core
       const options = { ...this.#upstream, core, log: this.#log, relaysRoots: roots }
       const instances = (this.#instances = new Instances({
         settings: this.settings,
         log: this.#log,
-        make: (isOwn, model) =>
-          new Instance(this, { ...options, hasRoots: roots && (isOwn || core.hasOneClient) }, model),
+        memory,
+        make: (isOwn, holder, model) =>
+          new Instance(
+            this,
+            { ...options, budget: { memory, holder }, hasRoots: roots && (isOwn || core.hasOneClient) },
+            model
+          ),
         fork: (effect) => Fiber.runIn(run(effect), scope),
         onStop: (instance) => this.#announce(instance, instance.shelf, this.model.shelf)
       }))
@@ -109,6 +115,7 @@ export class Mount implements Mounted, Upstream, Keeper {
       yield* Effect.addFinalizer(() =>
         Effect.sync(() => {
           all.delete(this)
+          this.named.close()
           this.#stopGreeting?.()
           for (const instance of instances.all) this.#announce(instance, instance.shelf, undefined)
           this.#isServed = false
@@ -152,12 +159,14 @@ export class Mount implements Mounted, Upstream, Keeper {
   }
 
   changes(uri: string): Stream.Stream<unknown, unknown> {
-    const leased = Effect.flatMap(currentPort, (port) =>
-      Effect.acquireRelease(this.#permitted(port) ?? this.#lease(port), ({ release }) => Effect.sync(release))
-    )
-    return Stream.unwrap(
-      Effect.match(leased, { onSuccess: ({ link }) => link.subscriptions.watch(uri), onFailure: () => Stream.empty })
-    )
+    const watching = Effect.gen({ self: this }, function* () {
+      const port = yield* currentPort
+      const { link } = yield* Effect.acquireRelease(this.#permitted(port) ?? this.#use(port), ({ release }) =>
+        Effect.sync(release)
+      )
+      return link.subscriptions.watch(uri, this.#mounts.core.memory.lease(port.caller))
+    })
+    return Stream.unwrap(Effect.orElseSucceed(watching, () => Stream.empty))
   }
 
   expect(viewer: Viewer): void {
@@ -261,11 +270,11 @@ export class Mount implements Mounted, Upstream, Keeper {
   }
 
   #relay(port: RequestPort, names: JsonObject): Effect.Effect<JsonObject, unknown> {
-    return this.#permitted(port) ?? forward(this.#mounts, this.#lease(port), port, names)
+    return this.#permitted(port) ?? forward(this.#mounts, this.#use(port), port, names)
   }
 
-  #lease({ context }: RequestPort): Effect.Effect<Lease, unknown> {
-    return this.#instances.lease(context)
+  #use({ context }: RequestPort): Effect.Effect<Use, unknown> {
+    return this.#instances.use(context)
   }
 
   /** Only a tool can have scopes of its own, and those of a mount are meant for all that it serves. */

@@ -4,12 +4,14 @@ import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import { normalize } from "../../base/uri.ts"
 import { type Account, anonymous } from "../../store/cluster.ts"
-import { Holdings } from "../../store/holdings.ts"
+import { type Lease, Pool } from "../../limits/pool.ts"
 import type { Sender } from "../../dispatch/contract.ts"
 import { isPageUri } from "../apps/spec.ts"
 import { callerPeer } from "./peers.ts"
 
 export const maxNamedUris = 4096
+/** A key, its entry and its leases. */
+const namedBytes = 640
 const forgottenBits = 2 ** 20
 
 /**
@@ -38,8 +40,8 @@ const kindOf = (account: Account, uri: string): number =>
 const accountFor = ({ caller }: Sender): Account => (caller === undefined ? anonymous : `caller ${caller}`)
 
 export class NamedUris {
-  readonly #known = new Map<string, { readonly naming: Naming; readonly account: Account; readonly kind: number }>()
-  readonly #holdings = new Holdings()
+  readonly #known = new Map<string, { naming: Naming; readonly lease: Lease }>()
+  readonly #pool: Pool
   /**
    * Each link that has made room for a newer one sets the bit of its key, which other keys may share, and that of its kind,
    * so that those of one caller cast no doubt on another's reads.
@@ -47,7 +49,8 @@ export class NamedUris {
   #forgotten: Uint8Array | undefined
   readonly #keepsSessionsApart: boolean
 
-  constructor(keepsSessionsApart: boolean) {
+  constructor(memory: Pool, keepsSessionsApart: boolean) {
+    this.#pool = new Pool(maxNamedUris, { within: [memory, namedBytes] })
     this.#keepsSessionsApart = keepsSessionsApart
   }
 
@@ -75,21 +78,30 @@ export class NamedUris {
 
   add(sender: Sender, uri: string, naming: Naming): void {
     const keys = keysFor(sender, uri).slice(0, this.#keepsSessionsApart ? 1 : 2)
-    const account = accountFor(sender)
-    for (const key of naming === "link" ? keys : keys.slice(-1)) {
-      const before = this.get(key)
-      this.#known.set(key, { naming: before === "link" ? before : naming, account, kind: kindOf(account, uri) })
-      this.#holdings.use(account, key, before === undefined ? 1 : 0)
-      if (this.#known.size > maxNamedUris) this.#forgetOne()
-    }
+    const kind = kindOf(accountFor(sender), uri)
+    for (const key of naming === "link" ? keys : keys.slice(-1)) this.#remember(sender, key, kind, naming)
   }
 
-  /** The oldest of whoever has most. */
-  #forgetOne(): void {
-    const key = this.#holdings.nextToGo(() => true)!
-    const { naming, account, kind } = this.#known.get(key)!
+  close(): void {
+    for (const { lease } of this.#known.values()) lease.release()
+    this.#known.clear()
+  }
+
+  /** The oldest of whoever has most makes room. */
+  #remember({ caller }: Sender, key: string, kind: number, naming: Naming): void {
+    const known = this.#known.get(key) ?? {
+      naming,
+      lease: this.#pool.lease(caller, { cut: () => this.#forget(key, kind) })
+    }
+    if (naming === "link") known.naming = naming
+    this.#known.set(key, known)
+    if (known.lease.resize(1)) known.lease.mark("idle")
+    else known.lease.cut()
+  }
+
+  #forget(key: string, kind: number): void {
+    const naming = this.get(key)
     this.#known.delete(key)
-    this.#holdings.remove(account, key, 1)
     if (naming !== "link") return
     this.#forgotten ??= new Uint8Array((2 * forgottenBits) / 8)
     for (const bit of [bitOf(key), kind]) this.#forgotten[bit >> 3]! |= 1 << (bit & 7)

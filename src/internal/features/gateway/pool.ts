@@ -2,9 +2,12 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { InvalidParams, Overloaded } from "../../../Errors.ts"
+import { KiB } from "../../base/bounds.ts"
 import { cancelLater, inBackground, later, longestTimerMillis } from "../../base/platform.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import { reject } from "../../dispatch/failure.ts"
+import { memoryFull } from "../../limits/memory.ts"
+import type { Holder, Lease, Pool } from "../../limits/pool.ts"
 import type { Instance } from "./instance.ts"
 import type { Link } from "./link.ts"
 import type { UpstreamLog } from "./log.ts"
@@ -15,8 +18,11 @@ import type { Settings } from "./settings.ts"
 export const abandonedMillis = 60_000
 /** How many callers may have a connection to one URL. */
 export const maxConnections = 1024
+/** What an instance takes in this process, besides its lists and its messages. */
+export const instanceBytes: number = 96 * KiB
 
 interface Member {
+  readonly lease: Lease
   readonly instance: Instance
   readonly fiber: Fiber.Fiber<never>
   uses: number
@@ -25,15 +31,26 @@ interface Member {
 }
 
 /** A link that is not stopped until `release` is called. */
-export interface Lease {
+export interface Use {
   readonly link: Link
   readonly release: () => void
 }
 
-export class Pool {
+const isAbandoned = ({ uses, idleSince }: Member): boolean =>
+  uses === 0 && performance.now() - idleSince >= abandonedMillis
+
+const usedUp = ({ maxProcesses }: Settings): Overloaded => {
+  const what =
+    maxProcesses === undefined ? `the limit of ${maxConnections} connections` : `maxProcesses (${maxProcesses})`
+  const advice = 'if the upstream keeps no state for a caller, set isolation: "shared" (--isolation shared)'
+  return new Overloaded({ reason: `${what} is used up; ${advice}` })
+}
+
+export class OwnInstances {
   readonly #settings: Settings
   readonly #log: UpstreamLog
-  readonly #make: () => Instance
+  readonly #memory: Pool
+  readonly #make: (holder: Holder) => Instance
   readonly #onStop: (instance: Instance) => void
   readonly #fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
   readonly #members = new Map<Peer, Member>()
@@ -43,12 +60,14 @@ export class Pool {
   constructor(
     settings: Settings,
     log: UpstreamLog,
-    make: () => Instance,
+    memory: Pool,
+    make: (holder: Holder) => Instance,
     onStop: (instance: Instance) => void,
     fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
   ) {
     this.#settings = settings
     this.#log = log
+    this.#memory = memory
     this.#make = make
     this.#onStop = onStop
     this.#fork = fork
@@ -63,24 +82,19 @@ export class Pool {
     return key === undefined ? undefined : this.#members.get(key)?.instance
   }
 
-  lease(viewer: Viewer): Effect.Effect<Lease, InvalidParams | Overloaded> {
-    return Effect.suspend((): ReturnType<Pool["lease"]> => {
+  use(viewer: Viewer): Effect.Effect<Use, InvalidParams | Overloaded> {
+    return Effect.suspend((): ReturnType<OwnInstances["use"]> => {
       const key = this.#keyOf(viewer)
       if (key === undefined) {
         const message = "This server keeps state for each caller, so it needs a session or an authenticated caller"
         return reject(new InvalidParams({ message }))
       }
-      const member = this.#members.get(key) ?? this.#admit(key)
-      if (member === undefined) {
-        const { maxProcesses } = this.#settings
-        const what =
-          maxProcesses === undefined ? `the limit of ${maxConnections} connections` : `maxProcesses (${maxProcesses})`
-        const advice = 'if the upstream keeps no state for a caller, set isolation: "shared" (--isolation shared)'
-        return reject(new Overloaded({ reason: `${what} is used up; ${advice}` }))
-      }
+      const member = this.#members.get(key) ?? this.#admit(key, viewer.sender.caller)
+      if (member instanceof Overloaded) return reject(member)
       const release = (): void => {
         if (--member.uses > 0 || this.#members.get(key) !== member) return
         member.idleSince = performance.now()
+        member.lease.mark("idle")
         member.timer = inBackground(
           later(() => this.stop(key), Math.min(this.#settings.idleMillis, longestTimerMillis))
         )
@@ -94,7 +108,8 @@ export class Pool {
   stop(key: Peer): void {
     const member = this.#members.get(key)
     if (member === undefined) return
-    const { instance, fiber, timer } = member
+    const { instance, fiber, timer, lease } = member
+    lease.release()
     this.#onStop(instance)
     this.#members.delete(key)
     cancelLater(timer)
@@ -125,21 +140,37 @@ export class Pool {
       : usual
   }
 
-  #admit(key: Peer): Member | undefined {
+  #admit(key: Peer, holder: Holder): Member | Overloaded {
     const { maxProcesses = maxConnections } = this.#settings
     if (this.#members.size >= maxProcesses) {
-      const idle = [...this.#members].filter(([, { uses }]) => uses === 0)
-      const [oldest] = idle.sort(([, a], [, b]) => a.idleSince - b.idleSince)
-      if (oldest === undefined || performance.now() - oldest[1].idleSince < abandonedMillis) return undefined
-      this.#log.fold("evicted", "was stopped for an idle caller, who loses its state, to make room for another caller")
-      this.stop(oldest[0])
+      const [oldest] = [...this.#members]
+        .filter(([, each]) => isAbandoned(each))
+        .sort(([, a], [, b]) => a.idleSince - b.idleSince)
+      if (oldest === undefined) return usedUp(this.#settings)
+      this.#evict(oldest[0])
     }
+    const lease = this.#memory.take(holder, instanceBytes, {
+      cut: () => this.#evict(key),
+      inUse: () => !isAbandoned(member)
+    })
+    if (lease === undefined) return memoryFull()
     const [leaving] = this.#members.size + this.#stopping.size >= maxProcesses ? this.#stopping : []
     if (leaving !== undefined) this.#stopping.delete(leaving)
-    const instance = this.#make()
+    const instance = this.#make(holder)
     const turn = leaving === undefined ? Effect.void : Effect.uninterruptible(Fiber.await(leaving))
-    const member = { instance, fiber: this.#fork(Effect.andThen(turn, instance.run)), uses: 0, idleSince: 0 }
+    const member: Member = {
+      lease,
+      instance,
+      fiber: this.#fork(Effect.andThen(turn, instance.run)),
+      uses: 0,
+      idleSince: 0
+    }
     this.#members.set(key, member)
     return member
+  }
+
+  #evict(key: Peer): void {
+    this.#log.fold("evicted", "was stopped for an idle caller, who loses its state, to make room for another caller")
+    this.stop(key)
   }
 }

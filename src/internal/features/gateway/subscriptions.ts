@@ -5,17 +5,20 @@ import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { maxSubscriptionBytes, maxSubscriptions } from "../../base/bounds.ts"
+import { KiB, maxSubscriptionBytes, maxSubscriptions } from "../../base/bounds.ts"
 import { objectOrEmpty } from "../../base/json.ts"
 import { byteLength } from "../../base/platform.ts"
 import { normalize } from "../../base/uri.ts"
 import type { Connected } from "../../client/connect.ts"
 import type { Session } from "../../client/session.ts"
+import type { Lease } from "../../limits/pool.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import type { UpstreamLog } from "./log.ts"
 
 const replyMillis = 10_000
 const retryMillis = 1000
+/** The stream and the fibers of one watch, besides its URI. */
+const watchBytes = 8 * KiB
 
 /** Groups that each fit one listen of a server with our own limits. */
 const inGroups = (uris: ReadonlyArray<string>): Array<Array<string>> => {
@@ -45,14 +48,22 @@ export class Subscriptions {
     this.#log = log
   }
 
-  /** Emits when the resource has changed. */
-  watch(uri: string): Stream.Stream<void> {
+  /** Emits when the resource has changed. `lease` is empty, and pays for the watch while it lasts. */
+  watch(uri: string, lease: Lease): Stream.Stream<void> {
     const key = normalize(uri)
     const join = (watcher: () => void): (() => void) => {
+      if (!lease.resize(watchBytes + 2 * (uri.length + key.length))) {
+        this.#log.fold(
+          "unwatched",
+          "is not watched for a client, which will hear of no change: limits.memory is used up"
+        )
+        return () => {}
+      }
       const watched = this.#watched.get(key) ?? { uri, watchers: new Set() }
       this.#watched.set(key, watched)
       if (watched.watchers.add(watcher).size === 1) this.#changed.openUnsafe()
       return () => {
+        lease.release()
         if (!watched.watchers.delete(watcher) || watched.watchers.size > 0) return
         this.#watched.delete(key)
         this.#changed.openUnsafe()

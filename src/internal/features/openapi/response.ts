@@ -2,32 +2,12 @@
 import * as Content from "../../../Content.ts"
 import { ToolError } from "../../../Errors.ts"
 import { MiB } from "../../base/bounds.ts"
+import { readBody } from "../../limits/body.ts"
+import type { Lease } from "../../limits/pool.ts"
 import type { Redact } from "./responseSecrets.ts"
 
-/** What is read for a tool that is paged. Paging takes more, but every running call may hold this much. */
+/** What is read for a tool that is paged. */
 export const maxPagedResponseBytes: number = 8 * MiB
-
-/** Undefined past the bound. One growing buffer holds it, since a list of tiny chunks takes many times their length. */
-const read = async (response: Response, maxBytes: number): Promise<Uint8Array | undefined> => {
-  const reader: ReadableStreamDefaultReader<Uint8Array> | undefined = response.body?.getReader()
-  let buffer = new Uint8Array(0)
-  let length = 0
-  for (let next = await reader?.read(); next?.done === false; next = await reader?.read()) {
-    const end = length + next.value.length
-    if (end > maxBytes) {
-      reader?.cancel().catch(() => {})
-      return undefined
-    }
-    if (end > buffer.length) {
-      const larger = new Uint8Array(Math.min(maxBytes, Math.max(end, 2 * buffer.length)))
-      larger.set(buffer)
-      buffer = larger
-    }
-    buffer.set(next.value, length)
-    length = end
-  }
-  return buffer.subarray(0, length)
-}
 
 /** Without `stream`, some versions of Node read Windows-1252 as Latin-1. */
 const decode = (bytes: Uint8Array, charset: string, fatal = false): string | undefined => {
@@ -71,12 +51,17 @@ const statusOf = ({ status, headers }: Response): string => {
 export const resultOf = async (
   response: Response,
   maxBytes: number,
+  lease: Lease,
   redact: Redact
 ): Promise<string | Content.Content> => {
   const status = statusOf(response)
   const failure = (rest: string): ToolError => new ToolError({ message: status + rest })
-  const bytes = await read(response, maxBytes)
-  if (bytes === undefined) throw failure(`, but its response is longer than ${maxBytes} bytes. Ask for less`)
+  const bytes = await readBody(response.body, maxBytes, lease)
+  if (bytes === "no room") {
+    const advice = "Do not repeat a change that it made; to get data, ask for less"
+    throw failure(`, so the tool did run, but its response found no room in limits.memory. ${advice}`)
+  }
+  if (bytes === "too long") throw failure(`, but its response is longer than ${maxBytes} bytes. Ask for less`)
   if (bytes.length === 0) {
     if (response.ok) return `${status} and no body`
     throw failure(" and no body")

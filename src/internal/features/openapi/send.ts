@@ -1,10 +1,14 @@
 /** Serves one call of an operation: one request, which is never retried, and its response as a tool's return value. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type { Call } from "../../../Call.ts"
+import { Call } from "../../../Call.ts"
 import type { Content } from "../../../Content.ts"
 import { ToolError } from "../../../Errors.ts"
 import { objectOrEmpty } from "../../base/json.ts"
+import { reject } from "../../dispatch/failure.ts"
+import { sendingBytes } from "../../limits/body.ts"
+import { memoryFull } from "../../limits/memory.ts"
+import type { Pool } from "../../limits/pool.ts"
 import type { Arguments, Operation } from "./operation.ts"
 import { perform, requestOf } from "./request.ts"
 import { configuredHeaders, type HeadersOption } from "./requestHeaders.ts"
@@ -21,6 +25,8 @@ export interface SendOptions {
   readonly timeout?: Duration.Input | undefined
   /** The most that is read of a response, after decompression. */
   readonly maxBytes: number
+  /** Where the request and its response are charged. */
+  readonly memory: Pool
 }
 
 const mayHaveRun = "It may have acted on the request"
@@ -45,7 +51,7 @@ const networkFailure = (thrown: unknown): ToolError => {
 export const send = (
   operation: Operation,
   args: Arguments,
-  { headers, keys, timeout = "30 seconds", maxBytes }: SendOptions
+  { headers, keys, timeout = "30 seconds", maxBytes, memory }: SendOptions
 ): Effect.Effect<string | Content, unknown, Call> =>
   Effect.gen(function* () {
     const configured = yield* configuredHeaders(headers)
@@ -56,8 +62,19 @@ export const send = (
       new ToolError({
         message: `The API did not finish its response in ${Duration.toMillis(timeout)} ms. ${mayHaveRun}`
       })
-    return yield* Effect.tryPromise({
-      try: async (signal) => resultOf(await perform(request, secrets, signal), maxBytes, secrets.redact),
+    const { caller } = yield* Call
+    const exchange = async (signal: AbortSignal): Promise<string | Content | undefined> => {
+      const lease = memory.take(caller, sendingBytes(request.payload?.data.size ?? 0))
+      if (lease === undefined) return undefined
+      try {
+        return await resultOf(await perform(request, secrets, signal), maxBytes, lease, secrets.redact)
+      } finally {
+        lease.release()
+      }
+    }
+    const result = yield* Effect.tryPromise({
+      try: exchange,
       catch: networkFailure
     }).pipe(Effect.timeoutOrElse({ duration: timeout, orElse: () => Effect.fail(late()) }))
+    return result ?? (yield* reject(memoryFull()))
   })

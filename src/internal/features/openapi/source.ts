@@ -34,7 +34,7 @@ export const sourceOf = <R>(document: unknown, options: Options<R>, command?: Fr
     const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })
     yield* place.catalog.compile({ ...sample, foreign: {} })
     const { tools, notes } = yield* Effect.tryPromise({
-      try: async () => toolsOf(await readDocument(document), settings, place.limits),
+      try: async () => toolsOf(await readDocument(document), settings, place.limits, place.catalog.settings.memory),
       catch: refusalOf
     })
     const objections = yield* place.replace(tools)

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import type { Limits } from "../../../Limits.ts"
 import * as Tool from "../../../Tool.ts"
 import { cut, encode, oneLine } from "../../base/json.ts"
+import type { Pool } from "../../limits/pool.ts"
 import { pageBytes } from "../../server/catalog/entry.ts"
 import { filterOf, isMethodPattern, unmatched, unmatchedError } from "../../server/catalog/filter.ts"
 import type { Item } from "../../server/catalog/item.ts"
@@ -24,11 +25,12 @@ const entryOverheadBytes = 64
 
 /** Apart from `toolsOf`, so that a handler does not keep the document alive. */
 const handlerOf =
-  (operation: Operation, { headers, keys, policy, leastResponseBytes = 0 }: Settings, limits: Limits) =>
+  (operation: Operation, { headers, keys, policy, leastResponseBytes = 0 }: Settings, limits: Limits, memory: Pool) =>
   (args: Arguments): Effect.Effect<Tool.Blocks, unknown, unknown> =>
     send(operation, args, {
       headers,
       keys,
+      memory,
       timeout: policy.timeout || undefined,
       maxBytes: Math.max(policy.limits?.maxOutputBytes || limits.maxOutputBytes, leastResponseBytes)
     })
@@ -60,7 +62,8 @@ const selector = (
 export const toolsOf = (
   root: Located,
   settings: Settings,
-  limits: Limits
+  limits: Limits,
+  memory: Pool
 ): { readonly tools: ReadonlyArray<Item<unknown>>; readonly notes: ReadonlySet<string> } => {
   const tools: Array<Item<unknown>> = []
   const notes = new Set<string>()
@@ -89,7 +92,7 @@ export const toolsOf = (
       const { origin } = new URL(operation.baseUrl)
       notes.add(`sends no configured header to ${oneLine(cut(origin, 256))}, which is not the API's own origin`)
     }
-    const handler = handlerOf(operation, settings, limits)
+    const handler = handlerOf(operation, settings, limits, memory)
     return Tool.make(name, {
       ...settings.policy,
       ...shown,

@@ -1,12 +1,13 @@
 /** Turns a long result into its first page, and keeps the text for `read_more`. */
 import * as Effect from "effect/Effect"
-import { encode, isObject, type JsonObject, objectOrEmpty, toJson } from "../../base/json.ts"
+import { encode, isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { byteLength } from "../../base/platform.ts"
 import type { Port } from "../../server/call/port.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import type { Texts } from "../../store/cluster.ts"
 import type { Result } from "../../protocol/messages.ts"
 import { newest } from "../../protocol/revision.ts"
+import { sourcesIn } from "../../protocol/source.ts"
 import type { Run, ServerCore } from "../../server/core.ts"
 import { encodePage, type Extras, onwards, type Page, startWithin } from "./page.ts"
 import { encodeRecord, holderOf, randomId, type TextRecord } from "./record.ts"
@@ -30,25 +31,25 @@ const isPaged = (block: unknown): block is JsonObject & { readonly text: string 
 }
 
 interface Parts {
-  readonly paged: ReadonlyArray<JsonObject>
   readonly text: string
   readonly extras: Extras
   readonly isStructured: boolean
+  readonly isError: boolean
 }
 
-/** The result is read back from its JSON, which is the same whatever kind of handler gave it. */
-const takeApart = ({ members, meta = "" }: Result): Parts => {
-  const { content, structuredContent } = JSON.parse(`{${members}}`) as { content: Array<unknown> } & JsonObject
-  const isStructured = structuredContent !== undefined
+/** The result is read back from its JSON, which is the same whatever kind of handler gave it. Structured content stays text. */
+const takeApart = ({ members, meta = "", isError }: Result): Parts & { readonly paged: ReadonlyArray<JsonObject> } => {
+  const sources = sourcesIn(members)
+  const structured = sources.get("structuredContent")
+  const content = JSON.parse(sources.get("content")!) as Array<unknown>
   const paged = content.filter(isPaged)
   const extras: Extras = {
     block: paged.length === 1 ? { ...paged[0], text: "" } : undefined,
     blocks: content.filter((block) => !isPaged(block)),
     _meta: JSON.parse(`{${meta}}`) as JsonObject
   }
-  const text =
-    paged.length === 0 && isStructured ? toJson(structuredContent) : paged.map((each) => each.text).join("\n")
-  return { paged, text, extras, isStructured }
+  const text = paged.length === 0 && structured !== undefined ? structured : paged.map((each) => each.text).join("\n")
+  return { paged, text, extras, isStructured: structured !== undefined, isError }
 }
 
 /** Clients refuse a result that lacks the structured content which the list promises, unless it is an error. */
@@ -56,14 +57,25 @@ const promisesStructure = (tool: ToolEntry): boolean =>
   (JSON.parse(tool.listing(newest).text) as JsonObject).outputSchema !== undefined
 
 /** Gives the result as it is if paging is not needed, or cannot make it fit. */
-export const firstPage = (call: PagedCall, result: Result): Run =>
-  Effect.map(pageOf(call, result), (page) => ({ ...page, isPartial: !result.isError }))
+export const firstPage = (call: PagedCall, result: Result): Run => {
+  const { paged, ...parts } = takeApart(result)
+  const textFits = (): boolean =>
+    encode({ content: paged, isError: result.isError || undefined }).bytes <= call.pageBytes
+  const page = result.bytes <= call.port.maxOutputBytes && textFits() ? undefined : pageOf(call, parts)
+  return marked(page ?? Effect.succeed(result), result.isError)
+}
 
-const pageOf = (call: PagedCall, result: Result): Run => {
+/** Undefined if paging cannot make it fit. */
+export const firstPageOfText = (call: PagedCall, text: string): Run | undefined => {
+  const page = pageOf(call, { text, extras: {}, isStructured: false, isError: false })
+  return page && marked(page, false)
+}
+
+const marked = (page: Run, isError: boolean): Run => Effect.map(page, (result) => ({ ...result, isPartial: !isError }))
+
+const pageOf = (call: PagedCall, result: Parts): Run | undefined => {
   const { texts, tool, port, pageBytes } = call
-  const { paged, text, extras, isStructured } = takeApart(result)
-  const textFits = (): boolean => encode({ content: paged, isError: result.isError || undefined }).bytes <= pageBytes
-  if (result.bytes <= port.maxOutputBytes && textFits()) return Effect.succeed(result)
+  const { text, extras, isStructured } = result
 
   /** Other blocks and `_meta` count against the tool's bound alone, so that a screenshot can be longer than a page. */
   const roomIn = (page: Omit<Page, "text">): number => {
@@ -95,8 +107,11 @@ const pageOf = (call: PagedCall, result: Result): Run => {
   }
   // No notice is longer than that of the last byte.
   const start = startWithin(text, roomIn(endingAt(record.bytes)))
-  if (start.bytes === 0) return Effect.succeed(result)
-  const kept = texts.keep({ id, ...holder, record: encodeRecord(record), bytes: record.bytes }, text)
+  if (start.bytes === 0) return undefined
+  const kept = texts.keep(
+    { id, caller: port.caller, ...holder, record: encodeRecord(record), bytes: record.bytes },
+    text
+  )
   return onceKept(call, kept, { ...endingAt(start.bytes), text: start.text }, extras)
 }
 

@@ -1,11 +1,12 @@
-/** The texts of paged results on a single node. They are kept as UTF-8, so that each takes just what it is counted as. */
+/** The texts of paged results that this node holds: those that it keeps, and those on their way to Redis. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { keptTextMillis, keptTextOverheadBytes, KiB, maxKeptTextBytes } from "../../base/bounds.ts"
+import { keptTextMillis, keptTextOverheadBytes, maxKeptTextBytes } from "../../base/bounds.ts"
 import { inBackground, later } from "../../base/platform.ts"
-import { anonymous, type KeptText, type Texts, textsFull } from "../../store/cluster.ts"
-import { Holdings } from "../../store/holdings.ts"
+import { type Lease, Pool } from "../../limits/pool.ts"
+import { textBytes } from "../../protocol/price.ts"
+import { type Texts, textsFull } from "../../store/cluster.ts"
 
 const sweepMillis = 30_000
 
@@ -14,63 +15,52 @@ const encoder = new TextEncoder()
 /** A page may begin with U+FEFF, which is then part of the text. */
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true })
 
-interface Stored extends KeptText {
+interface Stored {
+  readonly record: string
   readonly expires: number
-  utf8?: Uint8Array
+  readonly lease: Lease
+  /** Unlike a string, this takes just what it is counted as, and lies outside the heap. */
+  readonly utf8: Uint8Array
 }
 
-const weigh = ({ bytes }: KeptText): number => bytes + keptTextOverheadBytes
-
-export const memoryTexts: Effect.Effect<Texts, never, Scope.Scope> = Effect.gen(function* () {
+/** They may take half of the memory, and give way to whatever else needs it. */
+export const memoryTexts: (memory: Pool) => Effect.Effect<Texts, never, Scope.Scope> = Effect.fnUntraced(function* (
+  memory: Pool
+) {
   const clock = yield* Clock.Clock
+  const pool = new Pool(Math.min(maxKeptTextBytes, memory.capacity / 2), { within: [memory, 1] })
   /** Oldest first. */
   const texts = new Map<string, Stored>()
-  const accounts = new Holdings(KiB)
-  /** The texts of anonymous peers, by owner. */
-  const guests = new Holdings(KiB)
-  let total = 0
   let isSweeping = false
-  yield* Effect.addFinalizer(() => Effect.sync(() => texts.clear()))
 
-  const drop = (stored: Stored): void => {
-    texts.delete(stored.id)
-    accounts.remove(stored.account, stored.id, weigh(stored))
-    guests.remove(stored.owner, stored.id, weigh(stored))
-    total -= weigh(stored)
-  }
-  const expire = (): void => {
-    const now = clock.currentTimeMillisUnsafe()
-    for (const stored of texts.values()) {
-      if (stored.expires >= now) return
-      drop(stored)
+  const dropBefore = (time: number): void => {
+    for (const { expires, lease } of texts.values()) {
+      if (expires >= time) return
+      lease.cut()
     }
   }
+  const expire = (): void => dropBefore(clock.currentTimeMillisUnsafe())
   /** An idle server gives the memory back too. */
   const sweep = (): void => {
     expire()
     isSweeping = texts.size > 0
     if (isSweeping) inBackground(later(sweep, sweepMillis))
   }
-  const nextToGo = ({ id, account, owner }: KeptText): Stored | undefined => {
-    const canGo = (other: string): boolean => other !== id
-    const chosen = texts.get(accounts.nextToGo(canGo, account) ?? "")
-    if (chosen?.account !== anonymous) return chosen
-    return texts.get(guests.nextToGo(canGo, account === anonymous ? owner : undefined) ?? "")
-  }
+  yield* Effect.addFinalizer(() => Effect.sync(() => dropBefore(Infinity)))
 
   return {
-    keep: (kept, text) =>
+    keep: ({ id, caller, record, bytes }, text) =>
       Effect.suspend(() => {
         expire()
-        const stored: Stored = { ...kept, expires: clock.currentTimeMillisUnsafe() + keptTextMillis }
-        texts.set(kept.id, stored)
-        accounts.use(kept.account, kept.id, weigh(kept))
-        if (kept.account === anonymous) guests.use(kept.owner, kept.id, weigh(kept))
-        total += weigh(kept)
-        // oxlint-disable-next-line no-unmodified-loop-condition
-        while (total > maxKeptTextBytes) drop(nextToGo(kept) ?? stored)
-        if (!texts.has(kept.id)) return Effect.fail(textsFull())
-        stored.utf8 = encoder.encode(text)
+        const lease = pool.take(caller, bytes + keptTextOverheadBytes, { cut: () => texts.delete(id) })
+        if (lease === undefined) return Effect.fail(textsFull())
+        lease.mark("stalled")
+        texts.set(id, {
+          record,
+          expires: clock.currentTimeMillisUnsafe() + keptTextMillis,
+          lease,
+          utf8: encoder.encode(text)
+        })
         if (!isSweeping) sweep()
         return Effect.void
       }),
@@ -79,6 +69,23 @@ export const memoryTexts: Effect.Effect<Texts, never, Scope.Scope> = Effect.gen(
         expire()
         return texts.get(id)?.record
       }),
-    read: (id, start, length) => Effect.sync(() => decoder.decode(texts.get(id)?.utf8?.subarray(start, start + length)))
+    read: (id, start, length) =>
+      Effect.sync(() => {
+        const stored = texts.get(id)
+        // A text that is being read is the last of its caller's to go.
+        stored?.lease.mark("stalled")
+        return decoder.decode(stored?.utf8.subarray(start, start + length))
+      })
   } satisfies Texts
+})
+
+/** A text is charged until Redis has all of it. */
+export const chargedTexts = (texts: Texts, memory: Pool): Texts => ({
+  ...texts,
+  keep: (kept, text) =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => memory.take(kept.caller, textBytes(text, kept.bytes))),
+      (lease) => (lease === undefined ? Effect.fail(textsFull()) : texts.keep(kept, text)),
+      (lease) => Effect.sync(() => lease?.release())
+    )
 })

@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import { Cluster } from "../../store/cluster.ts"
 import type { Extension, Hooks } from "../../server/core.ts"
-import { firstPage } from "./firstPage.ts"
-import { memoryTexts } from "./memory.ts"
+import { firstPage, firstPageOfText } from "./firstPage.ts"
+import { chargedTexts, memoryTexts } from "./memory.ts"
 import { readMoreName } from "./page.ts"
 import { readMore } from "./readMore.ts"
 import { checkPaging, maxPagedBytes, minPageBytes, type Paging, pagingIn } from "./settings.ts"
@@ -20,7 +20,8 @@ export const open: Extension["open"] = Effect.fnUntraced(function* (core) {
     const problem = `must be at least ${minPageBytes} for paging`
     return yield* new InvalidConfig({ field: "limits.maxOutputBytes", problem })
   }
-  const texts = Context.get(core.services, Cluster)?.texts ?? (yield* memoryTexts)
+  const shared = Context.get(core.services, Cluster)?.texts
+  const texts = shared === undefined ? yield* memoryTexts(core.memory) : chargedTexts(shared, core.memory)
   return {
     items: [readMore(core, texts)],
     shortenerFor: (tool) => {
@@ -33,6 +34,10 @@ export const open: Extension["open"] = Effect.fnUntraced(function* (core) {
           return result.bytes <= pageBytes || pageBytes < minPageBytes
             ? Effect.succeed(result)
             : firstPage({ core, texts, tool, port, pageBytes }, result)
+        },
+        shortenText: (text, port) => {
+          const pageBytes = Math.min(wanted, port.maxOutputBytes)
+          return pageBytes < minPageBytes ? undefined : firstPageOfText({ core, texts, tool, port, pageBytes }, text)
         }
       }
     }

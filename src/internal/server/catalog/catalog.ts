@@ -27,6 +27,7 @@ import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import { Hub } from "./hub.ts"
 import type { Item } from "./item.ts"
 import { isSource, placeIn, type Registrar, type Source, type SourceHooks } from "./source.ts"
+import type { Memory } from "../../limits/memory.ts"
 import type { Lifetime } from "./lifetime.ts"
 import { type ItemLimits, limitsOf } from "./limits.ts"
 
@@ -37,6 +38,7 @@ export interface CatalogSettings {
   readonly listChanged: boolean
   /** The server's options as they were given, for a source that reads those of a feature. */
   readonly options: object
+  readonly memory: Memory
   readonly lifetime: Lifetime
   readonly limiter: Effect.Effect<Consume>
   /** Readies the server for an item that is about to be registered. */

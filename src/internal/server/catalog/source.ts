@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
+import type { Memory } from "../../limits/memory.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { Sender } from "../../dispatch/contract.ts"
 import type { Gate } from "../../limits/gate.ts"
@@ -75,7 +76,7 @@ export interface Place {
 export interface Registrar {
   readonly collections: Collections
   readonly hub: Hub
-  readonly settings: { readonly options: object }
+  readonly settings: { readonly options: object; readonly memory: Memory }
   compile(item: Item<unknown>): Effect.Effect<Compiled<Entry>, SetupError>
   put(name: keyof Collections, compiled: Compiled<Entry>, services: Context.Context<never> | undefined): Entry
   warnIfPaged(name: keyof Collections): Effect.Effect<void>

@@ -1,8 +1,7 @@
 /** The texts of paged results in Redis. */
 import * as Effect from "effect/Effect"
 import type { Overloaded } from "../../../Errors.ts"
-import { keptTextOverheadBytes, KiB, maxKeptTextBytes } from "../../base/bounds.ts"
-import { Shares } from "../../limits/shares.ts"
+import { keptTextOverheadBytes, KiB } from "../../base/bounds.ts"
 import { type Account, type KeptText, type Texts, textsFull } from "../cluster.ts"
 import { type RedisConnection, onAccount } from "./connection.ts"
 import * as Scripts from "./scripts.ts"
@@ -22,8 +21,6 @@ const piecesOf = (text: string): Array<string> => {
 }
 
 export const makeTexts = ({ redis }: RedisConnection, prefix: string): Texts => {
-  /** The texts that this node holds until Redis has all of them. */
-  const writing = new Shares(maxKeptTextBytes)
   const run = (account: Account, script: Scripts.Script, ...args: Array<string | number>) =>
     Effect.filterOrFail(onAccount(account, redis.eval(script)(prefix, ...args)), (done) => done === 1, textsFull)
 
@@ -36,16 +33,7 @@ export const makeTexts = ({ redis }: RedisConnection, prefix: string): Texts => 
   }
 
   return {
-    keep: (kept, text) =>
-      Effect.acquireUseRelease(
-        Effect.suspend(() =>
-          writing.fits(kept.account, kept.bytes)
-            ? Effect.succeed(writing.add(kept.account, kept.bytes))
-            : Effect.fail(textsFull())
-        ),
-        () => write(kept, text),
-        () => Effect.sync(() => writing.add(kept.account, -kept.bytes))
-      ),
+    keep: write,
     record: (id, account) =>
       Effect.map(
         onAccount(account, redis.send<string | null>("GET", `${prefix}text-record:${id}`)),

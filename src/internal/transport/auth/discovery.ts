@@ -1,6 +1,7 @@
 /** Reads what an issuer publishes, and finds its keys from its metadata: RFC 8414 and OpenID Connect Discovery. */
 import { MiB } from "../../base/bounds.ts"
 import { type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
+import { readBody } from "../../limits/body.ts"
 import { isLoopback } from "../http/headers.ts"
 
 const maxDocumentBytes = MiB
@@ -13,22 +14,16 @@ export const isSafe = (address: unknown): address is string => {
   return protocol === "https:" || (protocol === "http:" && isLoopback(host))
 }
 
-const textOf = async (body: AsyncIterable<Uint8Array> | null): Promise<string> => {
-  const decoder = new TextDecoder()
-  let text = ""
-  let bytes = 0
-  for await (const chunk of body ?? []) {
-    bytes += chunk.length
-    if (bytes > maxDocumentBytes) throw new Error(`the document is longer than ${maxDocumentBytes} bytes`)
-    text += decoder.decode(chunk, { stream: true })
-  }
-  return text + decoder.decode()
+const textOf = async ({ body }: Response): Promise<string> => {
+  const bytes = await readBody(body, maxDocumentBytes)
+  if (typeof bytes === "string") throw new Error(`the document is longer than ${maxDocumentBytes} bytes`)
+  return new TextDecoder().decode(bytes)
 }
 
 /** A redirect is not followed, since it could lead to an address that is not safe. */
 export const documentAt = async (address: string, init: RequestInit): Promise<JsonObject> => {
   const response = await fetch(address, { ...init, redirect: "manual" })
-  if (response.status === 200) return objectOrEmpty(JSON.parse(await textOf(response.body)))
+  if (response.status === 200) return objectOrEmpty(JSON.parse(await textOf(response)))
   await response.body?.cancel()
   throw new Error(`the issuer answered with status ${response.status}`)
 }

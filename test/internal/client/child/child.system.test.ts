@@ -5,6 +5,7 @@ import { Writable } from "node:stream"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { upstreamLimits } from "../../../../src/internal/client/limits.ts"
 import { maxStderrLineBytes, maxUnsentBytes, writeLines } from "../../../../src/internal/client/child/streams.ts"
+import { Pool } from "../../../../src/internal/limits/pool.ts"
 import { fromRoot, workbench } from "../../../support/process.ts"
 import { rogue, temporaryFolder } from "../../../support/rogue.ts"
 import { clock } from "../../../support/clock.ts"
@@ -125,11 +126,14 @@ describe("bounds", () => {
   it("holds a message back from the bound on unsent bytes, and never sends one that was interrupted", async () => {
     const written = []
     let release
+    const memory = new Pool(Infinity)
     const send = writeLines(
-      new Writable({ write: (chunk, _, done) => (written.push(String(chunk)), (release = done)) })
+      new Writable({ write: (chunk, _, done) => (written.push(String(chunk)), (release = done)) }),
+      memory.lease("child")
     )
     await Effect.runPromise(send({ a: "x".repeat(maxUnsentBytes - '{"a":""}\n{}\n'.length) }))
     await Effect.runPromise(send({}))
+    expect(memory.total).toBe(maxUnsentBytes)
     await expect(Effect.runPromise(Effect.timeout(send({ gone: 1 }), 20))).rejects.toThrow()
     const waiting = Effect.runPromise(send({ kept: 1 }))
     await eventually(() => (release(), (release = () => {}), written.join("").endsWith('{}\n{"kept":1}\n')))

@@ -3,7 +3,7 @@ import { once } from "node:events"
 import { createServer } from "node:http"
 import { json } from "node:stream/consumers"
 import { describe, expect, it, onTestFinished } from "vitest"
-import { maxLongFrames } from "../../../../src/internal/client/http/bodies.ts"
+import { Pool } from "../../../../src/internal/limits/pool.ts"
 import { maxRedirects } from "../../../../src/internal/client/http/remote.ts"
 import { fromRoot, start, startHttp } from "../../../support/process.ts"
 import { clock } from "../../../support/clock.ts"
@@ -191,14 +191,21 @@ describe("a bad response costs its call alone", () => {
     for (const good of ["body", "event"]) expect(await client.call(good, { bytes: 100_000 })).toMatch(/^x+$/)
   })
 
-  it("bounds the unfinished frames of all calls together, and still reads a short one", async () => {
-    const client = await connected(await listen(withSession({ call })), { limits })
-    const failures = []
-    const hold = () => client.call("unfinished", { bytes: 100_000 }).catch((error) => failures.push(error.message))
-    for (let count = 0; count <= maxLongFrames; count++) void hold()
-    await eventually(() => failures.length > 0)
-    expect(await client.call("event", { bytes: 1000 })).toMatch(/^x+$/)
-    expect(failures).toEqual(["The server's unfinished replies together exceed 400000 bytes"])
+  it("charges each unfinished frame to the caller of its call, and fails only a call that finds no room", async () => {
+    const memory = new Pool(250_000)
+    const client = await connected(await listen(withSession({ call })), { limits, budget: { memory, holder: "link" } })
+    const abort = new AbortController()
+    const held = client.call("unfinished", { bytes: 100_000 }, { lease: memory.lease("ada"), signal: abort.signal })
+    await eventually(() => memory.heldBy("ada") >= 100_000)
+    const taken = memory.take("other", memory.capacity - memory.total - 10_000)
+    for (const name of ["body", "event"]) {
+      await expect(client.call(name, { bytes: 100_000 })).rejects.toMatchObject({ hadNoRoom: true })
+      expect(await client.call(name, { bytes: 1000 })).toMatch(/^x+$/)
+    }
+    taken.release()
+    abort.abort()
+    await expect(held).rejects.toThrow()
+    await eventually(() => memory.total === 0)
   })
 })
 

@@ -76,6 +76,15 @@ describe("a misbehaving upstream costs only its own calls", () => {
     expect(program.stderr.length).toBeLessThan(10_000)
   })
 
+  it("a reply of 14.9 MiB of tiny arrays, which is never parsed", async () => {
+    const { bad, call, answers, beside, leave } = await gateway()
+    const { failed } = await beside(call("bad_pairs", { count: 2_600_000 }))
+    expect(JSON.stringify(failed)).toContain("The tool did run, but its result found no room in limits.memory")
+    await answers("bad")
+    await leave()
+    expect(bad.started()).toHaveLength(1)
+  })
+
   it("a hang at start", async () => {
     const { bad, ask, beside, leave } = await gateway(["--start", "hang"])
     const { result } = await beside(ask("tools/list"))
@@ -88,7 +97,7 @@ describe("a misbehaving upstream costs only its own calls", () => {
   it("calls that hang, of which there are more than a client has slots", async () => {
     const { program, call, answers, noneLeft } = await gateway()
     await answers("bad")
-    for (let count = 0; count < 10; count++) call("bad_hang").catch(() => {})
+    for (let count = 0; count < 70; count++) call("bad_hang").catch(() => {})
     await answers("good")
     await program.stop("SIGTERM")
     await noneLeft()

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream"
 import { gzipSync } from "node:zlib"
 import { describe, expect, it } from "vitest"
+import * as Limits from "../../../../src/Limits.ts"
 import { documentOf, listen, toolsOf } from "../../../support/restApi.ts"
 import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
@@ -181,4 +182,24 @@ it("says that the API is down, and not where it is", async () => {
   await close()
   const text = "The API refused the connection, so the request was not sent (ECONNREFUSED)"
   expect(await call("op")).toMatchObject({ isError: true, text })
+})
+
+it("50 responses of 7 MiB at once stay within limits.memory, and those with no room say that the tool ran", async () => {
+  const waiting = []
+  const limits = Limits.raised({ memory: 32 * MiB, maxConcurrentRequests: 64 })
+  const { call, server } = await serve((response) => waiting.push(response), {}, { limits, paging: true })
+  const { memory } = server.core
+  const results = Array.from({ length: 50 }, () => call("op"))
+  await eventually(() => waiting.length === 50)
+  let refused = 0
+  for (const result of results) void result.then(({ text }) => (refused += /did run.*no room/.test(text)))
+  const body = Buffer.alloc(7 * MiB, "x")
+  for (const response of waiting) response.writeHead(200, { "content-type": "text/plain" }).write(body)
+  await eventually(() => refused >= 46)
+  expect(memory.total).toBeLessThanOrEqual(limits.memory)
+  for (const response of waiting) response.end()
+  const served = (await Promise.all(results)).filter(({ isError }) => !isError)
+  expect(served.length).toBe(50 - refused)
+  expect(served.length).toBeGreaterThan(0)
+  expect((await call("fine")).text).toBe("ok")
 })

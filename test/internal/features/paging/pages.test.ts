@@ -19,7 +19,8 @@ const sizeOf = (result) => encode(result).bytes
 
 const serve = async (options) => {
   const scope = Scope.makeUnsafe()
-  onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)))
+  const close = () => Effect.runPromise(Scope.close(scope, Exit.void))
+  onTestFinished(close)
   const run = (effect) => Effect.runPromise(Scope.provide(effect, scope))
   const server = await run(Server.make(options))
   /** In this revision, the server adds nothing to a result. */
@@ -29,7 +30,7 @@ const serve = async (options) => {
     const names = async () => (await run(client.list("tools"))).map(({ name }) => name)
     return { call, names, read: async (name = "t") => pagesFrom(await call(name), call) }
   }
-  return { ...(await as()), as, run, server }
+  return { ...(await as()), as, run, server, close }
 }
 const read = async (tool, paging = small) => (await serve({ items: [tool], paging })).read()
 
@@ -230,4 +231,16 @@ describe("a cursor", () => {
     expect(joined(await pagesFrom(first, quiet.call))).toBe(long)
     expect(await greedy.call("read_more", { cursor: cursorOf(flood[0]) })).toMatchObject(unknown)
   })
+})
+
+it("keeps of 16 results of 31 MiB at once only what limits.memory has room for, and gives that up at the end", async () => {
+  const limits = Limits.raised({ memory: 64 * MiB, maxConcurrentRequests: 16 })
+  const { call, server, close } = await serve({ items: [giving("x".repeat(31 * MiB))], paging: true, limits })
+  const { memory } = server.core
+  const cursors = (await Promise.all(Array.from({ length: 16 }, () => call("t")))).map(cursorOf)
+  expect(Math.floor(memory.total / MiB)).toBe(31)
+  const pages = await Promise.all(cursors.map((cursor) => call("read_more", { cursor })))
+  expect(pages.map(({ isError }) => isError === true)).toEqual([...Array(15).fill(true), false])
+  await close()
+  expect(memory.total).toBe(0)
 })

@@ -1,0 +1,60 @@
+/** What upstreams make a gateway hold is charged to `limits.memory`. */
+import { expect, test } from "vitest"
+import * as Gateway from "../../../../src/Gateway.ts"
+import { KiB, MiB } from "../../../../src/internal/base/bounds.ts"
+import { instanceBytes } from "../../../../src/internal/features/gateway/pool.ts"
+import { byHeader, older, personal, through } from "../../../support/gateway.ts"
+import { listen, openSession, readEvents } from "../../../support/http.ts"
+import { rogue } from "../../../support/rogue.ts"
+import { call, eventually, request, textOf } from "../../../support/wire.ts"
+
+const limits = { memory: 16 * MiB }
+
+test.each([
+  ["as it arrives", "long", { bytes: 15 * MiB }],
+  ["once it is parsed", "pairs", { count: 200_000 }]
+])("a reply that has no room %s fails its own call, and says that the tool ran", async (_, name, args) => {
+  const peer = await through("2025-11-25", rogue().target, {}, { limits })
+  const { memory } = peer.server.core
+  await peer.call("echo", { message: "" })
+  const atRest = memory.total
+  expect(JSON.stringify(await peer.call(name, args))).toContain("The tool did run, but its result found no room")
+  expect((await peer.call("pairs", { count: 1000 })).result.structuredContent.pairs).toHaveLength(1000)
+  await eventually(() => memory.total <= atRest)
+})
+
+test("a caller pays for its instance, its own lists, its links and its subscriptions, until they end", async () => {
+  const items = [Gateway.mount(await personal("mcp")), Gateway.mount(older(), { isolation: "shared", prefix: "o_" })]
+  const { root, server, runtime } = await listen({ items, limits, caller: byHeader })
+  const { memory } = server.core
+  const ada = await openSession(root, { headers: { "x-caller": "ada" } })
+  const costs = async (least, message) => {
+    const before = memory.heldBy("ada")
+    expect(await ada.ask(message)).toHaveProperty("result")
+    await eventually(() => memory.heldBy("ada") >= before + least)
+  }
+  await ada.ask(request(1, "tools/list"))
+  await costs(instanceBytes, call(2, "peek"))
+  readEvents(await ada.get())
+  await costs(8 * KiB, request(4, "resources/subscribe", { uri: "state://all" }))
+  const content = Array.from({ length: 200 }, (_, at) => ({ type: "resource_link", uri: `doc://${at}`, name: "n" }))
+  await costs(100 * KiB, call(5, "o_give", { result: { content } }))
+  await costs(100 * KiB, call(6, "keep", { tag: "x".repeat(20 * KiB) }))
+  await runtime.dispose()
+  await eventually(() => memory.total === 0)
+})
+
+test("a caller for whose instance there is no room is refused, and served once there is", async () => {
+  const { root, server } = await listen({ items: [Gateway.mount(await personal("mcp"))], limits, caller: byHeader })
+  const { memory } = server.core
+  const ada = await openSession(root, { headers: { "x-caller": "ada" } })
+  await ada.ask(request(1, "tools/list"))
+  const taken = memory.lease("bob")
+  taken.set(memory.capacity - memory.total - instanceBytes + 1)
+  expect((await ada.ask(call(2, "peek"))).error).toMatchObject({
+    code: -31000,
+    message: expect.stringContaining("limits.memory")
+  })
+  taken.release()
+  expect(textOf(await ada.ask(call(3, "peek")))).toBe("[]")
+})
