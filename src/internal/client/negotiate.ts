@@ -4,10 +4,20 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import { codes } from "../../Errors.ts"
 import { isObject, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
+import type { Abilities } from "../protocol/peer.ts"
 import { isStateless, metaKeys, newest, newestHandshake, type Revision, revisions } from "../protocol/revision.ts"
 import type { ClientConnection } from "./connection.ts"
 import { BadReply, type ClientError, Disconnected, RpcError } from "./errors.ts"
 import { Session, type SessionOptions } from "./session.ts"
+
+const when = (able: boolean, settings: JsonObject = {}): JsonObject | undefined => (able ? settings : undefined)
+
+/** The capabilities by which a client says which questions it can answer. */
+export const capabilitiesFor = ({ form, url, model, modelTools, roots }: Abilities): JsonObject => ({
+  elicitation: when(form || url, { form: when(form), url: when(url) }),
+  sampling: when(model, { tools: when(modelTools) }),
+  roots: when(roots)
+})
 
 /** What a server says of itself, unchecked but for these types. */
 export interface ServerDescription {

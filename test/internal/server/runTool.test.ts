@@ -5,7 +5,7 @@ import { expect, test } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
 import * as Call from "../../../src/Call.ts"
 import { ToolError } from "../../../src/Errors.ts"
-import { runTool } from "../../../src/internal/server/runTool.ts"
+import { runTool } from "../../../src/internal/server/methods/tools.ts"
 import * as Server from "../../../src/Server.ts"
 import * as Tool from "../../../src/Tool.ts"
 

@@ -7,6 +7,7 @@ import * as Prompt from "../../../Prompt.ts"
 import * as Resource from "../../../Resource.ts"
 import * as Tool from "../../../Tool.ts"
 import { isObject, type JsonObject } from "../../base/json.ts"
+import { withSuffix } from "../../base/names.ts"
 import { hasDotSegment, normalize } from "../../base/uri.ts"
 import { climbs, isTemplate, looseMatcherFor } from "../../base/uriTemplate.ts"
 import { hostHasApps } from "../apps/host.ts"
@@ -25,9 +26,26 @@ import { respell } from "../skills/uris.ts"
 import { inputOf, outputSchemaFor, tidied } from "./definitions.ts"
 import type { Listed } from "./exclusions.ts"
 import type { Definitions } from "./lists.ts"
-import { namerFor } from "./names.ts"
 import { pageBytesFor, pagesOf, Unlisted, withPages } from "./pages.ts"
 import type { Settings } from "./settings.ts"
+
+const maxNameLength = 128
+
+/**
+ * Gives the served name of each of `names`. One that has to be changed never takes the place of another: it gets a
+ * suffix.
+ */
+const namerFor = (prefix: string, names: ReadonlyArray<string>): ((name: string) => string) => {
+  if (prefix === "") return (name) => name
+  const plain = (name: string): string => prefix + name.replace(/[^\w.-]/gu, "_")
+  const uses = new Map<string, number>()
+  for (const name of new Set(names)) uses.set(plain(name), (uses.get(plain(name)) ?? 0) + 1)
+  return (name) => {
+    const served = plain(name)
+    if (served.length <= maxNameLength && (served === prefix + name || uses.get(served) === 1)) return served
+    return withSuffix(served, name, maxNameLength)
+  }
+}
 
 /** What the items need of their mount. */
 export interface Upstream {

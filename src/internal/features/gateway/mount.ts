@@ -5,6 +5,7 @@ import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Call } from "../../../Call.ts"
 import { InsufficientScope, type SetupError } from "../../../Errors.ts"
+import type { Gate } from "../../limits/gate.ts"
 import { isObject, type JsonObject } from "../../base/json.ts"
 import type { RequestPort } from "../../server/call/request.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
@@ -12,7 +13,7 @@ import type { Entry } from "../../server/catalog/entry.ts"
 import type { Changed } from "../../server/catalog/hub.ts"
 import type { TemplateEntry } from "../../server/catalog/resources.ts"
 import type { Place } from "../../server/catalog/source.ts"
-import type { Sender } from "../../dispatch/contract.ts"
+import type { Route, Sender } from "../../dispatch/contract.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
@@ -31,10 +32,20 @@ import { UpstreamLog } from "./log.ts"
 import { type Mounted, type Mounts, mountsOf } from "./mounts.ts"
 import { NamedUris } from "./named.ts"
 import type { Use } from "./pool.ts"
-import { portioner } from "./portions.ts"
 import type { Settings } from "./settings.ts"
 import { UpstreamSkills } from "./skills.ts"
 import { emptyView, reserving } from "./view.ts"
+
+/** Keeps the calls of one upstream to a portion of every shared limit, so that one which hangs leaves room for the rest. */
+const portioner = (isNeeded: () => boolean): NonNullable<Route["narrow"]> => {
+  const portions = new WeakMap<Gate, Gate | undefined>()
+  const portionOf = (gate: Gate): Gate | ReadonlyArray<never> => {
+    if (!portions.has(gate)) portions.set(gate, gate.portion())
+    return portions.get(gate) ?? []
+  }
+  // The portions come first, so that a call which has to wait stands in front of no other upstream's.
+  return (shared) => (isNeeded() ? [...shared.flatMap(portionOf), ...shared] : shared)
+}
 
 /** How long after the start a handshake waits for the upstream's instructions. */
 const greetingMillis = 3000

@@ -1,6 +1,6 @@
 /** What all the mounts of one server share. It is opened as an extension that clients are not told of. */
 import * as Effect from "effect/Effect"
-import { cut, isObject, type JsonObject, quote } from "../../base/json.ts"
+import { cut, isObject, type JsonObject, objectOrEmpty, parseOrUndefined, quote } from "../../base/json.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
 import type { SourceHooks } from "../../server/catalog/source.ts"
 import type { Account } from "../../store/cluster.ts"
@@ -9,13 +9,27 @@ import type { Gate } from "../../limits/gate.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
 import type { Extension, Hooks, ServerCore } from "../../server/core.ts"
-import { publishRootsChanged, sessionIn, topic } from "./bus.ts"
 import { Delays } from "./delays.ts"
 import { relayedIds, settingsFor } from "./extensions.ts"
 import type { Shelf } from "./items.ts"
 import { Unlisted } from "./pages.ts"
 import { type Readable, viewOfUri } from "./uris.ts"
 import { emptyView, layered } from "./view.ts"
+
+/** The messages about held calls have the same topic. */
+const topic = "gateway"
+
+/** Tells other nodes that a client's roots have changed. */
+const publishRootsChanged = ({ catalog, services }: ServerCore, session: string, account: Account): void => {
+  const message = JSON.stringify({ v: 1, type: "roots", session })
+  Effect.runForkWith(services)(catalog.hub.relay?.({ type: "topic", topic, message }, account) ?? Effect.void)
+}
+
+/** The session whose roots have changed, if that is what the message says. */
+const sessionIn = (message: string): string | undefined => {
+  const { v, type, session } = objectOrEmpty(parseOrUndefined(message))
+  return v === 1 && type === "roots" && typeof session === "string" ? session : undefined
+}
 
 /** One mount, as the server sees it. */
 export interface Mounted extends Readable {

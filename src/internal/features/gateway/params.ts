@@ -1,7 +1,7 @@
 /** A client's request, as its upstream gets it. */
+import { capabilitiesFor } from "../../client/negotiate.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { RequestPort } from "../../server/call/request.ts"
-import { capabilitiesFor } from "../../client/capabilities.ts"
 import { isStateless, metaKeys, type Revision } from "../../protocol/revision.ts"
 import { exactly } from "../../protocol/source.ts"
 import { relayed } from "./extensions.ts"

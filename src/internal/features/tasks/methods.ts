@@ -1,19 +1,43 @@
 /** `tasks/get`, `tasks/update` and `tasks/cancel`. */
 import * as Effect from "effect/Effect"
-import { InsufficientScope } from "../../../Errors.ts"
+import { Declined, InsufficientScope } from "../../../Errors.ts"
+import { model, type Prepared, readAnswer, roots, url } from "../../server/call/questions.ts"
 import { MissingExtension } from "../../base/errors.ts"
 import { isAbsent, isObject, type JsonObject, own, stringify } from "../../base/json.ts"
 import type { Entry as CatalogEntry } from "../../server/catalog/entry.ts"
 import type { RequestContext, Sender } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { emptyResult } from "../../protocol/messages.ts"
+import type { ClientInfo } from "../../protocol/peer.ts"
 import { extensionId, taskIn } from "./spec.ts"
 import type { Hooks, Run, ServerCore } from "../../server/core.ts"
 import { lacksScopes } from "../../server/methods/tools.ts"
-import { checkAnswer } from "./answers.ts"
 import type { Change, Ledger } from "./ledger.ts"
 import { type Detailed, type Entry, hasEnded, ownerOf, sizeOf, type Task } from "./store.ts"
 import { isTaskId, pendingIn, resultFor } from "./view.ts"
+
+/** For each method, a question that takes every well-formed answer. */
+const lenient: Readonly<Record<string, Prepared<unknown>>> = {
+  "elicitation/create": url("", "about:blank"),
+  "sampling/createMessage": model([], {}),
+  "roots/list": roots
+}
+
+const able: ClientInfo = {
+  revision: "2026-07-28",
+  client: undefined,
+  can: { form: true, url: true, model: true, modelTools: true, roots: true }
+}
+
+/** Checks an answer as far as that can be done without its handler, which alone has the schema of a form. */
+const checkAnswer = ({ method }: JsonObject, answer: unknown): Effect.Effect<unknown, unknown> =>
+  lenient[method as string]!(able).pipe(
+    Effect.flatMap((question) => readAnswer(question, answer, 0)),
+    Effect.catchIf(
+      (error) => error instanceof Declined,
+      () => Effect.void
+    )
+  )
 
 /** The same words for a task that never was, one that has expired, and another caller's. */
 const unknownTask = (): Effect.Effect<never, unknown> => invalidParams("Unknown task; it may have expired")
