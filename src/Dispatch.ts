@@ -5,18 +5,20 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
+import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Violation } from "./Errors.ts"
 import { isObject } from "./internal/base/json.ts"
 import { Mistake } from "./internal/base/mistake.ts"
 import { Connection } from "./internal/dispatch/connection.ts"
-import type { Methods, Route } from "./internal/dispatch/contract.ts"
+import type { Methods as MethodTable, Route } from "./internal/dispatch/contract.ts"
 import { ConnectionCredentials } from "./internal/dispatch/identity.ts"
 import { Intake } from "./internal/dispatch/intake.ts"
-import { Outbox } from "./internal/dispatch/outbox.ts"
+import { Backlog, Outbox } from "./internal/dispatch/outbox.ts"
 import { withinOutputLimit } from "./internal/dispatch/output.ts"
-import { makeQuota } from "./internal/limits/gate.ts"
 import { memoryFor } from "./internal/limits/memory.ts"
+import { Pool } from "./internal/limits/pool.ts"
+import { makeQuota } from "./internal/limits/quota.ts"
 import { Scheduler } from "./internal/limits/scheduler.ts"
 import { emptyResult, type Incoming, type Outgoing, type Request, resultOf } from "./internal/protocol/messages.ts"
 import type { Limits } from "./Limits.ts"
@@ -26,6 +28,9 @@ import type { Limits } from "./Limits.ts"
  * peer.
  */
 export type Handler<R> = (request: Request) => Effect.Effect<Readonly<Record<string, unknown>>, unknown, R>
+
+/** What a `Server` gives in place of one handler: a table of methods, in which each item has its own limits. */
+export type Methods = MethodTable
 
 /** One handler as all of a server's methods. `ping` must never wait for a slot, so it is answered here. */
 const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
@@ -40,6 +45,7 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
           : Effect.die(new Mistake("A result must be an object"))
       )
   }
+  const memory = memoryFor(limits)
   const ignore = (): undefined => undefined
   return {
     limits,
@@ -49,8 +55,8 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
       finished: ignore,
       refused: ignore
     },
-    memory: memoryFor(limits),
-    scheduler: new Scheduler(),
+    memory,
+    scheduler: new Scheduler(memory),
     route: ({ method }) => (method === "ping" ? ping : rest),
     contextFor: (context) => context,
     openSession: ignore
@@ -73,30 +79,25 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
  *   input.pipe(Frame.decode(Limits.defaults), Rpc.filter(Limits.defaults), echo)
  * ```
  */
-export function run<R>(
-  limits: Limits,
-  handler: Handler<R>
-): <E, R2>(messages: Stream.Stream<Incoming, E, R2>) => Stream.Stream<Outgoing, E | Violation, R | R2>
-/** @internal */
-export function run(
-  limits: Limits,
-  handler: Methods
-): <E, R>(messages: Stream.Stream<Incoming, E, R>) => Stream.Stream<Outgoing, E | Violation, R>
-export function run<R>(
+export const run = <R = never>(
   limits: Limits,
   handler: Handler<R> | Methods
-): <E, R2>(messages: Stream.Stream<Incoming, E, R2>) => Stream.Stream<Outgoing, unknown, R2> {
+): (<E, R2>(messages: Stream.Stream<Incoming, E, R2>) => Stream.Stream<Outgoing, E | Violation, R | R2>) => {
   const methods = typeof handler === "function" ? methodsOf(limits, handler) : handler
   return (messages) =>
     Stream.transformPull(
       messages,
       Effect.fnUntraced(function* (pull, scope) {
-        const outbox = new Outbox()
-        const quota = makeQuota(limits.maxConcurrentRequests, limits.maxWaitingRequests)
+        const auth = yield* ConnectionCredentials
+        const outbox = new Outbox(new Backlog(new Pool(Infinity, { within: [methods.memory, 2] }), auth?.caller))
+        yield* Scope.addFinalizer(
+          scope,
+          Effect.sync(() => outbox.discard())
+        )
+        const quota = makeQuota(limits, auth?.caller, true)
         const connection = new Connection(methods, quota, [outbox.gate], true)
         connection.onIdle = () => outbox.hurry()
         const services = methods.contextFor(yield* Effect.context<never>())
-        const auth = yield* ConnectionCredentials
         const channel = { outlet: outbox, services, caller: auth?.caller, auth, headers: undefined }
         const session = methods.openSession(channel)
         const intake = new Intake(connection, outbox, { ...channel, session })

@@ -83,10 +83,12 @@ export class InvalidRequest extends Data.TaggedError("InvalidRequest")<{ readonl
 
 /** A message is too long or too deeply nested. */
 export class InputLimit extends Data.TaggedError("InputLimit")<{
-  readonly limit: "maxMessageBytes" | "maxDepth"
+  readonly limit: "maxMessageBytes" | "maxDepth" | "memory"
   readonly value: number
 }> {
   override get message(): string {
+    if (this.limit === "memory")
+      return `Parsing this message would take over half of memory (${this.value}); send fewer objects and arrays at once`
     return `The message exceeds ${this.limit} (${this.value})`
   }
 }

@@ -15,16 +15,14 @@ export const maxIdBytes: number = 3584
 export const maxIdentityBytes: number = 320
 /** The settings that a client declares for one extension, as JSON. */
 export const maxExtensionBytes: number = 256
-/** The frames of one peer's requests that wait for a slot; and, apart from those, that wait for its answers. */
+/** The frames of one peer's requests that wait to start. */
 export const maxWaitingBytes: number = 4 * MiB
 /** Unwritten messages of one stream. */
 export const maxOutboxBytes: number = MiB
 /** One peer's handlers that wait for its answer, and one handler's open questions. */
 export const maxAsks: number = 64
-/** What a call that outlives its request counts as while it waits, besides that request, its questions and its answers. */
-export const heldCallBytes: number = 4 * KiB
-/** The results of held calls that have ended before their clients came back. */
-export const maxHeldResultBytes: number = 32 * MiB
+/** What a call that outlives its request keeps alive of the transport's objects for that request. */
+export const heldCallBytes: number = 12 * KiB
 /** How long the state that an ask leaves with the client under `replay` can be used. */
 export const stateLifetimeMillis: number = 60 * 60 * 1000
 /** The names and results of finished steps that travel in that state. */

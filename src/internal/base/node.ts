@@ -2,12 +2,20 @@
 import { AsyncLocalStorage, AsyncResource } from "node:async_hooks"
 import { Buffer } from "node:buffer"
 import type * as NodeCrypto from "node:crypto"
-import type { Primitives } from "./primitives.ts"
+import type { AsyncContext, Primitives } from "./primitives.ts"
 
 const tagBytes = 16
 
 /** Loaded on first use, so that a server which never asks starts without it. */
 const nodeCrypto = (): typeof NodeCrypto => process.getBuiltinModule("node:crypto")
+
+class RequestResource extends AsyncResource implements AsyncContext {
+  keep(): void {}
+  release(): void {}
+  resume(work: () => void): void {
+    work()
+  }
+}
 
 export const primitives: Primitives = {
   // With no constraint, `constrainedMemory` gives 0, undefined or 2 ** 64, depending on the version.
@@ -24,7 +32,7 @@ export const primitives: Primitives = {
   encodeBase64: ({ buffer, byteOffset, byteLength }, alphabet = "base64") =>
     Buffer.from(buffer, byteOffset, byteLength).toString(alphabet),
   decodeBase64: (text) => Buffer.from(text, "base64"),
-  captureContext: () => new AsyncResource("McpRequest"),
+  captureContext: () => new RequestResource("McpRequest"),
   makeAsyncStorage: () => new AsyncLocalStorage(),
   nextTurn: (callback) => void setImmediate(callback),
   holdRequest: undefined,

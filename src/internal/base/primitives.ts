@@ -3,6 +3,11 @@
 /** The async context of one moment, in which `AsyncLocalStorage` carries such things as a tenant or a trace. */
 export interface AsyncContext {
   runInAsyncScope<A>(work: () => A): A
+  /** Where work belongs to a request, as on workerd, this keeps that request open until `release`. Elsewhere it does nothing. */
+  keep(): void
+  release(): void
+  /** Runs work that another request has woken: at once, or in the request that is kept. */
+  resume(work: () => void): void
 }
 
 /** The part of Node's `AsyncLocalStorage` that the core uses. */

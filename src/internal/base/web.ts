@@ -30,7 +30,12 @@ export const primitives: Primitives = {
     const whole = plain.length % 4 === 1 ? plain.slice(0, -1) : plain
     return Result.getOrElse(Base64Url.decode(whole), () => new Uint8Array(0))
   },
-  captureContext: () => ({ runInAsyncScope: asyncHooks?.AsyncLocalStorage.snapshot() ?? ((work) => work()) }),
+  captureContext: () => ({
+    runInAsyncScope: asyncHooks?.AsyncLocalStorage.snapshot() ?? ((work) => work()),
+    keep: () => {},
+    release: () => {},
+    resume: (work) => work()
+  }),
   makeAsyncStorage: () => asyncHooks && new asyncHooks.AsyncLocalStorage(),
   nextTurn: (callback) => void setTimeout(callback, 0),
   holdRequest: undefined,

@@ -64,7 +64,16 @@ const captureContext = (): AsyncContext => {
       return false
     }
   }
-  return { runInAsyncScope: (work) => (isAllowed() ? captured : atLoad).runInAsyncScope(work) }
+  let hold: Hold | undefined
+  return {
+    runInAsyncScope: (work) => (isAllowed() ? captured : atLoad).runInAsyncScope(work),
+    keep: () => void (hold ??= holdRequest()),
+    release: () => {
+      hold?.release()
+      hold = undefined
+    },
+    resume: (work) => (hold === undefined ? work() : hold.enter(work))
+  }
 }
 
 export const primitives: Primitives = {

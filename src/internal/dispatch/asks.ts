@@ -1,11 +1,15 @@
 /** A handler's questions to its client. It waits for the answers in every revision, and only their way there differs. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import { Declined, OutputLimit, Overloaded } from "../../Errors.ts"
 import { maxAsks } from "../base/bounds.ts"
 import { isAbsent, type JsonObject } from "../base/json.ts"
 import { byteLength } from "../base/platform.ts"
+import { memoryFull } from "../limits/memory.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import { notice } from "../protocol/messages.ts"
+import { priceOf } from "../protocol/price.ts"
 import type { Outlet } from "./contract.ts"
 import { reject } from "./failure.ts"
 import type { Answered, Outbound, Question } from "./question.ts"
@@ -49,10 +53,12 @@ export class PendingAnswers {
   }
 }
 
-/** The job's hold on its slot. */
-export interface Seat {
-  /** Gives the slot up, and waits with `bytes` of questions and earlier answers. False if there is no room to wait. */
-  stepAside(bytes: number): boolean
+/** What asks need of their job. */
+export interface Asker {
+  /** Keeps `bytes` of open questions and earlier answers. False if there is no room. */
+  keep(bytes: number): boolean
+  /** Gives its slots up. False if its peer has too many handlers that wait. */
+  stepAside(): boolean
   /** Queues for a slot, and leads to `resume`. */
   comeBack(): void
 }
@@ -66,15 +72,16 @@ const resultIn = (response: string | undefined): Effect.Effect<unknown, Declined
 
 /** One job's open asks. Its handler goes on when all of them are answered, and it has a slot again. */
 export class Asks {
-  readonly #seat: Seat
+  readonly #asker: Asker
   readonly #open = new Set<{ withdraw?: (() => void) | undefined }>()
   #ready: Array<() => void> = []
   /** The handler may still hold the answers that it has had. */
   #answerBytes = 0
+  #questionBytes = 0
   #abandoned = false
 
-  constructor(seat: Seat) {
-    this.#seat = seat
+  constructor(asker: Asker) {
+    this.#asker = asker
   }
 
   send(prepare: () => Outbound | OutputLimit): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
@@ -82,19 +89,22 @@ export class Asks {
       if (this.#abandoned) return resume(unanswered)
       const question = prepare()
       if (question instanceof OutputLimit) return resume(reject(question))
-      if (this.#open.size >= maxAsks || !this.#seat.stepAside(this.#answerBytes + question.keptBytes)) {
-        return resume(
-          reject(new Overloaded({ reason: `too many requests wait for the client (${maxAsks}, or 4 MiB)` }))
-        )
+      if (!this.#asker.keep(this.#answerBytes + question.keptBytes)) return resume(reject(memoryFull()))
+      this.#questionBytes = question.keptBytes
+      if (this.#open.size >= maxAsks || !this.#asker.stepAside()) {
+        return resume(reject(new Overloaded({ reason: `too many requests wait for the client (${maxAsks})` })))
       }
       const ask: { withdraw?: (() => void) | undefined } = {}
       const close = (proceed: () => void): void => {
         this.#open.delete(ask)
         this.#ready.push(proceed)
-        if (this.#open.size === 0) this.#seat.comeBack()
+        if (this.#open.size === 0) this.#asker.comeBack()
       }
       const answered: Answered = (response) => {
-        this.#answerBytes += byteLength(response ?? "")
+        const bytes = response === undefined ? 0 : 2 * response.length + priceOf(response, byteLength(response))
+        if (!this.#asker.keep(this.#answerBytes + bytes + this.#questionBytes))
+          return close(() => resume(reject(memoryFull())))
+        this.#answerBytes += bytes
         close(() => resume(resultIn(response)))
       }
       this.#open.add(ask)
@@ -124,4 +134,40 @@ export class Asks {
     this.#open.clear()
     queueMicrotask(() => this.resume())
   }
+}
+
+type AnyFiber = Fiber.Fiber<unknown, unknown>
+
+const Lone = Context.Reference<WeakSet<AnyFiber> | undefined>("sluice-mcp/LoneFibers", {
+  defaultValue: () => undefined
+})
+
+/**
+ * Work that runs beside an ask still counts towards its tool's `concurrency`. So a handler gives its place up only when it
+ * asks from a fiber with nothing beside it: its first one, with no children, or that of a promise which it simply awaits.
+ */
+export const LoneFibers = {
+  watch: <A, E>(handler: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.withFiber((fiber) => Effect.provideService(handler, Lone, new WeakSet<AnyFiber>([fiber]))),
+
+  /** `await` takes a promise as it is, while `Promise.all` and its kind call its `then`. */
+  addAwaited: (fiber: AnyFiber, promise: Promise<unknown>): void => {
+    const lone = fiber.getRef(Lone)?.add(fiber)
+    if (lone === undefined) return
+    const then: Promise<unknown>["then"] = (...args) => {
+      lone.delete(fiber)
+      return Promise.prototype.then.apply(promise, args) as never
+    }
+    // oxlint-disable-next-line unicorn/no-thenable
+    void Object.assign(promise, { then })
+  },
+
+  /** It looks once the code that made the ask has had its say. */
+  ifAlone: <A, E>(ask: Effect.Effect<A, E>, onAlone: () => void): Effect.Effect<A, E> =>
+    Effect.withFiber((fiber) => {
+      const hasChildren = Boolean((fiber as { _children?: ReadonlySet<unknown> })._children?.size)
+      const lone = hasChildren ? undefined : fiber.getRef(Lone)
+      queueMicrotask(() => lone?.has(fiber) && onAlone())
+      return ask
+    })
 }

@@ -10,13 +10,11 @@ import { type Batch, type Incoming, type Refusal, refusal, type Request } from "
 import { PendingAnswers } from "./asks.ts"
 import { gather } from "./batch.ts"
 import type { Methods, Route, Sender } from "./contract.ts"
-import type { Applicant, Gate, PeerQuota } from "../limits/gate.ts"
-import { Job, type Owner } from "./job.ts"
-import { peerLargeCalls } from "../limits/large.ts"
-import { budgetFactor, CostlyCalls } from "../limits/costly.ts"
+import type { Applicant, Gate } from "../limits/gate.ts"
+import { memoryFull } from "../limits/memory.ts"
+import type { PeerQuota } from "../limits/quota.ts"
+import { Job, type Owner, unwindMillis } from "./job.ts"
 
-/** How long an interrupted handler gets to unwind before the server stops waiting for it. */
-const unwindMillis = 1000
 const noGates: ReadonlyArray<Gate> = []
 
 export class Connection implements Owner {
@@ -54,6 +52,13 @@ export class Connection implements Owner {
     return this.#size === 0
   }
 
+  /** Whether any call that its client waits for has begun. */
+  get isRunning(): boolean {
+    return this.#unanswered
+      .values()
+      .some((jobs) => jobs.some(({ started, route }) => started && route.kind !== "listen"))
+  }
+
   /** Rises whenever a tracked job starts, is answered or ends. */
   get steps(): number {
     return this.#steps
@@ -80,15 +85,25 @@ export class Connection implements Owner {
     this.#each(this.#unanswered.values().flat().filter(which), (job) => job.refuse(error))
   }
 
-  /** Whether this message would have to wait, and the waiting room has no place for it. */
+  /** Says that this client has hung up, or has come back. */
+  appraise(client: Sender["client"]): void {
+    for (const job of this.#unanswered.values().flat()) if (job.sender.client === client) job.appraise()
+  }
+
+  /**
+   * Whether this message should be put off until another request has ended. Past half of the memory it is, since the rest
+   * is needed for the replies.
+   */
   wouldOverflow(message: Incoming, sender: Sender): boolean {
+    if (message._tag !== "Request" && message._tag !== "Batch") return false
+    const { memory, scheduler } = this.methods
+    const { waiting } = this.quota
+    const isCrowded = memory.total > memory.capacity / 2 && (waiting.count > 0 || memory.working > 0)
     if (message._tag === "Batch")
-      return message.members.some(({ _tag }) => _tag === "Request") && !this.#hasRoomFor(message)
-    if (message._tag !== "Request" || this.#canWait(message.frame.bytes)) return false
+      return message.members.some(({ _tag }) => _tag === "Request") && (isCrowded || !this.#hasRoomFor(message))
+    if (!isCrowded && waiting.fits(message.frame.bytes)) return false
     const job = new Job(this, message, sender)
-    // A peer's first costly call makes the room larger.
-    if (job.route.kind !== "handler" || this.#canWait(job.bytes)) return false
-    return this.methods.scheduler.blockerOf(job) !== undefined
+    return job.route.kind === "handler" && scheduler.blockerOf(job) !== undefined
   }
 
   /** Waits until `steps` rises, for at most `millis`. */
@@ -121,13 +136,12 @@ export class Connection implements Owner {
     return this.#stopAll((job) => job.cancel())
   }
 
-  gatesFor({ kind, gate, narrow }: Route, { weight, surcharge }: Applicant): ReadonlyArray<Gate> {
+  gatesFor({ kind, gate, narrow }: Route, { price }: Applicant): ReadonlyArray<Gate> {
     if (kind !== "handler") return noGates
-    // A budget comes before the slots, so that a call which has to wait for it does not stand in front of a small one.
-    const budget = weight > 0 ? this.#largeGates : surcharge > 0 ? this.#costlyGates : undefined
-    const shared = budget === undefined ? this.#gates : [...budget, ...this.#gates]
-    const gates = narrow ? narrow(shared) : shared
-    return gate ? [gate, ...gates] : gates
+    const shared = narrow ? narrow(this.#gates) : this.#gates
+    const gates = gate ? [gate, ...shared] : shared
+    // Memory comes before the slots, so that a call which has to wait for it does not stand in front of a small one.
+    return price > 0 ? [this.methods.scheduler.working, ...gates] : gates
   }
 
   track(job: Job): void {
@@ -164,35 +178,6 @@ export class Connection implements Owner {
     this.#onStep.clear()
   }
 
-  get #largeGates(): ReadonlyArray<Gate> {
-    const { quota, methods } = this
-    return [(quota.large ??= peerLargeCalls(methods.limits.maxConcurrentRequests)), ...(quota.sharedLarge ?? noGates)]
-  }
-
-  get #costlyGates(): ReadonlyArray<Gate> {
-    const { quota, methods } = this
-    // One call always fits, so with one slot a budget would only change the order in which a peer's calls run.
-    const maxBytes = methods.limits.maxConcurrentRequests === 1 ? Infinity : budgetFactor * this.#slotBytes
-    return [(quota.costly ??= new CostlyCalls(maxBytes)), ...(quota.sharedCostly ?? noGates)]
-  }
-
-  /** The most bytes of ordinary requests that a peer's slots can hold. */
-  get #slotBytes(): number {
-    const { limits } = this.methods
-    return limits.maxConcurrentRequests * ordinaryFrameBytes(limits)
-  }
-
-  /**
-   * Whether the waiting room has a place. Costly calls wait where others would have run, so a peer that sends them gets as
-   * much more room as its slots hold. Their budget then delays requests, and does not cause any to be refused.
-   */
-  #canWait(bytes: number, count = 1): boolean {
-    const { waiting, costly } = this.quota
-    return costly === undefined
-      ? waiting.fits(bytes, count)
-      : waiting.fits(bytes - this.#slotBytes, count - this.methods.limits.maxConcurrentRequests)
-  }
-
   #request(request: Request, sender: Sender, batched: boolean): Job | undefined {
     const job = new Job(this, request, sender)
     const blocker = job.route.kind === "handler" ? this.methods.scheduler.blockerOf(job) : undefined
@@ -213,8 +198,10 @@ export class Connection implements Owner {
     if (job.route.kind === "listen" && !this.quota.listening.fits(job.bytes)) {
       return new Overloaded({ reason: `too many open listens (${maxListens})` })
     }
-    if (blocker === undefined) return undefined
-    return blocker.refusal(job) ?? (batched || this.#canWait(job.bytes) ? undefined : this.#roomFull())
+    const refused =
+      blocker &&
+      (blocker.refusal(job) ?? (batched || this.quota.waiting.fits(job.bytes) ? undefined : this.#roomFull()))
+    return refused ?? (job.reserve(blocker) ? undefined : memoryFull())
   }
 
   #roomFull(): Overloaded {
@@ -227,16 +214,25 @@ export class Connection implements Owner {
   }
 
   #hasRoomFor(batch: Batch): boolean {
-    return this.#canWait(this.#batchBytes, batch.members.length)
+    return this.quota.waiting.fits(this.#batchBytes, batch.members.length)
   }
 
   #batch(batch: Batch, sender: Sender): void {
     const { waiting } = this.quota
-    const admitted = this.#hasRoomFor(batch)
+    const lease = this.methods.memory.lease(this.quota.holder)
+    const objection = this.#hasRoomFor(batch)
+      ? lease.resize(2 * this.#batchBytes)
+        ? undefined
+        : memoryFull()
+      : this.#roomFull()
     waiting.add(this.#batchBytes, 0)
-    const outletFor = gather(batch, sender.outlet, this.methods, () => waiting.remove(this.#batchBytes, 0))
+    const outletFor = gather(batch, sender.outlet, this.methods, () => {
+      waiting.remove(this.#batchBytes, 0)
+      lease.release()
+    })
     for (const member of batch.members) {
-      const refused = member._tag === "Request" && !admitted && refusal(this.#roomFull(), member.id, batch.revision)
+      const refused =
+        member._tag === "Request" && objection !== undefined && refusal(objection, member.id, batch.revision)
       this.accept(refused || member, { ...sender, outlet: outletFor(member) }, true)
     }
   }

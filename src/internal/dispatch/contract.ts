@@ -25,6 +25,8 @@ export interface Outlet {
   retract(key: object): void
   /** Hears each change of stage. A request is `running` until this is told otherwise. */
   reached?(stage: Stage): void
+  /** Makes room for a long reply, which `answer` then gets at once. False if there is none to be had. */
+  makeRoom?(bytes: number): boolean
   /** Called once for each request, with nothing if it was cancelled. */
   answer(answer: Answer | undefined): void
 }
@@ -59,6 +61,8 @@ export interface Sender {
   readonly auth: Credentials | undefined
   /** Absent on stdio. */
   readonly headers: Readonly<Record<string, string | undefined>> | undefined
+  /** What the HTTP request takes in memory, since a handler keeps it there. */
+  readonly requestBytes?: number
   /** Present where a request goes on after its client has hung up, because the client may come back for the reply. */
   readonly client?: { readonly hungUp: boolean }
 }
@@ -117,7 +121,7 @@ export interface Route {
   /** Gives the gates to pass in the place of those that all requests share. */
   readonly narrow?: ((shared: ReadonlyArray<Gate>) => ReadonlyArray<Gate>) | undefined
   readonly timeout?: number | undefined
-  /** The bound on its result, where an item has its own. */
+  /** Its item's own limit, if that has one. */
   readonly maxOutputBytes?: number | undefined
   readonly run: (context: RequestContext) => Effect.Effect<Result, unknown>
   /** The route to take instead if the request lacks a scope, so that it does not queue for a handler it cannot run. */

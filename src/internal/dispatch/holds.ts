@@ -4,13 +4,13 @@
  */
 import * as Effect from "effect/Effect"
 import { InvalidParams, OutputLimit, type WireError } from "../../Errors.ts"
-import { heldCallBytes, maxHeldResultBytes, maxWaitingBytes } from "../base/bounds.ts"
+import { KiB } from "../base/bounds.ts"
 import { isAbsent, type JsonObject, own, stringify } from "../base/json.ts"
 import { byteLength, cancelLater, inBackground, later, longestTimerMillis } from "../base/platform.ts"
-import { largestGroup, Shares } from "../limits/shares.ts"
+import type { Memory } from "../limits/memory.ts"
 import type { Refusal, Reply, Result } from "../protocol/messages.ts"
 import { weigh } from "../protocol/wire.ts"
-import { type PeerQuota, Room } from "../limits/gate.ts"
+import type { PeerQuota } from "../limits/quota.ts"
 import { Gathering } from "./gathering.ts"
 import type { Answered, Outbound, Question } from "./question.ts"
 
@@ -43,13 +43,12 @@ export const lostHold = (): { readonly error: WireError } => ({
 /** What a held call needs of its job. */
 export interface HeldJob {
   readonly quota: PeerQuota
-  /** What it counts as among those who wait for the client, or 0 if it is not one of them. */
-  readonly askingBytes: number
+  readonly isAsking: boolean
   /** Lets the client's request go, with this as its result if it is the one that began the call. */
   detach(result?: Result): void
   cancel(): void
   /** Cancels it, and takes it out of the room for those who wait. */
-  giveWay(onEnd: () => void): void
+  giveWay(): void
 }
 
 /** The calls that one node holds. */
@@ -65,12 +64,11 @@ export class Holds {
   readonly #held = new Map<string, HeldCall>()
   /** A handler that has given up its ask may end before its client returns, and its answer then waits. */
   readonly #ended = new Map<string, { readonly reached: Reached; readonly forget: () => void }>()
-  readonly #endedBytes = new Shares(maxHeldResultBytes)
-  /** The calls that have given way, and whose handlers have not ended yet. */
-  readonly #unwinding = new Room(Number.POSITIVE_INFINITY, maxWaitingBytes)
+  readonly #memory: Memory
 
-  constructor(requestTimeout: number) {
+  constructor(requestTimeout: number, memory: Memory) {
     this.#timeout = requestTimeout
+    this.#memory = memory
   }
 
   isLocal(id: string): boolean {
@@ -99,24 +97,11 @@ export class Holds {
     return () => call?.job.cancel()
   }
 
-  /**
-   * A client need not come back, so a newer ask takes the room of the oldest hold: that of its own peer, or in the pool that
-   * all peers share, that of the caller who has most. False if none can give way.
-   */
-  makeRoom(claimant: HeldJob, isPeerFull: boolean): boolean {
-    const { quota } = claimant
-    const waiting = [...this.#held.values()].flatMap(({ job }) => (job !== claimant && job.askingBytes > 0 ? job : []))
-    const heldBy = ({ holder, sharedAsking }: PeerQuota): number => sharedAsking?.heldBy(holder) ?? 0
-    const [ofHeaviest] = isPeerFull ? [] : largestGroup(waiting, (job) => job.quota.holder)
-    const job =
-      ofHeaviest !== undefined && heldBy(ofHeaviest.quota) > heldBy(quota)
-        ? ofHeaviest
-        : waiting.find((each) => (isPeerFull ? each.quota === quota : each.quota.holder === quota.holder))
-    if (job === undefined || !this.#unwinding.fits(job.askingBytes)) return false
-    const bytes = job.askingBytes
-    this.#unwinding.add(bytes)
-    job.giveWay(() => this.#unwinding.remove(bytes))
-    return true
+  /** A client need not come back, so a peer's newer ask takes the place of its oldest hold. False if it has none. */
+  makeRoom(quota: PeerQuota): boolean {
+    const oldest = [...this.#held.values()].find(({ job }) => job.quota === quota && job.isAsking)
+    oldest?.job.giveWay()
+    return oldest !== undefined
   }
 
   /** Gives the id under which the call waits. */
@@ -129,17 +114,17 @@ export class Holds {
   /** Keeps the answer of a call that has ended while it waited. One that finds no room is lost, and its client is told so. */
   finish(id: string, { quota: { holder } }: HeldJob, answer: Reply | Refusal | undefined): void {
     if (!this.#held.delete(id) || answer === undefined) return
-    const bytes = weigh(answer) + heldCallBytes
-    if (!this.#endedBytes.fits(holder, bytes)) return
-    const forget = (): void => {
-      this.#endedBytes.add(holder, -bytes)
-      cancelLater(timer)
-    }
     const expire = (): void => {
       if (this.#ended.delete(id)) forget()
     }
+    const lease = this.#memory.take(holder, 2 * weigh(answer) + KiB, { cut: expire })
+    if (lease === undefined) return
     const timer = inBackground(later(expire, Math.min(this.#timeout, longestTimerMillis)))
-    this.#endedBytes.add(holder, bytes)
+    const forget = (): void => {
+      lease.release()
+      cancelLater(timer)
+    }
+    lease.mark("stalled")
     this.#ended.set(id, { reached: reachedBy(answer), forget })
   }
 }
@@ -196,7 +181,7 @@ export class HeldCall {
       this.gathering.sendSoon()
       return () => this.#open.delete(key)
     }
-    return { keptBytes: heldCallBytes + openBytes, send }
+    return { keptBytes: 2 * openBytes, send }
   }
 
   /** A question that is left without an answer is asked again. */

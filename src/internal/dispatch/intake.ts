@@ -32,14 +32,18 @@ export class Intake {
   }
 
   /** Accepts the messages in order, pausing before any that there is no room for. */
-  feed(messages: ReadonlyArray<Incoming>, from = 0): Effect.Effect<void, Violation> {
+  feed(messages: ReadonlyArray<Incoming>): Effect.Effect<void, Violation> {
     const connection = this.#connection
     const closes = connection.methods.limits.onViolation === "close"
     return this.#outbox.corked(() => {
-      for (let index = from; index < messages.length; index++) {
+      for (let index = 0; index < messages.length; index++) {
         const message = messages[index]!
         const pause = this.#pauseBefore(message)
-        if (pause !== undefined) return Effect.flatMap(pause, () => this.feed(messages, index))
+        if (pause !== undefined) {
+          const rest = messages.slice(index)
+          for (const each of rest) if (each._tag === "Request") each.shrink()
+          return Effect.flatMap(pause, () => this.feed(rest))
+        }
         connection.accept(message, this.#sender)
         const violation = closes ? violationIn(message) : undefined
         if (violation !== undefined) return Effect.fail(violation)

@@ -3,13 +3,19 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
-import { type Declined, type OutputLimit, type Overloaded, TimedOut, type WireError } from "../../Errors.ts"
+import { type Declined, type OutputLimit, Overloaded, TimedOut, type WireError } from "../../Errors.ts"
+import { heldCallBytes, KiB } from "../base/bounds.ts"
+import { warn } from "../base/options.ts"
+import { cancelLater, captureContext, inBackground, later } from "../base/platform.ts"
+import { allStalled, type Applicant, type Gate } from "../limits/gate.ts"
+import { memoryFull } from "../limits/memory.ts"
+import type { Lease, Tenant, Worth } from "../limits/pool.ts"
+import type { PeerQuota } from "../limits/quota.ts"
+import { type Refusal, refusal, type Reply, type Request, type Result, shortFrameBytes } from "../protocol/messages.ts"
+import { priceOf, textBytes } from "../protocol/price.ts"
 import { Preempted } from "../base/errors.ts"
-import { captureContext, holdRequest } from "../base/platform.ts"
-import type { Hold } from "../base/primitives.ts"
-import { type Refusal, refusal, type Reply, type Request, type Result } from "../protocol/messages.ts"
-import { codeOf } from "../protocol/wire.ts"
-import { Asks, type PendingAnswers } from "./asks.ts"
+import { codeOf, weigh } from "../protocol/wire.ts"
+import { Asks, LoneFibers, type PendingAnswers } from "./asks.ts"
 import {
   type Activity,
   type Failure,
@@ -22,11 +28,19 @@ import {
 } from "./contract.ts"
 import { type Deadline, millisLeft } from "../limits/deadlines.ts"
 import { conceal, disclose, logCause } from "./failure.ts"
-import type { Applicant, Gate, PeerQuota } from "../limits/gate.ts"
 import { type Asked, HeldCall, type HeldJob, type Holds } from "./holds.ts"
+import { noRoomForResult } from "./output.ts"
 import type { Question } from "./question.ts"
-import { largeWeight } from "../limits/large.ts"
-import { surchargeOf } from "../limits/costly.ts"
+
+/** What a job that waits or suspends takes besides its request: its fiber, its port and its deadline. */
+const jobBytes = 10 * KiB
+/** A shorter reply is sent in any case, since its job's own lease is larger. */
+const longReplyBytes = 4 * KiB
+/** How long an interrupted handler gets to unwind before the server stops counting on it. */
+export const unwindMillis = 1000
+
+/** Whether a request takes much more memory parsed than as text. It then waits as text, and takes the rest for working. */
+const isCostly = (price: number, bytes: number): boolean => price > 2 * bytes + 32 * KiB
 
 /** The connection that a job belongs to. It hears only of jobs that wait or suspend. */
 export interface Owner {
@@ -46,21 +60,19 @@ export interface Owner {
   started(): void
 }
 
-export class Job implements RequestContext, Applicant, HeldJob {
+export class Job implements RequestContext, Applicant, HeldJob, Tenant {
   readonly request: Request
   readonly sender: Sender
   readonly quota: PeerQuota
   readonly bytes: number
-  readonly surcharge: number
+  readonly price: number
   route: Route
-  weight: number
   gates: ReadonlyArray<Gate>
   rank: number
   waitingAt: Gate | undefined
   over = false
   interruption: Interruption | undefined
   stoppedBy: WireError | undefined
-  askingBytes = 0
   /** Set once its handler asks a client of 2026-07-28. */
   held: HeldCall | undefined
   readonly #owner: Owner
@@ -68,9 +80,11 @@ export class Job implements RequestContext, Applicant, HeldJob {
   readonly #arrival = captureContext()
   /** Stays undefined for a handler that finishes at once, which is never tracked, timed or counted. */
   #activity: Activity | undefined
-  /** On workerd, the request in which a job that waits or suspends arrived. */
-  #hold: Hold | undefined
-  #holdsGates = false
+  #lease: Lease | undefined
+  /** Whether it has its slots. */
+  #isAdmitted = false
+  /** Its tool's gate, which it keeps during an ask unless it is known to do nothing else. */
+  #keptGate: Gate | undefined
   #startedAt: number | undefined
   #fiber: Fiber.Fiber<Result, unknown> | undefined
   #deadline: Deadline | undefined
@@ -78,7 +92,11 @@ export class Job implements RequestContext, Applicant, HeldJob {
   #asks: Asks | undefined
   /** What is left of its time to run, which stands still during an ask. */
   #millisLeft: number | undefined
-  #onEnd: (() => void) | undefined
+  /** What its lease has for its open questions, and for the answers that its handler may still hold. */
+  #askedBytes = 0
+  /** What its lease comes to, even once it has been cut: a handler that has begun lets go only when it ends. */
+  #leasedBytes = 0
+  #unwinding: ReturnType<typeof later> | undefined
 
   constructor(owner: Owner, request: Request, sender: Sender) {
     this.#owner = owner
@@ -86,9 +104,9 @@ export class Job implements RequestContext, Applicant, HeldJob {
     this.sender = sender
     this.quota = owner.quota
     this.bytes = request.frame.bytes
-    this.surcharge = surchargeOf(request.frame)
+    const { price = 0 } = request.frame
+    this.price = isCostly(price, this.bytes) ? price : 0
     this.route = this.#findRoute()
-    this.weight = largeWeight(request.frame, this.route.maxOutputBytes, owner.methods.limits)
     this.gates = owner.gatesFor(this.route, this)
     this.rank = owner.methods.scheduler.nextTicket()
   }
@@ -97,8 +115,12 @@ export class Job implements RequestContext, Applicant, HeldJob {
     return this.#startedAt !== undefined
   }
 
-  get hungUp(): boolean {
-    return this.sender.client?.hungUp === true
+  get isAsking(): boolean {
+    return this.#activity === "asking"
+  }
+
+  get lease(): Lease {
+    return (this.#lease ??= this.#owner.methods.memory.lease(this.quota.holder, this))
   }
 
   /** Its method and target, for the log. */
@@ -109,6 +131,12 @@ export class Job implements RequestContext, Applicant, HeldJob {
 
   get closing(): Effect.Effect<void> {
     return this.#owner.closing
+  }
+
+  /** Takes the memory that it holds from now on. A short request that is about to start takes it only if it suspends. */
+  reserve(blocker: Gate | undefined): boolean {
+    if (blocker === undefined && this.bytes <= shortFrameBytes && this.route.kind !== "listen") return true
+    return this.lease.resize(this.#heldBytes)
   }
 
   /** Starts the job, or has it wait at `blocker`. */
@@ -127,31 +155,34 @@ export class Job implements RequestContext, Applicant, HeldJob {
     const route = this.started ? this.route : this.#findRoute()
     if (route === this.route) return false
     this.route = route
-    this.weight = largeWeight(this.request.frame, route.maxOutputBytes, this.#owner.methods.limits)
     this.gates = this.#owner.gatesFor(route, this)
     return true
   }
 
-  admitted(): void {
-    this.#holdsGates = true
+  admitted(objection: Overloaded | undefined): void {
+    this.#isAdmitted = true
+    // Making room for it may have cut the stream that it answers on.
+    if (this.over && !this.started) return this.#end()
+    if (objection !== undefined) return this.refuse(objection)
     if (this.#asks !== undefined) {
       this.#become("running")
       return this.#resumeAsks()
     }
-    if (this.#activity === "waiting") {
-      this.#become("running")
-      this.#owner.started()
-      this.sender.outlet.reached?.(this.route.forbidden ? "forbidden" : "running")
-    }
-    if (this.#hold === undefined) this.#start()
-    else this.#hold.enter(() => this.over || this.#start())
+    if (this.#activity === undefined) return this.#start()
+    this.#become("running")
+    this.#owner.started()
+    this.sender.outlet.reached?.(this.route.forbidden ? "forbidden" : "running")
+    this.#arrival.resume(() => this.over || this.#start())
   }
 
   #start(): void {
     const { monitor, scheduler } = this.#owner.methods
     const startedAt = (this.#startedAt = performance.now())
     const fork = Effect.runForkWith(this.sender.services)
-    const fiber = this.#arrival.runInAsyncScope(() => fork(monitor.run(this.route, this)))
+    const fiber = this.#arrival.runInAsyncScope(() => {
+      const run = monitor.run(this.route, this)
+      return fork(this.route.gate === undefined ? run : LoneFibers.watch(run))
+    })
     const exit = fiber.pollUnsafe()
     const millis = performance.now() - startedAt
     scheduler.spend(millis)
@@ -161,10 +192,9 @@ export class Job implements RequestContext, Applicant, HeldJob {
     this.#fiber = fiber
     this.request.shrink()
     if (this.#activity === undefined) this.#become(this.route.kind === "listen" ? "listening" : "running")
-    if (this.route.kind !== "listen" && this.route.kind !== "answer" && !this.over)
-      this.#armDeadline(startedAt + millis)
+    this.#armDeadline(startedAt + millis)
     fiber.addObserver((later) => this.#exited(later))
-    if (this.interruption !== undefined) fiber.interruptUnsafe()
+    if (this.interruption !== undefined) this.#interrupt()
   }
 
   /** Stops the job without a reply. */
@@ -181,6 +211,32 @@ export class Job implements RequestContext, Applicant, HeldJob {
     this.#stop("cancelled", this.#refusal(this.started ? new Preempted({ reason: error.reason }) : error))
   }
 
+  cut(): void {
+    if (this.started) this.lease.set(this.#leasedBytes)
+    this.refuse(memoryFull())
+  }
+
+  /** Tells the pools how much it would cost to lose the job. It is called whenever that may have changed. */
+  appraise(): void {
+    const hungUp = !this.over && this.sender.client?.hungUp === true
+    this.#lease?.mark(hungUp ? "stalled" : this.#worth)
+    this.#owner.methods.scheduler.abandon(this, hungUp && this.#isAdmitted)
+  }
+
+  get #worth(): Worth | undefined {
+    if (this.over || (this.#activity !== "waiting" && this.#activity !== "asking")) return undefined
+    // The client of a held call need not come back.
+    if (this.held?.isDetached && !this.held.isAttended) return "stalled"
+    return this.quota.pauses ? undefined : "waiting"
+  }
+
+  /** What it holds whether it waits or runs. */
+  get #heldBytes(): number {
+    const { text, bytes, price = priceOf(text, bytes) } = this.request.frame
+    const isWorking = this.price > 0 && this.route.kind === "handler"
+    return jobBytes + (this.sender.requestBytes ?? 0) + textBytes(text, bytes) + (isWorking ? 0 : price)
+  }
+
   suspend(result: Result): void {
     if (this.over || this.interruption !== undefined) return
     this.#suspension = result
@@ -190,19 +246,26 @@ export class Job implements RequestContext, Applicant, HeldJob {
 
   ask(question: Question): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
     const { pending, methods } = this.#owner
-    this.#asks ??= new Asks({
-      stepAside: (bytes) => this.#stepAside(this.bytes + bytes),
+    const asks = (this.#asks ??= new Asks({
+      keep: (bytes) => this.#keep(bytes),
+      stepAside: () => this.#stepAside(),
       comeBack: () => {
-        if (this.#holdsGates) return this.#resumeAsks()
+        if (this.#isAdmitted) return this.#resumeAsks()
         if (this.waitingAt !== undefined) return
         // A handler that has been answered goes before every request of its peer that has not started.
         this.rank = Number.MIN_SAFE_INTEGER + methods.scheduler.nextTicket()
+        this.gates = this.#owner
+          .gatesFor(this.route, this)
+          .filter((gate) => gate !== this.#keptGate && gate !== methods.scheduler.working)
+        this.appraise()
         methods.scheduler.enter(this, methods.scheduler.blockerOf(this))
       }
-    })
-    return this.#asks.send(
+    }))
+    const sent = asks.send(
       () => this.held?.prepare(question) ?? pending.prepare(question, this.sender.outlet, methods.limits)
     )
+    if (this.route.gate === undefined) return sent
+    return LoneFibers.ifAlone(sent, () => this.#isAdmitted || this.waitingAt !== undefined || this.#releaseKeptGate())
   }
 
   hold(holds: Holds, word: (asked: Asked) => Result): HeldCall {
@@ -212,27 +275,32 @@ export class Job implements RequestContext, Applicant, HeldJob {
   detach(result?: Result): void {
     this.request.shrink()
     this.#owner.detached(this)
+    this.appraise()
     if (result !== undefined) this.#answer(this.#answerTo(Exit.succeed(result)), performance.now() - this.#startedAt!)
   }
 
-  giveWay(onEnd: () => void): void {
-    this.#onEnd = onEnd
+  giveWay(): void {
     this.#become("running")
     this.cancel()
   }
 
-  #stepAside(bytes: number): boolean {
-    const { quota, askingBytes: before } = this
-    const [more, count] = [bytes - before, before === 0 ? 1 : 0]
-    while (more > 0) {
-      const isPeerFull = !quota.asking.fits(more, count)
-      if (!isPeerFull && quota.sharedAsking?.fits(quota.holder, more) !== false) break
-      if (!this.#owner.methods.holds?.makeRoom(this, isPeerFull)) return false
+  #keep(bytes: number): boolean {
+    if (this.#activity === undefined) this.#become("running")
+    const kept = bytes + (this.held === undefined ? 0 : heldCallBytes)
+    if (!this.lease.resize(this.lease.amount - this.#askedBytes + kept)) return false
+    this.#askedBytes = kept
+    this.#leasedBytes = this.lease.amount
+    return true
+  }
+
+  /** What it had for working, it now holds, so it waits only for slots when it comes back. */
+  #stepAside(): boolean {
+    if (this.#activity !== "asking") {
+      while (!this.quota.asking.fits(this.bytes)) if (!this.#owner.methods.holds?.makeRoom(this.quota)) return false
     }
     this.#become("asking")
-    this.#countAsking(bytes)
-    // The room for those who wait counts one parsed copy of a request, which is the one that its handler has.
     this.request.shrink()
+    if (this.#isAdmitted) this.#keptGate = this.route.gate
     this.#leaveGates()
     return true
   }
@@ -242,32 +310,48 @@ export class Job implements RequestContext, Applicant, HeldJob {
     return route.ifForbidden?.(this.sender) ?? route
   }
 
-  /** The user gets `requestTimeout` to answer, and that time does not count against the handler's own. */
-  #changeDeadline(): void {
-    if (this.#deadline === undefined || this.over) return
-    if (this.#activity === "asking") this.#millisLeft = Math.max(1, millisLeft(this.#deadline))
-    this.#owner.methods.scheduler.deadlines.disarm(this.#deadline)
-    this.#armDeadline(performance.now())
-  }
-
+  /** A wait to start, each wait for an answer, and the handler's own run have a deadline each. */
   #armDeadline(since: number): void {
-    const isAsking = this.#activity === "asking"
-    const timeout = isAsking ? undefined : this.route.timeout
-    const value = timeout ?? this.#owner.methods.limits.requestTimeout
+    const { kind } = this.route
+    const { limits, scheduler } = this.#owner.methods
+    if (this.#deadline !== undefined) scheduler.deadlines.disarm(this.#deadline)
+    this.#deadline = undefined
+    const activity = this.#activity
+    if (this.over || kind === "listen" || kind === "answer" || (activity === "running" && !this.#fiber)) return
+    const timeout = activity === "running" ? this.route.timeout : undefined
+    const value = timeout ?? limits.requestTimeout
     const limit = timeout === undefined ? "requestTimeout" : "timeout"
-    const millis = isAsking ? value : (this.#millisLeft ?? value)
-    const expire = (): void => this.#arrival.runInAsyncScope(() => this.timeOut(new TimedOut({ limit, value })))
+    const millis = activity === "running" ? (this.#millisLeft ?? value) : value
+    const expire = (): void =>
+      this.#arrival.runInAsyncScope(() =>
+        this.started
+          ? this.timeOut(new TimedOut({ limit, value }))
+          : this.refuse(new Overloaded({ reason: `the call could not start within requestTimeout (${value} ms)` }))
+      )
     this.#deadline = { services: this.sender.services, millis, since, expire }
-    this.#owner.methods.scheduler.deadlines.arm(this.#deadline)
+    scheduler.deadlines.arm(this.#deadline)
   }
 
   #resumeAsks(): void {
-    this.#inOwnRequest(() => this.#arrival.runInAsyncScope(() => this.#asks?.resume()))
+    this.#arrival.resume(() => this.#arrival.runInAsyncScope(() => this.#asks?.resume()))
   }
 
-  #inOwnRequest(work: () => void): void {
-    if (this.#hold === undefined) work()
-    else this.#hold.enter(work)
+  #interrupt(): void {
+    this.#fiber?.interruptUnsafe()
+    if (this.#fiber === undefined || !this.over) return
+    this.#unwinding ??= inBackground(later(() => this.#stall(), unwindMillis))
+  }
+
+  /** The handler has not heeded its interruption. Nobody should wait for a gate that is held only by such. */
+  #stall(): void {
+    if (!this.#isAdmitted && this.#keptGate === undefined) return
+    const stalled = this.#takenGates.filter((gate) => gate.stall(this))
+    if (stalled.length === 0) return
+    const fact = `A ${this.interruption} handler of ${this.name} has not ended, and such handlers hold every slot`
+    this.#log(warn(`${fact}. Further calls are refused. Does it ignore call.signal, or is it uninterruptible?`))
+    this.#owner.methods.scheduler.together(() => {
+      for (const waiter of stalled.flatMap(({ queue }) => queue.waiters)) waiter.refuse(allStalled())
+    })
   }
 
   #stop(why: Interruption, answer: Refusal | undefined): void {
@@ -278,7 +362,7 @@ export class Job implements RequestContext, Applicant, HeldJob {
     this.#settle(answer)
     this.#owner.methods.scheduler.withdraw(this)
     if (!this.started) this.#end()
-    else this.#inOwnRequest(() => this.#fiber?.interruptUnsafe())
+    else this.#arrival.resume(() => this.#interrupt())
   }
 
   #exited(exit: Exit.Exit<Result, unknown>, millis?: number): void {
@@ -310,13 +394,19 @@ export class Job implements RequestContext, Applicant, HeldJob {
   #settle(answer: Reply | Refusal | undefined, millis = performance.now() - (this.#startedAt ?? Number.NaN)): void {
     this.over = true
     if (this.#deadline !== undefined) this.#owner.methods.scheduler.deadlines.disarm(this.#deadline)
-    if (this.#activity !== undefined) this.#owner.settled(this)
+    if (this.#activity !== undefined) {
+      this.#owner.settled(this)
+      this.appraise()
+    }
     if (this.held?.isDetached) this.held.finish(answer, this.stoppedBy !== undefined)
     else this.#answer(answer, millis)
   }
 
-  #answer(answer: Reply | Refusal | undefined, millis: number): void {
+  #answer(given: Reply | Refusal | undefined, millis: number): void {
     const { monitor } = this.#owner.methods
+    const isLong = given?._tag === "Reply" && given.result.bytes > longReplyBytes
+    const isDropped = isLong && this.sender.outlet.makeRoom?.(weigh(given)) === false
+    const answer = isDropped ? this.#refusal(noRoomForResult()) : given
     if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })
     if (this.started) monitor.finished(this.route, millis, failureIn(answer))
     this.sender.outlet.retract(this)
@@ -325,43 +415,59 @@ export class Job implements RequestContext, Applicant, HeldJob {
 
   #end(): void {
     this.#fiber = undefined
+    this.#lease?.release()
     if (this.#activity !== undefined) {
+      if (this.#unwinding !== undefined) cancelLater(this.#unwinding)
       this.#become(undefined)
       this.#owner.ended(this)
-      this.#hold?.release()
-      this.#hold = undefined
-      this.#onEnd?.()
+      this.#arrival.release()
     }
     this.#leaveGates()
+    this.#releaseKeptGate()
+  }
+
+  get #takenGates(): ReadonlyArray<Gate> {
+    const others = this.#isAdmitted ? this.gates.filter((gate) => gate !== this.#keptGate) : []
+    return this.#keptGate === undefined ? others : [this.#keptGate, ...others]
   }
 
   #leaveGates(): void {
     const { scheduler } = this.#owner.methods
     scheduler.withdraw(this)
-    if (!this.#holdsGates) return
-    this.#holdsGates = false
-    scheduler.leave(this)
+    if (!this.#isAdmitted) return
+    this.#isAdmitted = false
+    scheduler.abandon(this, false)
+    scheduler.leave(
+      this,
+      this.#keptGate === undefined ? this.gates : this.gates.filter((gate) => gate !== this.#keptGate)
+    )
   }
 
+  #releaseKeptGate(): void {
+    const gate = this.#keptGate
+    this.#keptGate = undefined
+    if (gate !== undefined) this.#owner.methods.scheduler.leave(this, [gate])
+  }
+
+  /** Every change of activity passes here, and so do the counts, the lease and the deadline that follow from it. */
   #become(next: Activity | undefined): void {
     const previous = this.#activity
     if (previous === next) return
     const { quota, methods } = this.#owner
     this.#activity = next
-    if (previous === undefined) this.#hold = holdRequest?.()
-    if (previous === undefined) this.#owner.track(this)
-    else if (previous === "asking") this.#countAsking(0)
-    else if (previous !== "running") quota[previous].remove(this.bytes)
-    if (next === "waiting" || next === "listening") quota[next].add(this.bytes)
+    if (previous === undefined) {
+      this.#arrival.keep()
+      this.#owner.track(this)
+      if (this.lease.amount === 0) this.lease.set(this.#heldBytes)
+    } else if (previous !== "running") quota[previous].remove(this.bytes)
     if (this.route.kind !== "answer") methods.monitor.moved(previous, next)
-    if (previous === "asking" || next === "asking") this.#changeDeadline()
-  }
-
-  #countAsking(bytes: number): void {
-    const { asking, sharedAsking, holder } = this.quota
-    asking.add(bytes - this.askingBytes, Math.sign(bytes) - Math.sign(this.askingBytes))
-    sharedAsking?.add(holder, bytes - this.askingBytes)
-    this.askingBytes = bytes
+    if (next === undefined) return
+    if (next !== "running") quota[next].add(this.bytes)
+    this.#leasedBytes = this.lease.amount
+    this.appraise()
+    // The time that the user takes to answer does not count against the handler's own.
+    if (next === "asking" && this.#deadline !== undefined) this.#millisLeft = Math.max(1, millisLeft(this.#deadline))
+    if (next !== "running" || previous !== undefined) this.#armDeadline(performance.now())
   }
 
   #refusal(error: WireError): Refusal {

@@ -8,12 +8,43 @@ import { nextTurn } from "../base/platform.ts"
 import type { Answer, Notice, Outgoing } from "../protocol/messages.ts"
 import { weigh } from "../protocol/wire.ts"
 import type { Outlet } from "./contract.ts"
+import type { Holder, Lease, Pool, Tenant } from "../limits/pool.ts"
 import { Condition, type Gate } from "../limits/gate.ts"
 
-/** A wider account that several outboxes draw on. */
-export interface Pool {
-  readonly exhausted: boolean
-  add(bytes: number): void
+/** The unsent bytes of one stream or reply, as memory counts them. */
+export class Backlog implements Tenant {
+  bytes = 0
+  protected readonly lease: Lease
+
+  /** `pool` is one within the memory. */
+  constructor(pool: Pool, holder: Holder) {
+    this.lease = pool.lease(holder, this)
+  }
+
+  /** Only a subclass marks the lease as one that may be cut. */
+  cut(): void {}
+
+  /** Whether nothing should be added that can wait or be dropped. */
+  get exhausted(): boolean {
+    return !this.lease.hasFree(1)
+  }
+
+  /** Only the memory can refuse a reply. A narrower pool that replies overfill admits no request until they have gone. */
+  makeRoom(more: number): boolean {
+    const bytes = this.bytes + more
+    return this.lease.makeRoom(bytes, this.costOf(bytes)) || this.lease.makeRoom(bytes, this.costOf(bytes), Infinity)
+  }
+
+  /** A negative amount has been written. */
+  add(change: number): void {
+    this.bytes = Math.max(0, this.bytes + change)
+    this.lease.set(this.bytes, this.costOf(this.bytes))
+  }
+
+  /** A message is held as a string, and then as bytes too. */
+  protected costOf(bytes: number): number {
+    return 2 * bytes
+  }
 }
 
 type Take = Pull.Pull<Arr.NonEmptyReadonlyArray<Outgoing>>
@@ -21,7 +52,7 @@ type Take = Pull.Pull<Arr.NonEmptyReadonlyArray<Outgoing>>
 export class Outbox implements Outlet {
   /** Shut while the outbox is full, so that a peer who does not read has no more handlers started. */
   readonly gate: Gate = new Condition(() => this.#bytes < maxOutboxBytes)
-  readonly #pool: Pool | undefined
+  readonly #backlog: Backlog
   readonly #deferred = new Map<object, () => Notice>()
   #queue: Array<Outgoing> = []
   #bytes = 0
@@ -33,12 +64,12 @@ export class Outbox implements Outlet {
   #onRoom: (() => void) | undefined
   #state: "open" | "ending" | "discarded" = "open"
 
-  constructor(pool?: Pool) {
-    this.#pool = pool
+  constructor(backlog: Backlog) {
+    this.#backlog = backlog
   }
 
   get full(): boolean {
-    return this.#bytes >= maxOutboxBytes || (this.#bytes > 0 && this.#pool?.exhausted === true)
+    return this.#bytes >= maxOutboxBytes || (this.#bytes > 0 && this.#backlog.exhausted)
   }
 
   /** Waits until the outbox is not full. */
@@ -70,6 +101,10 @@ export class Outbox implements Outlet {
 
   retract(key: object): void {
     if (this.#deferred.size > 0) this.#deferred.delete(key)
+  }
+
+  makeRoom(bytes: number): boolean {
+    return this.#backlog.makeRoom(bytes)
   }
 
   answer(answer: Answer | undefined): void {
@@ -124,7 +159,7 @@ export class Outbox implements Outlet {
     const bytes = weigh(message)
     this.#queue.push(message)
     this.#bytes += bytes
-    this.#pool?.add(bytes)
+    this.#backlog.add(bytes)
     if (this.#corked || this.#flushIsDue || this.#writer === undefined) return
     // Handlers that finish in the same turn of the event loop share a write.
     this.#flushIsDue = true
@@ -155,7 +190,7 @@ export class Outbox implements Outlet {
     const bytes = this.#writingBytes
     this.#writingBytes = 0
     this.#bytes -= bytes
-    this.#pool?.add(-bytes)
+    this.#backlog.add(-bytes)
     for (const [key, notice] of this.#deferred) {
       if (this.full) break
       this.offer(notice, key)

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { OutputLimit } from "../../Errors.ts"
 import type { Result } from "../protocol/messages.ts"
+import { Preempted } from "../base/errors.ts"
 import { reject } from "./failure.ts"
 
 /** What had been done by the time that a result proved too long. A model that is not told would do it again. */
@@ -38,6 +39,10 @@ export class ResultDropped extends OutputLimit {
     return `a result of ${this.#bytes} bytes exceeds limits.${this.limit} (${this.value}); ${mend}`
   }
 }
+
+/** It must not read as an invitation to try again, as a refusal before the start does. */
+export const noRoomForResult = (): Preempted =>
+  new Preempted({ reason: "the tool did run, but limits.memory has no room for its result" })
 
 export const tooLong = (bytes: number, limits: Bounded, doer?: Doer): Effect.Effect<never, OutputLimit> =>
   reject(new ResultDropped("maxOutputBytes", limits.maxOutputBytes, bytes, doer, limits.name !== undefined))

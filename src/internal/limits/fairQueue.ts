@@ -2,7 +2,7 @@
  * Those who wait at one gate. Holders take turns, a holder's peers take turns among themselves, and each peer's own
  * requests go in order. Only the anonymous holder has more than one peer.
  */
-import type { Holder } from "./shares.ts"
+import type { Holder } from "./pool.ts"
 
 export interface Waiter {
   /** The peer that sent it. */
@@ -33,21 +33,22 @@ interface Group<A> {
 export const precedes = (one: Turn, other: Turn): boolean =>
   one.group.ticket === other.group.ticket ? one.ticket < other.ticket : one.group.ticket < other.group.ticket
 
-const earliest = <A extends { readonly ticket: number }>(candidates: Iterable<A>): A | undefined => {
-  let best: A | undefined
-  for (const candidate of candidates) if (best === undefined || candidate.ticket < best.ticket) best = candidate
-  return best
-}
-
 export class FairQueue<A extends Waiter> {
   size = 0
   /** Made on first use: a session gets a gate for each burst of requests, and as a rule nobody waits there. */
   #held: Map<Holder, Group<A>> | undefined
 
-  /** The line whose turn it is. */
-  get next(): Line<A> | undefined {
-    const group = this.size === 0 ? undefined : earliest(this.#groups.values())
-    return group && earliest(group.lines.values())
+  /** The line whose turn it is, of those whose first waiter `counts`. */
+  next(counts?: (first: A) => boolean): Line<A> | undefined {
+    if (this.size === 0) return undefined
+    let best: Line<A> | undefined
+    for (const group of this.#groups.values()) {
+      if (best !== undefined && group.ticket > best.group.ticket) continue
+      for (const line of group.lines.values()) {
+        if ((best === undefined || precedes(line, best)) && (counts?.(line.waiters[0]!) ?? true)) best = line
+      }
+    }
+    return best
   }
 
   get waiters(): Array<A> {

@@ -1,35 +1,24 @@
-/** The limits on starting, such as a tool's concurrency or a peer's slots, and the rooms for those who wait. */
-import { maxAsks, maxListens, maxWaitingBytes } from "../base/bounds.ts"
-import type { Holder, Shares } from "./shares.ts"
-import type { Overloaded } from "../../Errors.ts"
-import { FairQueue, type Waiter } from "./fairQueue.ts"
+/** The limits on starting: a tool's concurrency, a peer's or a server's slots, and the memory that a call needs for working. */
+import { Overloaded } from "../../Errors.ts"
+import { MiB } from "../base/bounds.ts"
+import { FairQueue, type Line, type Waiter } from "./fairQueue.ts"
+import { type Memory, memoryFull } from "./memory.ts"
+import { type Holder, type Lease, reserveShare } from "./pool.ts"
 
-/** A request, as admission sees it. */
+/** A request or a task's run, as admission sees it. */
 export interface Applicant extends Waiter {
-  readonly quota: PeerQuota
-  readonly bytes: number
-  /** What it draws on the budget for large calls. It is 0 for any other. */
-  readonly weight: number
-  /** What it draws on the budget for costly calls, unless it is large. It is 0 for most. */
-  readonly surcharge: number
+  /** Its part of the memory budget. `Working` adds `price` to it, and the applicant gives that back. */
+  readonly lease: Lease
+  readonly price: number
   readonly gates: ReadonlyArray<Gate>
   waitingAt: Gate | undefined
-  /** Whether its handler has begun. It may wait again after that, when it comes back from an ask. */
-  readonly started: boolean
-  /** Whether it has been answered or cancelled. It holds its gates until its handler has unwound. */
-  readonly over: boolean
-  /** Whether its client has gone, though it may come back for the reply. */
-  readonly hungUp: boolean
   /** Called when its wait is about to end. It says whether its `gates` have changed. */
   reroute(): boolean
-  /** Called with the gates taken. */
-  admitted(): void
+  /** Called with the gates taken. With an `objection` it must not start, and gives them back. */
+  admitted(objection: Overloaded | undefined): void
   /** Answers it with this error, and interrupts its handler if that has begun. */
   refuse(error: Overloaded): void
 }
-
-/** How much of a capacity a `portion` has. */
-export const portionOf = (capacity: number): number => Math.max(1, Math.floor(0.75 * capacity))
 
 export abstract class Gate {
   readonly queue: FairQueue<Applicant> = new FairQueue()
@@ -37,13 +26,28 @@ export abstract class Gate {
 
   abstract hasRoom(applicant: Applicant): boolean
 
-  take(_applicant: Applicant): void {}
+  /** The line whose turn it is. */
+  get next(): Line<Applicant> | undefined {
+    return this.queue.next()
+  }
+
+  take(_applicant: Applicant): Overloaded | void {}
 
   release(_applicant: Applicant): void {}
 
   /** Why a newcomer who finds the gate shut is refused, if it is not to wait. */
   refusal(_applicant: Applicant): Overloaded | undefined {
     return undefined
+  }
+
+  /** Whether these calls, whose clients have hung up, hold so much of it that one of them must be interrupted. */
+  isCrowdedBy(_abandoned: ReadonlyArray<Applicant>): boolean {
+    return false
+  }
+
+  /** Hears that a holder was stopped and has not ended. It says whether the whole gate is now held by such. */
+  stall(_applicant: Applicant): boolean {
+    return false
   }
 
   /** A new gate that is narrower than this one, for a group of calls that must leave some of it to the rest. */
@@ -60,6 +64,10 @@ export abstract class Gate {
   wake(): void {
     if (this.queue.size > 0) this.#scheduler?.wake(this)
   }
+
+  protected isWantedByOtherThan([first]: ReadonlyArray<Applicant>): boolean {
+    return this.queue.waiters.some(({ quota }) => quota !== first?.quota)
+  }
 }
 
 /** A gate that is open for as long as a condition holds. */
@@ -72,93 +80,172 @@ export class Condition extends Gate {
   }
 }
 
+export const allStalled = (): Overloaded =>
+  new Overloaded({ reason: "every slot is held by a handler that was cancelled or timed out, and has not ended" })
+
 /** A gate that lets so many through at a time. */
 export class Semaphore extends Gate {
   readonly slots: number
-  #free: number
+  protected free: number
+  #stalled: Set<Applicant> | undefined
 
   constructor(slots: number) {
     super()
-    this.slots = this.#free = slots
+    this.slots = this.free = slots
   }
 
-  hasRoom(): boolean {
-    return this.#free > 0
+  get isStalled(): boolean {
+    return this.#stalled?.size === this.slots
   }
 
-  override take(): void {
-    this.#free--
+  hasRoom(_applicant?: Applicant): boolean {
+    return this.free > 0
   }
 
-  override release(): void {
-    this.#free++
+  override take(_applicant: Applicant): void {
+    this.free--
+  }
+
+  override release(applicant: Applicant): void {
+    this.free++
+    this.#stalled?.delete(applicant)
+  }
+
+  override refusal(_applicant: Applicant): Overloaded | undefined {
+    return this.isStalled ? allStalled() : undefined
+  }
+
+  override isCrowdedBy(abandoned: ReadonlyArray<Applicant>): boolean {
+    return abandoned.length > Math.ceil(this.slots / 2) && this.isWantedByOtherThan(abandoned)
+  }
+
+  override stall(applicant: Applicant): boolean {
+    this.#stalled = (this.#stalled ?? new Set<Applicant>()).add(applicant)
+    return this.isStalled
   }
 
   override portion(): Gate {
-    return new Semaphore(portionOf(this.slots))
+    return new Semaphore(Math.max(1, Math.floor(0.75 * this.slots)))
   }
 }
 
-/** A count of requests and of their bytes. An empty room takes one of any size, so that raised limits still work. */
-export class Room {
-  count = 0
-  bytes = 0
-  readonly #maxCount: number
-  readonly #maxBytes: number
+const tally = (counts: Map<Holder, number>, { quota: { holder } }: Applicant, change: number): void => {
+  const count = (counts.get(holder) ?? 0) + change
+  if (count === 0) counts.delete(holder)
+  else counts.set(holder, count)
+}
 
-  constructor(maxCount: number, maxBytes: number) {
-    this.#maxCount = maxCount
-    this.#maxBytes = maxBytes
+/** The slots that all callers share. A running call is never cut, so the last few are kept for callers who run nothing. */
+export class SharedSlots extends Semaphore {
+  /** When a call last started, by `performance.now`. */
+  startedAt = 0
+  readonly #limit: string
+  #tellsCallersApart: boolean
+  readonly #running = new Map<Holder, number>()
+
+  /** `limit` is the name of the option. Until it `tellsCallersApart`, anonymous peers may use the last slots too. */
+  constructor(slots: number, limit: string, tellsCallersApart: boolean) {
+    super(slots)
+    this.#limit = limit
+    this.#tellsCallersApart = tellsCallersApart
   }
 
-  fits(bytes: number, count = 1): boolean {
-    return this.bytes === 0 || (this.count + count <= this.#maxCount && this.bytes + bytes <= this.#maxBytes)
+  get isFull(): boolean {
+    return this.free === 0
   }
 
-  add(bytes: number, count = 1): void {
-    this.count += count
-    this.bytes += bytes
+  override hasRoom({ quota: { holder } }: Applicant): boolean {
+    if (this.free > this.slots * reserveShare) return true
+    return this.free > 0 && (!this.#running.has(holder) || (holder === undefined && !this.#tellsCallersApart))
   }
 
-  remove(bytes: number, count = 1): void {
-    this.add(-bytes, -count)
+  /** Those who may not have one of the last slots stand aside for those who may. */
+  override get next(): Line<Applicant> | undefined {
+    return this.queue.next((first) => this.isFull || this.hasRoom(first))
+  }
+
+  override take(applicant: Applicant): void {
+    super.take(applicant)
+    tally(this.#running, applicant, 1)
+    this.#tellsCallersApart ||= applicant.quota.holder !== undefined
+    this.startedAt = performance.now()
+  }
+
+  override release(applicant: Applicant): void {
+    super.release(applicant)
+    tally(this.#running, applicant, -1)
+  }
+
+  /** Whoever runs most is refused, and the others wait for their turns. */
+  override refusal(applicant: Applicant): Overloaded | undefined {
+    const own = this.#running.get(applicant.quota.holder) ?? 0
+    if (this.isStalled || this.hasRoom(applicant) || [...this.#running.values()].some((count) => count > own))
+      return super.refusal(applicant)
+    return new Overloaded({ reason: `the server runs all the handlers that it may (${this.#limit} is ${this.slots})` })
+  }
+
+  /** Whoever is refused here never waits, so this does not look for waiters. */
+  override isCrowdedBy(abandoned: ReadonlyArray<Applicant>): boolean {
+    return abandoned.length > Math.ceil(this.slots / 2)
   }
 }
 
-/** One peer's share of the server: a stdio connection, an HTTP session, or a known caller across its sessions. */
-export interface PeerQuota {
-  /** Whose share of the server's pools it draws on. */
-  readonly holder: Holder
-  readonly gate: Gate
-  readonly waiting: Room
-  readonly asking: Room
-  /** Handlers that wait for the client keep their parsed arguments, so a server may add a pool for all peers. */
-  readonly sharedAsking: Shares | undefined
-  readonly listening: Room
-  /** What its large calls must pass: a gate of its own, made for the first of them, and those that it shares. */
-  large: Gate | undefined
-  readonly sharedLarge: ReadonlyArray<Gate> | undefined
-  /** The same for its costly calls. */
-  costly: Gate | undefined
-  readonly sharedCostly: ReadonlyArray<Gate> | undefined
-}
+/**
+ * The memory that calls take for working. While any call has some, the others wait for it. When none has, the next one starts
+ * or is refused, since there is nothing to wait for.
+ */
+export class Working extends Gate {
+  readonly #memory: Memory
+  readonly #bytes = new Map<Holder, number>()
+  readonly #onRoom = (): void => {
+    this.wake()
+    if (this.queue.size > 0) this.#memory.onRoom(this.#onRoom)
+  }
 
-export const makeQuota = (
-  slots: number,
-  waiting: number,
-  holder?: Holder,
-  sharedAsking?: Shares,
-  sharedLarge?: ReadonlyArray<Gate>,
-  sharedCostly?: ReadonlyArray<Gate>
-): PeerQuota => ({
-  holder,
-  gate: new Semaphore(slots),
-  waiting: new Room(waiting, maxWaitingBytes),
-  asking: new Room(maxAsks, maxWaitingBytes),
-  sharedAsking,
-  listening: new Room(maxListens, maxWaitingBytes),
-  large: undefined,
-  sharedLarge,
-  costly: undefined,
-  sharedCostly
-})
+  constructor(memory: Memory) {
+    super()
+    this.#memory = memory
+  }
+
+  hasRoom({ lease, price, quota: { holder } }: Applicant): boolean {
+    const memory = this.#memory
+    if (memory.working === 0) return true
+    const isFirst = !this.#bytes.has(holder)
+    const most = isFirst || price <= MiB ? memory.maxWorking : memory.maxWorking * (1 - reserveShare)
+    if (memory.working + price > most) return false
+    const limit = memory.workingLimitFor(holder, price)
+    // Nothing is cut so that one caller can run more calls side by side.
+    return isFirst ? memory.victimsFor(lease, price, limit) !== undefined : memory.total + price <= limit
+  }
+
+  /** A caller who is at work already stands aside. Any other keeps its turn, or it might never find room. */
+  override get next(): Line<Applicant> | undefined {
+    return this.queue.next((first) => !this.#bytes.has(first.quota.holder) || this.hasRoom(first))
+  }
+
+  override take(applicant: Applicant): Overloaded | void {
+    const { lease, price, quota } = applicant
+    const memory = this.#memory
+    lease.mark(undefined)
+    memory.working += price
+    tally(this.#bytes, applicant, price)
+    if (!lease.makeRoom(lease.amount + price, 0, memory.workingLimitFor(quota.holder, price))) return memoryFull()
+    lease.set(lease.amount + price)
+  }
+
+  override release(applicant: Applicant): void {
+    this.#memory.working -= applicant.price
+    tally(this.#bytes, applicant, -applicant.price)
+    this.#memory.freed()
+  }
+
+  override isCrowdedBy(abandoned: ReadonlyArray<Applicant>): boolean {
+    const bytes = abandoned.reduce((sum, { price }) => sum + price, 0)
+    return abandoned.length > 1 && bytes > this.#memory.maxWorking / 2 && this.isWantedByOtherThan(abandoned)
+  }
+
+  override awaitedBy(scheduler: { wake(gate: Gate): void }): void {
+    super.awaitedBy(scheduler)
+    this.#memory.onRoom(this.#onRoom)
+  }
+}

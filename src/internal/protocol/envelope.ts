@@ -16,7 +16,7 @@ import {
 } from "./messages.ts"
 import { type ClientInfo, describedBy, negotiate, peerOf, unknownClient } from "./peer.ts"
 import { has, isStateless, metaKeys, newest, type Revision } from "./revision.ts"
-import { excessOf, withinFrameLimit } from "./sizes.ts"
+import { excessOf, withinFrameLimit, withinMemory } from "./sizes.ts"
 import { elementsOf } from "./source.ts"
 
 /** Room that a batch's joint reply keeps for each member, beside its id, so that at least a refusal fits. */
@@ -87,7 +87,7 @@ export class Reader {
   }
 
   read(given: Frame | Refusal): Incoming {
-    const frame = withinFrameLimit(given, this.#limits)
+    const frame = withinMemory(withinFrameLimit(given, this.#limits), this.#limits)
     if (frame._tag === "Refusal") return { ...frame, revision: this.#spoken }
     let value: unknown
     try {

@@ -13,7 +13,12 @@ export interface Frame {
   readonly _tag: "Frame"
   readonly text: string
   readonly bytes: number
+  /** @internal What it takes once parsed, if that has been worked out. */
+  price?: number
 }
+
+/** A frame up to this size is priced only if its call waits or suspends, and it stays parsed meanwhile. */
+export const shortFrameBytes = 512
 
 /** An error on its way to the peer. It is a value, so it costs one request and never the stream. */
 export interface Refusal {
@@ -77,7 +82,7 @@ export class Request {
 
   /** @internal Keeps only the text until the params are needed: parsed JSON takes up to 50 times the memory. */
   shrink(): void {
-    if (this.frame.bytes > 512) this.#params = undefined
+    if (this.frame.bytes > shortFrameBytes) this.#params = undefined
   }
 }
 

@@ -1,16 +1,23 @@
 /** Judges the size of what comes in, by the bounds of the server and of the item that it is for. */
-import { ArgumentLimit, type WireError } from "../../Errors.ts"
+import { ArgumentLimit, InputLimit, type WireError } from "../../Errors.ts"
 import { frameOverheadBytes } from "../base/bounds.ts"
 import { isAbsent, type JsonObject } from "../base/json.ts"
 import { byteLength, toUtf8 } from "../base/platform.ts"
 import { discardedTargets, type FrameLimits, frameTooLong, type InputBound, ordinaryFrameBytes } from "./frameLimits.ts"
-import { type Frame, type Refusal, refusal } from "./messages.ts"
+import { type Frame, type Refusal, refusal, shortFrameBytes } from "./messages.ts"
+import { maxPriceOf, priceOf, textBytes } from "./price.ts"
 import { Scanner } from "./scanner.ts"
 import { sourceAt } from "./source.ts"
 
 /** The size of a request's `arguments`, as they were received. */
 export const argumentBytes = (frame: Frame, params: JsonObject): number =>
   isAbsent(params.arguments) ? 0 : byteLength(sourceAt(frame.text, ["params", "arguments"]))
+
+const scan = ({ text }: Frame): Scanner => {
+  const scanner = new Scanner()
+  scanner.feed(toUtf8(text))
+  return scanner
+}
 
 const refuseFrame = (
   limits: FrameLimits,
@@ -40,12 +47,20 @@ export const withinFrameLimit = (frame: Frame | Refusal, limits: FrameLimits): F
     return refuseFrame(limits, target && items.boundOf(target), frame.id, frame.of)
   }
   if (frame.bytes <= items.ordinaryFrameBytes) return frame
-  const scanner = new Scanner()
-  scanner.feed(toUtf8(frame.text))
-  const { id, kind, target } = scanner
+  const { id, kind, target } = scan(frame)
   const item = items.boundOf(target)
   const fits = item !== undefined && frame.bytes <= item.maxInputBytes + frameOverheadBytes
   return fits && kind === "request" && id !== undefined ? frame : refuseFrame(limits, item, id, kind)
+}
+
+/** Refuses, before it is parsed, a frame that no amount of waiting would find the memory for. */
+export const withinMemory = (frame: Frame | Refusal, { memory }: FrameLimits): Frame | Refusal => {
+  if (frame._tag === "Refusal" || frame.bytes <= shortFrameBytes) return frame
+  const { text, bytes } = frame
+  const price = priceOf(text, bytes)
+  if (textBytes(text, bytes) + price <= maxPriceOf(memory)) return { _tag: "Frame", text, bytes, price }
+  const { id, kind } = scan(frame)
+  return refusal(new InputLimit({ limit: "memory", value: memory }), id, undefined, kind)
 }
 
 /** The error for a request that is past the server's bounds, and whether its item's bounds let it in all the same. */

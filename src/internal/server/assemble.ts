@@ -72,13 +72,14 @@ export const assemble = (
     const prepareFor = ({ extensions = [] }: Item<unknown>): Effect.Effect<void, SetupError> =>
       openExtensions(extensions)
     const largest = yield* largestOf(options.items ?? [], config.limits)
+    const memory = memoryFor(config.limits)
     const catalog = new Catalog({
+      memory,
       ...config,
       largest,
       lifetime,
       limiter,
       prepareFor,
-      memory: memoryFor(config.limits),
       options
     })
     const core: ServerCore = {
@@ -88,7 +89,7 @@ export const assemble = (
       options,
       middleware: options.middleware as Middleware | undefined,
       seal: new Seal(keys),
-      holds: new Holds(config.limits.requestTimeout),
+      holds: new Holds(config.limits.requestTimeout, memory),
       replays: (context, name) => replayOfItem(core, context, name) ?? options.replay ?? false,
       catalog,
       methods: new Map(methods.map((method) => [method.name, method])),
@@ -96,8 +97,8 @@ export const assemble = (
       openExtensions,
       services,
       monitor: new Telemetry(services),
-      memory: catalog.settings.memory,
-      scheduler: new Scheduler(),
+      memory,
+      scheduler: new Scheduler(memory),
       hasOneClient: OneClient in options,
       notified: (method, sender) => catalog.notified(method, sender.sessionId ?? sender.session),
       route,

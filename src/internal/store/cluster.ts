@@ -4,6 +4,7 @@ import type * as Effect from "effect/Effect"
 import type { RateLimiter } from "effect/persistence/RateLimiter"
 import type * as Scope from "effect/Scope"
 import { Overloaded } from "../../Errors.ts"
+import type { Pool } from "../limits/pool.ts"
 import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
 
 /** All that is kept of a session, besides its subscriptions. */
@@ -68,6 +69,8 @@ export const subscriptionsFull = (): Overloaded =>
   })
 
 export interface StoreOptions {
+  /** What a store in this process draws on. */
+  readonly memory: Pool
   readonly maxSessions: number
   readonly idleMillis: number
   /** How long the events of a stream outlive its last one. */

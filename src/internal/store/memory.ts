@@ -11,7 +11,8 @@ import {
   maxSubscriptions
 } from "../base/bounds.ts"
 import { byteLength } from "../base/platform.ts"
-import { Shares } from "../limits/shares.ts"
+import { memoryFull } from "../limits/memory.ts"
+import { type Lease, Pool, reserving } from "../limits/pool.ts"
 import {
   type Account,
   accountOf,
@@ -22,10 +23,11 @@ import {
   type StoreOptions,
   subscriptionsFull
 } from "./cluster.ts"
-import { Holdings } from "./holdings.ts"
 
 interface Stored {
-  readonly account: Account
+  readonly lease: Lease
+  /** For its subscriptions. */
+  readonly subscribed: Lease
   record: SessionRecord
   usedAt: number
   uris: Set<string> | undefined
@@ -33,7 +35,7 @@ interface Stored {
 }
 
 interface Log {
-  readonly account: Account
+  readonly lease: Lease
   readonly events: Array<string>
   /** The number of `events[0]`. */
   first: number
@@ -45,16 +47,28 @@ interface Log {
 /** What a URI, an event and a stream are counted as, beyond their text. */
 const entryBytes = 64
 const logBytes = 512
+const sessionBytes = 3 * KiB
 const weigh = (text: string): number => byteLength(text) + entryBytes
 
 /** The events kept for resumption. Streams stand in the order of their last event. */
 class Logs {
   readonly #logs = new Map<string, Log>()
-  readonly #holdings = new Holdings(KiB)
-  #bytes = 0
+  readonly #pool: Pool
+
+  /** A new event may take from anyone who has more, however large it is. */
+  constructor(memory: Pool) {
+    this.#pool = new Pool(maxReplayBytes, { little: Infinity, within: [memory, 2] })
+  }
 
   append(key: string, first: number, { events, finished }: Replay, expires: number, account: Account): void {
-    const log = this.#take(key) ?? { account, events: [], first, finished, bytes: logBytes, expires }
+    const log = this.#take(key) ?? {
+      lease: this.#pool.lease(account, { cut: () => this.#logs.delete(key) }),
+      events: [],
+      first,
+      finished,
+      bytes: logBytes,
+      expires
+    }
     for (const event of events) {
       log.events.push(event)
       log.bytes += weigh(event)
@@ -63,14 +77,9 @@ class Logs {
     while (log.bytes > maxStreamReplayBytes && dropped < log.events.length - 1)
       log.bytes -= weigh(log.events[dropped++]!)
     log.events.splice(0, dropped)
+    if (!log.lease.resize(Math.min(log.bytes, maxReplayBytes), 2 * log.bytes)) return
+    log.lease.mark("stalled")
     this.#logs.set(key, Object.assign(log, { first: log.first + dropped, finished, expires }))
-    this.#bytes += log.bytes
-    this.#holdings.use(log.account, key, log.bytes)
-    while (this.#bytes > maxReplayBytes) {
-      const oldest = this.#holdings.nextToGo((other) => other !== key)
-      if (oldest === undefined) break
-      this.#take(oldest)
-    }
   }
 
   replay(key: string, after: number): Replay | undefined {
@@ -89,26 +98,25 @@ class Logs {
     const log = this.#logs.get(key)
     if (log === undefined) return undefined
     this.#logs.delete(key)
-    this.#holdings.remove(log.account, key, log.bytes)
-    this.#bytes -= log.bytes
+    log.lease.release()
     return log
   }
 }
 
 export const memoryStore: (options: StoreOptions) => Effect.Effect<Store, never, Scope.Scope> = Effect.fnUntraced(
-  function* ({ maxSessions, idleMillis, replayMillis, busy }: StoreOptions) {
+  function* ({ maxSessions, idleMillis, replayMillis, busy, memory }: StoreOptions) {
     const clock = yield* Clock.Clock
     /** Least recently used first. */
     const sessions = new Map<string, Stored>()
-    const logs = new Logs()
-    const holdings = new Holdings()
-    const subscribed = new Shares(maxStoredSubscriptionBytes)
+    const logs = new Logs(memory)
+    const places = new Pool(maxSessions, { little: Infinity, within: [memory, sessionBytes] })
+    const subscriptions = reserving(maxStoredSubscriptionBytes, { within: [memory, 2] })
 
     const close = (id: string): void => {
       const session = sessions.get(id)
       if (session === undefined) return
-      subscribed.add(session.account, -session.uriBytes - entryBytes * (session.uris?.size ?? 0))
-      holdings.remove(session.account, id, 1)
+      session.subscribed.release()
+      session.lease.release()
       sessions.delete(id)
     }
     const use = (id: string): Stored | undefined => {
@@ -122,7 +130,7 @@ export const memoryStore: (options: StoreOptions) => Effect.Effect<Store, never,
       session.usedAt = now
       sessions.delete(id)
       sessions.set(id, session)
-      holdings.use(session.account, id, 0)
+      session.lease.mark("idle")
       return session
     }
     const sweep = (): void => {
@@ -136,29 +144,31 @@ export const memoryStore: (options: StoreOptions) => Effect.Effect<Store, never,
     }
     yield* Effect.forkScoped(Effect.forever(Effect.delay(Effect.sync(sweep), Math.min(30_000, idleMillis / 4))))
 
-    const makeRoom = (account: Account): boolean => {
-      if (sessions.size < maxSessions) return true
-      const passed: Array<string> = []
-      const isIdle = (id: string): boolean => {
-        if (!busy.has(id)) return true
-        passed.push(id)
-        return false
-      }
-      const idle = holdings.nextToGo(isIdle, account)
-      if (idle !== undefined) close(idle)
-      // A busy session is in use, and saying so spares the next search from passing it again.
-      for (const id of passed) use(id)
-      return idle !== undefined
-    }
+    // The memory may be that of the whole process.
+    yield* Effect.addFinalizer(() =>
+      Effect.sync(() => {
+        for (const id of sessions.keys()) close(id)
+        logs.expire(Infinity)
+      })
+    )
 
     return {
       open: (id, record) =>
         Effect.suspend(() => {
           const account = accountOf(record.owner)
           close(id)
-          if (!makeRoom(account)) return Effect.fail(sessionsFull())
-          sessions.set(id, { account, record, usedAt: clock.currentTimeMillisUnsafe(), uris: undefined, uriBytes: 0 })
-          holdings.use(account, id, 1)
+          const lease = places.take(account, 1, { cut: () => close(id), inUse: () => busy.has(id) })
+          if (lease === undefined) return Effect.fail(places.total < maxSessions ? memoryFull() : sessionsFull())
+          lease.mark("idle")
+          const subscribed = subscriptions.lease(account)
+          sessions.set(id, {
+            lease,
+            subscribed,
+            record,
+            usedAt: clock.currentTimeMillisUnsafe(),
+            uris: undefined,
+            uriBytes: 0
+          })
           return Effect.void
         }),
       get: (id) => Effect.sync(() => use(id)?.record),
@@ -171,10 +181,10 @@ export const memoryStore: (options: StoreOptions) => Effect.Effect<Store, never,
           const uris = (session.uris ??= new Set())
           const bytes = byteLength(uri)
           const fits = uris.size < maxSubscriptions && session.uriBytes + bytes <= maxSubscriptionBytes
-          if (!fits || !subscribed.fits(session.account, weigh(uri))) return Effect.fail(subscriptionsFull())
+          if (!fits || !session.subscribed.resize(session.subscribed.amount + weigh(uri)))
+            return Effect.fail(subscriptionsFull())
           uris.add(uri)
           session.uriBytes += bytes
-          subscribed.add(session.account, weigh(uri))
           return Effect.void
         }),
       unsubscribe: (id, uri) =>
@@ -182,7 +192,7 @@ export const memoryStore: (options: StoreOptions) => Effect.Effect<Store, never,
           const session = sessions.get(id)
           if (!session?.uris?.delete(uri)) return
           session.uriBytes -= byteLength(uri)
-          subscribed.add(session.account, -weigh(uri))
+          session.subscribed.set(session.subscribed.amount - weigh(uri))
         }),
       subscriptions: (id) => Effect.sync(() => [...(sessions.get(id)?.uris ?? [])]),
       append: (id, stream, first, replay, account) =>

@@ -73,15 +73,9 @@ export const listenToTasks = (
         task.owner === owner && (auth === undefined || (task.scopes ?? []).every((s) => auth.scopes.includes(s)))
     )
     const ids = asked.filter((id) => allowed.some((task) => task.id === id))
-    const pool = catalog.hub.subscriptions
-    yield* Effect.acquireRelease(
-      Effect.suspend(() =>
-        pool.fits(caller, ids.length * weight)
-          ? Effect.succeed(pool.add(caller, ids.length * weight))
-          : reject(subscriptionsFull())
-      ),
-      () => Effect.sync(() => pool.add(caller, -ids.length * weight))
-    )
+    const lease = catalog.hub.subscriptions.lease(caller)
+    yield* Effect.addFinalizer(() => Effect.sync(() => lease.release()))
+    if (!lease.resize(ids.length * weight)) return yield* reject(subscriptionsFull())
     yield* follow(ledger, ids, subscription)
     return ids
   })

@@ -11,6 +11,7 @@ import { maxAsks } from "../../base/bounds.ts"
 import { Mistake } from "../../base/mistake.ts"
 import { makeAsyncStorage } from "../../base/platform.ts"
 import type { AsyncStorage } from "../../base/primitives.ts"
+import { LoneFibers } from "../../dispatch/asks.ts"
 import type { LogLevel } from "../../protocol/peer.ts"
 import type { AnySchema, Decoded } from "../../schema/codec.ts"
 import { askInStep, fromStored, type Stored, toStored } from "./replay.ts"
@@ -222,10 +223,11 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
   }
 
   #await<A>(effect: () => Effect.Effect<A, unknown, unknown>): Promise<A> {
+    let own: Fiber.Fiber<unknown, unknown> | undefined
     const promise = new Promise<A>((resolve, reject) => {
       // A loop that catches every error and tries again would otherwise never let the event loop have a turn.
       if (this.#over) return this.#isSuspended || ++this.#late > maxAsks ? this.#release?.() : reject(this.#reason)
-      const fiber = Effect.runForkWith(this.#services)(effect() as Effect.Effect<A, unknown>)
+      const fiber = (own = Effect.runForkWith(this.#services)(effect() as Effect.Effect<A, unknown>))
       const awaited = (this.#awaited ??= new Map()).set(fiber, reject)
       fiber.addObserver((exit) => {
         if (this.#over || this.#call.interruption !== undefined) return
@@ -236,6 +238,7 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
     })
     // The client decides when an ask fails, and must not be able to end the process by failing one that is awaited later.
     promise.catch(() => {})
+    if (own !== undefined && !this.#steps?.running) LoneFibers.addAwaited(own, promise)
     return promise
   }
 

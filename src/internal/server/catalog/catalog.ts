@@ -47,7 +47,7 @@ export interface CatalogSettings {
 
 export class Catalog implements Registrar {
   readonly collections: Collections = emptyCollections()
-  readonly hub: Hub = new Hub(this.collections)
+  readonly hub: Hub
   readonly settings: CatalogSettings
   /** The hooks of the sources that are open, in the order of their registration. */
   hooks: ReadonlyArray<SourceHooks> = []
@@ -65,6 +65,7 @@ export class Catalog implements Registrar {
 
   constructor(settings: CatalogSettings) {
     this.settings = settings
+    this.hub = new Hub(this.collections, settings.memory)
     this.changes = settings.listChanged
   }
 

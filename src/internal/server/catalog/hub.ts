@@ -1,7 +1,7 @@
 /** Tells listeners what has changed. It never waits for one: a notice that finds no room is coalesced. */
 import * as Effect from "effect/Effect"
 import { MiB } from "../../base/bounds.ts"
-import { Shares } from "../../limits/shares.ts"
+import { type Pool, reserving } from "../../limits/pool.ts"
 import { normalize } from "../../base/uri.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Change, TopicMessage } from "../../store/events.ts"
@@ -25,11 +25,12 @@ export class Hub {
   readonly collections: Collections
   readonly subscribers: Set<Subscriber> = new Set()
   /** What all subscriptions to resources weigh together. */
-  readonly subscriptions: Shares = new Shares(12 * MiB)
+  readonly subscriptions: Pool
   /** Set while there are other nodes to tell. */
   relay: ((event: Change | TopicMessage, account?: Account) => Effect.Effect<void>) | undefined
 
-  constructor(collections: Collections) {
+  constructor(collections: Collections, memory: Pool) {
+    this.subscriptions = reserving(12 * MiB, { within: [memory, 1] })
     this.collections = collections
   }
 

@@ -14,7 +14,8 @@ import type { RequestPort } from "../call/request.ts"
 import { subscriptionsFull } from "../../store/cluster.ts"
 import { type Outlet, tokenIn } from "../../dispatch/contract.ts"
 import { logCause, reject } from "../../dispatch/failure.ts"
-import { Room } from "../../limits/gate.ts"
+import type { Lease } from "../../limits/pool.ts"
+import { Room } from "../../limits/quota.ts"
 import { type Notice, notice } from "../../protocol/messages.ts"
 import { metaKeys } from "../../protocol/revision.ts"
 import type { ListName, View, Viewer } from "./collection.ts"
@@ -28,7 +29,7 @@ interface Topic {
   readonly uri: string
   /** The normalized URI whose updates it is told of. */
   readonly subject: string
-  readonly weight: number
+  readonly lease: Lease
   fiber?: Fiber.Fiber<void>
 }
 
@@ -119,7 +120,7 @@ export class Listener implements Subscriber {
     this.#outlet.retract(topic)
     const free = (): void => {
       this.#uris.remove(byteLength(uri))
-      this.#hub.subscriptions.add(this.caller, -topic.weight)
+      topic.lease.release()
     }
     if (topic.fiber === undefined) return free()
     // The place is held until `changes` has unwound, or subscribing and leaving in turn could pile up slow finalizers.
@@ -179,14 +180,13 @@ export class Listener implements Subscriber {
     const bytes = byteLength(uri)
     const subject = normalized === uri ? uri : normalized
     const aliasBytes = subject === uri ? 0 : 2 * subject.length + 256
-    const topic: Topic = { uri, subject, weight: 2 * bytes + aliasBytes + (changes === undefined ? 256 : 4 * KiB) }
+    const topic: Topic = { uri, subject, lease: this.#hub.subscriptions.lease(this.caller) }
+    const weight = 2 * bytes + aliasBytes + (changes === undefined ? 512 : 4 * KiB)
     if (byteLength(stringify(uri)) > this.#maxUriBytes) return Effect.succeed(false)
-    if (!this.#uris.fits(bytes) || !this.#hub.subscriptions.fits(this.caller, topic.weight))
-      return reject(subscriptionsFull())
+    if (!this.#uris.fits(bytes) || !topic.lease.resize(weight)) return reject(subscriptionsFull())
     this.#topics.set(uri, topic)
     if (subject !== uri) this.#aliases.set(subject, (this.#aliases.get(subject) ?? new Set<Topic>()).add(topic))
     this.#uris.add(bytes)
-    this.#hub.subscriptions.add(this.caller, topic.weight)
     if (changes !== undefined) {
       const forward = Stream.runForEachArray(changes, () => Effect.sync(() => this.#announce(topic)))
       topic.fiber = this.#fork(`changes of ${found.entry.key}`, forward)

@@ -16,7 +16,7 @@ import type * as Scope from "effect/Scope"
 import { Overloaded } from "../../../Errors.ts"
 import { MiB } from "../../base/bounds.ts"
 import { oneLine } from "../../base/json.ts"
-import { Shares } from "../../limits/shares.ts"
+import { reserving } from "../../limits/pool.ts"
 import { type Account, ownAccount, Unsent } from "../cluster.ts"
 import { Pulse, tickMillis } from "./pulse.ts"
 import { Refusals } from "./refusals.ts"
@@ -95,7 +95,7 @@ const codeOf = (reason: string): string | undefined =>
 /** The commands of one connection, for as long as it lasts. */
 class Line {
   readonly #client: Client
-  readonly #pending = new Shares(maxPendingBytes)
+  readonly #pending = reserving(maxPendingBytes)
   readonly #pulse: Pulse
   #silence = 0
   /** How many messages it has published, and how many of those before Redis last said that it is a primary. */
@@ -120,18 +120,19 @@ class Line {
     const pending = this.#pending
     const bytes = args.reduce((sum, arg) => sum + Buffer.byteLength(arg), commandOverheadBytes)
     // Under raised limits, one command can be larger than the whole allowance.
-    const isAlone = pending.heldBy(account) === 0 && pending.total < pending.capacity
-    if (!isAlone && !pending.fits(account, bytes))
+    const isAlone = pending.heldBy(account) === 0 && pending.total < maxPendingBytes
+    if (!isAlone && !pending.hasFree(account, bytes))
       return Effect.fail(new Redis.RedisError({ cause: new TooManyCommands() }))
     // A command counts until its reply, even if nobody waits for that any more.
+    const lease = pending.lease(account)
     const answered = (): void => {
-      pending.add(account, -bytes)
+      lease.release()
       this.#silence = 0
       this.#pulse.heard()
     }
     return Effect.tryPromise({
       try: () => {
-        pending.add(account, bytes)
+        lease.set(bytes)
         if (args[0] === "PUBLISH") this.#published++
         return this.#client.sendCommand<A>(args).finally(answered)
       },

@@ -12,7 +12,7 @@ import {
   maxSubscriptionBytes,
   maxSubscriptions
 } from "../../base/bounds.ts"
-import { reserveShare } from "../../limits/shares.ts"
+import { reserveShare } from "../../limits/pool.ts"
 import { anonymous } from "../cluster.ts"
 import { holdings } from "./holdings.ts"
 

@@ -7,7 +7,6 @@ import { isDeeperThan, isObject } from "../../base/json.ts"
 import { toUtf8 } from "../../base/platform.ts"
 import { Collector } from "../../protocol/collector.ts"
 import { echoOf, type Frame, isTooLong, type Refusal, refusal } from "../../protocol/messages.ts"
-import { buffersFull } from "./pools/buffers.ts"
 import { HttpRefusal } from "./respond.ts"
 import type { HttpRequestContext } from "./state.ts"
 
@@ -76,13 +75,13 @@ const feed = (
 
 /** A body that is still on its way holds room that others may need, so it can be told to give way. */
 const untilCut = (
-  { charge }: HttpRequestContext,
+  { charge, state }: HttpRequestContext,
   reading: Effect.Effect<void, HttpRefusal>
 ): Effect.Effect<void, HttpRefusal> => {
   const cut = Latch.makeUnsafe()
-  charge.stall("upload", () => cut.openUnsafe())
-  const refused = Effect.flatMap(cut.await, () => Effect.fail(HttpRefusal.of(buffersFull())))
-  return Effect.map(Effect.raceFirst(reading, refused), () => charge.proceed())
+  charge.awaitBody(() => cut.openUnsafe())
+  const refused = Effect.flatMap(cut.await, () => Effect.fail(HttpRefusal.of(state.budget.full())))
+  return Effect.map(Effect.raceFirst(reading, refused), () => charge.awaitBody(undefined))
 }
 
 export const readBody = (http: HttpRequestContext): Effect.Effect<Frame | Refusal, HttpRefusal> => {
@@ -103,7 +102,7 @@ export const readBody = (http: HttpRequestContext): Effect.Effect<Frame | Refusa
   const reading = Effect.mapErrorEager(feed(http, taken, consume), () => unreadable(http, taken))
   return Effect.flatMap(http.socket?.arrived ? reading : untilCut(http, reading), () => {
     const frame = collector.finish()
-    if (overloaded && frame._tag === "Refusal") return Effect.fail(HttpRefusal.of(buffersFull(), frame))
+    if (overloaded && frame._tag === "Refusal") return Effect.fail(HttpRefusal.of(http.state.budget.full(), frame))
     return isCompressed(http.headers["content-encoding"], frame) ? Effect.fail(compressed()) : Effect.succeed(frame)
   })
 }

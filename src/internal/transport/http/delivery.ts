@@ -2,42 +2,53 @@
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
-import type { Holder } from "../../limits/shares.ts"
-import type { Pool } from "../../dispatch/outbox.ts"
-import type { Buffers, Stall } from "./pools/buffers.ts"
-import type { RequestSocket } from "./socket.ts"
+import { KiB } from "../../base/bounds.ts"
+import { cancelLater, inBackground, later } from "../../base/platform.ts"
+import { Backlog } from "../../dispatch/outbox.ts"
+import type { Lease } from "../../limits/pool.ts"
+import { graceMillis } from "./budget.ts"
+import { patienceFor } from "./socket.ts"
+import type { HttpRequestContext } from "./state.ts"
 
-export class Delivery implements Pool, Stall {
-  readonly holder: Holder
-  readonly kind: "reply" | "stream"
-  bytes = 0
-  since = 0
-  readonly #buffers: Buffers
-  readonly #socket: RequestSocket | undefined
+/** What an open event stream takes besides its request: its fibers, its outbox and its listener. */
+const streamBytes = 14 * KiB
+
+export class Delivery extends Backlog {
+  /** Whether a call would be lost with the stream, which is then not cut to make room for another. */
+  carriesCall: () => boolean = () => false
+  readonly #http: HttpRequestContext
+  /** Its place among the server's streams, if it is one. */
+  #place: Lease | undefined
+  #movedAt = 0
+  #timer: ReturnType<typeof later> | undefined
   #writer: Fiber.Fiber<unknown, unknown> | undefined
   #state: "open" | "cut" | "ended" = "open"
 
-  /** There is no `socket` behind a web-standard handler. */
-  constructor(buffers: Buffers, holder: Holder, kind: Delivery["kind"], socket: RequestSocket | undefined) {
-    this.#buffers = buffers
-    this.holder = holder
-    this.kind = kind
-    this.#socket = socket
+  constructor(http: HttpRequestContext) {
+    super(http.state.budget.buffers, http.caller)
+    this.#http = http
+    this.lease.mark("stalled")
   }
 
-  get exhausted(): boolean {
-    return !this.#buffers.isOpenTo(this.holder)
+  /** Makes it an event stream. False if there is no room for another. */
+  takePlace(): boolean {
+    const { state, caller, requestBytes } = this.#http
+    const cut = (): void => this.#cut("an event stream of the caller with most, to make room (capacity.maxStreams)")
+    this.#place = state.budget.streams.lease(caller, { cut, inUse: () => this.carriesCall() })
+    this.#place.mark("idle")
+    return this.#place.resize(1, requestBytes + streamBytes)
   }
 
-  /** A negative amount has been flushed. What a cut gave back is not given back again. */
-  add(bytes: number): void {
-    const change = Math.max(bytes, -this.bytes)
+  override add(change: number): void {
     if (change === 0) return
-    if (change < 0 || this.bytes === 0) this.since = performance.now()
-    this.bytes += change
-    if (this.bytes > 0 && this.#state === "open") this.#buffers.watch(this)
-    else this.#buffers.forget(this)
-    this.#buffers.addReply(this.holder, change)
+    if (change < 0 || this.bytes === 0) this.#movedAt = performance.now()
+    super.add(change)
+    this.#watch()
+  }
+
+  /** A plain reply is held only as bytes, but it keeps its request in memory. */
+  protected override costOf(bytes: number): number {
+    return this.#place !== undefined || bytes === 0 ? super.costOf(bytes) : bytes + this.#http.requestBytes
   }
 
   /** The response's body. Without a socket to destroy, a cut interrupts the fiber that writes this. */
@@ -49,17 +60,42 @@ export class Delivery implements Pool, Stall {
     return Stream.concat(Stream.fromEffect(begin), rest)
   }
 
-  cut(): void {
-    if (this.#state !== "open") return
-    this.#state = "cut"
-    if (this.#socket === undefined) this.#writer?.interruptUnsafe()
-    else this.#socket.destroy()
-    this.add(-this.bytes)
+  inUse(): boolean {
+    return performance.now() - this.#movedAt < graceMillis
+  }
+
+  override cut(): void {
+    this.#cut(`${this.#place === undefined ? "a reply" : "an event stream"} that was not being read`)
   }
 
   /** The response is over. A stream that is being recorded still counts what passes through it. */
   end(): void {
-    this.#state = "ended"
-    this.#buffers.forget(this)
+    if (this.#state === "open") this.#state = "ended"
+    if (this.#timer !== undefined) cancelLater(this.#timer)
+    this.lease.mark(undefined)
+    this.#place?.release()
+  }
+
+  #cut(what: string): void {
+    if (this.#state !== "open") return
+    this.#state = "cut"
+    this.end()
+    this.add(-this.bytes)
+    const { socket, state } = this.#http
+    state.budget.log.warn(`Cut ${what}`)
+    if (socket === undefined) this.#writer?.interruptUnsafe()
+    else socket.destroy()
+  }
+
+  /** A web handler is never told that its response was dropped, so whatever is not read ends by itself. */
+  #watch(): void {
+    if (this.#timer !== undefined || this.bytes === 0 || this.#state !== "open") return
+    const millisLeft = this.#movedAt + patienceFor(this.bytes) - performance.now()
+    if (millisLeft <= 0) return this.cut()
+    const check = (): void => {
+      this.#timer = undefined
+      this.#watch()
+    }
+    this.#timer = inBackground(later(check, millisLeft))
   }
 }

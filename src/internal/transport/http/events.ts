@@ -4,12 +4,12 @@ import * as Response from "effect/http/HttpServerResponse"
 import type * as Pull from "effect/Pull"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { Overloaded } from "../../../Errors.ts"
 import { byteLength, inBackground, toUtf8 } from "../../base/platform.ts"
 import { Outbox } from "../../dispatch/outbox.ts"
 import type { Notice, Outgoing } from "../../protocol/messages.ts"
 import { has, type Revision } from "../../protocol/revision.ts"
 import { Delivery } from "./delivery.ts"
-import { streamsFull } from "./pools/streams.ts"
 import { headersFor, HttpRefusal, type HttpResponse, type ResponseHeaders } from "./respond.ts"
 import type { HttpRequestContext, HttpState } from "./state.ts"
 
@@ -41,11 +41,10 @@ export const keepAlive = (outbox: Outbox): Effect.Effect<void, never, Scope.Scop
     return Effect.addFinalizer(() => Effect.sync(() => clearInterval(timer)))
   })
 
-/** Takes one of the server's streams for this response, if one is to be had. The taker closes it. */
+/** Takes one of the server's streams for this response, if one is to be had. The taker ends it. */
 export const openStream = (http: HttpRequestContext): Delivery | undefined => {
-  const { buffers, streams } = http.state.budget
-  const delivery = new Delivery(buffers, http.caller, "stream", http.socket)
-  return streams.open(delivery) ? (http.stream = delivery) : undefined
+  const delivery = new Delivery(http)
+  return delivery.takePlace() ? (http.stream = delivery) : undefined
 }
 
 /** Takes one of the server's streams until the request's scope closes. */
@@ -53,9 +52,12 @@ export const takeStream = (http: HttpRequestContext): Effect.Effect<Delivery, Ht
   Effect.acquireRelease(
     Effect.suspend(() => {
       const delivery = openStream(http)
-      return delivery === undefined ? Effect.fail(HttpRefusal.of(streamsFull())) : Effect.succeed(delivery)
+      if (delivery !== undefined) return Effect.succeed(delivery)
+      const { total, capacity } = http.state.budget.streams
+      const reason = `${total < capacity ? "limits.memory" : "capacity.maxStreams"} is used up`
+      return Effect.fail(HttpRefusal.of(new Overloaded({ reason })))
     }),
-    (delivery) => Effect.sync(() => http.state.budget.streams.close(delivery))
+    (delivery) => Effect.sync(() => delivery.end())
   )
 
 /** The outbox of a stream that a GET opens. */

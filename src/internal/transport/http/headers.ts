@@ -85,3 +85,19 @@ export const acceptsOf = (accept: string | undefined): Accepts => {
 
 export const isJson = (contentType: string | undefined): boolean =>
   contentType !== undefined && /^\s*application\/(?:[\w.-]+\+)?json\s*(?:[;,]|$)/i.test(contentType)
+
+export const maxHeaderLines = 100
+
+/** Node keeps only the first. `raw` has the name and the value of each line, in turn. */
+export const hasTwoHosts = (raw: ReadonlyArray<string>): boolean => {
+  let count = 0
+  for (let at = 0; at < raw.length; at += 2) if (raw[at]!.length === 4 && raw[at]!.toLowerCase() === "host") count++
+  return count > 1
+}
+
+/** What a request with these header lines takes in memory: its socket, its fiber, and two copies of each line. */
+export const requestBytesOf = (url: string, raw: ReadonlyArray<string>): number => {
+  let bytes = 18 * 1024 + 2 * url.length
+  for (const text of raw) bytes += 64 + 2 * text.length
+  return bytes
+}

@@ -1,13 +1,12 @@
 /** The callers and sessions that have something going on at this node. Nothing is kept of one that is idle. */
-import { maxWaitingBytes } from "../../base/bounds.ts"
 import { TransientMap } from "../../base/transient.ts"
 import { Connection } from "../../dispatch/connection.ts"
 import type { Methods } from "../../dispatch/contract.ts"
-import { type Gate, makeQuota, type PeerQuota, Room } from "../../limits/gate.ts"
-import type { Budget } from "./pools/budget.ts"
+import type { Gate } from "../../limits/gate.ts"
+import { crowdQuota, makeQuota } from "../../limits/quota.ts"
 
 /** A connection that is forgotten once nobody holds it and its last job has ended. */
-export class Lease {
+export class Peer {
   readonly connection: Connection
   #holds = 0
   #forget: (() => void) | undefined
@@ -36,28 +35,16 @@ export class Lease {
 }
 
 export class Peers {
-  readonly sessions: TransientMap<string, Lease> = new TransientMap()
-  readonly #callers = new TransientMap<string, Lease>()
-  readonly #anonymous: Lease
+  readonly sessions: TransientMap<string, Peer> = new TransientMap()
+  readonly #callers = new TransientMap<string, Peer>()
+  readonly #anonymous: Peer
   readonly #methods: Methods
-  readonly #budget: Budget
+  readonly #slots: Gate
 
-  constructor(methods: Methods, budget: Budget) {
+  constructor(methods: Methods, slots: Gate) {
     this.#methods = methods
-    this.#budget = budget
-    const unbounded = (): Room => new Room(Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY)
-    const quota = {
-      ...makeQuota(Number.POSITIVE_INFINITY, 0),
-      waiting: unbounded(),
-      listening: unbounded(),
-      // They are many clients, and each of their holds counts as a few KiB at least.
-      asking: new Room(Number.POSITIVE_INFINITY, maxWaitingBytes),
-      large: budget.large.anonymous,
-      sharedLarge: [budget.large.all],
-      costly: budget.costly.anonymous,
-      sharedCostly: [budget.costly.all]
-    }
-    this.#anonymous = new Lease(new Connection(methods, quota, budget.gates, false), () => {}).hold()
+    this.#slots = slots
+    this.#anonymous = new Peer(new Connection(methods, crowdQuota(), [slots], false), () => {}).hold()
   }
 
   get connections(): Array<Connection> {
@@ -65,44 +52,33 @@ export class Peers {
   }
 
   /** The held connection of a caller's stateless requests. */
-  ofCaller(caller: string | undefined): Lease {
+  ofCaller(caller: string | undefined): Peer {
     if (caller === undefined) return this.#anonymous.hold()
-    let lease = this.#callers.get(caller)
-    if (lease === undefined) {
-      const connection = new Connection(this.#methods, this.#newQuota(caller), this.#budget.gates, false)
-      this.#callers.add(caller, (lease = new Lease(connection, () => this.#callers.delete(caller))))
+    let peer = this.#callers.get(caller)
+    if (peer === undefined) {
+      const quota = makeQuota(this.#methods.limits, caller, false)
+      peer = new Peer(new Connection(this.#methods, quota, [this.#slots], false), () => this.#callers.delete(caller))
+      this.#callers.add(caller, peer)
     }
-    return lease.hold()
+    return peer.hold()
   }
 
   /**
    * The held connection of a session. A known caller's sessions share that caller's limits. `channel` is the gate of the one
    * stream that carries all of the session's replies, if there is one.
    */
-  ofSession(id: string, caller: string | undefined, channel?: Gate): Lease {
-    let lease = this.sessions.get(id)
-    if (lease === undefined) {
+  ofSession(id: string, caller: string | undefined, channel?: Gate): Peer {
+    let peer = this.sessions.get(id)
+    if (peer === undefined) {
       const owner = caller === undefined ? undefined : this.ofCaller(caller)
-      const gates = channel === undefined ? this.#budget.gates : [channel, ...this.#budget.gates]
-      const connection = new Connection(
-        this.#methods,
-        owner?.connection.quota ?? this.#newQuota(),
-        gates,
-        channel !== undefined
-      )
-      lease = new Lease(connection, () => {
+      const quota = owner?.connection.quota ?? makeQuota(this.#methods.limits, undefined, false)
+      const gates = channel === undefined ? [this.#slots] : [channel, this.#slots]
+      peer = new Peer(new Connection(this.#methods, quota, gates, channel !== undefined), () => {
         this.sessions.delete(id)
         owner?.release()
       })
-      this.sessions.add(id, lease)
+      this.sessions.add(id, peer)
     }
-    return lease.hold()
-  }
-
-  #newQuota(caller?: string): PeerQuota {
-    const { maxConcurrentRequests, maxWaitingRequests } = this.#methods.limits
-    const { asking, large, costly } = this.#budget
-    const gatesOf = ({ anonymous, all }: typeof large): Array<Gate> => (caller === undefined ? [anonymous, all] : [all])
-    return makeQuota(maxConcurrentRequests, maxWaitingRequests, caller, asking, gatesOf(large), gatesOf(costly))
+    return peer.hold()
   }
 }

@@ -10,9 +10,9 @@ import { tokenIn } from "../../dispatch/contract.ts"
 import { type Answer, type Refusal, refusal } from "../../protocol/messages.ts"
 import { isStateless, type Revision } from "../../protocol/revision.ts"
 import { challenge } from "../auth/metadata.ts"
+import { requestOverheadBytes } from "./budget.ts"
 import { Delivery } from "./delivery.ts"
 import { corsHeaders } from "./headers.ts"
-import { requestOverheadBytes } from "./pools/buffers.ts"
 import type { HttpRequestContext } from "./state.ts"
 
 export type HttpResponse = Response.HttpServerResponse
@@ -72,14 +72,14 @@ export const empty = (http: HttpRequestContext, status: number, headers?: Respon
   Response.empty({ status, headers: headersFor(http, headers) })
 
 /** A long body counts until it has been flushed: it would otherwise be held, uncounted, for a client that never reads. */
-const counted = (
-  { socket, state, caller }: HttpRequestContext,
-  text: string,
-  options: Response.Options
-): HttpResponse => {
-  const delivery = new Delivery(state.budget.buffers, caller, "reply", socket)
+const counted = (http: HttpRequestContext, text: string, options: Response.Options): HttpResponse => {
+  const { socket } = http
+  const delivery = new Delivery(http)
   const bytes = toUtf8(text)
-  const release = (): void => delivery.add(-bytes.length)
+  const release = (): void => {
+    delivery.add(-bytes.length)
+    delivery.end()
+  }
   delivery.add(bytes.length)
   if (socket !== undefined) {
     socket.onClose(release)

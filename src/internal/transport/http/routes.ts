@@ -12,8 +12,7 @@ import { refusal } from "../../protocol/messages.ts"
 import { admit } from "./admit.ts"
 import { documentsOf, metadataFor } from "../auth/metadata.ts"
 import type { Handovers } from "./handover.ts"
-import { objectionTo, preflightHeaders } from "./headers.ts"
-import { Charge } from "./pools/buffers.ts"
+import { hasTwoHosts, maxHeaderLines, objectionTo, preflightHeaders, requestBytesOf } from "./headers.ts"
 import { body, empty, HttpRefusal, type HttpResponse, type Served } from "./respond.ts"
 import type { RequestSocket } from "./socket.ts"
 import { makeSse } from "./sse/endpoint.ts"
@@ -37,14 +36,16 @@ const httpContextOf = (
   const request = Context.getUnsafe(context, HttpServerRequest)
   const handover = handovers?.get(request.source)
   const { headers } = request
+  const socket = socketOf?.(request)
   return {
     state,
     request,
     headers,
     host: headers.host ?? /^\w+:\/\/([^/]*)/.exec(request.originalUrl)?.[1] ?? "",
-    socket: socketOf?.(request),
+    socket,
     handover,
-    charge: new Charge(state.budget.buffers),
+    requestBytes: requestBytesOf(request.url, socket?.rawHeaders ?? Object.entries(headers).flat()),
+    charge: undefined as never,
     services: contextFor(handover?.services === undefined ? context : Context.merge(context, handover.services)),
     origin: undefined,
     caller: undefined,
@@ -58,8 +59,11 @@ const guarded =
   (serve: Serve): Serve =>
   (http) => {
     const { origin } = http.headers
+    const raw = http.socket?.rawHeaders
+    if ((raw === undefined ? Object.keys(http.headers).length : raw.length / 2) > maxHeaderLines)
+      return Effect.fail(HttpRefusal.rule(431, `A request may have ${maxHeaderLines} header lines at most`))
     // A proxy may have judged the request by the other one. Web-standard headers join the two.
-    if (http.socket?.hasTwoHosts ?? http.host.includes(","))
+    if (raw === undefined ? http.host.includes(",") : hasTwoHosts(raw))
       return Effect.fail(HttpRefusal.rule(400, "A request must have only one Host header"))
     const objection = objectionTo(http.state.settings, http.host, origin)
     if (objection !== undefined) return Effect.fail(new HttpRefusal(refusal(objection), 403))
@@ -73,12 +77,17 @@ const guarded =
 const admitted =
   (serve: Serve): Serve =>
   (http) =>
-    Eager.flatMap(admit(http), () => serve(http))
+    Effect.onExitPrimitive(
+      Eager.flatMap(admit(http), () => serve(http)),
+      () => {
+        if (http.charge?.isKept === false) http.charge.release()
+      }
+    )
 
 const health: Serve = (http) => {
   const { phase, store, budget, core } = http.state
   return Effect.map(store.healthy, (healthy) => {
-    const { trouble } = budget.slots
+    const { trouble } = budget
     if (trouble !== undefined) core.monitor.log.warn(`No call can be served: ${trouble}`)
     const status = phase !== "open" ? "stopping" : healthy && trouble === undefined ? "ok" : "degraded"
     const report = { status, ...(http.state.relay.shared && { redis: healthy ? "up" : "down" }) }
@@ -106,13 +115,10 @@ export const mount = (
   const add = (method: "*" | "GET", at: `/${string}`, serve: Serve): Effect.Effect<void> => {
     const handler = Effect.withFiber<HttpResponse, never, Scope.Scope>((fiber) => {
       const http = httpContextOf(state, fiber.context, contextFor, socketOf, handovers)
-      const served = Effect.catch(
-        Eager.flatMap(http.socket?.awaitTurn() ?? Effect.void, () => serve(http)),
+      return Effect.catch(
+        Eager.flatMap(http.socket?.awaitTurn(http.requestBytes) ?? Effect.void, () => serve(http)),
         (stop) => Effect.succeed((stop instanceof HttpRefusal ? stop : HttpRefusal.of(stop)).respond(http))
       )
-      return Effect.onExitPrimitive(served, () => {
-        http.charge.release()
-      })
     })
     paths.push(at)
     return router.add(method, at, held(handler)) as Effect.Effect<void>

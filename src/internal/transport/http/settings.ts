@@ -4,7 +4,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidConfig, type Unauthorized } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
-import { count, KiB, MiB, millis } from "../../base/bounds.ts"
+import { count, KiB, millis } from "../../base/bounds.ts"
 import { typeOf } from "../../base/json.ts"
 import { type Types, warn } from "../../base/options.ts"
 import { httpTypes } from "../../server/config.ts"
@@ -12,11 +12,14 @@ import { allowList, type AllowList } from "./allowList.ts"
 
 /** Limits on the whole server, in addition to those on each peer. A limit that is omitted or zero gets its default. */
 export interface Capacity {
-  /** How many handlers may run at once. The default is 256. */
+  /**
+   * How many handlers may run at once. The default is 256. Where callers are known, the last eighth is kept for those
+   * who run nothing, and with `auth` or `caller` the default is 292, which leaves 256 to the others.
+   */
   readonly maxRunning?: number | undefined
   /**
-   * The most bytes of request bodies and unsent replies to hold. It must be at least twice `maxMessageBytes`. The
-   * default is 64 MiB, or 16 times `maxMessageBytes` if that is more.
+   * The most bytes of request bodies and unsent replies to hold. It must be at least twice `maxMessageBytes`. By
+   * default only `limits.memory` bounds them.
    */
   readonly maxBufferedBytes?: number | undefined
   /** How many sessions may exist at once. The default is 10,000. */
@@ -156,13 +159,13 @@ export const makeSettings: (
 
   const unknown = Object.keys(capacity).find((field) => !capacities.includes(field))
   if (unknown !== undefined) return yield* invalid(`capacity.${unknown}`, `is not one of ${capacities.join(", ")}`)
-  const usualBytes = Math.max(64 * MiB, 16 * limits.maxMessageBytes)
-  const maxBufferedBytes = yield* count("capacity.maxBufferedBytes", capacity.maxBufferedBytes, usualBytes)
+  const maxBufferedBytes = yield* count("capacity.maxBufferedBytes", capacity.maxBufferedBytes, Infinity)
   // With less, a body within its own bound could be told to try again for ever.
   const leastBytes = 2 * Math.max(limits.maxMessageBytes, 16 * KiB)
   if (maxBufferedBytes < leastBytes) {
     return yield* invalid("capacity.maxBufferedBytes", `must be at least ${leastBytes}, a request and its reply`)
   }
+  const knowsCallers = options.caller !== undefined || (auth !== undefined && auth.kind !== "none")
   return {
     path,
     sse,
@@ -174,7 +177,7 @@ export const makeSettings: (
     origins: yield* allowed("allowedOrigins", url === undefined ? origins : [...origins, url.origin]),
     auth: auth?.kind === "none" ? undefined : (auth as Settings["auth"]),
     caller: options.caller as Settings["caller"],
-    maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, 256),
+    maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, knowsCallers ? 292 : 256),
     maxBufferedBytes,
     maxSessions: yield* count("capacity.maxSessions", capacity.maxSessions, 10_000),
     maxStreams: yield* count("capacity.maxStreams", capacity.maxStreams, 4096),

@@ -1,7 +1,7 @@
-/** The connection under a request. A web-standard handler has none, and `node/http/socket.ts` has Node's. */
+/** The connection under a request. A web-standard handler has none, and `node/socket.ts` has Node's. */
 import type * as Effect from "effect/Effect"
 import type { Overloaded } from "../../../Errors.ts"
-import type { Holder } from "../../limits/shares.ts"
+import type { Holder } from "../../limits/pool.ts"
 
 export const stallMillis = 30_000
 
@@ -13,12 +13,13 @@ export interface RequestSocket {
   readonly arrived: boolean
   /** Whether the application has read the body. */
   readonly wasRead: boolean
-  readonly hasTwoHosts: boolean
+  /** The name and the value of each header line, in turn. */
+  readonly rawHeaders: ReadonlyArray<string>
   readonly closed: boolean
   /** Gives a consumer each chunk of the body until it returns false. Undefined where the request's stream must be used. */
   read(consume: (chunk: Uint8Array) => boolean): Effect.Effect<void, unknown> | undefined
   /** Waits for the responses to the requests that were pipelined before this one. */
-  awaitTurn(): Effect.Effect<void, Overloaded>
+  awaitTurn(requestBytes: number): Effect.Effect<void, Overloaded>
   /** Counts the connection as a caller's until the response has ended, unless that caller has its share. */
   claim(holder: Holder): Effect.Effect<void, Overloaded>
   /** Says that the response is to be an event stream. */

@@ -18,11 +18,10 @@ import type { Headers } from "../../protocol/headers.ts"
 import { makeWriter, type Writer } from "../../protocol/wire.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { hear } from "../../server/extensions.ts"
+import { Budget, type Charge } from "./budget.ts"
 import type { Delivery } from "./delivery.ts"
 import type { Handover } from "./handover.ts"
 import { Peers } from "./peers.ts"
-import { type Budget, makeBudget } from "./pools/budget.ts"
-import type { Charge } from "./pools/buffers.ts"
 import type { Settings } from "./settings.ts"
 import type { RequestSocket } from "./socket.ts"
 
@@ -56,7 +55,10 @@ export interface HttpRequestContext {
   readonly socket: RequestSocket | undefined
   /** Present behind a handler that an application calls. */
   readonly handover: Handover | undefined
-  readonly charge: Charge
+  /** What it takes in memory without its body. */
+  readonly requestBytes: number
+  /** Set when it is admitted, before any route that reads it. */
+  charge: Charge
   /** What its handler runs in. */
   readonly services: Context.Context<never>
   /** Set once its origin is known to be allowed. */
@@ -131,8 +133,8 @@ export const makeHttpState: (
   else if (holdRequest !== undefined) core.holds.unreliable = "on workerd"
   const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
   const run = Effect.runForkWith(core.contextFor(Context.empty()))
-  const budget = makeBudget(settings, core.limits, core.monitor.log)
-  const peers = new Peers(core, budget)
+  const budget = new Budget(settings, core)
+  const peers = new Peers(core, budget.slots)
   const relay = new Relay(cluster?.bus)
   const state: HttpState = {
     core,
@@ -143,7 +145,8 @@ export const makeHttpState: (
       maxSessions: settings.maxSessions,
       idleMillis: settings.sessionMillis,
       replayMillis: core.limits.requestTimeout + 5 * 60_000,
-      busy: peers.sessions
+      busy: peers.sessions,
+      memory: core.memory
     }),
     relay,
     holdBus: relay.shared ? new HoldBus(core.holds, relay, core.services, ordinaryFrameBytes(core.limits)) : undefined,

@@ -11,6 +11,7 @@ import type { HttpServer } from "effect/http/HttpServer"
 import type * as Scope from "effect/Scope"
 import { InvalidConfig } from "../../../../Errors.ts"
 import { KiB } from "../../../base/bounds.ts"
+import { maxHeaderLines } from "../headers.ts"
 import { mount } from "../routes.ts"
 import { patienceFor, stallMillis } from "../socket.ts"
 import type { HttpState } from "../state.ts"
@@ -25,7 +26,7 @@ import { inTurns } from "./turns.ts"
 const keepAliveMillis = 65_000
 
 const limitConnections = (server: Server, { core, settings, write }: HttpState): Connections => {
-  const connections = new Connections(2 * settings.maxStreams + settings.maxRunning, (error) => {
+  const connections = new Connections(2 * settings.maxStreams + settings.maxRunning, core.memory, (error) => {
     core.monitor.refused(error)
     return write(refusal(error))
   })
@@ -90,6 +91,8 @@ export const listen: (
     // How much of a body Node reads before it is wanted. From Node 22 the default is four times this.
     highWaterMark: 16 * KiB
   })
+  // Node drops the lines past this, so one more than we allow tells that there were too many.
+  server.maxHeadersCount = maxHeaderLines + 1
   const connections = limitConnections(server, state)
   const sockets = socketsOf(server)
   yield* Effect.forkScoped(cutStalledWrites(sockets))

@@ -4,84 +4,75 @@ import type { IncomingMessage, ServerResponse } from "node:http"
 import type { Socket } from "node:net"
 import * as Effect from "effect/Effect"
 import { Overloaded } from "../../../../Errors.ts"
+import { type Lease, Pool, unidentified } from "../../../limits/pool.ts"
 
 /** How many requests of one connection wait behind its current one, and how many more are refused before it is cut. */
 const maxQueued = 64
 const maxRefused = 192
-/** How many wait on all connections together. Past that, the connection that has most is cut. */
+/** How many wait on all connections together. */
 const maxPipelined = 4096
 
 const tooMany = (bound: number): Overloaded => new Overloaded({ reason: `too many pipelined requests (${bound})` })
 
-/** The requests of one server that wait behind another on their connection. */
+/** The requests that wait behind the current one on a connection. */
+interface Queue {
+  /** Its amount is their number. */
+  readonly lease: Lease
+  bytes: number
+  /** What interrupts each of them. A request's own `close` cannot: that also comes when a parser has read its body. */
+  readonly interrupts: Set<() => void>
+}
+
 export class Pipelines {
-  #total = 0
-  readonly #queued = new Map<Socket, number>()
-  /** What interrupts each waiting request. Its own `close` cannot: that also comes when a parser has read its body. */
-  readonly #interrupts = new WeakMap<Socket, Set<() => void>>()
+  readonly #pool: Pool
+  readonly #queues = new WeakMap<Socket, Queue>()
   readonly #onCut: (error: Overloaded) => void
 
-  constructor(onCut: (error: Overloaded) => void) {
+  constructor(memory: Pool, onCut: (error: Overloaded) => void) {
+    this.#pool = new Pool(maxPipelined, { within: [memory, 1] })
     this.#onCut = onCut
   }
 
-  /** Waits until this request's response is the one that its connection is writing. */
-  awaitTurn(request: IncomingMessage, response: ServerResponse): Effect.Effect<void, Overloaded> {
-    const { socket } = request
+  /** Waits until this request, which takes `bytes` of memory, has the response that its connection is writing. */
+  awaitTurn({ socket }: IncomingMessage, response: ServerResponse, bytes: number): Effect.Effect<void, Overloaded> {
     // Node goes on parsing what it has read from a connection that has been cut.
     if (socket.destroyed) return Effect.interrupt
-    if (!this.#queued.has(socket)) this.#watch(socket)
-    const place = this.#count(socket, 1)
-    response.once("socket", () => this.#queued.has(socket) && this.#count(socket, -1))
+    const queue = this.#queues.get(socket) ?? this.#watch(socket)
+    const { lease, interrupts } = queue
+    const place = lease.amount + 1
     if (place > maxQueued + maxRefused) this.#cut(socket, maxQueued)
-    else if (this.#total > maxPipelined) this.#cut(this.#longest(socket), maxPipelined)
+    else if (!lease.resize(place, (queue.bytes += bytes))) this.#cut(socket, maxPipelined)
     if (socket.destroyed) return Effect.interrupt
+    response.once("socket", () => socket.destroyed || lease.set(lease.amount - 1, (queue.bytes -= bytes)))
     if (place > maxQueued) return Effect.fail(tooMany(maxQueued))
     return Effect.callback((resume) => {
       // Its turn comes in the async context of the request before it.
       const goOn = AsyncResource.bind(() => resume(Effect.void))
       const interrupt = (): void => resume(Effect.interrupt)
-      const interrupts = this.#interrupts.get(socket)?.add(interrupt)
+      interrupts.add(interrupt)
       response.once("socket", () => {
-        interrupts?.delete(interrupt)
+        interrupts.delete(interrupt)
         // Node is still setting the response up when it says so.
         process.nextTick(goOn)
       })
     })
   }
 
-  #watch(socket: Socket): void {
-    const interrupts = new Set<() => void>()
-    this.#interrupts.set(socket, interrupts)
+  #watch(socket: Socket): Queue {
+    const lease = this.#pool.lease(unidentified, { cut: () => this.#cut(socket, maxPipelined) })
+    const queue = { lease, bytes: 0, interrupts: new Set<() => void>() }
+    // The queue that has gone longest without moving is cut first.
+    lease.mark("stalled")
+    this.#queues.set(socket, queue)
     socket.once("close", () => {
-      this.#forget(socket)
-      for (const interrupt of interrupts) interrupt()
+      lease.release()
+      for (const interrupt of queue.interrupts) interrupt()
     })
-  }
-
-  /** Changes the count of a connection's waiting requests, and returns it. */
-  #count(socket: Socket, change: number): number {
-    const count = (this.#queued.get(socket) ?? 0) + change
-    this.#queued.set(socket, count)
-    this.#total += change
-    return count
-  }
-
-  /** The connection with most waiting requests. Of equals, it is the one that has just added one. */
-  #longest(adding: Socket): Socket {
-    let longest = adding
-    let most = this.#queued.get(adding) ?? 0
-    for (const [socket, count] of this.#queued) if (count > most) [longest, most] = [socket, count]
-    return longest
+    return queue
   }
 
   #cut(socket: Socket, bound: number): void {
-    this.#forget(socket.destroy())
+    this.#queues.get(socket.destroy())?.lease.release()
     this.#onCut(tooMany(bound))
-  }
-
-  #forget(socket: Socket): void {
-    this.#total -= this.#queued.get(socket) ?? 0
-    this.#queued.delete(socket)
   }
 }

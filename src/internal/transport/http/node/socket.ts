@@ -5,7 +5,8 @@ import * as NodeHttpServerRequest from "@effect/platform-node/NodeHttpServerRequ
 import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { Overloaded } from "../../../../Errors.ts"
-import type { Holder } from "../../../limits/shares.ts"
+import type { Holder } from "../../../limits/pool.ts"
+import { smallBodyBytes } from "../budget.ts"
 import type { RequestSocket } from "../socket.ts"
 import { drain, type HttpState } from "../state.ts"
 import type { Connections } from "./connections.ts"
@@ -22,7 +23,7 @@ export class NodeSockets {
 
   constructor(state: HttpState, connections?: Connections) {
     this.state = state
-    this.pipelines = new Pipelines((error) => state.core.monitor.refused(error))
+    this.pipelines = new Pipelines(state.core.memory, (error) => state.core.monitor.refused(error))
     this.connections = connections
   }
 
@@ -62,13 +63,8 @@ class NodeSocket implements RequestSocket {
   get closed(): boolean {
     return this.#request.socket.destroyed
   }
-
-  /** Node keeps only the first. */
-  get hasTwoHosts(): boolean {
-    const raw = this.#request.rawHeaders
-    let count = 0
-    for (let at = 0; at < raw.length; at += 2) if (raw[at]!.length === 4 && raw[at]!.toLowerCase() === "host") count++
-    return count > 1
+  get rawHeaders(): ReadonlyArray<string> {
+    return this.#request.rawHeaders
   }
 
   /** By Node's own events, since a `Stream` for each body costs as much as all the rest of a small call. */
@@ -95,10 +91,11 @@ class NodeSocket implements RequestSocket {
     })
   }
 
-  awaitTurn(): Effect.Effect<void, Overloaded> {
-    return this.#response.socket === null
-      ? this.#shared.pipelines.awaitTurn(this.#request, this.#response)
-      : Effect.void
+  awaitTurn(requestBytes: number): Effect.Effect<void, Overloaded> {
+    if (this.#response.socket !== null) return Effect.void
+    // Node reads the beginning of a body before it is wanted.
+    const bodyBytes = Math.min(Number(this.#request.headers["content-length"] ?? Infinity), smallBodyBytes)
+    return this.#shared.pipelines.awaitTurn(this.#request, this.#response, requestBytes + bodyBytes)
   }
 
   claim(holder: Holder): Effect.Effect<void, Overloaded> {

@@ -9,9 +9,9 @@ import { unknownClient } from "../../../protocol/peer.ts"
 import { ConnectionSession } from "../../../server/methods/listen.ts"
 import { rootPath } from "../../auth/metadata.ts"
 import { readBody } from "../body.ts"
+import { Charge } from "../budget.ts"
 import { openOutbox, stream, textOf } from "../events.ts"
 import { acceptsOf, isJson } from "../headers.ts"
-import { Charge } from "../pools/buffers.ts"
 import { fromPostResponse, hasRequestId, HttpRefusal, type Served } from "../respond.ts"
 import { type HttpRequestContext, type HttpState, stopping } from "../state.ts"
 import { findSession, type KnownSession, ownerOf, relayed, unknownSession } from "../streamable/session.ts"
@@ -37,17 +37,18 @@ const open = (http: HttpRequestContext, sessions: SseSessions): Served =>
     if (state.phase === "draining") return yield* stopping()
     const outbox = yield* openOutbox(http)
     const id = crypto.randomUUID()
-    const lease = state.peers.ofSession(id, caller, outbox.gate)
+    const peer = state.peers.ofSession(id, caller, outbox.gate)
+    http.stream!.carriesCall = () => peer.connection.isRunning
     const sender = { outlet: outbox, services, sessionId: id, caller, auth, headers }
     const session = new ConnectionSession(state.core, sender)
-    sessions.set(id, new SseSession(state, lease.connection, outbox, { ...sender, session }))
+    sessions.set(id, new SseSession(state, peer.connection, outbox, { ...sender, session }))
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
         sessions.delete(id)
         session.close()
         state.core.catalog.sessionEnded(id)
-        state.fork(lease.connection.abort)
-        lease.release()
+        state.fork(peer.connection.abort)
+        peer.release()
         state.fork(state.store.close(id, accountOf(ownerOf(http))))
       })
     )
@@ -91,7 +92,7 @@ const forward = (
 
 const post = (http: HttpRequestContext, sessions: SseSessions, tickets: Tickets): Served =>
   Effect.gen(function* () {
-    const { state, services, auth, headers } = http
+    const { state, services, auth, headers, requestBytes } = http
     const id = new URLSearchParams(http.request.url.split("?")[1]).get("sessionId")
     if (!id)
       return yield* Effect.fail(HttpRefusal.rule(400, "The URL needs the sessionId from the endpoint event of /sse"))
@@ -104,7 +105,13 @@ const post = (http: HttpRequestContext, sessions: SseSessions, tickets: Tickets)
       if (sse.sender.caller !== http.caller) return yield* Effect.fail(unknownSession())
       const response = yield* Effect.callback<PostResponse>((resume) => {
         const respond = (given: PostResponse): void => resume(Effect.succeed(given))
-        sse.post({ frame, sender: { services, auth, headers }, charge: http.charge.transfer(), echo, respond })
+        sse.post({
+          frame,
+          sender: { services, auth, headers, requestBytes },
+          charge: http.charge.keep(),
+          echo,
+          respond
+        })
       })
       return fromPostResponse(http, response)
     }
@@ -149,12 +156,11 @@ export const makeSse = (state: HttpState): Record<"open" | "post", (http: HttpRe
       tooLong === undefined
         ? { _tag: "Frame", text, bytes }
         : refusal(new InputLimit({ limit: "maxMessageBytes", value: state.core.limits.maxMessageBytes }), tooLong)
-    const charge = new Charge(state.budget.buffers, sse.sender.caller)
-    state.budget.buffers.makeRoom(charge.holder)
+    const charge = new Charge(state.budget, sse.sender.caller, 0)
     // If there is no room, the session refuses.
     charge.cover(bytes)
     if (echo || auth !== undefined) respond()
-    sse.opening.runInAsyncScope(() => sse.post({ frame, sender: { auth }, charge, echo, respond }))
+    sse.opening.runInAsyncScope(() => sse.post({ frame, sender: { auth }, charge: charge.keep(), echo, respond }))
   })
   const only =
     (allow: string, serve: (http: HttpRequestContext) => Served) =>

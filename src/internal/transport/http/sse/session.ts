@@ -8,8 +8,8 @@ import type { Outlet, Sender } from "../../../dispatch/contract.ts"
 import type { Outbox } from "../../../dispatch/outbox.ts"
 import { isAnswered, Reader } from "../../../protocol/envelope.ts"
 import { type Answer, type Frame, type Refusal, refusal } from "../../../protocol/messages.ts"
+import type { Charge } from "../budget.ts"
 import { type Allowance, Patience } from "../patience.ts"
-import { buffersFull, type Charge } from "../pools/buffers.ts"
 import { postResponseOf, statusOf } from "../respond.ts"
 import { type HttpState, stopping } from "../state.ts"
 
@@ -58,7 +58,7 @@ export class SseSession {
     const outbox = this.#outbox
     let message = this.#reader.read(frame)
     const expectsReply = message._tag === "Batch" ? message.members.some(isAnswered) : isAnswered(message)
-    const overload = expectsReply ? this.#overload(charge, message._tag === "Batch") : undefined
+    const overload = expectsReply ? this.#overload(charge) : undefined
     if (overload !== undefined) message = refusal(overload, "id" in message ? message.id : undefined)
 
     let responded = false
@@ -78,6 +78,7 @@ export class SseSession {
       },
       offer: (notice, key) => outbox.offer(notice, key),
       retract: (key) => outbox.retract(key),
+      makeRoom: (bytes) => outbox.makeRoom(bytes),
       reached: (stage) => {
         if (!responded) patience?.reached(stage)
       },
@@ -96,11 +97,9 @@ export class SseSession {
     else if (!expectsReply || !(echo || mayBeChallenged)) respondOnce(accepted)
   }
 
-  #overload(charge: Charge, batch: boolean): Overloaded | undefined {
+  #overload(charge: Charge): Overloaded | undefined {
     if (this.#state.phase === "draining") return stopping()
     if (this.#outbox.full) return new Overloaded({ reason: "the event stream is not being read" })
-    // The joint reply of a batch is held while it grows.
-    if (batch) charge.draw(this.#state.core.limits.maxMessageBytes)
-    return charge.overdrawn ? buffersFull() : undefined
+    return charge.overdrawn ? this.#state.budget.full() : undefined
   }
 }

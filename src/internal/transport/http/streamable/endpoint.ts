@@ -7,7 +7,6 @@ import type { Frame, Incoming, Refusal } from "../../../protocol/messages.ts"
 import { isRevision, isStateless, newest } from "../../../protocol/revision.ts"
 import { readBody } from "../body.ts"
 import { type Accepts, acceptsOf, isJson } from "../headers.ts"
-import { buffersFull } from "../pools/buffers.ts"
 import { empty, HttpRefusal, type Served } from "../respond.ts"
 import { type HttpRequestContext, type HttpState, stopping } from "../state.ts"
 import { listen, makeNotificationStreams } from "./notifications.ts"
@@ -47,7 +46,7 @@ const route = (
     (state.phase === "draining" || http.charge.overdrawn) &&
     (message._tag === "Request" || message._tag === "Batch")
   ) {
-    return Effect.fail(HttpRefusal.of(state.phase === "draining" ? stopping() : buffersFull(), { id }, named))
+    return Effect.fail(HttpRefusal.of(state.phase === "draining" ? stopping() : state.budget.full(), { id }, named))
   }
   const revision =
     message._tag === "Request" ? message.peer.revision : message._tag === "Refusal" ? message.revision : named

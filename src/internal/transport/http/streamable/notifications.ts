@@ -65,13 +65,13 @@ export const listen = (
         const own = { name: streamName("g"), outbox, listener, stale: Latch.makeUnsafe() }
         streams.get(id)?.outbox.end()
         streams.set(id, own)
-        return { current: own, lease: state.peers.ofSession(id, caller) }
+        return { current: own, peer: state.peers.ofSession(id, caller) }
       }),
       (held) =>
         Effect.sync(() => {
           if (streams.get(id) === held.current) streams.delete(id)
           held.current.listener.close()
-          held.lease.release()
+          held.peer.release()
         })
     )
     const { listener } = current

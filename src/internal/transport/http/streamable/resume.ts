@@ -17,7 +17,6 @@ import { isAnswered } from "../../../protocol/envelope.ts"
 import { type Answer, type Incoming, refusal } from "../../../protocol/messages.ts"
 import type { Revision } from "../../../protocol/revision.ts"
 import { comment, counted, event, eventsOf, heartbeatMillis, keepAlive, primer, stream, takeStream } from "../events.ts"
-import { buffersFull } from "../pools/buffers.ts"
 import { empty, HttpRefusal, type HttpResponse, type Served } from "../respond.ts"
 import type { HttpRequestContext, HttpState } from "../state.ts"
 
@@ -170,7 +169,7 @@ export const follow = (http: HttpRequestContext, followers: Followers, place: Pl
       return yield* Effect.fail(HttpRefusal.rule(410, "This stream is no longer kept; send its request again"))
     // 204 is how a server tells an event source to stop reconnecting.
     if (after === lastNumber || (first.finished && first.events.length === 0)) return empty(http, 204)
-    if (http.charge.overdrawn) return yield* buffersFull()
+    if (http.charge.overdrawn) return yield* state.budget.full()
     yield* takeStream(http)
     let lost = false
     // A node of an earlier release leaves no `ifLost`, and answers no roll call, so its silence is not acted on.
@@ -190,7 +189,7 @@ export const follow = (http: HttpRequestContext, followers: Followers, place: Pl
 
 /** It ends early if the store is lost or this node stops, and the client then resumes again. */
 const tail = (
-  { state, caller }: HttpRequestContext,
+  { state, stream: delivery }: HttpRequestContext,
   nudge: Latch.Latch,
   place: Place,
   isLost: () => boolean
@@ -203,7 +202,8 @@ const tail = (
     // Asked before the store is, so that an answer which was stored at the last moment wins.
     const lost = isLost()
     const replay = yield* Effect.orElseSucceed(replayAt(state, { ...place, after }), () => undefined)
-    if (!state.budget.buffers.isOpenTo(caller)) return yield* Cause.done()
+    if (!delivery!.makeRoom(replay?.events.reduce((sum, { length }) => sum + length, 0) ?? 0))
+      return yield* Cause.done()
     const last = replay?.events.at(-1)
     finished = replay === undefined || replay.finished
     if (last !== undefined) {

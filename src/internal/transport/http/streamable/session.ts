@@ -4,13 +4,12 @@ import type { Overloaded } from "../../../../Errors.ts"
 import { digest } from "../../../base/platform.ts"
 import { type Account, accountOf, type SessionRecord } from "../../../store/cluster.ts"
 import { isAskId } from "../../../dispatch/asks.ts"
-import type { Sender, Session } from "../../../dispatch/contract.ts"
+import type { Session } from "../../../dispatch/contract.ts"
+import type { Outbox } from "../../../dispatch/outbox.ts"
 import { reject } from "../../../dispatch/failure.ts"
 import { isAnswered } from "../../../protocol/envelope.ts"
 import type { Incoming, Request, Single } from "../../../protocol/messages.ts"
-import { heartbeatMillis } from "../events.ts"
 import type { Accepts } from "../headers.ts"
-import { buffersFull } from "../pools/buffers.ts"
 import { empty, hasRequestId, HttpRefusal, type Served } from "../respond.ts"
 import type { HttpRequestContext, HttpState } from "../state.ts"
 import { Exchange } from "./exchange.ts"
@@ -59,22 +58,6 @@ const storedSession = ({ store, relay }: HttpState, { id, record, account }: Kno
   }
 }
 
-const senderOf = (
-  { services, caller, auth, headers }: HttpRequestContext,
-  outlet: Exchange,
-  id: string,
-  session?: Session
-): Sender => ({
-  outlet,
-  client: outlet,
-  services,
-  session,
-  sessionId: id,
-  caller,
-  auth,
-  headers
-})
-
 export const initialize = (http: HttpRequestContext, request: Request, accepts: Accepts): Served => {
   const { store, peers } = http.state
   const id = crypto.randomUUID()
@@ -84,13 +67,8 @@ export const initialize = (http: HttpRequestContext, request: Request, accepts: 
     onFailure: (error) => Effect.fail(HttpRefusal.of(error, request)),
     onSuccess: () => {
       const exchange = new Exchange(http, { ...accepts, events: !accepts.json })
-      const lease = peers.ofCaller(http.caller)
-      lease.connection.accept(request, senderOf(http, exchange, id))
-      lease.release()
-      return Effect.map(
-        exchange.settle(heartbeatMillis, () => exchange.outbox?.discard()),
-        () => exchange.plain({ "mcp-session-id": id })
-      )
+      exchange.dispatch(peers.ofCaller(http.caller), request, undefined, id)
+      return exchange.respond({ onGone: () => {}, headers: { "mcp-session-id": id } })
     }
   })
 }
@@ -120,34 +98,22 @@ export const relayed = (
 
 const dispatch = (http: HttpRequestContext, known: KnownSession, message: Incoming, accepts: Accepts): Served => {
   const { state } = http
-  // The joint reply of a batch is held while it grows.
-  if (message._tag === "Batch" && !http.charge.draw(state.core.limits.maxMessageBytes))
-    return Effect.fail(buffersFull())
+  const { id: session, account } = known
   const exchange = new Exchange(http, accepts)
-  const lease = state.peers.ofSession(known.id, http.caller)
-  lease.connection.accept(message, senderOf(http, exchange, known.id, storedSession(state, known)))
-  lease.release()
-  if (exchange.answered && exchange.outbox === undefined) return Effect.succeed(exchange.plain())
+  const peer = state.peers.ofSession(session, http.caller)
+  exchange.dispatch(peer, message, storedSession(state, known), session)
 
   // Dropping the POST does not cancel: the client may come back for the reply.
-  let recording = false
   const listeners = { post: true, follower: false }
   const attend = (who: keyof typeof listeners, present: boolean): void => {
     listeners[who] = present
-    if (listeners.post || listeners.follower) exchange.rejoin()
-    else exchange.hangUp(() => lease.connection.refuse(buffersFull(), ({ sender }) => sender.client === exchange))
+    exchange.hungUp = !listeners.post && !listeners.follower
+    peer.connection.appraise(exchange)
   }
-  const settled = exchange.settle(patienceMillis, () => {
-    if (!recording) exchange.outbox?.discard()
-    attend("post", false)
-  })
-  return Effect.flatMap(settled, () => {
-    if (exchange.outbox === undefined) return Effect.succeed(exchange.plain())
-    recording = true
-    const { id: session, account, record } = known
-    const call = { session, account, revision: record.peer.revision, message, outbox: exchange.outbox }
-    return Effect.uninterruptible(recorded(http, { ...call, onAttended: (present) => attend("follower", present) }))
-  })
+  const call = { session, account, revision: known.record.peer.revision, message }
+  const record = (outbox: Outbox): Served =>
+    recorded(http, { ...call, outbox, onAttended: (present) => attend("follower", present) })
+  return exchange.respond({ onGone: () => attend("post", false), resumable: { afterMillis: patienceMillis, record } })
 }
 
 export const postInSession = (

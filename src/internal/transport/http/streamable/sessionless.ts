@@ -8,11 +8,9 @@ import type { Incoming } from "../../../protocol/messages.ts"
 import { type ClientInfo, peerOf } from "../../../protocol/peer.ts"
 import { isRevision, isStateless } from "../../../protocol/revision.ts"
 import type { Accepts } from "../headers.ts"
-import { buffersFull } from "../pools/buffers.ts"
 import { empty, hasRequestId, HttpRefusal, type Served } from "../respond.ts"
 import type { HttpRequestContext } from "../state.ts"
 import { Exchange } from "./exchange.ts"
-import { replyOrCancel } from "./stateless.ts"
 
 /**
  * All that is known of a client whose handshake is forgotten. It has no capabilities, so it is never asked. The
@@ -32,18 +30,15 @@ const forgetful: Session = {
 
 /** No client can come back for a reply, and a cancel's id could be anyone's, so dropping the POST is what cancels. */
 export const postSessionless = (http: HttpRequestContext, message: Incoming, accepts: Accepts): Served => {
-  const { state, services, caller, auth, headers } = http
+  const { state, caller } = http
   if (message._tag === "Refusal" && !hasRequestId(message)) return Effect.fail(new HttpRefusal(message))
   const isBatch = message._tag === "Batch"
   if (!(isBatch ? message.members.some(isAnswered) : isAnswered(message))) return Effect.succeed(empty(http, 202))
-  // The joint reply of a batch is held while it grows.
-  if (isBatch && !http.charge.draw(state.core.limits.maxMessageBytes)) return Effect.fail(buffersFull())
 
   const exchange = new Exchange(http, accepts)
   // A batch has a connection to itself, so that a cancel among its members reaches no other request.
-  const lease = isBatch ? state.peers.ofSession(crypto.randomUUID(), caller) : state.peers.ofCaller(caller)
+  const peer = isBatch ? state.peers.ofSession(crypto.randomUUID(), caller) : state.peers.ofCaller(caller)
   const session = message._tag === "Request" && message.method === "initialize" ? undefined : forgetful
-  const job = lease.connection.accept(message, { outlet: exchange, services, session, caller, auth, headers })
-  lease.release()
-  return replyOrCancel(http, exchange, () => (isBatch ? state.fork(lease.connection.abort) : job?.cancel()))
+  const job = exchange.dispatch(peer, message, session)
+  return exchange.respond({ onGone: () => (isBatch ? state.fork(peer.connection.abort) : job?.cancel()) })
 }

@@ -5,7 +5,6 @@ import { checkRequest, mismatch } from "../../../protocol/headers.ts"
 import type { Incoming, Request } from "../../../protocol/messages.ts"
 import { missingMeta } from "../../../protocol/peer.ts"
 import { isStateless, metaKeys, newest } from "../../../protocol/revision.ts"
-import { comment, heartbeatMillis, keepAlive, stream, textOf } from "../events.ts"
 import type { Accepts } from "../headers.ts"
 import { empty, HttpRefusal, type Served } from "../respond.ts"
 import type { HttpRequestContext } from "../state.ts"
@@ -30,22 +29,8 @@ const objectionTo = (
     : undefined
 }
 
-/** The response to a POST that cannot be resumed. `cancel` is called if the POST is over before its answer. */
-export const replyOrCancel = (http: HttpRequestContext, exchange: Exchange, cancel: () => void): Served => {
-  if (exchange.answered && exchange.outbox === undefined) return Effect.succeed(exchange.plain())
-  const settled = exchange.settle(heartbeatMillis, () => {
-    if (!exchange.answered) cancel()
-    exchange.outbox?.discard()
-  })
-  return Effect.flatMap(settled, () => {
-    const { outbox } = exchange
-    if (outbox === undefined) return Effect.succeed(exchange.plain())
-    return Effect.as(keepAlive(outbox), stream(http, comment, textOf(http.state, outbox)))
-  })
-}
-
 export const postStateless = (http: HttpRequestContext, message: Incoming, accepts: Accepts): Served => {
-  const { state, services, caller, auth, headers } = http
+  const { state, caller, headers } = http
   if (message._tag === "Refusal") {
     const sent = headers["mcp-protocol-version"]
     const { error } = message
@@ -64,15 +49,6 @@ export const postStateless = (http: HttpRequestContext, message: Incoming, accep
   if (objection !== undefined) return Effect.fail(objection)
 
   const exchange = new Exchange(http, accepts)
-  const lease = state.peers.ofCaller(caller)
-  const job = lease.connection.accept(message, {
-    outlet: exchange,
-    services,
-    session: undefined,
-    caller,
-    auth,
-    headers
-  })
-  lease.release()
-  return replyOrCancel(http, exchange, () => job?.cancel())
+  const job = exchange.dispatch(state.peers.ofCaller(caller), message)
+  return exchange.respond({ onGone: () => job?.cancel() })
 }

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it } from "vitest"
-import * as Auth from "../../../../../src/Auth.ts"
-import * as Limits from "../../../../../src/Limits.ts"
+import * as Auth from "../../../../src/Auth.ts"
+import * as Limits from "../../../../src/Limits.ts"
 import {
   listen,
   mirrorsOf,
@@ -13,9 +13,9 @@ import {
   postStateless,
   readEvents,
   replyIn
-} from "../../../../support/http.ts"
-import { makeTools, openSocket, rawPost, send, tracked } from "../../../../support/site.ts"
-import { call, cancel, eventually, request, stateless, textOf, toText } from "../../../../support/wire.ts"
+} from "../../../support/http.ts"
+import { makeTools, openSocket, rawPost, send, tracked } from "../../../support/site.ts"
+import { call, cancel, eventually, request, stateless, textOf, toText } from "../../../support/wire.ts"
 
 const open = async (options = {}) => {
   const tools = makeTools()

@@ -2,13 +2,13 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { expect, test } from "vitest"
-import * as Auth from "../../../../../src/Auth.ts"
-import { progress } from "../../../../../src/Call.ts"
-import { listen, openSession, postStateless, readEvents, replyIn } from "../../../../support/http.ts"
-import { argumentsOf, costly, held, rows } from "../../../../support/large.ts"
-import { tracked } from "../../../../support/site.ts"
-import { tool } from "../../../../support/tools.ts"
-import { call, eventually } from "../../../../support/wire.ts"
+import * as Auth from "../../../../src/Auth.ts"
+import { progress } from "../../../../src/Call.ts"
+import { listen, openSession, postStateless, readEvents, replyIn } from "../../../support/http.ts"
+import { argumentsOf, costly, held, rows } from "../../../support/large.ts"
+import { tracked } from "../../../support/site.ts"
+import { tool } from "../../../support/tools.ts"
+import { call, eventually } from "../../../support/wire.ts"
 
 const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"] ?? Auth.anonymous)
 const worst = costly(262_144)

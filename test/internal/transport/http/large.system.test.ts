@@ -2,14 +2,14 @@
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { expect, test } from "vitest"
-import * as Auth from "../../../../../src/Auth.ts"
-import { progress } from "../../../../../src/Call.ts"
-import * as Redis from "../../../../../src/Redis.ts"
-import { listen, openSession, openSse, post, postStateless, readEvents, replyIn } from "../../../../support/http.ts"
-import { argumentsOf, held, large, largeItems, MiB } from "../../../../support/large.ts"
-import { at, describeRedis, ownRedis } from "../../../../support/redis.ts"
-import { tracked } from "../../../../support/site.ts"
-import { call, eventually, initialize, textOf } from "../../../../support/wire.ts"
+import * as Auth from "../../../../src/Auth.ts"
+import { progress } from "../../../../src/Call.ts"
+import * as Redis from "../../../../src/Redis.ts"
+import { listen, openSession, openSse, post, postStateless, readEvents, replyIn } from "../../../support/http.ts"
+import { argumentsOf, held, large, largeItems, MiB } from "../../../support/large.ts"
+import { at, describeRedis, ownRedis } from "../../../support/redis.ts"
+import { tracked } from "../../../support/site.ts"
+import { call, eventually, initialize, textOf } from "../../../support/wire.ts"
 
 const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"] ?? Auth.anonymous)
 const from = (name?) => ({ headers: name === undefined ? {} : { "x-caller": name } })
