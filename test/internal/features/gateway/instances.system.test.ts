@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import { describe, expect, test } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
-import { maxConnections, Pool } from "../../../../src/internal/features/gateway/pool.ts"
+import { maxConnections, OwnInstances } from "../../../../src/internal/features/gateway/pool.ts"
+import { Pool } from "../../../../src/internal/limits/pool.ts"
 import * as Limits from "../../../../src/Limits.ts"
 import * as Resource from "../../../../src/Resource.ts"
 import { clients } from "../../../support/clients.ts"
@@ -130,15 +131,16 @@ test("maxProcesses counts processes that callers have called, and no connection 
 })
 
 test("connections to a URL are bounded", () => {
-  const pool = new Pool(
+  const pool = new OwnInstances(
     {},
     {},
+    new Pool(Infinity),
     () => ({ run: Effect.never }),
     () => {},
     Effect.runFork
   )
-  const lease = (caller) => Effect.runSyncExit(pool.lease({ sender: { caller }, request: { peer: { can: {} } } }))._tag
-  const outcomes = Array.from({ length: maxConnections + 1 }, (_, index) => lease(`caller ${index}`))
+  const use = (caller) => Effect.runSyncExit(pool.use({ sender: { caller }, request: { peer: { can: {} } } }))._tag
+  const outcomes = Array.from({ length: maxConnections + 1 }, (_, index) => use(`caller ${index}`))
   expect(outcomes.indexOf("Failure")).toBe(maxConnections)
   return Effect.runPromise(pool.close)
 })
