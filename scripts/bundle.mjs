@@ -26,7 +26,7 @@ const apartPaths = [
   "internal/features/apps/(?!link)",
   "internal/base/(node|web|workerd|absent)",
   "internal/store/(?!cluster)",
-  "internal/schema/(raw|ajv|check|interpreter)"
+  "internal/schema/(raw|check|interpreter)"
 ]
 const apart = new RegExp(`src/(${apartPaths.join("|")})`)
 

@@ -9,14 +9,14 @@ export interface Tag {
   readonly isRequired: boolean
 }
 
-/** Remembers what `derive` makes of each subschema, for as long as its root lives. */
+/** Remembers what `derive` makes of each subschema, for as long as both it and its root live. */
 export const perNode = <A>(
   derive: (node: JsonObject, root: JsonObject) => A
 ): ((node: JsonObject, root: JsonObject) => A) => {
-  const roots = new WeakMap<JsonObject, Map<JsonObject, A>>()
+  const roots = new WeakMap<JsonObject, WeakMap<JsonObject, A>>()
   return (node, root) => {
     let known = roots.get(root)
-    if (known === undefined) roots.set(root, (known = new Map<JsonObject, A>()))
+    if (known === undefined) roots.set(root, (known = new WeakMap<JsonObject, A>()))
     let derived = known.get(node)
     if (derived === undefined) known.set(node, (derived = derive(node, root)))
     return derived
@@ -87,9 +87,9 @@ const selects = (tags: ReadonlyArray<Tag>, object: JsonObject): boolean =>
 /** Gives the branches whose tags, if they have any, an object has. One tag is looked up, so that few are compared. */
 export const selector = <B>(
   branches: ReadonlyArray<B>,
-  tagsIn: (branch: B) => ReadonlyArray<Tag>
+  tagsIn: (branch: B, at: number) => ReadonlyArray<Tag>
 ): ((object: JsonObject) => Array<B>) => {
-  const all = branches.map((branch) => ({ branch, tags: tagsIn(branch) }))
+  const all = branches.map((branch, at) => ({ branch, tags: tagsIn(branch, at) }))
   const tags = all.flatMap((one) => one.tags)
   const valuesUnder = (key: string): Set<unknown> =>
     new Set(tags.flatMap((tag) => (tag.key === key ? [tag.value] : [])))

@@ -1,26 +1,23 @@
-/** One check of a value against raw JSON Schema, whether by ajv's code or by the interpreter. */
-import type { Ajv, ErrorObject } from "ajv"
-import type { Ajv2019 } from "ajv/dist/2019.js"
-import type { Ajv2020 } from "ajv/dist/2020.js"
-import { remainder } from "effect/Number"
-import type { JsonObject } from "../base/json.ts"
+/** One check of a value against raw JSON Schema. */
 import { Budget, isContainer, weigh } from "./effort.ts"
 
-/** Where and how a value fails validation, in ajv's words. */
-export type Miss = Pick<ErrorObject, "instancePath" | "params" | "message">
+export type Key = string | number
 
-/** The outcome of a check: that it passed, that it was given up, or its first error. */
-export type Verdict = "valid" | "too costly" | Miss | undefined
+/** How a value fails, and where: under `key`, and from there as `below` has it. A branch that fails builds no path. */
+export interface Miss {
+  readonly expected: string
+  readonly key?: Key
+  readonly below?: Miss
+}
 
-/** Turns a schema into its check, and throws if the schema is not valid. */
-export type Engine = (
-  schema: JsonObject,
-  Compiler: typeof Ajv | typeof Ajv2019 | typeof Ajv2020
-) => (value: unknown) => Verdict
+export const pathOf = (miss: Miss): Array<Key> => {
+  const path: Array<Key> = []
+  for (let step: Miss | undefined = miss; step?.key !== undefined; step = step.below) path.push(step.key)
+  return path
+}
 
-/** ajv only divides in binary, where 19.99 is no multiple of 0.01. */
-export const isMultiple = (step: number, value: number): boolean =>
-  (Number.isSafeInteger(value / step) && value / step !== 0) || remainder(value, step) === 0
+/** `seen` gathers the keys that have been evaluated, where an `unevaluated…` keyword needs to know. */
+export type Rule<A = unknown> = (value: A, check: Check, seen?: Set<Key>) => Miss | undefined
 
 /** How often one reference may be followed for one object, before that draws on the budget. */
 const freeVisits = 128
@@ -28,12 +25,17 @@ const freeVisits = 128
 /** Thrown out of a check that has been given up. */
 export class TooCostly extends Error {}
 
-/** What is known during one check. */
+/** What is known during one check. Most need none of its maps, which are made on first use. */
 export class Check {
   readonly #budget = new Budget()
   readonly #visits: Array<Map<object, number>> = []
-  readonly #names = new Map<object, string>()
-  readonly #namesOfContents = new Map<string, string>()
+  #names: Map<object | string, string> | undefined
+  #anchors: Map<string, Rule> | undefined
+
+  /** What each dynamic anchor stands for at this point. */
+  get anchors(): Map<string, Rule> {
+    return (this.#anchors ??= new Map())
+  }
 
   visit(reference: number, value: object): void {
     const visits = (this.#visits[reference] ??= new Map())
@@ -45,7 +47,8 @@ export class Check {
   /** A text that only equal values share. An object's is short and made once, so the levels above do not read it again. */
   nameOf(value: unknown): string {
     if (!isContainer(value)) return typeof value === "string" ? JSON.stringify(value) : String(value)
-    let name = this.#names.get(value)
+    const names = (this.#names ??= new Map<object | string, string>())
+    let name = names.get(value)
     if (name !== undefined) return name
     const contents = Array.isArray(value)
       ? `[${value.map((element) => this.nameOf(element)).join()}`
@@ -53,9 +56,8 @@ export class Check {
           .map(([key, member]) => JSON.stringify(key) + this.nameOf(member))
           .sort()
           .join()}`
-    name = this.#namesOfContents.get(contents) ?? `#${this.#namesOfContents.size}`
-    this.#namesOfContents.set(contents, name)
-    this.#names.set(value, name)
+    name = names.get(contents) ?? `#${names.size}`
+    names.set(contents, name).set(value, name)
     return name
   }
 

@@ -19,25 +19,12 @@ import { fromEffect } from "./effect.ts"
 import { lostKey } from "./losses.ts"
 import { mapSchema } from "./publish.ts"
 import { type Blanks, repair } from "./repair.ts"
-import { type Refused, SlipFinder, Undeclared } from "./slips.ts"
+import { finderOf, type Refused, Undeclared } from "./slips.ts"
 import { fromStandard } from "./standard.ts"
 
-/** Asked each time, since workerd allows it while a module loads and refuses it afterwards. */
-const canMakeCode = (): boolean => {
-  try {
-    // oxlint-disable-next-line typescript/no-implied-eval
-    return typeof new Function("") === "function"
-  } catch {
-    return false
-  }
-}
+const loadRaw = Effect.promise(() => import("./raw.ts"))
 
-const loadInterpreter = Effect.promise(() => Promise.all([import("./raw.ts"), import("./interpreter/engine.ts")]))
-
-/**
- * Raw JSON Schema of an input that is known to be valid, and is prepared when it first checks a value. It is interpreted,
- * since ajv's code nests once for each property, and overflows the stack where there are thousands.
- */
+/** Raw JSON Schema of an input that is known to be valid, and is prepared when it first checks a value. */
 export class Deferred implements Codec {
   readonly json: JsonObject
   readonly #enforced: (json: JsonObject) => JsonObject
@@ -59,8 +46,8 @@ export class Deferred implements Codec {
   /** Gives the value as it is, with the keys that the schema does not name, and without its defaults. */
   readonly convert: Codec["convert"] = (value) =>
     this.#check === undefined
-      ? Effect.flatMap(loadInterpreter, ([{ checkOf }, { interpreted }]) => {
-          this.#check ??= checkOf(this.#enforced(this.json), interpreted).check
+      ? Effect.flatMap(loadRaw, ({ checkOf }) => {
+          this.#check ??= checkOf(this.#enforced(this.json)).check
           return this.#check(value)
         })
       : this.#check(value)
@@ -77,12 +64,7 @@ export const compile = (schema: AnySchema, side: Side, hot = true): Effect.Effec
   if (Object.values(schema).some(isOtherKind)) {
     return Effect.fail(unusable("it is a record of fields; wrap it in Schema.Struct or z.object"))
   }
-  return Effect.flatMap(
-    Effect.promise(() =>
-      Promise.all([import("./raw.ts"), canMakeCode() ? undefined : import("./interpreter/engine.ts")])
-    ),
-    ([{ fromJsonSchema }, interpreter]) => attempt(() => fromJsonSchema(schema, side, interpreter?.interpreted))
-  )
+  return Effect.flatMap(loadRaw, ({ fromJsonSchema }) => attempt(() => fromJsonSchema(schema, side)))
 }
 
 const anyObject: Codec = {
@@ -113,12 +95,9 @@ const maxRepairs = 16
 const isBlankAt = (value: unknown, { path }: Mismatch): boolean =>
   path.reduce((parent, key) => (Predicate.hasProperty(parent, key) ? parent[key] : undefined), value) === ""
 
-const finders = new WeakMap<Codec, SlipFinder>()
-
 const decodeOnce = (codec: Codec, given: unknown, refused: Refused): Effect.Effect<unknown, Mismatch> => {
-  if (codec.declared === undefined) return codec.convert(given)
-  let finder = finders.get(codec)
-  if (finder === undefined) finders.set(codec, (finder = new SlipFinder(codec.declared())))
+  const finder = finderOf(codec)
+  if (finder === undefined) return codec.convert(given)
   const value = refused === "all" ? given : finder.withoutHostKeys(given)
   const slip = finder.find(value, refused)
   if (slip === undefined) return codec.convert(value)

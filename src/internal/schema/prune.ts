@@ -1,6 +1,9 @@
 /** Drops the keys that a JSON Schema does not know, for the kinds of schema that do not do so by themselves. */
-import { isObject, type JsonObject } from "../base/json.ts"
+import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { allowsOthers, anything, combinedBy, describing, elementAt, namesKeys, requiredBy } from "./applying.ts"
+import { perNode } from "./branches.ts"
+import { isContainer } from "./effort.ts"
+import { dropped, mapElements, mapMembers } from "./members.ts"
 
 /** With one of these, a schema has a use for keys that it does not name. */
 const isOpen = (schema: JsonObject): boolean => allowsOthers(schema) || Boolean(schema.minProperties)
@@ -21,34 +24,50 @@ const expand = (node: unknown, value: object, root: JsonObject, trail: ReadonlyA
   return found
 }
 
-const combining = /^(?:\$.*[rR]ef|(?:all|any|one)Of|if|dependen.*)$/
+const namesOf = perNode((node) => new Set([...Object.keys(objectOrEmpty(node.properties)), ...requiredBy(node)]))
 
-/** Most values have one schema that combines no others, and are spared the search. */
-const applying = (nodes: ReadonlyArray<unknown>, value: object, root: JsonObject): ReadonlyArray<JsonObject> => {
-  const [only] = nodes
-  if (nodes.length === 1 && isObject(only) && !Object.keys(only).some((keyword) => combining.test(keyword)))
-    return [only]
-  return [...new Set(nodes.flatMap((node) => expand(node, value, root, [])))]
+/** What the subschemas that apply to a value say about its keys. */
+interface Reading {
+  readonly schemas: ReadonlyArray<JsonObject>
+  readonly keepsAll: boolean
+  readonly names: ReadonlyArray<ReadonlySet<unknown>>
 }
 
-/** A value without the keys that no part of its schema knows. An object whose schema names no keys keeps them all. */
+const read = (nodes: ReadonlyArray<unknown>, value: object, root: JsonObject): Reading => {
+  const schemas = [...new Set(nodes.flatMap((node) => expand(node, value, root, [])))]
+  const keepsAll = schemas.some(isOpen) || !schemas.some(namesKeys)
+  return { schemas, keepsAll, names: schemas.map((schema) => namesOf(schema, root)) }
+}
+
+/** Without a union, a subschema reads every value alike. */
+const fixedReading = perNode((node, root) => {
+  const reading = read([node], [], root)
+  return reading.schemas.some((schema) => combinedBy(schema, root).isUnion) ? null : reading
+})
+
+/**
+ * A value without the keys that no part of its schema knows. An object whose schema names no keys keeps them all. What loses
+ * no key is not copied.
+ */
 export const prune = (root: JsonObject, value: unknown, nodes: ReadonlyArray<unknown> = [root]): unknown => {
-  if (typeof value !== "object" || value === null) return value
-  const schemas = applying(nodes, value, root)
-  if (schemas.length === 0 || schemas.includes(anything)) return value
+  if (!isContainer(value)) return value
+  const given = nodes.filter(isObject)
+  if (given.length === 0) return value
+  const { schemas, keepsAll, names } = (given.length === 1 && fixedReading(given[0]!, root)) || read(given, value, root)
+  if (schemas.includes(anything)) return value
   if (Array.isArray(value)) {
     const nodesAt = (index: number): Array<unknown> => schemas.map((schema) => elementAt(schema, index))
-    return value.map((element, index) => (typeof element === "object" ? prune(root, element, nodesAt(index)) : element))
+    return mapElements(value, (element, index) =>
+      isContainer(element) ? prune(root, element, nodesAt(index)) : element
+    )
   }
-  const keepsAll = schemas.some(isOpen) || !schemas.some(namesKeys)
-  const kept: Array<[string, unknown]> = []
-  for (const [key, inner] of Object.entries(value)) {
+  return mapMembers(value as JsonObject, (inner, key) => {
+    const isKnown = keepsAll || names.some((each) => each.has(key))
+    if (isKnown && !isContainer(inner)) return inner
     const described: Array<unknown> = []
     for (const schema of schemas) described.push(...describing(schema, key, root))
-    const isKnown = keepsAll || described.length > 0 || schemas.some((schema) => requiredBy(schema).includes(key))
-    if (isKnown) kept.push([key, prune(root, inner, described)])
-  }
-  return Object.fromEntries(kept)
+    return isKnown || described.length > 0 ? prune(root, inner, described) : dropped
+  })
 }
 
 /** What is sent of an output: no stray keys, no `undefined`, and dates as text. */

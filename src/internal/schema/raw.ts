@@ -1,51 +1,13 @@
-/** Raw JSON Schema, which is published as it was given and enforced by ajv. This module is loaded on first need. */
-import { Ajv, type Options } from "ajv"
-import { Ajv2019 } from "ajv/dist/2019.js"
-import { Ajv2020 } from "ajv/dist/2020.js"
+/** Raw JSON Schema, which is published as it was given. This module is loaded on first need. */
 import * as Effect from "effect/Effect"
-import { unescapeToken } from "effect/JsonPointer"
-import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
-import { compileBounded } from "./ajv.ts"
-import type { Engine, Miss } from "./check.ts"
+import { isObject, type JsonObject } from "../base/json.ts"
+import { pathOf } from "./check.ts"
 import { type Codec, isOtherKind, Mismatch, type Side } from "./codec.ts"
 import { type Passes, withDefaults } from "./defaults.ts"
 import { tooCostly } from "./effort.ts"
-import { interpretParts } from "./interpreter/engine.ts"
-import { spellNullable } from "./nullable.ts"
-import { regExpOf } from "./patterns.ts"
+import { partsValidatorOf, validatorOf } from "./interpreter/engine.ts"
 import { prune, pruneAsJson } from "./prune.ts"
 import { mapSchema, refOf, resolve } from "./publish.ts"
-
-const options: Options = {
-  strict: false,
-  validateFormats: false,
-  ownProperties: true,
-  strictNumbers: true,
-  logger: false,
-  // `code` names the function in standalone code, which is never generated here.
-  code: { regExp: Object.assign((pattern: string) => regExpOf(pattern), { code: "regExpOf" }) }
-}
-
-const dialects = [
-  { uri: "json-schema.org/draft/2020-12/schema", Compiler: Ajv2020 },
-  { uri: "json-schema.org/draft/2019-09/schema", Compiler: Ajv2019 },
-  { uri: "json-schema.org/draft-07/schema", Compiler: Ajv }
-]
-const checkers = new Map<unknown, Pick<Ajv, "validateSchema" | "errorsText" | "errors">>()
-
-const mismatchOf = (error: Miss | undefined): Mismatch => {
-  const { missingProperty, additionalProperty, unevaluatedProperty, allowedValues } = objectOrEmpty(error?.params)
-  const key = missingProperty ?? additionalProperty ?? unevaluatedProperty
-  const path = (error?.instancePath ?? "")
-    .split("/")
-    .slice(1)
-    .map((step) => (/^\d{1,9}$/.test(step) ? Number(step) : unescapeToken(step)))
-  if (typeof key === "string") {
-    return new Mismatch({ path: [...path, key], expected: key === missingProperty ? "Missing key" : "Unexpected key" })
-  }
-  const allowed = allowedValues === undefined ? "" : `: ${JSON.stringify(allowedValues)}`
-  return new Mismatch({ path, expected: `${error?.message ?? "Invalid"}${allowed}` })
-}
 
 /** Finds a schema of another kind among the keywords, which JSON would drop or garble, leaving its field unchecked. */
 function refuseOtherKinds(this: JsonObject, key: string, value: unknown): unknown {
@@ -71,32 +33,18 @@ const refuseLostReferences = (root: JsonObject): void =>
     )
   })
 
-const compiled: Engine = (schema, Compiler) => {
-  const checker = checkers.get(Compiler) ?? new Compiler(options)
-  checkers.set(Compiler, checker)
-  if (checker.validateSchema(schema) !== true)
-    throw new Error(checker.errorsText(checker.errors, { dataVar: "schema" }))
-  // A compiler keeps all that it has ever compiled, so each schema gets its own.
-  return compileBounded(new Compiler({ ...options, validateSchema: false }), spellNullable(schema))
-}
-
-const compilerFor = ({ $schema }: JsonObject): Parameters<Engine>[1] => {
-  const dialect = typeof $schema === "string" ? dialects.find(({ uri }) => $schema.includes(uri)) : dialects[0]
-  if (dialect === undefined) throw new Error("its $schema is not one of JSON Schema 2020-12, 2019-09 and draft-07")
-  return dialect.Compiler
-}
-
 type Check = Codec["convert"]
 
 /** The schema to publish, and its check, which gives a value back as it is. */
-export const checkOf = (given: JsonObject, engine: Engine = compiled): { json: JsonObject; check: Check } => {
+export const checkOf = (given: JsonObject): { json: JsonObject; check: Check } => {
   const json = withoutBooleans(JSON.parse(JSON.stringify(given, refuseOtherKinds)) as JsonObject)
-  const { $schema: _dialect, $async: _async, ...schema } = json
-  const validate = engine(schema, compilerFor(json))
+  const validate = validatorOf(json)
   const check: Check = (value) => {
-    const verdict = validate(value)
-    if (verdict === "valid") return Effect.succeed(value)
-    return Effect.fail(verdict === "too costly" ? tooCostly() : mismatchOf(verdict))
+    const miss = validate(value)
+    if (miss === undefined) return Effect.succeed(value)
+    return Effect.fail(
+      miss === "too costly" ? tooCostly() : new Mismatch({ path: pathOf(miss), expected: miss.expected })
+    )
   }
   return { json, check }
 }
@@ -105,15 +53,16 @@ export const checkOf = (given: JsonObject, engine: Engine = compiled): { json: J
 const filling = (json: JsonObject, check: Check): Check => {
   let passes: Passes | undefined
   const cautiously = (value: unknown): Effect.Effect<unknown> =>
-    Effect.succeed(withDefaults(json, value, (passes ??= interpretParts(json, compilerFor(json)))))
+    Effect.succeed(withDefaults(json, value, (passes ??= partsValidatorOf(json))))
   return (value) =>
-    Effect.flatMapEager(check(value), () =>
-      Effect.catchEager(check(withDefaults(json, value)), () => cautiously(value))
-    )
+    Effect.flatMapEager(check(value), () => {
+      const filled = withDefaults(json, value)
+      return filled === value ? Effect.succeed(value) : Effect.catchEager(check(filled), () => cautiously(value))
+    })
 }
 
-export const fromJsonSchema = (given: JsonObject, side: Side, engine?: Engine): Codec => {
-  const { json, check } = checkOf(given, engine)
+export const fromJsonSchema = (given: JsonObject, side: Side): Codec => {
+  const { json, check } = checkOf(given)
   if (side === "output") {
     refuseLostReferences(json)
     return { json, convert: (value) => check(pruneAsJson(json, value)) }

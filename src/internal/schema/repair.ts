@@ -3,18 +3,10 @@
  * an integer for a string, and `null` or `""` for an optional field. It reads the published schema, so it serves every
  * kind of schema alike.
  */
-import {
-  holdsUnsafeNumber,
-  isDeeperThan,
-  isObject,
-  type JsonObject,
-  objectOf,
-  objectOrEmpty,
-  own,
-  typeOf
-} from "../base/json.ts"
+import { holdsUnsafeNumber, isDeeperThan, isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../base/json.ts"
 import { type Branch, branchesOf, jsonTypes, perNode, selector, tagsOf, valuesOf } from "./branches.ts"
 import { wordingOf } from "./keywords.ts"
+import { dropped, mapElements, mapMembers } from "./members.ts"
 import { regExpOf } from "./patterns.ts"
 
 /**
@@ -60,11 +52,12 @@ const choicesOf = perNode((node, root) => {
 const allows = (node: unknown, type: string, root: JsonObject): boolean =>
   (choicesOf(objectOrEmpty(node), root).byType.get(type) ?? []).length > 0
 
-/** A pair always gives the same node, or `choicesOf` would remember a new one for each place in a recursive value. */
-const both = perNode((a) => perNode((b): JsonObject => ({ ...wordingOf(a), ...wordingOf(b), allOf: [a, b] })))
+/** Joins two nodes. A pair always gives the same node, so that `choicesOf` works each out once. */
+const joiner = (): Pass["both"] =>
+  perNode((a) => perNode((b): JsonObject => ({ ...wordingOf(a), ...wordingOf(b), allOf: [a, b] })))
 
 /** One node for all that the parts of a branch say of a field or an element. */
-const childOf = (branch: Branch, root: JsonObject, pick: (part: JsonObject) => unknown): JsonObject | undefined => {
+const childOf = (branch: Branch, { root, both }: Pass, pick: (part: JsonObject) => unknown): JsonObject | undefined => {
   const [first, ...others] = new Set(branch.map(pick).filter(isObject))
   return first && others.reduce((all, one) => both(all, root)(one, root), first)
 }
@@ -100,6 +93,8 @@ type Path = ReadonlyArray<PropertyKey>
 interface Pass {
   readonly root: JsonObject
   readonly blanks: Blanks
+  /** A peer's value chooses which nodes are joined, so none outlives the repair. */
+  readonly both: (a: JsonObject, root: JsonObject) => (b: JsonObject, root: JsonObject) => JsonObject
   /** The field whose `""` the check refused. It is dropped wherever it recurs, as in the other rows of an array. */
   refusesBlank?: unknown
 }
@@ -136,21 +131,17 @@ const mend = (pass: Pass, value: unknown, node: unknown, depth: number, missed: 
   if (branch === undefined) return value
 
   if (Array.isArray(value)) {
-    const elements = value.map((element, index) => {
-      const item = childOf(branch, root, (part) => elementIn(part, index))
+    return mapElements(value, (element, index) => {
+      const item = childOf(branch, pass, (part) => elementIn(part, index))
       return mend(pass, element, item, depth - 1, below(missed, index))
     })
-    return elements.every((element, index) => element === value[index]) ? value : elements
   }
-  const original = Object.entries(value)
-  const entries = original.flatMap(([key, inner]): Array<[string, unknown]> => {
-    const field = childOf(branch, root, (part) => fieldIn(part, key))
+  return mapMembers(value as JsonObject, (inner, key) => {
+    const field = childOf(branch, pass, (part) => fieldIn(part, key))
     const rest = below(missed, key)
-    if (field !== undefined && isOptional(branch, key) && meansAbsent(pass, inner, field, rest)) return []
-    return [[key, mend(pass, inner, field, depth - 1, rest)]]
+    if (field !== undefined && isOptional(branch, key) && meansAbsent(pass, inner, field, rest)) return dropped
+    return mend(pass, inner, field, depth - 1, rest)
   })
-  const same = entries.length === original.length && entries.every(([, inner], index) => inner === original[index]![1])
-  return same ? value : objectOf(entries)
 }
 
 /**
@@ -163,4 +154,4 @@ export const repair = (
   depth: number,
   blanks: Blanks = "any",
   missed?: Path
-): unknown => mend({ root, blanks }, value, root, depth, missed)
+): unknown => mend({ root, blanks, both: joiner() }, value, root, depth, missed)

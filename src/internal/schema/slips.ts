@@ -4,7 +4,7 @@
  * so it serves every kind of schema alike. What depends on the schema alone is worked out once, when a value first needs it.
  */
 import { arrayOrEmpty } from "../base/arrays.ts"
-import { isObject, type JsonObject, objectOf, objectOrEmpty, typeOf } from "../base/json.ts"
+import { isObject, type JsonObject, objectOrEmpty, typeOf } from "../base/json.ts"
 import {
   allowsOthers,
   anything,
@@ -23,16 +23,22 @@ import {
   surely
 } from "./applying.ts"
 import { type Branch, branchesOf, jsonTypes, perNode } from "./branches.ts"
-import { Mismatch } from "./codec.ts"
+import { type Codec, Mismatch } from "./codec.ts"
 import { isContainer } from "./effort.ts"
+import { dropped, mapMembers } from "./members.ts"
 
 /** A key that the schema does not declare. */
 export class Undeclared extends Mismatch {}
 
 export const roundedInteger = "An integer beyond ±9007199254740991 cannot be read exactly"
 
-/** How many sets of subschemas are remembered for one schema. With unions, a peer chooses among very many. */
-export const maxRemembered = 4096
+/**
+ * How many subschemas and names the places and shapes of all schemas may hold together. With unions, a peer chooses among very
+ * many sets of subschemas.
+ */
+export const maxRemembered = 32_768
+
+let room = maxRemembered
 
 /** Whether a branch says nothing of keys. One that lists what is required adds to the other parts of its schema. */
 const isFreeForm = perNode((branch, root) =>
@@ -78,6 +84,7 @@ class Place {
   readonly parsing: ReadonlyArray<JsonObject>
   /** Whether it has neither of those. */
   readonly takesAsSent: boolean
+  readonly size: number
 
   constructor(nodes: ReadonlyArray<JsonObject>, finder: SlipFinder) {
     this.#nodes = nodes
@@ -87,17 +94,21 @@ class Place {
     this.coercesTo = type === "integer" ? "number" : type
     this.parsing = all.filter((node) => parsedAs in node)
     this.takesAsSent = this.coercesTo === undefined && this.parsing.length === 0
+    this.size = 1 + nodes.length
   }
 
   shapeOf(value: object): Shape {
-    if (this.#only !== undefined) return this.#only
+    return this.#only ?? this.#gatherShape(value)
+  }
+
+  #gatherShape(value: object): Shape {
     const { root } = this.#finder
     const found = new Set<JsonObject>()
     for (const node of this.#nodes) gather(node, value, root, found)
     const schemas = [...found]
     const shape = this.#finder.shapeFor(schemas)
-    // A shape that the finder has no room for must not be kept here, or a recursive schema would be unrolled along every path.
-    if (this.#finder.hasRoom && !schemas.some((schema) => combinedBy(schema, root).isUnion)) this.#only = shape
+    // A shape that there was no room for must not be kept here, or a recursive schema would be unrolled along every path.
+    if (room > 0 && !schemas.some((schema) => combinedBy(schema, root).isUnion)) this.#only = shape
     return shape
   }
 
@@ -147,17 +158,23 @@ export const spellsUnsafeInteger = (text: string): boolean =>
 /** A conversion may read `""` as 0, `"false"` as true, and long digits as a rounded number. */
 const isDoubtful = (value: unknown): boolean => {
   if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER
-  return typeof value === "string" && (value === "" || value === "false" || spellsUnsafeInteger(value))
+  if (typeof value !== "string") return false
+  // Comparing lengths is much quicker than comparing texts.
+  const { length } = value
+  return length === 0 || (length === 5 && value === "false") || (length >= 16 && spellsUnsafeInteger(value))
 }
 
 /** All that some subschemas say about the members of an array or an object. */
 class Shape {
   readonly names: ReadonlyArray<string>
   readonly optional: ReadonlyArray<string>
+  /** The place of each of `names`. */
+  readonly places: ReadonlyArray<Place>
   readonly isUntagged: boolean
+  readonly size: number
   readonly #schemas: ReadonlyArray<JsonObject>
   readonly #finder: SlipFinder
-  readonly #fields = new Map<string, Place>()
+  readonly #fields: ReadonlyMap<string, Place>
   readonly #elements: Array<Place> = []
   readonly #prefixLength: number
   readonly #isOpen: boolean
@@ -177,7 +194,9 @@ class Shape {
     this.#isOpen = schemas.some(allowsOthers) || !schemas.some((one) => namesKeys(one) || "properties" in one)
     const others = finder.placeFor(schemas.map((one) => one.additionalProperties))
     this.#keepsOthersAsSent = this.#isOpen && others.takesAsSent
-    for (const key of this.names) this.#fields.set(key, finder.placeFor(this.#describing(key)))
+    this.places = this.names.map((key) => finder.placeFor(this.#describing(key)))
+    this.#fields = new Map(this.names.map((key, at) => [key, this.places[at]!]))
+    this.size = 1 + schemas.length + this.names.length + this.#prefixLength
   }
 
   #describing(key: string): Array<unknown> {
@@ -195,7 +214,16 @@ class Shape {
 
   element(index: number): Place {
     const at = Math.min(index, this.#prefixLength)
-    return (this.#elements[at] ??= this.#finder.placeFor(this.#schemas.map((schema) => elementAt(schema, at))))
+    return (this.#elements[at] ??= this.#placeAt(at))
+  }
+
+  /** Apart from `element`, where a closure would cost an allocation on each call. */
+  #placeAt(at: number): Place {
+    return this.#finder.placeFor(this.#schemas.map((schema) => elementAt(schema, at)))
+  }
+
+  leavesOutOptional(value: object): boolean {
+    return this.optional.some((key) => !Object.hasOwn(value, key))
   }
 
   get forbidsOthers(): boolean {
@@ -222,7 +250,8 @@ export type Refused = "all" | "doubtful" | "alike"
 interface Search {
   readonly finder: SlipFinder
   readonly refused: Refused
-  /** Whether an undeclared key has been let pass that looks like an optional one. */
+  /** Whether an undeclared key has been let pass, and whether one of those looks like an optional one. */
+  hasUndeclared: boolean
   mayBeMisplaced: boolean
   mayLoseKeys: boolean
   /** In a second search, which collects them, and a third, which uses them: the optional properties that are left out. */
@@ -246,43 +275,55 @@ const undeclared = (key: string, { names }: Shape): Slip => ({
 })
 
 /** Most values are such that nothing can be wrong with them, and this is small enough to be inlined in the loops over them. */
-const search = (value: unknown, place: Place, state: Search): Slip | undefined =>
-  place.takesAsSent && !isContainer(value) && !isDoubtful(value) ? undefined : examine(value, place, state)
+const search = (value: unknown, place: Place, state: Search): Slip | undefined => {
+  if (!place.takesAsSent || isDoubtful(value)) return examine(value, place, state)
+  return isContainer(value) ? searchMembers(value, place, state) : undefined
+}
 
 const examine = (value: unknown, place: Place, state: Search): Slip | undefined => {
   if (place === state.finder.nowhere) return undefined
   const isCoerced = place.coercesTo !== undefined && place.coercesTo !== typeof value
   const expected = isCoerced || isDoubtful(value) ? place.objectionTo(value) : undefined
   if (expected !== undefined) return { path: [], expected, isKey: false }
-  if (!isContainer(value)) {
-    const content = place.parsing.length > 0 && typeof value === "string" ? contentOf(place.parsing, value) : undefined
-    return content && search(content.value, state.finder.placeFor(content.nodes), state)
-  }
+  if (isContainer(value)) return searchMembers(value, place, state)
+  const content = typeof value === "string" ? contentOf(place.parsing, value) : undefined
+  return content && search(content.value, state.finder.placeFor(content.nodes), state)
+}
+
+const searchMembers = (value: object, place: Place, state: Search): Slip | undefined => {
+  if (place === state.finder.nowhere) return undefined
   const shape = place.shapeOf(value)
-  state.mayLoseKeys ||= shape.isUntagged
-  if (Array.isArray(value)) {
-    for (let index = 0; index < value.length; index++) {
-      const slip = search(value[index], shape.element(index), state)
-      if (slip !== undefined) return under(index, slip)
-    }
-    return undefined
+  if (shape.isUntagged) state.mayLoseKeys = true
+  return Array.isArray(value) ? searchList(value, shape, state) : searchObject(value as JsonObject, shape, state)
+}
+
+const searchList = (list: ReadonlyArray<unknown>, shape: Shape, state: Search): Slip | undefined => {
+  for (let index = 0; index < list.length; index++) {
+    const slip = search(list[index], shape.element(index), state)
+    if (slip !== undefined) return under(index, slip)
   }
+  return undefined
+}
+
+const searchObject = (value: JsonObject, shape: Shape, state: Search): Slip | undefined => {
   if (state.leftOut !== undefined)
     for (const key of shape.optional) if (!Object.hasOwn(value, key)) state.leftOut.add(lettersOf(key))
   let refusesOthers: boolean | undefined
+  const { names, places } = shape
+  let next = 0
   for (const key in value) {
-    const inner = (value as JsonObject)[key]
-    const field = shape.field(key, inner)
+    const inner = value[key]
+    // Keys mostly come in the order in which they are declared, which spares a lookup.
+    const field = next < names.length && names[next] === key ? places[next++] : shape.field(key, inner)
     if (field !== undefined) {
       const slip = search(inner, field, state)
       if (slip !== undefined) return under(key, slip)
       continue
     }
     refusesOthers ??=
-      state.refused === "all" ||
-      shape.forbidsOthers ||
-      (state.refused === "doubtful" && shape.optional.some((one) => !Object.hasOwn(value, one)))
+      state.refused === "all" || shape.forbidsOthers || (state.refused === "doubtful" && shape.leavesOutOptional(value))
     if (refusesOthers || state.misplaced?.has(lettersOf(key)) === true) return undeclared(key, shape)
+    state.hasUndeclared = true
     state.mayBeMisplaced ||= state.finder.optional.has(lettersOf(key))
   }
   return undefined
@@ -306,14 +347,12 @@ export class SlipFinder {
     this.#top = this.placeFor([root])
   }
 
-  get hasRoom(): boolean {
-    return this.#shapes.size < maxRemembered
-  }
-
-  #remembered<A>(known: Map<string, A>, nodes: ReadonlyArray<JsonObject>, make: () => A): A {
+  #remembered<A extends Place | Shape>(known: Map<string, A>, nodes: ReadonlyArray<JsonObject>, make: () => A): A {
     const id = nodes.map((node) => this.#ids.get(node) ?? this.#ids.set(node, this.#ids.size).size - 1).join()
-    const made = known.get(id) ?? make()
-    if (known.size < maxRemembered) known.set(id, made)
+    const found = known.get(id)
+    if (found !== undefined) return found
+    const made = make()
+    if ((room -= made.size) > 0) known.set(id, made)
     return made
   }
 
@@ -334,16 +373,17 @@ export class SlipFinder {
   withoutHostKeys(args: unknown): unknown {
     if (!isObject(args) || !Object.hasOwn(args, "toolCallId")) return args
     const shape = this.#top.shapeOf(args)
-    const isAdded = (key: string): boolean => isHostKey(key, args) && shape.field(key, args[key]) === undefined
     if (shape.forbidsOthers) return args
-    return objectOf(Object.entries(args).filter(([key]) => !isAdded(key)))
+    return mapMembers(args, (inner, key) => (isHostKey(key, args) && !shape.field(key, inner) ? dropped : inner))
   }
 
   /** The first slip. A value without one may still lose keys to a union, which only its decoding shows. */
   find(value: unknown, refused: Refused): Mismatch | "may lose keys" | undefined {
-    const state: Search = { finder: this, refused, mayBeMisplaced: false, mayLoseKeys: false }
+    const state: Search = { finder: this, refused, hasUndeclared: false, mayBeMisplaced: false, mayLoseKeys: false }
+    const met = this.optional.size
     let slip = search(value, this.#top, state)
-    if (slip === undefined && state.mayBeMisplaced) {
+    // An optional property may have been met for the first time after the key that looks like it.
+    if (slip === undefined && state.hasUndeclared && (state.mayBeMisplaced || this.optional.size > met)) {
       // It is a slip only if the call leaves that one out.
       const leftOut = new Set<string>()
       search(value, this.#top, { ...state, leftOut })
@@ -352,4 +392,15 @@ export class SlipFinder {
     if (slip === undefined) return state.mayLoseKeys ? "may lose keys" : undefined
     return new (slip.isKey ? Undeclared : Mismatch)({ path: slip.path, expected: slip.expected })
   }
+}
+
+let finders = new WeakMap<Codec, SlipFinder>()
+
+/** The finder of a codec, unless it takes any object. Once there is no more room, all finders start afresh. */
+export const finderOf = (codec: Codec): SlipFinder | undefined => {
+  if (codec.declared === undefined) return undefined
+  if (room <= 0) [finders, room] = [new WeakMap(), maxRemembered]
+  let finder = finders.get(codec)
+  if (finder === undefined) finders.set(codec, (finder = new SlipFinder(codec.declared())))
+  return finder
 }

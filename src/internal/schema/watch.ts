@@ -2,6 +2,7 @@
  * Limits the work of a library whose code cannot be changed, by giving it a copy of the value that counts how often each part is
  * read. The copy has getters, and is no proxy: a library may pass parts of it on, and those must end up as plain data.
  */
+import { objectOf } from "../base/json.ts"
 import { Budget, isContainer, stepsFor } from "./effort.ts"
 
 type Plain = Record<string, unknown>
@@ -14,8 +15,11 @@ const isPlain = (value: unknown): value is Plain => {
   return prototype === Object.prototype || prototype === Array.prototype
 }
 
-const shallowCopy = (source: Plain): Plain =>
-  Array.isArray(source) ? (source.slice() as unknown as Plain) : { ...source }
+/** A spread is quicker, but reserves a slot for each index below an integer key. Such keys come first. */
+const shallowCopy = (source: Plain): Plain => {
+  if (Array.isArray(source)) return source.slice() as unknown as Plain
+  return /^\d/.test(Object.keys(source)[0] ?? "") ? objectOf(Object.entries(source)) : { ...source }
+}
 
 const lightWeight = (source: Plain): number | undefined => {
   let steps = 1

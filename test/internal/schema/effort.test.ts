@@ -48,23 +48,6 @@ const check = async (schema, value, side = "input") => {
   return { ...outcome, steps }
 }
 
-/** Checks raw JSON Schema, and adds up `cost` over the calls of a built-in method that ajv's code makes. */
-const spentIn = async (prototype, method, cost, schema, value) => {
-  const codec = await codecOf(schema)
-  const original = prototype[method]
-  let spent = 0
-  prototype[method] = function (...args) {
-    spent += cost(this)
-    return original.apply(this, args)
-  }
-  try {
-    codec.convert(value)
-  } finally {
-    prototype[method] = original
-  }
-  return spent
-}
-
 /**
  * A schema of `{ e: Node }` in each kind, where a node is a number or one of `branches`. A branch has a `child`, which is a node
  * or a list of them, and after it an `op`, so that it fails only once it has descended.
@@ -278,10 +261,12 @@ describe("a union with 100 tagged branches", () => {
     expect(result).toEqual(members(1000, expected))
   })
 
-  it.each(["anyOf", "oneOf"])("builds no error for each branch of %s", async (keyword) => {
-    expect(await spentIn(Array.prototype, "push", () => 1, listOf(keyword), members(1000, { t: 99 }))).toBeLessThan(
-      20_000
-    )
+  it.each(["anyOf", "oneOf"])("tries only the branches of %s that a tag leaves", async (keyword) => {
+    const { convert } = await codecOf(listOf(keyword))
+    const value = counting(members(1000, { t: 99 }))
+    steps = 0
+    expect(Effect.runSync(convert(value))).toBe(value)
+    expect(steps).toBeLessThan(20_000)
   })
 })
 
@@ -289,10 +274,9 @@ describe("raw JSON Schema", () => {
   const self = { $ref: "#/$defs/node" }
   const recursive = (node) => ({ type: "object", properties: { a: self }, $defs: { node } })
 
-  it("does not copy the errors of `contains` for each element", async () => {
+  it("reads each element a few times for `contains`", async () => {
     const schema = recursive({ type: "array", contains: self })
-    const copied = await spentIn(Array.prototype, "concat", (list) => list.length, schema, { a: range(2000) })
-    expect(copied).toBeLessThan(2000)
+    expect((await check(schema, { a: range(2000) })).steps).toBeLessThan(10 * 2000)
     expect((await check(schema, { a: range(5) })).miss).toBe("a: must contain at least 1 valid item(s)")
   })
 
@@ -305,13 +289,11 @@ describe("raw JSON Schema", () => {
     expect((await check(schema, tree([[[1]], [["1"]], [[1]]]))).miss).toMatch(/duplicate items$/)
   })
 
-  it.each(["replace", "replaceAll"])("does not %s in a long key for each element below it", async (method) => {
+  it("names a key as it was sent", async () => {
     const schema = {
       type: "object",
       additionalProperties: { items: { anyOf: [{ type: "string" }, { type: "number" }] } }
     }
-    const value = { ["~".repeat(5000)]: range(100) }
-    expect(await spentIn(String.prototype, method, (text) => text.length, schema, value)).toBeLessThan(50_000)
     expect((await check(schema, { "a/~b": [null] })).miss).toBe("a/~b[0]: must be string")
   })
 
@@ -335,6 +317,17 @@ describe("raw JSON Schema", () => {
     expect(miss).toBe(refusal)
     expect(steps).toBeLessThan(8 * spareSteps)
   })
+
+  /** In a loop, ajv takes the keys that it evaluated in one member for evaluated in the next, unless it calls a function for each. */
+  const withLoopsApart = (schema) => {
+    const apart = []
+    const copy = JSON.parse(JSON.stringify(schema), (key, inner) =>
+      ["contains", "additionalProperties", "unevaluatedProperties"].includes(key)
+        ? { $ref: `#/$defs/${apart.push(inner) - 1}` }
+        : inner
+    )
+    return { ...copy, $defs: { ...copy.$defs, ...Object.fromEntries(apart.entries()) } }
+  }
 
   it("judges as ajv does by itself", async () => {
     const scalar = fc.constantFrom(0, 1, "1", "#0", null, true)
@@ -362,7 +355,8 @@ describe("raw JSON Schema", () => {
     const values = fc.sample(value, { seed: 7, numRuns: 150 })
     for (const node of fc.sample(schema, { seed: 7, numRuns: 80 })) {
       const whole = { properties: { a: self }, $defs: { node, tagged: { properties: { t: { const: 1 } } } } }
-      const reference = new Ajv2020({ strict: false, ownProperties: true, validateSchema: false }).compile(whole)
+      const options = { strict: false, ownProperties: true, validateSchema: false, inlineRefs: false }
+      const reference = new Ajv2020(options).compile(withLoopsApart(whole))
       const { convert } = await codecOf(whole)
       const differing = values.filter((a) => Effect.runSync(Effect.isSuccess(convert({ a }))) !== reference({ a }))
       expect(differing, JSON.stringify(node)).toEqual([])

@@ -10,7 +10,7 @@ import * as v from "valibot"
 import { describe, expect, it } from "vitest"
 import * as z from "zod"
 import { compile, decodeLeniently } from "../../../src/internal/schema/compile.ts"
-import { maxRemembered, SlipFinder } from "../../../src/internal/schema/slips.ts"
+import { finderOf, maxRemembered } from "../../../src/internal/schema/slips.ts"
 import * as Prompt from "../../../src/Prompt.ts"
 import * as Toolkit from "../../../src/Toolkit.ts"
 import { clients, connectClient } from "../../support/clients.ts"
@@ -537,15 +537,54 @@ describe("a default in raw JSON Schema", () => {
   })
 })
 
-describe("what is remembered of a schema", () => {
-  it.each([
-    [maxRemembered - 2, true],
-    [maxRemembered, false]
-  ])("after %i shapes, a recursive part that is met for the first time is kept: %s", (count, isKept) => {
+describe("what is remembered of schemas", () => {
+  const codecOf = (json) => ({ json, declared: () => json, convert: Effect.succeed })
+  /** Each of these places takes room for two: itself and its subschema. */
+  const fill = (finder, room) => Array.from({ length: room / 2 }, () => finder.placeFor([{}]))
+
+  it("has one bound for all of them, at which it is forgotten", () => {
+    const [one, other] = [codecOf({}), codecOf({})]
+    fill(finderOf(codecOf({})), maxRemembered)
+    const finder = finderOf(one)
+    fill(finderOf(other), maxRemembered - 6)
+    expect(finderOf(one)).toBe(finder)
+    fill(finderOf(other), 2)
+    expect(finderOf(one)).not.toBe(finder)
+  })
+
+  it("does not grow during a search that has passed the bound", () => {
     const tree = { type: "object", properties: { left: { $ref: "#/$defs/tree" } } }
-    const finder = new SlipFinder({ type: "object", $defs: { tree } })
-    for (let at = 0; at < count; at++) finder.shapeFor([{}])
+    const finder = finderOf(codecOf({ type: "object", $defs: { tree } }))
+    fill(finder, maxRemembered)
     const place = finder.placeFor([tree])
-    expect(place.shapeOf({}) === place.shapeOf({})).toBe(isKept)
+    expect(place.shapeOf({})).not.toBe(place.shapeOf({}))
+  })
+
+  it("makes no difference to a verdict", () => {
+    const options = { type: "object", properties: { dryRun: { type: "boolean" } } }
+    const finder = finderOf(codecOf({ type: "object", properties: { options }, required: ["options"] }))
+    const find = () => finder.find({ dry_run: true, options: {} }, "doubtful")?.path
+    expect([find(), find()]).toEqual([["dry_run"], ["dry_run"]])
+  })
+})
+
+describe("a part of the arguments that nothing changes is not copied", () => {
+  const properties = {
+    rows: { type: "array", items: { type: "object", additionalProperties: { type: "number" } } },
+    count: { type: "number" }
+  }
+
+  it.each([
+    ["no change", properties, { count: 1 }],
+    ["a dropped key", properties, { count: 1, stray: 1 }],
+    ["a repair", properties, { count: "1" }],
+    ["a default", { ...properties, count: { type: "number", default: 1 } }, {}],
+    ["the keys of n8n", properties, { count: 1, toolCallId: "a" }]
+  ])("with %s beside it", async (_, properties, rest) => {
+    const rows = [{ 1023: 0, 2570: 0 }]
+    const codec = await Effect.runPromise(compile({ type: "object", properties }, "input"))
+    const decoded = Effect.runSync(decodeLeniently(codec, { rows, ...rest }, 64))
+    expect(decoded).toEqual({ rows, count: 1 })
+    expect(decoded.rows).toBe(rows)
   })
 })

@@ -1,6 +1,6 @@
-/** Where the references of a schema lead. An `$id` gives the references below it another base. */
+/** Where the references of a schema lead. An `$id` starts a resource, which gives the references in it another base. */
 import { unescapeToken } from "effect/JsonPointer"
-import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import { canonical, isObject, type JsonObject, objectOrEmpty, own } from "../../base/json.ts"
 import { childrenOf } from "../publish.ts"
 
 /** The base of a schema that has no `$id`. Nothing is ever fetched. */
@@ -11,50 +11,57 @@ const locate = (reference: string, base: string): [document: string, fragment: s
   return [document === "" ? base : new URL(document, URL.canParse(document, base) ? base : nowhere).href, fragment]
 }
 
+/** The reference by which an outer resource may take a node's place. */
+export const dynamicNameOf = (node: JsonObject): string | undefined =>
+  node.$recursiveAnchor === true ? "#" : typeof node.$dynamicAnchor === "string" ? `#${node.$dynamicAnchor}` : undefined
+
 export class References {
   readonly #bases = new Map<JsonObject, string>()
   readonly #named = new Map<string, JsonObject>()
-  readonly #dynamic = new Map<string, JsonObject>()
+  readonly #dynamic = new Map<string, Array<JsonObject>>()
 
-  constructor(root: JsonObject, others: ReadonlyArray<JsonObject>) {
-    this.#enter(root)
+  constructor(root: JsonObject, metaSchema: JsonObject) {
     this.#named.set(`${nowhere}#`, root)
-    for (const document of [root, ...others]) this.#index(document, nowhere)
+    this.#index(root, nowhere)
+    if (!this.#named.has(`${String(metaSchema.$id)}#`)) this.#named.set(`${String(metaSchema.$id)}#`, metaSchema)
   }
 
-  /** What the `$ref`, `$dynamicRef` or `$recursiveRef` of a node leads to. */
-  targetOf(node: JsonObject, keyword: string): unknown {
-    const reference = String(node[keyword])
-    const dynamic = keyword === "$ref" ? undefined : this.#dynamic.get(reference)
-    if (dynamic !== undefined) return dynamic
+  /** What a reference in a node leads to, before any outer resource has its say. */
+  targetOf(node: JsonObject, reference: string): JsonObject | boolean {
     const [document, fragment] = locate(reference, this.#bases.get(node) ?? nowhere)
     const [anchor, ...steps] = fragment.split("/")
     let target: unknown = this.#named.get(`${document}#${anchor}`)
     for (const step of steps) {
       const key = unescapeToken(decodeURIComponent(step))
-      target = Array.isArray(target) ? target[Number(key)] : objectOrEmpty(target)[key]
+      target = Array.isArray(target) ? target[Number(key)] : own(objectOrEmpty(target), key)
     }
     if (typeof target === "boolean") return target
     if (!isObject(target)) throw new Error(`can't resolve reference ${reference}`)
     // A pointer may lead to where no keyword does, as under `components`.
     this.#index(target, document)
-    this.#enter(target)
     return target
   }
 
-  /** Of the schemas that have the same dynamic anchor, the one that is reached first wins. */
-  #enter(node: JsonObject): void {
-    const anchor = node.$recursiveAnchor === true ? "" : node.$dynamicAnchor
-    if (typeof anchor === "string" && !this.#dynamic.has(`#${anchor}`)) this.#dynamic.set(`#${anchor}`, node)
+  /** The subschemas with a dynamic anchor in the resource that a node belongs to. */
+  dynamicAround(node: JsonObject): ReadonlyArray<JsonObject> {
+    return this.#dynamic.get(this.#bases.get(node) ?? nowhere) ?? []
+  }
+
+  #name(uri: string, node: JsonObject): void {
+    const other = this.#named.get(uri) ?? node
+    if (other !== node && canonical(other) !== canonical(node))
+      throw new Error(`reference "${uri.replace(nowhere, "").replace(/#$/, "")}" resolves to more than one schema`)
+    this.#named.set(uri, node)
   }
 
   #index(node: JsonObject, outer: string): void {
     if (this.#bases.has(node)) return
-    const [base, fragment] = typeof node.$id === "string" ? locate(node.$id, outer) : [outer]
+    const [base, fragment] = typeof node.$id === "string" && node.$id !== "" ? locate(node.$id, outer) : [outer]
     this.#bases.set(node, base)
     for (const anchor of [fragment, node.$anchor, node.$dynamicAnchor]) {
-      if (typeof anchor === "string") this.#named.set(`${base}#${anchor}`, node)
+      if (typeof anchor === "string") this.#name(`${base}#${anchor}`, node)
     }
+    if (dynamicNameOf(node) !== undefined) this.#dynamic.set(base, [...this.dynamicAround(node), node])
     for (const child of childrenOf(node)) this.#index(child, base)
   }
 }

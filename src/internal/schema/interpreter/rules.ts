@@ -1,52 +1,43 @@
 /** What each keyword of JSON Schema asks of a value. A rule stops at its first miss. */
-import { escapeToken } from "effect/JsonPointer"
+import { remainder } from "effect/Number"
 import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import { tagsFirst } from "../branches.ts"
-import { type Check, isMultiple, type Miss } from "../check.ts"
+import { selector, type Tag, tagsFirst, tagsOf } from "../branches.ts"
+import type { Check, Key, Miss, Rule } from "../check.ts"
 import { isContainer } from "../effort.ts"
 import { regExpOf } from "../patterns.ts"
-
-type Key = string | number
-
-/** `seen` gathers the keys that have been evaluated, where an `unevaluated…` keyword needs to know. */
-export type Rule<A = unknown> = (value: A, check: Check, seen?: Set<Key>) => Miss | undefined
 
 export interface Builder {
   /** Whether the dialect has a keyword. */
   knows(keyword: string): boolean
+  /** What the `$ref` of a node leads to, if it has one. */
+  targetOf(node: JsonObject): unknown
   of(schema: unknown): Rule
-  follow(node: JsonObject, keyword: string): Rule
+  follow(node: JsonObject, reference: string, isDynamic: boolean): Rule
 }
 
-/** Makes the rule of a keyword whose value is `given`, for values of the type `A`. */
-type Keyword<A> = (given: never, node: JsonObject, build: Builder) => Rule<A> | undefined
+/** For each keyword, in the order of checking: how its rule is made from its value, for values of the type `A`. */
+type Keywords<A> = Readonly<Record<string, (given: never, node: JsonObject, build: Builder) => Rule<A>>>
 type List = ReadonlyArray<unknown>
 
-export const miss = (message: string, params: Miss["params"] = {}): Miss => ({ instancePath: "", message, params })
+export const pass: Rule = () => undefined
 
-export const isOfType = (value: unknown, type: string): boolean => {
-  if (type === "object") return isObject(value)
-  if (type === "array") return Array.isArray(value)
-  if (type === "number") return Number.isFinite(value)
-  if (type === "integer") return Number.isInteger(value)
-  return type === "null" ? value === null : typeof value === type
-}
-
-const firstMiss = <A>(each: Iterable<A>, test: (one: A) => Miss | undefined): Miss | undefined => {
-  for (const one of each) {
-    const missed = test(one)
-    if (missed !== undefined) return missed
+export const all = <A>(rules: ReadonlyArray<Rule<A>>): Rule<A> => {
+  if (rules.length < 2) return rules[0] ?? pass
+  return (value, check, seen) => {
+    for (let at = 0; at < rules.length; at++) {
+      const missed = rules[at]!(value, check, seen)
+      if (missed !== undefined) return missed
+    }
+    return undefined
   }
-  return undefined
 }
 
-export const all = <A>(rules: ReadonlyArray<Rule<A>>): Rule<A> =>
-  rules.length === 1 ? rules[0]! : (value, check, seen) => firstMiss(rules, (rule) => rule(value, check, seen))
+const must = <A>(holds: (value: A, check: Check) => boolean, expected: string): Rule<A> => {
+  const miss = { expected }
+  return (value, check) => (holds(value, check) ? undefined : miss)
+}
 
-const must =
-  <A>(holds: (value: A, check: Check) => boolean, message: string, params?: Miss["params"]): Rule<A> =>
-  (value, check) =>
-    holds(value, check) ? undefined : miss(message, params)
+const under = (key: Key, below: Miss): Miss => ({ expected: below.expected, key, below })
 
 /** A rule that may fail without failing its schema. What it has evaluated counts only if it passes. */
 const attempt = (rule: Rule, value: unknown, check: Check, seen?: Set<Key>): Miss | undefined => {
@@ -57,45 +48,47 @@ const attempt = (rule: Rule, value: unknown, check: Check, seen?: Set<Key>): Mis
   return missed
 }
 
-/** Applies a rule to the members that `keysOf` picks. A message shows only a key's start. */
-const members =
-  <A extends object>(rule: Rule, keysOf: (value: A, seen?: Set<Key>) => Iterable<Key>): Rule<A> =>
-  (value, check, seen) =>
-    firstMiss(keysOf(value, seen), (key) => {
-      seen?.add(key)
-      const missed = rule((value as Record<Key, unknown>)[key], check)
-      if (missed === undefined) return undefined
-      const step = escapeToken(String(key).slice(0, 65))
-      return { ...missed, instancePath: `/${step}${missed.instancePath}` }
-    })
+const isAmong = (allowed: List): ((value: unknown, check: Check) => boolean) => {
+  const [plain, containers] = [new Set(allowed), allowed.filter(isContainer)]
+  return (value, check) =>
+    plain.has(value) || (isContainer(value) && containers.some((one) => check.nameOf(one) === check.nameOf(value)))
+}
 
-const equals = (wanted: unknown, value: unknown, check: Check): boolean =>
-  wanted === value || (isContainer(wanted) && isContainer(value) && check.nameOf(wanted) === check.nameOf(value))
+/** Up to this many branches, it is quicker to let each fail on its tag. */
+const fewBranches = 4
 
-const ofAny: Record<string, Keyword<unknown>> = {
-  $ref: (_, node, build) => build.follow(node, "$ref"),
-  $dynamicRef: (_, node, build) => build.follow(node, "$dynamicRef"),
-  $recursiveRef: (_, node, build) => build.follow(node, "$recursiveRef"),
-  id: () => {
-    throw new Error('NOT SUPPORTED: keyword "id", use "$id" for schema ID')
-  },
-  const: (wanted: unknown) => must((value, check) => equals(wanted, value, check), "must be equal to constant"),
-  enum: (allowedValues: List) =>
-    must(
-      (value, check) => allowedValues.some((wanted) => equals(wanted, value, check)),
-      "must be equal to one of the allowed values",
-      { allowedValues }
-    ),
+/** The branches of a union that a value's tags do not rule out. The first always stays, since its miss is the one reported. */
+const branchesFor = (schemas: List, build: Builder): ((value: unknown) => ReadonlyArray<Rule>) => {
+  const rules = schemas.map((schema) => build.of(schema))
+  if (rules.length <= fewBranches) return () => rules
+  const sureTagsOf = (branch: JsonObject): Array<Tag> =>
+    tagsOf(branch).filter(
+      ({ key, value }) => !isContainer(value) && !objectOrEmpty(objectOrEmpty(branch.properties)[key]).nullable
+    )
+  const select = selector(rules, (_, at) => {
+    const branch = objectOrEmpty(schemas[at])
+    return at === 0 ? [] : [branch, objectOrEmpty(build.targetOf(branch))].flatMap(sureTagsOf)
+  })
+  return (value) => (isObject(value) ? select(value) : rules)
+}
+
+const ofAny: Keywords<unknown> = {
+  $dynamicRef: (reference: string, node, build) => build.follow(node, reference, true),
+  $recursiveRef: (reference: string, node, build) => build.follow(node, reference, true),
+  $ref: (reference: string, node, build) => build.follow(node, reference, false),
+  const: (wanted: unknown) => must(isAmong([wanted]), "must be equal to constant"),
+  enum: (allowed: List) =>
+    must(isAmong(allowed), `must be equal to one of the allowed values: ${JSON.stringify(allowed)}`),
   not: (schema, _, build) => {
     const rule = build.of(schema)
     return must((value, check) => rule(value, check) !== undefined, "must NOT be valid")
   },
   anyOf: (schemas: List, _, build) => {
-    const rules = schemas.map((schema) => build.of(schema))
+    const branches = branchesFor(schemas, build)
     return (value, check, seen) => {
       let first: Miss | undefined
       let passed = false
-      for (const rule of rules) {
+      for (const rule of branches(value)) {
         const missed = attempt(rule, value, check, seen)
         first ??= missed
         passed ||= missed === undefined
@@ -105,16 +98,16 @@ const ofAny: Record<string, Keyword<unknown>> = {
     }
   },
   oneOf: (schemas: List, _, build) => {
-    const rules = schemas.map((schema) => build.of(schema))
+    const branches = branchesFor(schemas, build)
     return (value, check, seen) => {
       let first: Miss | undefined
       let passes = 0
-      for (const rule of rules) {
+      for (const rule of branches(value)) {
         const missed = attempt(rule, value, check, seen)
         first ??= missed
-        if (missed === undefined && ++passes > 1) break
+        if (missed === undefined && ++passes > 1) return { expected: "must match exactly one schema in oneOf" }
       }
-      return passes === 1 ? undefined : (first ?? miss("must match exactly one schema in oneOf"))
+      return passes === 1 ? undefined : first
     }
   },
   allOf: (schemas: List, _, build) => all(schemas.map((schema) => build.of(schema))),
@@ -124,7 +117,11 @@ const ofAny: Record<string, Keyword<unknown>> = {
   }
 }
 
-const ofNumbers: Record<string, Keyword<number>> = {
+/** Divided in binary, 19.99 would be no multiple of 0.01. */
+const isMultiple = (step: number, value: number): boolean =>
+  (Number.isSafeInteger(value / step) && value / step !== 0) || remainder(value, step) === 0
+
+const ofNumbers: Keywords<number> = {
   maximum: (limit: number) => must((value) => value <= limit, `must be <= ${limit}`),
   minimum: (limit: number) => must((value) => value >= limit, `must be >= ${limit}`),
   exclusiveMaximum: (limit: number) => must((value) => value < limit, `must be < ${limit}`),
@@ -132,134 +129,166 @@ const ofNumbers: Record<string, Keyword<number>> = {
   multipleOf: (step: number) => must((value) => isMultiple(step, value), `must be multiple of ${step}`)
 }
 
-const atMost =
-  <A>(sizeOf: (value: A) => number, unit: string) =>
-  (limit: number): Rule<A> =>
-    must((value) => sizeOf(value) <= limit, `must NOT have more than ${limit} ${unit}`)
-
-const atLeast =
-  <A>(sizeOf: (value: A) => number, unit: string) =>
-  (limit: number): Rule<A> =>
-    must((value) => sizeOf(value) >= limit, `must NOT have fewer than ${limit} ${unit}`)
+const tooMany = (limit: number, unit: string): string => `must NOT have more than ${limit} ${unit}`
+const tooFew = (limit: number, unit: string): string => `must NOT have fewer than ${limit} ${unit}`
 
 const characters = (text: string): number => text.replace(/[\u{10000}-\u{10ffff}]/gu, " ").length
 
-const ofStrings: Record<string, Keyword<string>> = {
-  maxLength: atMost(characters, "characters"),
-  minLength: atLeast(characters, "characters"),
+// A character is one UTF-16 unit or two, so few texts need counting.
+const ofStrings: Keywords<string> = {
+  maxLength: (limit: number) =>
+    must((text) => text.length <= limit || characters(text) <= limit, tooMany(limit, "characters")),
+  minLength: (limit: number) =>
+    must((text) => text.length >= 2 * limit || characters(text) >= limit, tooFew(limit, "characters")),
   pattern: (pattern: string) => {
     const expression = regExpOf(pattern)
-    return must((value) => expression.test(value), `must match pattern "${pattern}"`)
+    return must((text) => expression.test(text), `must match pattern "${pattern}"`)
   }
 }
 
-const maxItems = atMost((list: List) => list.length, "items")
+const maxItems = (limit: number): Rule<List> => must((list) => list.length <= limit, tooMany(limit, "items"))
+
+/** Applies a rule to the elements from `start` up to `end`. */
+const elements =
+  (rule: Rule, start: number, end = Infinity): Rule<List> =>
+  (list, check, seen) => {
+    for (let at = start; at < list.length && at < end; at++) {
+      seen?.add(at)
+      const missed = rule(list[at], check)
+      if (missed !== undefined) return under(at, missed)
+    }
+    return undefined
+  }
 
 const tuple = (schemas: List, build: Builder): Rule<List> =>
-  all(schemas.map((schema, at) => members<List>(build.of(schema), (list) => (at < list.length ? [at] : []))))
+  all(schemas.map((schema, at) => elements(build.of(schema), at, at + 1)))
 
 /** The elements that follow those of the tuple `head`, if there is one. */
 const rest = (schema: unknown, head: unknown, build: Builder): Rule<List> => {
-  if (!Array.isArray(head)) return members(build.of(schema), (list) => list.keys())
-  if (schema === false) return maxItems(head.length)
-  return members(build.of(schema), (list) => [...list.keys()].slice(head.length))
+  if (!Array.isArray(head)) return elements(build.of(schema), 0)
+  return schema === false ? maxItems(head.length) : elements(build.of(schema), head.length)
 }
 
-const ofArrays: Record<string, Keyword<List>> = {
+const ofArrays: Keywords<List> = {
   maxItems,
-  minItems: atLeast((list) => list.length, "items"),
+  minItems: (limit: number) => must((list) => list.length >= limit, tooFew(limit, "items")),
   prefixItems: (schemas: List, _, build) => tuple(schemas, build),
-  additionalItems: (schema, { items }, build) => (Array.isArray(items) ? rest(schema, items, build) : undefined),
+  additionalItems: (schema, { items }, build) => (Array.isArray(items) ? rest(schema, items, build) : pass),
   items: (schema: unknown, { prefixItems }, build) =>
     Array.isArray(schema) ? tuple(schema, build) : rest(schema, build.knows("prefixItems") && prefixItems, build),
   contains: (schema, node, build) => {
     const rule = build.of(schema)
-    const { minContains: min = 1, maxContains: max } = (build.knows("minContains") ? node : {}) as Record<
-      string,
-      number
-    >
-    const message = `must contain at least ${min}${max === undefined ? "" : ` and no more than ${max}`} valid item(s)`
+    const bounds: { minContains?: number; maxContains?: number } = build.knows("minContains") ? node : {}
+    const { minContains: min = 1, maxContains: max } = bounds
+    const expected = `must contain at least ${min}${max === undefined ? "" : ` and no more than ${max}`} valid item(s)`
     return (list, check, seen) => {
-      const count = list.filter((element) => rule(element, check) === undefined).length
-      // To ajv, `contains` has evaluated every element.
-      if (seen !== undefined) for (const at of list.keys()) seen.add(at)
-      return count >= min && count <= (max ?? count) ? undefined : miss(message)
+      let count = 0
+      for (let at = 0; at < list.length; at++) {
+        if (rule(list[at], check) !== undefined) continue
+        seen?.add(at)
+        count++
+      }
+      return count >= min && count <= (max ?? count) ? undefined : { expected }
     }
   },
   uniqueItems: (wanted: boolean) =>
-    must((list, check) => !wanted || check.areDistinct(list), "must NOT have duplicate items"),
-  unevaluatedItems: (schema: unknown, _, build) =>
-    schema === false
-      ? (list, check, seen) => maxItems(seen?.size ?? 0)(list, check)
-      : members(build.of(schema), (list, seen) => [...list.keys()].filter((at) => !seen?.has(at)))
+    wanted ? must((list, check) => check.areDistinct(list), "must NOT have duplicate items") : pass,
+  unevaluatedItems: (schema: unknown, _, build) => {
+    const rule = build.of(schema)
+    return (list, check, seen) => {
+      for (let at = 0; at < list.length; at++) {
+        const missed = seen?.has(at) ? undefined : rule(list[at], check)
+        if (missed !== undefined) return schema === false ? { expected: tooMany(at, "items") } : under(at, missed)
+        seen?.add(at)
+      }
+      return undefined
+    }
+  }
 }
 
-const has = (object: JsonObject, key: string): boolean => Object.hasOwn(object, key) && object[key] !== undefined
-
-const required = (keys: ReadonlyArray<string>): Rule<JsonObject> =>
-  all(
-    keys.map((key) =>
-      must((object) => has(object, key), `must have required property '${key}'`, { missingProperty: key })
-    )
-  )
+const required =
+  (keys: ReadonlyArray<string>): Rule<JsonObject> =>
+  (object) => {
+    for (let at = 0; at < keys.length; at++)
+      if (!Object.hasOwn(object, keys[at]!)) return { expected: "Missing key", key: keys[at]! }
+    return undefined
+  }
 
 const dependencies = (byKey: JsonObject, _: JsonObject, build: Builder): Rule<JsonObject> =>
   all(
     Object.entries(byKey).map(([key, needed]): Rule<JsonObject> => {
       const rule = Array.isArray(needed) ? required(needed) : build.of(needed)
-      return (object, check, seen) => (has(object, key) ? rule(object, check, seen) : undefined)
+      return (object, check, seen) => (Object.hasOwn(object, key) ? rule(object, check, seen) : undefined)
     })
   )
 
-/** The keys that other keywords have left over. */
-const others = (
-  schema: unknown,
-  build: Builder,
-  isTaken: (key: string, seen?: Set<Key>) => boolean
-): Rule<JsonObject> => {
-  const keysOf = (object: JsonObject, seen?: Set<Key>): Array<string> =>
-    Object.keys(object).filter((key) => !isTaken(key, seen))
-  if (schema !== false) return members(build.of(schema), keysOf)
-  return (object, _, seen) =>
-    firstMiss(keysOf(object, seen), (key) => miss("must NOT have additional properties", { additionalProperty: key }))
-}
+/** Applies a rule to the members whose keys are picked. */
+const members =
+  (rule: Rule, picks: (key: string, seen?: Set<Key>) => boolean): Rule<JsonObject> =>
+  (object, check, seen) => {
+    for (const key of Object.keys(object)) {
+      if (!picks(key, seen)) continue
+      seen?.add(key)
+      const missed = rule(object[key], check)
+      if (missed !== undefined) return under(key, missed)
+    }
+    return undefined
+  }
 
-const ofObjects: Record<string, Keyword<JsonObject>> = {
-  maxProperties: atMost((object) => Object.keys(object).length, "properties"),
-  minProperties: atLeast((object) => Object.keys(object).length, "properties"),
+/** The rule for a key that other keywords have left over. */
+const forOthers = (schema: unknown, build: Builder): Rule =>
+  schema === false ? () => ({ expected: "Unexpected key" }) : build.of(schema)
+
+const ofObjects: Keywords<JsonObject> = {
+  maxProperties: (limit: number) => must((object) => Object.keys(object).length <= limit, tooMany(limit, "properties")),
+  minProperties: (limit: number) => must((object) => Object.keys(object).length >= limit, tooFew(limit, "properties")),
   required,
   propertyNames: (schema, _, build) => {
     const rule = build.of(schema)
-    return (object, check) => firstMiss(Object.keys(object), (key) => rule(key, check))
+    return (object, check) => {
+      for (const key of Object.keys(object)) {
+        const missed = rule(key, check)
+        if (missed !== undefined) return missed
+      }
+      return undefined
+    }
   },
   additionalProperties: (schema, { properties, patternProperties }, build) => {
     const named = new Set(Object.keys(objectOrEmpty(properties)))
     const patterns = Object.keys(objectOrEmpty(patternProperties)).map(regExpOf)
-    return others(schema, build, (key) => named.has(key) || patterns.some((pattern) => pattern.test(key)))
+    return members(forOthers(schema, build), (key) => !named.has(key) && !patterns.some((one) => one.test(key)))
   },
   dependencies,
-  dependentRequired: dependencies,
-  dependentSchemas: dependencies,
-  properties: (byKey: JsonObject, _, build) =>
-    all(
-      tagsFirst(byKey).map(([key, schema]) =>
-        members<JsonObject>(build.of(schema), (object) => (has(object, key) ? [key] : []))
-      )
-    ),
+  properties: (byKey: JsonObject, _, build) => {
+    const fields = tagsFirst(byKey).map(([key, schema]) => ({ key, rule: build.of(schema) }))
+    return (object, check, seen) => {
+      for (let at = 0; at < fields.length; at++) {
+        const { key, rule } = fields[at]!
+        if (!Object.hasOwn(object, key)) continue
+        seen?.add(key)
+        const missed = rule(object[key], check)
+        if (missed !== undefined) return under(key, missed)
+      }
+      return undefined
+    }
+  },
   patternProperties: (byPattern: JsonObject, _, build) =>
     all(
       Object.entries(byPattern).map(([pattern, schema]) => {
         const expression = regExpOf(pattern)
-        return members<JsonObject>(build.of(schema), (object) =>
-          Object.keys(object).filter((key) => expression.test(key))
-        )
+        return members(build.of(schema), (key) => expression.test(key))
       })
     ),
-  unevaluatedProperties: (schema, _, build) => others(schema, build, (key, seen) => seen?.has(key) === true)
+  dependentRequired: dependencies,
+  dependentSchemas: dependencies,
+  unevaluatedProperties: (schema, _, build) => members(forOthers(schema, build), (key, seen) => !seen?.has(key))
 }
 
-const keywords: Record<string, Keyword<never>> = { ...ofAny, ...ofNumbers, ...ofStrings, ...ofArrays, ...ofObjects }
-
-/** The rule of one keyword of a node, if it asks anything. It must be given only values of the keyword's type. */
-export const ruleFor = (keyword: string, node: JsonObject, build: Builder): Rule | undefined =>
-  keywords[keyword]?.(node[keyword] as never, node, build) as Rule | undefined
+/** The keywords, by the type of value that their rules must be given. */
+export const keywords: Readonly<Record<"any" | "string" | "number" | "object" | "array", Keywords<never>>> = {
+  any: ofAny,
+  string: ofStrings,
+  number: ofNumbers,
+  object: ofObjects,
+  array: ofArrays
+}
