@@ -7,8 +7,7 @@ const alias = {
   "#node-child": source("client/child/child.ts"),
   "#node-files": source("features/skills/nodeFiles.ts"),
   "#node-stdio": source("transport/stdio/index.ts"),
-  "#node-http": source("transport/http/node/index.ts"),
-  "#swagger": source("features/openapi/swagger.ts")
+  "#node-http": source("transport/http/node/index.ts")
 }
 
 const project = (name: string, options: object) => ({

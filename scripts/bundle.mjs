@@ -14,7 +14,6 @@ const conditional = [
   "internal/features/skills/nodeFiles.ts",
   "internal/transport/stdio/index.ts",
   "internal/transport/http/node/index.ts",
-  "internal/features/openapi/swagger.ts",
   "internal/base/absent.ts"
 ]
 

@@ -18,16 +18,16 @@ for (const runtime of runtimes) {
     const connect = (name, upstream?) =>
       connectClient(stateless, { root: `${server.root}/${name}`, headers: { "x-upstream": upstream?.root ?? "" } })
 
-    it.each(runtime.hasNodeModules ? ["openapi", "swagger"] : ["openapi"])("serves an API from %s", async (name) => {
+    it.each(["openapi", "swagger"])("serves an API from %s", async (name) => {
       const upstream = await startHttp()
       const { call } = await connect(name, upstream)
       const health = await fetch(`${upstream.root}/health`)
       expect(await textOf(call("health"))).toBe(await health.text())
     })
 
-    it.skipIf(runtime.hasNodeModules)("logs why it cannot start with Swagger 2.0", async () => {
-      await expect(connect("swagger", server)).rejects.toThrow("500")
-      await expect.poll(() => server.output, soon).toContain("convert it to OpenAPI 3")
+    it.skipIf(runtime.hasNodeModules)("logs why it cannot start", async () => {
+      await expect(connect("unreadable", server)).rejects.toThrow("500")
+      await expect.poll(() => server.output, soon).toContain("is not one of 2.0, 3.0 and 3.1")
     })
 
     it("finds a tool, and pages its result", async () => {

@@ -4,4 +4,3 @@ export const files: undefined = undefined
 export const spawn: undefined = undefined
 export const nodeHttp: undefined = undefined
 export const nodeStdio: undefined = undefined
-export const upgradeSwagger: undefined = undefined

@@ -4,8 +4,7 @@ import type { HttpApi } from "effect/http-api"
 import { isObject, quote, typeOf } from "../../base/json.ts"
 import { checkSize, parseText } from "./parse.ts"
 import { Fault, Located } from "./place.ts"
-
-export const methods: ReadonlySet<string> = new Set("get put post patch delete head options trace".split(" "))
+import { upgradeSwagger } from "./swagger.ts"
 
 /** `HttpApi.isHttpApi` would load the module for those who have none. */
 const isHttpApi = (given: unknown): given is HttpApi.Top => Predicate.hasProperty(given, "~effect/http-api/HttpApi")
@@ -13,18 +12,6 @@ const isHttpApi = (given: unknown): given is HttpApi.Top => Predicate.hasPropert
 const valueOf = async (given: unknown): Promise<unknown> => {
   if (typeof given === "string") return parseText(given)
   return isHttpApi(given) ? (await import("effect/http-api/OpenApi")).fromApi(given) : given
-}
-
-/** The converter takes these shapes for granted, and would fail without saying where. */
-const checkSwagger = (root: Located): void => {
-  const checkParameters = (owner: Located): void => {
-    for (const parameter of owner.expect("object").at("parameters").children("array")) parameter.expect("object")
-  }
-  for (const item of root.at("paths").children("object")) {
-    if (item.key.startsWith("x-")) continue
-    checkParameters(item)
-    for (const operation of item.children("object")) if (methods.has(operation.key)) checkParameters(operation)
-  }
 }
 
 export const readDocument = async (given: unknown): Promise<Located> => {
@@ -42,10 +29,5 @@ export const readDocument = async (given: unknown): Promise<Located> => {
   if (version === undefined) throw root.fault('has no version under "openapi" or "swagger"')
   if (/^3(?:\.[01](?:\..*)?)?$/.test(version)) return root
   if (!/^2(?:\.0)?$/.test(version)) throw field.fault(`${quote(version)} is not one of 2.0, 3.0 and 3.1`)
-  checkSwagger(root)
-  const { upgradeSwagger } = await import("#swagger")
-  if (upgradeSwagger === undefined) {
-    throw root.fault("is Swagger 2.0, which cannot be read on this runtime; convert it to OpenAPI 3")
-  }
-  return new Located(await upgradeSwagger(value))
+  return new Located(upgradeSwagger(root))
 }

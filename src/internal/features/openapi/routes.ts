@@ -1,8 +1,9 @@
 /** The operations that a document has, and the names of their tools. */
 import { withSuffix } from "../../base/names.ts"
 import { maxOperations } from "./bounds.ts"
-import { methods } from "./document.ts"
 import { Excess, Fault, type Located } from "./place.ts"
+
+export const methods: ReadonlySet<string> = new Set("get put post patch delete head options trace".split(" "))
 
 export interface Route {
   /** In upper case. */
