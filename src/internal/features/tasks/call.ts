@@ -9,6 +9,7 @@ import { RequestPort } from "../../server/call/request.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { extensionId, IgnoresRequired, taskIn, type TaskOptions } from "./spec.ts"
 import type { Run, ToolCall } from "../../server/core.ts"
+import { priceOfRun } from "./admission.ts"
 import type { Ledger } from "./ledger.ts"
 import { TaskPort } from "./port.ts"
 import { defaultTtlMillis } from "./settings.ts"
@@ -47,6 +48,8 @@ const createTask = Effect.fnUntraced(function* (ledger: Ledger, { tool, port, in
   const bytes = sizeOf(entries)
   const { maxTaskBytes } = ledger.bounds
   if (bytes > maxTaskBytes) return yield* invalidParams(`The task exceeds maxTaskBytes (${maxTaskBytes})`)
+  if (priceOfRun(entries) > ledger.maxPrice)
+    return yield* invalidParams("The task needs more than half of limits.memory")
   const now = Date.now()
   const task: Task = {
     id: crypto.randomUUID(),

@@ -71,7 +71,7 @@ export const startEngine = (core: ServerCore, settings: Settings): Effect.Effect
     const backend = yield* openBackend(core, settings, node)
     const engine = Context.get(backend.cluster, WorkflowEngine)
     const sharding = Context.get(backend.cluster, Sharding)
-    const ledger = new Ledger(backend.store, settings, ({ id, round }) => {
+    const ledger = new Ledger(backend.store, settings, core.memory, ({ id, round }) => {
       const payload = { id, round }
       const executionId = workflow.idempotencyKey(payload)
       return Effect.asVoid(engine.execute(workflow, { executionId, payload, discard: true }))

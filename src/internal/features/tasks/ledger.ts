@@ -2,17 +2,25 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
 import { Overloaded } from "../../../Errors.ts"
-import { reserveShare } from "../../limits/pool.ts"
+import { KiB } from "../../base/bounds.ts"
+import { inBackground, later } from "../../base/platform.ts"
+import { type Pool, reserveShare } from "../../limits/pool.ts"
 import { disclose, logCause, reject } from "../../dispatch/failure.ts"
+import type { Memory } from "../../limits/memory.ts"
+import { poolForTasks } from "./memory.ts"
 import { type Bounds, leaseMillis, renewalMillis } from "./settings.ts"
-import type { Detailed, Entry, Store, Task } from "./store.ts"
+import { type Detailed, type Entry, type Store, type Task, tasksFull } from "./store.ts"
 import { Watch } from "./watch.ts"
 
 /** The database failed, or did not answer in time. */
 class Away extends Overloaded {}
 
 const patienceMillis = 5000
+/** What the cluster holds for a round that it has given to this node, and for how long after that has ended. */
+const roundBytes = 35 * KiB
+const lingerMillis = 5100
 
 /** Tries again for as long as the database is away. */
 export const persistently = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
@@ -36,15 +44,20 @@ const full = (what: string, name: keyof Bounds, bounds: Bounds): Effect.Effect<n
 export class Ledger {
   readonly watch: Watch = new Watch()
   readonly bounds: Bounds
+  /** The most that one run may take for working. */
+  readonly maxPrice: number
   readonly #store: Store
+  readonly #rounds: Pool
   readonly #schedule: (task: Task) => Effect.Effect<void>
   #loggedAt = 0
   /** When an operation last found the database away, or took so long that the lease may have lapsed. */
   #stalledAt = 0
 
   /** `schedule` has a round of a task run. It is called in the transaction that makes that round due. */
-  constructor(store: Store, bounds: Bounds, schedule: (task: Task) => Effect.Effect<void>) {
+  constructor(store: Store, bounds: Bounds, memory: Memory, schedule: (task: Task) => Effect.Effect<void>) {
     this.#store = store
+    this.#rounds = poolForTasks(memory)
+    this.maxPrice = memory.maxWorking
     this.bounds = bounds
     this.#schedule = schedule
   }
@@ -109,8 +122,18 @@ export class Ledger {
     )
   }
 
+  /** A round that has come cannot be refused. The next task is, if there is no room left. */
+  chargeRound({ owner }: Task): Effect.Effect<void, never, Scope.Scope> {
+    const lease = this.#rounds.lease(owner)
+    return Effect.acquireRelease(
+      Effect.sync(() => lease.set(roundBytes)),
+      () => Effect.sync(() => inBackground(later(() => lease.release(), lingerMillis)))
+    )
+  }
+
   #mayWork({ owner }: Task): Effect.Effect<void, unknown> {
     const { bounds } = this
+    if (!this.#rounds.lease(owner).makeRoom(roundBytes)) return reject(tasksFull())
     return Effect.flatMap(this.#store.countWorking(owner), ({ all, own }) =>
       fits(bounds.maxWorking, all, own) ? Effect.void : full("too many tasks are working", "maxWorking", bounds)
     )

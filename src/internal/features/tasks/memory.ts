@@ -28,10 +28,14 @@ const add = (counts: Map<string, number>, owner: string, change: number): void =
   else counts.set(owner, count)
 }
 
-/** A task is never cut, and may stay for long, so the store takes no more than a quarter of the memory. */
+/** A task is never cut, and may stay for long, so each pool of theirs takes no more than a quarter of the memory. */
+export const poolForTasks = (memory: Pool, maxBytes: number = Infinity): Pool =>
+  reserving(Math.min(maxBytes, Math.floor(memory.capacity / 4)), { little: littleBytes, within: [memory, 1] })
+
 export const memoryStore = (memory: Pool): Store & { readonly clear: () => void } => {
-  const capacity = Math.min(maxStoreBytes, Math.floor(memory.capacity / 4))
-  const pool = reserving(capacity, { little: littleBytes, within: [memory, 1] })
+  const pool = poolForTasks(memory, maxStoreBytes)
+  /** Half of the reserve. */
+  const maxSpareBytes = Math.floor(pool.capacity / 18)
   const kept = new Map<string, Kept>()
   const owned = new Map<string, number>()
   const working = new Map<string, number>()
@@ -60,7 +64,7 @@ export const memoryStore = (memory: Pool): Store & { readonly clear: () => void 
         : added.reduce((sum, [key, text]) => sum + key.length + bytesIn(text), old?.entryBytes ?? 0)
       const bytes = KiB + entryBytes + bytesIn(task.detail ?? "")
       // A quiet caller can still start a tool whose limits are raised.
-      const spare = Math.min(resultBytes, pool.heldBy(task.owner) < littleBytes / 4 ? littleBytes / 2 : capacity >> 4)
+      const spare = Math.min(resultBytes, pool.heldBy(task.owner) < littleBytes / 4 ? littleBytes / 2 : maxSpareBytes)
       // There is always room to say that a task has failed.
       if (task.status !== "failed" && !lease.makeRoom(bytes + spare)) return reject(tasksFull())
       lease.set(bytes)

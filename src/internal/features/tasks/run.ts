@@ -17,10 +17,10 @@ import { conceal, disclose, logCause, reject } from "../../dispatch/failure.ts"
 import type { Result } from "../../protocol/messages.ts"
 import { codeOf, dataOf } from "../../protocol/wire.ts"
 import type { ServerCore } from "../../server/core.ts"
+import { type Admission, priceOfRun } from "./admission.ts"
 import { forkApart } from "./apart.ts"
 import { type Change, isAway, type Ledger, persistently } from "./ledger.ts"
 import { TaskPort } from "./port.ts"
-import type { Slot } from "./slots.ts"
 import { type Entry, sizeOf, type Task } from "./store.ts"
 
 const progressMillis = 250
@@ -34,11 +34,14 @@ const notKept = (): ServerFault =>
       "The tool did run, in whole or in part, but the memory for tasks is too full to keep what it gave. Do not repeat the call"
   })
 
+const tooCostly = (): ServerFault =>
+  new ServerFault({ message: "The task's arguments, steps and answers need more than half of limits.memory" })
+
 export interface Setting {
   readonly core: ServerCore
   readonly ledger: Ledger
   readonly tool: ToolEntry
-  readonly slot: Slot
+  readonly admission: Admission
   /** False once the cluster has begun to move the task to another node. */
   readonly isHere: () => boolean
 }
@@ -114,8 +117,8 @@ export class TaskRun {
 
   #outcome() {
     return Effect.gen({ self: this }, function* () {
-      const { core, ledger, tool } = this.#setting
-      const entries = yield* persistently(ledger.entries(this.#task.id))
+      const { core, tool } = this.#setting
+      const entries = yield* this.#entries()
       // It has just been cancelled, or has expired.
       if (entries.length === 0 || Deferred.isDoneUnsafe(this.#stopped)) return undefined
       const port = (this.#port = new TaskPort(this.#task, entries, {
@@ -149,12 +152,29 @@ export class TaskRun {
     })
   }
 
+  /** If they cost more than was guessed, the run lets go of them, and waits for that much. */
+  #entries(): Effect.Effect<ReadonlyArray<Entry>, unknown> {
+    const { ledger, admission } = this.#setting
+    return Effect.flatMap(persistently(ledger.entries(this.#task.id)), (entries) => {
+      const price = priceOfRun(entries)
+      if (price <= admission.price) return Effect.succeed(entries)
+      return price > ledger.maxPrice ? reject(tooCostly()) : this.#entriesFor(price)
+    })
+  }
+
+  #entriesFor(price: number): Effect.Effect<ReadonlyArray<Entry>, unknown> {
+    const admitted = Effect.andThen(this.#setting.admission.wait(price), () => this.#entries())
+    return Effect.raceFirst(Effect.as(Deferred.await(this.#stopped), []), admitted)
+  }
+
   /** Does not wait: a promise that ignores its signal keeps the slot until it settles, and holds up nothing else. */
   #interrupt(handler: Fiber.Fiber<unknown, unknown>, port: TaskPort): Effect.Effect<void> {
     if (handler.pollUnsafe() !== undefined) return Effect.void
     // If nothing else has stopped it, the task is leaving this node, and will run again.
     const why = (port.interruption ??= "suspended")
-    handler.addObserver(this.#setting.slot.keep())
+    const { admission } = this.#setting
+    admission.keep()
+    handler.addObserver(() => admission.end())
     handler.interruptUnsafe()
     const logged = Effect.flatMap(Fiber.await(handler), (exit) =>
       Exit.isFailure(exit) && Cause.hasDies(exit.cause)
@@ -182,12 +202,12 @@ export class TaskRun {
   }
 
   #storeStep(entry: Entry): Effect.Effect<void> {
-    const { ledger, slot } = this.#setting
+    const { ledger, admission } = this.#setting
     const { maxTaskBytes } = ledger.bounds
     const size = sizeOf([entry])
     if (this.#bytes + size > maxTaskBytes) return pastLimit("maxTaskBytes", maxTaskBytes)
     const change = { entries: [entry], crashes: 0, steps: ++this.#finishedSteps, bytes: (this.#bytes += size) }
-    return Effect.map(Effect.orDie(this.#write(change)), slot.share)
+    return Effect.map(Effect.orDie(this.#write(change)), () => admission.share())
   }
 
   #storeProgress(): Effect.Effect<never> {

@@ -65,6 +65,7 @@ export interface StoredCall {
 // Names may hold a peer's text, of any length, so keys hold their digests.
 export const callKey = "call"
 export const stepKey = (name: string): string => `step/${digest(JSON.stringify(name))}`
+export const isStepKey = (key: string): boolean => key.startsWith("step/")
 export const answerPrefix = (key: string): string => `answer/${digest(JSON.stringify(key))}/`
 export const ownerOf = (caller: string | undefined): string =>
   caller === undefined ? "" : digest(JSON.stringify(caller))

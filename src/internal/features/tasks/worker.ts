@@ -2,14 +2,13 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { Pool } from "../../limits/pool.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
-import { Semaphore } from "../../limits/gate.ts"
+import { type Gate, Semaphore } from "../../limits/gate.ts"
 import { ServerFault } from "../../base/errors.ts"
 import type { ServerCore } from "../../server/core.ts"
+import { Admission, NodeSlots } from "./admission.ts"
 import { type Change, type Ledger, persistently } from "./ledger.ts"
 import { failedWith, TaskRun } from "./run.ts"
-import { Slots } from "./slots.ts"
 import type { Task } from "./store.ts"
 
 /** After this many crashes in a row a task runs alone, so that any more are its own. */
@@ -26,9 +25,9 @@ export class Worker {
   readonly #core: ServerCore
   readonly #ledger: Ledger
   readonly #node: string
-  readonly #slots: Slots
-  /** For the tools that have `concurrency`. */
-  readonly #toolSlots = new WeakMap<ToolEntry, Pool>()
+  readonly #slots: NodeSlots
+  /** For the tools that have `concurrency`. With the tool's own gate, a running task would hold up the call that makes the next. */
+  readonly #toolSlots = new WeakMap<ToolEntry, Gate>()
   /** The tools that tasks have been waiting for, so that each is logged once. */
   readonly #missing = new Set<string>()
 
@@ -37,7 +36,7 @@ export class Worker {
     this.#core = core
     this.#ledger = ledger
     this.#node = node
-    this.#slots = new Slots(maxRunning)
+    this.#slots = new NodeSlots(maxRunning, core.memory)
   }
 
   /** The cluster may deliver a round again after it has ended, so the stored task is what decides. */
@@ -50,6 +49,7 @@ export class Worker {
     return Effect.gen({ self: this }, function* () {
       const [found] = yield* Effect.orDie(persistently(ledger.find([id])))
       if (!isDue(found)) return
+      yield* ledger.chargeRound(found)
       const crashes = found.crashes + (found.node === undefined || found.node === this.#node ? 0 : 1)
       if (crashes >= crashesToFail) {
         yield* Effect.logError(`${gaveUp.message} (tool ${found.tool})`)
@@ -74,13 +74,17 @@ export class Worker {
     }).pipe(Effect.scoped)
   }
 
-  #admit({ owner, tool: name }: Task, alone: boolean) {
+  #admit(task: Task, alone: boolean) {
     return Effect.gen({ self: this }, function* () {
-      const tool = yield* this.#toolNamed(name)
+      const tool = yield* this.#toolNamed(task.tool)
       if (tool.gate instanceof Semaphore && !this.#toolSlots.has(tool)) {
-        this.#toolSlots.set(tool, new Pool(tool.gate.slots))
+        this.#toolSlots.set(tool, new Semaphore(tool.gate.slots))
       }
-      return { tool, slot: yield* this.#slots.take(owner, this.#toolSlots.get(tool), alone) }
+      const admission = new Admission(this.#core, this.#slots, this.#toolSlots.get(tool), task)
+      yield* Effect.addFinalizer(() => Effect.sync(() => admission.end()))
+      if (alone) this.#slots.alone.add(admission)
+      yield* admission.wait()
+      return { tool, admission }
     })
   }
 

@@ -77,7 +77,7 @@ export const onStdio = async (options, settings?, services = Layer.empty) => {
 /** The client is Ada, and `as` gives another. */
 export const onHttp = async (options, settings?) => {
   const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"] ?? Auth.anonymous)
-  const { root, logs, runtime } = await listen(
+  const { root, logs, runtime, server } = await listen(
     { ...(!options.auth && { caller }), ...options },
     settings && Task.layer(settings)
   )
@@ -90,5 +90,5 @@ export const onHttp = async (options, settings?) => {
       readEvents(await post("subscriptions/listen", { notifications: { taskIds } })).inbox
     return { ...clientOf(async (method, params) => replyIn(await post(method, params))), watch }
   }
-  return { ...as("ada"), as, root, logs, stop: () => runtime.dispose() }
+  return { ...as("ada"), as, root, logs, memory: server.core.memory, stop: () => runtime.dispose() }
 }

@@ -7,6 +7,7 @@ import { expect, onTestFinished, test, vi } from "vitest"
 import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { Ledger } from "../../../../src/internal/features/tasks/ledger.ts"
+import { Memory } from "../../../../src/internal/limits/memory.ts"
 import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
 import { noted, onHttp, onStdio, task } from "./client.ts"
@@ -70,7 +71,7 @@ test("after a stall of the database, no step begins until the node can know that
   clock.stop()
   onTestFinished(() => void vi.restoreAllMocks())
   const doubtAfter = async (entries) => {
-    const ledger = new Ledger({ entries: () => entries })
+    const ledger = new Ledger({ entries: () => entries }, {}, new Memory(2 ** 26))
     await Effect.runPromiseExit(Effect.provideService(ledger.entries("a"), References.MinimumLogLevel, "None"))
     return ledger.doubtMillis
   }

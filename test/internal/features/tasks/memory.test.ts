@@ -1,0 +1,85 @@
+/** Tasks are charged to `limits.memory`. They wait for it, and are never cut. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { expect, test } from "vitest"
+import * as Tool from "../../../../src/Tool.ts"
+import { MiB } from "../../../../src/internal/base/bounds.ts"
+import { clock } from "../../../support/clock.ts"
+import { accept } from "../../../support/peer.ts"
+import { eventually } from "../../../support/wire.ts"
+import { confirm, onHttp, onStdio, task } from "./client.ts"
+
+const quick = task("quick", Effect.succeed("done"))
+/** 253 KiB as JSON. */
+const nested = Array(1289).fill(JSON.parse("[".repeat(100) + "]".repeat(100)))
+
+/** A task that runs until `gate` opens. */
+const gated = () => {
+  const state = { gate: Latch.makeUnsafe(), running: 0, peak: 0 }
+  const handler = () => {
+    state.peak = Math.max(state.peak, ++state.running)
+    return Effect.map(state.gate.await, () => (state.running--, "done"))
+  }
+  return Object.assign(state, { tool: Tool.make("held", { task: true, handler }) })
+}
+
+test("48 tasks of nested arrays take turns at the memory, beside a quiet caller's, and all of them complete", async () => {
+  const held = gated()
+  const ada = await onHttp({ items: [held.tool, quick], limits: { memory: 128 * MiB } })
+  const ids = []
+  while (ids.length < 48) ids.push(await ada.start("held", { nested }))
+  await eventually(() => held.running > 0)
+  expect(ada.memory.working).toBeGreaterThan(20 * MiB)
+  expect((await ada.as("bob").run("quick")).status).toBe("completed")
+  held.gate.openUnsafe()
+  for (const id of ids) expect(await ada.text(id)).toBe("done")
+  expect(held.peak).toBeLessThanOrEqual(2)
+  await ada.stop()
+  await eventually(async () => (await clock.advance(6000), ada.memory.total === 0))
+  expect(ada.memory.working).toBe(0)
+})
+
+test("a task that finds the memory full waits until there is room, and can be cancelled meanwhile", async () => {
+  const [first, held] = [Latch.makeUnsafe(), gated()]
+  const items = [held.tool, task("first", Effect.as(first.await, "done")), quick]
+  const client = await onStdio({ items, limits: { memory: 64 * MiB } }, { url: "memory:", maxRunning: 1 })
+  const { memory } = client.peer.server.core
+  const blocker = await client.start("first")
+  await eventually(() => memory.working > 0)
+  const [cancelled, waiting] = [await client.start("held", { nested }), await client.start("held", { nested })]
+  const taken = memory.take("other", 40 * MiB)
+  first.openUnsafe()
+  await client.text(blocker)
+  expect((await client.run("quick")).status).toBe("completed")
+  await client.cancel(cancelled)
+  await clock.advance(3000)
+  expect([held.peak, (await client.get(waiting)).result.status]).toEqual([0, "working"])
+  taken.release()
+  await clock.advance(1000)
+  await eventually(() => held.running === 1)
+  held.gate.openUnsafe()
+  expect(await client.text(waiting)).toBe("done")
+  await eventually(() => memory.working === 0)
+  expect(held.running).toBe(0)
+})
+
+test("a greedy caller's waiting tasks take a quarter of the memory, and a quiet caller's is still accepted", async () => {
+  const ada = await onHttp({ items: [task("stuck", Effect.never), quick], limits: { memory: 16 * MiB } })
+  let [reply, accepted] = [undefined, 0]
+  while ((reply = await ada.call("stuck")).result) accepted++
+  expect(reply.error).toMatchObject({ code: -31000, message: expect.stringContaining("limits.memory") })
+  expect(accepted).toBeGreaterThan(100)
+  expect(accepted).toBeLessThan(150)
+  expect((await ada.as("bob").run("quick")).status).toBe("completed")
+})
+
+test("a task whose answers could never fit fails, and says why", async () => {
+  const items = [task("ask", Effect.andThen(confirm("one"), confirm("two")))]
+  const client = await onStdio({ items, limits: { memory: 64 * MiB } })
+  const { taskId } = await client.run("ask")
+  for (const key of ["one", "two"]) {
+    await client.until(taskId, ({ inputRequests }) => inputRequests?.[key] !== undefined)
+    await client.update(taskId, { [key]: accept({ ok: true, nested }) })
+  }
+  expect((await client.settled(taskId)).error.message).toContain("more than half of limits.memory")
+})
