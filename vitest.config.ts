@@ -18,10 +18,15 @@ const project = (name: string, options: object) => ({
 /** The files that start many processes, need another program, or wait in real time. */
 const system = "test/**/*.system.test.ts"
 
+/** The files that replace a module with `vi.mock`, and so cannot share theirs. */
+const mocking = ["test/internal/base/workerd.test.ts", "test/internal/transport/http/web.test.ts"]
+
 export default defineConfig({
   test: {
     projects: [
-      project("quick", { include: ["test/**/*.test.ts"], exclude: [system] }),
+      // To load Effect and the source anew for each file would take longer than most files do.
+      project("quick", { include: ["test/**/*.test.ts"], exclude: [system, ...mocking], isolate: false }),
+      project("quick, with mocks", { include: mocking }),
       project("system", { include: [system] })
     ],
     maxWorkers: 2
