@@ -63,6 +63,7 @@ const open: (
     // What the handlers need is in the types of the functions below.
     const server = yield* Server.make(options as Server.Options)
     const settings = yield* makeSettings(options, server.core.limits, isMounted)
+    yield* warnOfIgnored(isMounted ? "A mounted server" : "Http.run", options)
     yield* Effect.addFinalizer(() => server.finish)
     return [yield* makeHttpState(server.core, settings), server.services()]
   }
@@ -101,7 +102,6 @@ export const run = <I extends Item<unknown> = never, R = never, RA = never, RC =
       const isOpen = options.auth === undefined && options.caller === undefined
       const address = isOpen ? yield* nodeHttp.loopbackOf(host, port) : host
       const [state, services] = yield* open({ ...options, allowedHosts }, false)
-      yield* warnOfIgnored("Http.run", options)
       return Context.add(services, HttpServer, yield* nodeHttp.listen(state, address, port))
     })
   )
@@ -114,7 +114,6 @@ const mounted = (
   Layer.effectContext(
     Effect.gen(function* () {
       const [state, services] = yield* open(options, true)
-      yield* warnOfIgnored("A mounted server", options)
       const router = yield* HttpRouter.HttpRouter
       const sockets = nodeHttp && new nodeHttp.NodeSockets(state)
       yield* mount(router, state, (context) => state.core.contextFor(context), sockets?.socketOf, handovers)
@@ -248,8 +247,6 @@ export const toNodeHandler = <I extends Item<unknown> = never, R = never, RA = n
   services?: Layer.Layer<A, unknown>
 ): Handlers<NodeHandler, Exclude<Requirements<I, R | RA | RC>, NoInfer<A>>> => {
   if (nodeHttp === undefined) throw needsNode("Http.toNodeHandler")
-  const opened = Effect.flatMap(open(options, true), ([state]) =>
-    Effect.as(warnOfIgnored("A mounted server", options), state)
-  )
+  const opened = Effect.map(open(options, true), ([state]) => state)
   return handlersOf(nodeHttp.embed(opened, services ?? Layer.empty)) as never
 }

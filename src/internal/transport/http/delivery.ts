@@ -6,9 +6,16 @@ import { KiB } from "../../base/bounds.ts"
 import { cancelLater, inBackground, later } from "../../base/platform.ts"
 import { Backlog } from "../../dispatch/outbox.ts"
 import type { Lease } from "../../limits/pool.ts"
-import { graceMillis } from "./budget.ts"
-import { patienceFor } from "./socket.ts"
-import type { HttpRequestContext } from "./state.ts"
+import { type Budget, graceMillis } from "./budget.ts"
+import { patienceFor, type RequestSocket } from "./socket.ts"
+
+/** What a delivery needs of the request that it answers. */
+interface Recipient {
+  readonly state: { readonly budget: Budget }
+  readonly caller: string | undefined
+  readonly socket: RequestSocket | undefined
+  readonly requestBytes: number
+}
 
 /** What an open event stream takes besides its request: its fibers, its outbox and its listener. */
 const streamBytes = 14 * KiB
@@ -16,7 +23,7 @@ const streamBytes = 14 * KiB
 export class Delivery extends Backlog {
   /** Whether a call would be lost with the stream, which is then not cut to make room for another. */
   carriesCall: () => boolean = () => false
-  readonly #http: HttpRequestContext
+  readonly #http: Recipient
   /** Its place among the server's streams, if it is one. */
   #place: Lease | undefined
   #movedAt = 0
@@ -24,7 +31,7 @@ export class Delivery extends Backlog {
   #writer: Fiber.Fiber<unknown, unknown> | undefined
   #state: "open" | "cut" | "ended" = "open"
 
-  constructor(http: HttpRequestContext) {
+  constructor(http: Recipient) {
     super(http.state.budget.buffers, http.caller)
     this.#http = http
     this.lease.mark("stalled")

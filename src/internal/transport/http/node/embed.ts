@@ -2,31 +2,24 @@
 import type { IncomingMessage, RequestListener } from "node:http"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as HttpRouter from "effect/http/HttpRouter"
-import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import type { Handovers } from "../handover.ts"
-import { mount } from "../routes.ts"
 import type { HttpState } from "../state.ts"
 import type { Embedded } from "../web.ts"
 import { maxPrefixLength, unwrap } from "./frameworks.ts"
 import { prefixCutter } from "./prefix.ts"
 import { NodeSockets } from "./socket.ts"
-import { inTurns } from "./turns.ts"
+import { listenerFor } from "./turns.ts"
 
-const listenerFor = Effect.fnUntraced(function* (state: HttpState, handovers: Handovers) {
-  const router = yield* HttpRouter.make
-  const { socketOf } = new NodeSockets(state)
-  const paths = yield* mount(router, state, (context) => state.core.contextFor(context), socketOf, handovers)
+const cutPrefix = (paths: ReadonlyArray<string>) => {
   const withoutPrefix = prefixCutter(paths)
-  const application = Effect.updateService(router.asHttpEffect(), HttpServerRequest, (request) => {
+  return (request: HttpServerRequest): HttpServerRequest => {
     const url = withoutPrefix(request.url, maxPrefixLength(request.source as IncomingMessage))
     return url === request.url ? request : request.modify({ url })
-  })
-  // The connections are the application's, so this scope never closes: replies are still written after the drain.
-  return yield* Scope.provide(inTurns(application), Scope.makeUnsafe())
-})
+  }
+}
 
 const failing: RequestListener = (_, response) => {
   if (!response.headersSent) response.writeHead(500).end()
@@ -43,7 +36,11 @@ export const embed = (
   const scope = Scope.makeUnsafe()
   const handovers: Handovers = new WeakMap()
   let listener: RequestListener | undefined
-  const serving = Effect.flatMap(open, (state) => listenerFor(state, handovers)).pipe(Scope.provide(scope))
+  const serving = Effect.flatMap(
+    Scope.provide(open, scope),
+    (state) => listenerFor(new NodeSockets(state), (context) => state.core.contextFor(context), handovers, cutPrefix)
+    // The connections are the application's, so this scope never closes: replies are still written after the drain.
+  ).pipe(Scope.provide(Scope.makeUnsafe()))
   const started = logged(Layer.buildWithScope(services, scope)).pipe(
     // The layer may bring a logger.
     Effect.flatMap((context) => Effect.provideContext(logged(serving), context)),

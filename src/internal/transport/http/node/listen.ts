@@ -6,13 +6,11 @@ import { BlockList } from "node:net"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServer } from "effect/http/HttpServer"
 import type * as Scope from "effect/Scope"
 import { InvalidConfig } from "../../../../Errors.ts"
 import { KiB } from "../../../base/bounds.ts"
 import { maxHeaderLines } from "../headers.ts"
-import { mount } from "../routes.ts"
 import { patienceFor, stallMillis } from "../socket.ts"
 import type { HttpState } from "../state.ts"
 import { refusal } from "../../../protocol/messages.ts"
@@ -20,7 +18,7 @@ import { Connections } from "./connections.ts"
 import { shutDown } from "./shutdown.ts"
 import { NodeSockets } from "./socket.ts"
 import { checkMillis, cutStalledWrites, socketsOf } from "./stalls.ts"
-import { inTurns } from "./turns.ts"
+import { listenerFor } from "./turns.ts"
 
 /** Longer than the minute for which load balancers commonly keep a connection, so that it is they who close it. */
 const keepAliveMillis = 65_000
@@ -97,9 +95,6 @@ export const listen: (
   const sockets = socketsOf(server)
   yield* Effect.forkScoped(cutStalledWrites(sockets))
 
-  const router = yield* HttpRouter.make
-  // The server's services are provided once, below, so a request's context is a handler's as it stands.
-  yield* mount(router, state, identity, new NodeSockets(state, connections).socketOf)
   const options = { host, port, backlog: 4096, disablePreemptiveShutdown: true }
   const http = yield* Effect.mapError(
     NodeHttpServer.make(() => server, options),
@@ -107,7 +102,8 @@ export const listen: (
   )
   // Merged into one flat map, which has room for what each request adds. A layered one would be copied every time.
   const context = state.core.contextFor(yield* Effect.context<Scope.Scope>()) as Context.Context<Scope.Scope>
-  const serve = yield* Effect.setContext(inTurns(router.asHttpEffect()), context)
+  // The server's services are provided once, here, so a request's context is a handler's as it stands.
+  const serve = yield* Effect.setContext(listenerFor(new NodeSockets(state, connections), identity), context)
   // With no listener for `upgrade`, a request that offers HTTP/2, as some clients' do, is served like any other.
   server.on("request", connections.begin.bind(connections)).on("request", serve)
   yield* Effect.addFinalizer(() => shutDown(server, sockets, state))

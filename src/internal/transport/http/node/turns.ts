@@ -7,9 +7,13 @@ import { AsyncResource } from "node:async_hooks"
 import type { RequestListener } from "node:http"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import * as Effect from "effect/Effect"
-import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as HttpRouter from "effect/http/HttpRouter"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Scope from "effect/Scope"
+import type { Handovers } from "../handover.ts"
 import type { HttpResponse } from "../respond.ts"
+import { type ContextFor, mount } from "../routes.ts"
+import type { NodeSockets } from "./socket.ts"
 
 /** Gathers work, and does it all once the event loop has read what input there is. */
 class Batch {
@@ -26,11 +30,21 @@ class Batch {
   }
 }
 
-/** Node's request listener for an application. Requests that are still open when the scope closes are interrupted. */
-export const inTurns = (
-  application: Effect.Effect<HttpResponse, unknown, HttpServerRequest | Scope.Scope>
+/**
+ * The routes as Node's request listener. Requests that are still open when the scope closes are interrupted. `cutPrefix` is
+ * given the paths of the routes, and says how to rewrite a request for them.
+ */
+export const listenerFor = (
+  sockets: NodeSockets,
+  contextFor: ContextFor,
+  handovers?: Handovers,
+  cutPrefix?: (paths: ReadonlyArray<string>) => (request: HttpServerRequest) => HttpServerRequest
 ): Effect.Effect<RequestListener, never, Scope.Scope> =>
   Effect.gen(function* () {
+    const router = yield* HttpRouter.make
+    const paths = yield* mount(router, sockets.state, contextFor, sockets.socketOf, handovers)
+    const routes = router.asHttpEffect()
+    const application = cutPrefix ? Effect.updateService(routes, HttpServerRequest, cutPrefix(paths)) : routes
     const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
     const requests = new Batch()
     const responses = new Batch()
