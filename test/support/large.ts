@@ -37,8 +37,8 @@ export const held = (limits, before = Effect.void) => {
   return { item: sized("held", Limits.raised(limits), Effect.andThen(before, latch.await)), release }
 }
 
-/** Arguments of exactly this length that are estimated at the worst factor, and are quick to parse. */
-export const costly = (bytes) => ({ pad: "{".repeat(bytes - '{"pad":""}'.length) })
+/** Arguments of about this length that take a hundred times as much once parsed. */
+export const costly = (bytes) => ({ pad: Array(bytes >> 6).fill(JSON.parse("[".repeat(31) + "]".repeat(31))) })
 
 /** Arguments with a table of ordinary data. */
 export const rows = (count) => ({

@@ -133,9 +133,11 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     return this.#owner.closing
   }
 
-  /** Takes the memory that it holds from now on. A short request that is about to start takes it only if it suspends. */
+  /** Takes the memory that it holds from now on. While there is plenty, a short request that starts takes it only if it suspends. */
   reserve(blocker: Gate | undefined): boolean {
-    if (blocker === undefined && this.bytes <= shortFrameBytes && this.route.kind !== "listen") return true
+    const { memory } = this.#owner.methods
+    const isShort = blocker === undefined && this.bytes <= shortFrameBytes
+    if (isShort && (this.route.kind === "instant" || memory.total < memory.capacity / 2)) return true
     return this.lease.resize(this.#heldBytes)
   }
 
@@ -406,7 +408,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     const { monitor } = this.#owner.methods
     const isLong = given?._tag === "Reply" && given.result.bytes > longReplyBytes
     const isDropped = isLong && this.sender.outlet.makeRoom?.(weigh(given)) === false
-    const answer = isDropped ? this.#refusal(noRoomForResult()) : given
+    const answer = isDropped ? this.#refusal(noRoomForResult(this.route.method)) : given
     if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })
     if (this.started) monitor.finished(this.route, millis, failureIn(answer))
     this.sender.outlet.retract(this)

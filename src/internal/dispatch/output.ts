@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { OutputLimit } from "../../Errors.ts"
 import type { Result } from "../protocol/messages.ts"
-import { Preempted } from "../base/errors.ts"
+import { ServerFault } from "../base/errors.ts"
 import { reject } from "./failure.ts"
 
 /** What had been done by the time that a result proved too long. A model that is not told would do it again. */
@@ -13,6 +13,8 @@ interface Bounded {
   readonly maxOutputBytes: number
   readonly name?: string
 }
+
+const advice = "Do not repeat a change that it made; to get data, ask for less"
 
 export class ResultDropped extends OutputLimit {
   readonly #bytes: number
@@ -29,7 +31,7 @@ export class ResultDropped extends OutputLimit {
   override get message(): string {
     if (this.#doer === undefined) return super.message
     const fact = `The ${this.#doer} did run, but its result exceeds ${this.limit} (${this.value}) and was not sent`
-    return `${fact}. Do not repeat a change that it made; to get data, ask for less`
+    return `${fact}. ${advice}`
   }
 
   /** For the server's author. */
@@ -41,8 +43,10 @@ export class ResultDropped extends OutputLimit {
 }
 
 /** It must not read as an invitation to try again, as a refusal before the start does. */
-export const noRoomForResult = (): Preempted =>
-  new Preempted({ reason: "the tool did run, but limits.memory has no room for its result" })
+export const noRoomForResult = (method: string): ServerFault => {
+  const fact = `The ${method === "tools/call" ? "tool" : "request"} did run, but its result found no room in limits.memory`
+  return new ServerFault({ message: `${fact}. ${advice}` })
+}
 
 export const tooLong = (bytes: number, limits: Bounded, doer?: Doer): Effect.Effect<never, OutputLimit> =>
   reject(new ResultDropped("maxOutputBytes", limits.maxOutputBytes, bytes, doer, limits.name !== undefined))

@@ -58,7 +58,7 @@ export interface Method {
   readonly subject?: string
   /** Where the `name` is registered, if each item has a route of its own, named after it in telemetry. */
   readonly targets?: "tools" | "prompts"
-  /** For a method without `targets`: the item with limits of its own that a request must be given room for, if any. */
+  /** For a method without `targets`: the item with limits of its own that a request runs under, if any. */
   readonly limitedBy?: (core: ServerCore, request: Request, sender: Sender) => Entry | undefined
   /** Adds the policy of such an item to its route. */
   readonly withPolicy?: (core: ServerCore, route: Route, entry: Entry) => Route

@@ -5,7 +5,7 @@ import * as HttpServerRequest from "effect/http/HttpServerRequest"
 import * as Latch from "effect/Latch"
 import * as Schema from "effect/Schema"
 import * as TestClock from "effect/testing/TestClock"
-import { describe, expect, it } from "vitest"
+import { describe, expect, it, onTestFinished } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
 import * as Auth from "../../../src/Auth.ts"
 import * as Call from "../../../src/Call.ts"
@@ -24,6 +24,7 @@ const answers = (words) => Object.fromEntries(Object.entries(words).map(([key, e
 const after = (previous, words = {}) => ({ requestState: previous.result.requestState, inputResponses: answers(words) })
 const keysOf = ({ result }) => Object.keys(result.inputRequests)
 const lost = { code: -32602, message: expect.stringContaining("may have taken effect, and was not repeated") }
+const small = { limits: { memory: 8 * 1024 * 1024 } }
 const foreign = { code: -32602, message: "The requestState is not one that this server gave for this request" }
 
 /** `ends` has, for each run of the tool, why it was interrupted, or `done`. */
@@ -167,20 +168,21 @@ describe("a held call", () => {
     expect(valueOf(await asking.step(await asking.step(second, { a: "stale" }), { "a#2": "2" }))).toEqual(["late", "2"])
   })
 
-  it("keeps at most 32 MiB of such results, and says of the next that it is lost", async () => {
-    const bytes = 11 * 1024 * 1024
+  it("keeps such results within limits.memory, and says of the others that they are lost", async () => {
+    const bytes = 2 * 1024 * 1024
     const impatient = Effect.timeoutOrElse(word("a"), {
       duration: 1000,
       orElse: () => Effect.succeed("x".repeat(bytes))
     })
-    const { step, wait, holds } = await serve(impatient, {}, { limits: Limits.raised({ maxOutputBytes: bytes + 100 }) })
+    const limits = Limits.raised({ maxOutputBytes: bytes + 100 })
+    const { step, wait, holds } = await serve(impatient, { limits: { memory: 7 * bytes } }, { limits })
     const asked = [await step(), await step(), await step(), await step()]
     await wait(1000)
     await holds()
     const sizes = []
     for (const each of asked)
       sizes.push(await step(each).then(({ error, result }) => error ?? result.content[0].text.length))
-    expect(sizes).toEqual([bytes + 2, bytes + 2, lost, lost])
+    expect(sizes.filter((size) => size !== bytes + 2)).toEqual([lost, lost])
   })
 
   it("is one of at most 64, of which the oldest gives way", async () => {
@@ -193,20 +195,28 @@ describe("a held call", () => {
     expect(valueOf(await step(asked[2], { a: "1" }))).toBe("1")
   })
 
-  it("counts its questions towards the 4 MiB of those who wait", async () => {
-    const { step, holds } = await serve(word("a", "x".repeat(250 * 1024)))
-    for (let count = 0; count < 20; count++) expect(keysOf(await step())).toEqual(["a"])
-    await holds({ asking: 16 })
+  it("is charged for its questions, and the oldest gives way when the memory is full", async () => {
+    const { step, server } = await serve(word("a", "x".repeat(250 * 1024)), small)
+    const asked = []
+    while (asked.length < 20) asked.push(await step())
+    expect(Effect.runSync(server.stats).asking).toBeLessThan(12)
+    expect((await step(asked[0], { a: "1" })).error).toEqual(lost)
+    expect(valueOf(await step(asked[19], { a: "1" }))).toBe("1")
   })
 
-  it("gives way only while those that did so before are ending", async () => {
+  it("keeps its memory until it has ended, though it has given way", async () => {
     const stuck = Latch.makeUnsafe()
-    const { step, holds } = await serve(Effect.onInterrupt(word("a", "x".repeat(250 * 1024)), () => stuck.await))
-    for (let count = 0; count < 32; count++) expect(keysOf(await step())).toEqual(["a"])
-    expect((await step()).error.code).toBe(-31000)
+    onTestFinished(() => void stuck.openUnsafe())
+    const { step, server } = await serve(
+      Effect.onInterrupt(word("a", "x".repeat(250 * 1024)), () => stuck.await),
+      small
+    )
+    const replies = []
+    while (replies.length < 20) replies.push(await step())
+    expect(replies.at(-1).error.code).toBe(-31000)
+    expect(server.core.memory.total).toBeLessThan(small.limits.memory)
     stuck.openUnsafe()
-    await holds({ asking: 16 })
-    expect(keysOf(await step())).toEqual(["a"])
+    await eventually(async () => (await step()).result?.inputRequests)
   })
 
   it("may be a prompt's, a template's, or that of a tool behind call_tool", async () => {

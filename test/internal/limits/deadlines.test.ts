@@ -17,14 +17,27 @@ describe("requestTimeout", () => {
 
   it("answers at once, holds the slot until the fiber ends, and drops its late result", async () => {
     const peer = await pipeline({ maxConcurrentRequests: 1, requestTimeout: 1000 })
-    await peer.send(stuck(1), now(2))
+    await peer.send(stuck(1))
     await peer.pass(1000)
     expect(peer.inbox.messages).toMatchObject([timedOut(1, "requestTimeout (1000 ms)")])
-    await peer.pass(60_000)
+    await peer.send(now(2))
+    await peer.pass(999)
     expect(peer.started).toEqual([1])
 
     await peer.finish(1)
     expect(peer.answered()).toEqual([1, 2])
+  })
+
+  it("refuses a call that cannot start within it, and never runs that call", async () => {
+    const peer = await pipeline({ maxConcurrentRequests: 1, requestTimeout: 1000 })
+    await peer.send(hold(1), hold(2), now(3))
+    await peer.pass(500)
+    await peer.finish(1)
+    await peer.pass(500)
+    const message = expect.stringContaining("could not start within requestTimeout (1000 ms)")
+    expect(peer.inbox.messages.at(-1)).toMatchObject({ id: 3, error: { code: -31000, message } })
+    await peer.finish(2)
+    expect(peer.started).toEqual([1, 2])
   })
 
   it("does not count the wait for a slot", async () => {

@@ -3,6 +3,7 @@ import { codes } from "../../../Errors.ts"
 import { objectOrEmpty } from "../../base/json.ts"
 import { type ClientError, statusOf } from "../../client/errors.ts"
 import { isStateless, type Revision } from "../../protocol/revision.ts"
+import { noRoomForResult } from "../../dispatch/output.ts"
 
 export interface Failure {
   readonly code: number
@@ -13,10 +14,8 @@ export interface Failure {
 /** Why a connection ended may name a command or a host, so the client is not told. */
 export const failureOf = (error: ClientError, method: string): Failure => {
   if (error._tag === "RpcError") return { code: error.code, message: error.message, data: error.data }
-  if (error._tag === "BadReply" && error.hadNoRoom) {
-    const fact = `The ${method === "tools/call" ? "tool" : "request"} did run, but its result found no room in limits.memory`
-    return { code: codes.Internal, message: `${fact}. Do not repeat a change that it made; to get data, ask for less` }
-  }
+  if (error._tag === "BadReply" && error.hadNoRoom)
+    return { code: codes.Internal, message: noRoomForResult(method).message }
   const status = statusOf(error)
   if (status !== undefined && status >= 400 && status < 500)
     return { code: codes.Internal, message: `The upstream server refused the request with HTTP ${status}` }

@@ -4,13 +4,12 @@ import { Declined, InsufficientScope } from "../../../Errors.ts"
 import { model, type Prepared, readAnswer, roots, url } from "../../server/call/questions.ts"
 import { MissingExtension } from "../../base/errors.ts"
 import { isAbsent, isObject, type JsonObject, own, stringify } from "../../base/json.ts"
-import type { Entry as CatalogEntry } from "../../server/catalog/entry.ts"
 import type { RequestContext, Sender } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
 import { emptyResult } from "../../protocol/messages.ts"
 import type { ClientInfo } from "../../protocol/peer.ts"
-import { extensionId, taskIn } from "./spec.ts"
-import type { Hooks, Run, ServerCore } from "../../server/core.ts"
+import { extensionId } from "./spec.ts"
+import type { Hooks, Run } from "../../server/core.ts"
 import { lacksScopes } from "../../server/methods/tools.ts"
 import type { Change, Ledger } from "./ledger.ts"
 import { type Detailed, type Entry, hasEnded, ownerOf, sizeOf, type Task } from "./store.ts"
@@ -88,22 +87,6 @@ const answering = (
 
 const cancelled: Change = { status: "cancelled", message: undefined, detail: undefined, node: undefined }
 
-/** Copies of tools' entries. The router keeps one route for each entry, so a poll that used the tool's own would call it. */
-const standIns = new WeakMap<CatalogEntry, CatalogEntry>()
-
-/** An id does not say whose result it will bring, so a poll is given room for the largest. */
-const largestTool = ({ catalog, config }: ServerCore): CatalogEntry | undefined => {
-  if (catalog.collections.tools.limited === 0) return undefined
-  let largest: CatalogEntry | undefined
-  for (const tool of catalog.collections.tools.values()) {
-    const most = (largest?.limits ?? config.limits).maxOutputBytes
-    if (taskIn(tool.options) && (tool.limits?.maxOutputBytes ?? 0) > most) largest = tool
-  }
-  if (largest === undefined) return undefined
-  if (!standIns.has(largest)) standIns.set(largest, { ...largest, visible: undefined })
-  return standIns.get(largest)
-}
-
 export const methodsOf = (ledger: Ledger): NonNullable<Hooks["methods"]> => {
   const changing = (
     id: string,
@@ -127,5 +110,5 @@ export const methodsOf = (ledger: Ledger): NonNullable<Hooks["methods"]> => {
   const cancel = method("tasks/cancel", (id, { sender }) =>
     changing(id, sender, (task) => Effect.succeed(hasEnded(task) ? undefined : cancelled))
   )
-  return [{ ...get, limitedBy: largestTool }, update, cancel]
+  return [get, update, cancel]
 }

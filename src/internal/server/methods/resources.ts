@@ -32,7 +32,7 @@ const find = ({ catalog }: ServerCore, { context, name: uri }: RequestPort): Eff
 
 const outputBound = (core: ServerCore, { limits }: ResourceEntry): number => (limits ?? core.limits).maxOutputBytes
 
-/** Which entry serves a URI is known only once `visible` has run, so a read is given room for the largest that may. */
+/** Which entry serves a URI is known only once `visible` has run, so a read begins under the limits of the largest that may. */
 export const largestFor = (core: ServerCore, request: Request, sender: Sender): ResourceEntry | undefined => {
   const { uri } = request.params
   if (typeof uri !== "string") return undefined

@@ -50,6 +50,7 @@ test("a caller for whose instance there is no room is refused, and served once t
   const ada = await openSession(root, { headers: { "x-caller": "ada" } })
   await ada.ask(request(1, "tools/list"))
   const taken = memory.lease("bob")
+  await eventually(() => memory.heldBy("ada") < 8 * KiB)
   taken.set(memory.capacity - memory.total - instanceBytes + 1)
   expect((await ada.ask(call(2, "peek"))).error).toMatchObject({
     code: -31000,

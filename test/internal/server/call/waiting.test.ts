@@ -6,7 +6,7 @@ import { describe, expect, it } from "vitest"
 import * as Ask from "../../../../src/Ask.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { open, running, valueOf } from "../../../support/peer.ts"
-import { cancel, textOf } from "../../../support/wire.ts"
+import { cancel, eventually, textOf } from "../../../support/wire.ts"
 
 const roots = Ask.roots("roots")
 const run = { name: "run" }
@@ -46,16 +46,17 @@ describe("a handler that waits for the client", () => {
   })
 
   it("is charged for the answers that it has had", async () => {
-    const peer = await serve(Effect.andThen(roots, roots))
+    const peer = await serve(Effect.andThen(roots, roots), { limits: { memory: 8 * 1024 * 1024 } })
     const answer = { roots: [{ uri: "x".repeat(255 * 1024) }] }
-    const askAgain = async () => {
+    const { error, asked } = await eventually(async () => {
       const id = peer.start("tools/call", run)
       peer.respond((await peer.question()).id, answer)
-      return id
-    }
-    for (let asking = 0; asking < 16; asking++) await askAgain().then(peer.question)
-    expect((await peer.inbox.reply(await askAgain())).error.code).toBe(-31000)
-    await peer.holds({ asking: 16 })
+      const next = await peer.inbox.take((each) => (each.method === undefined ? each.id === id : "id" in each))
+      return next.error && { error: next.error, asked: Effect.runSync(peer.server.stats).asking }
+    })
+    expect(error).toMatchObject({ code: -31000, message: expect.stringContaining("limits.memory") })
+    expect(asked).toBeGreaterThan(4)
+    expect(asked).toBeLessThan(24)
   })
 
   it("sends concurrent questions together, and takes their answers in any order", async () => {

@@ -4,6 +4,7 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
 import * as Limits from "../../../../src/Limits.ts"
+import { clock } from "../../../support/clock.ts"
 import {
   listen,
   mirrorsOf,
@@ -142,13 +143,15 @@ describe("maxStreams", () => {
 
 describe("maxBufferedBytes", () => {
   const capacity = { maxBufferedBytes: twoFrames }
-  const big = call(1, "hold", { pad: "x".repeat(260_000) })
+  const big = call(1, "hold", { pad: "x".repeat(255_000) })
 
   it.each([
     ["bodies that stall", rawPost(big).slice(0, -1)],
     ["the bodies of running calls", rawPost(big)]
   ])("counts %s until their clients leave", async (_, bytes) => {
     const { root } = await open({ capacity })
+    // A body that has stalled for long would be cut.
+    clock.stop()
     const peers = [await openSocket(root), await openSocket(root)]
     for (const { socket } of peers) socket.write(bytes)
     await answers(root, 503)

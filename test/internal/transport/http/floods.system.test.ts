@@ -7,6 +7,7 @@ import { codes } from "../../../../src/Errors.ts"
 import * as Http from "../../../../src/Http.ts"
 import * as Limits from "../../../../src/Limits.ts"
 import * as Resource from "../../../../src/Resource.ts"
+import { clock } from "../../../support/clock.ts"
 import { range } from "../../../support/dispatch.ts"
 import { listen, mirrorsOf, openSession, post, postStateless, readEvents, replyIn } from "../../../support/http.ts"
 import { connect } from "../../../support/memory.ts"
@@ -83,7 +84,7 @@ describe.each(floods)("beside %s", (_, headers) => {
 
   it("with all the subscriptions that they can have, there is room to subscribe", async () => {
     const notes = Resource.template("notes://{id}", { name: "note", handler: () => Effect.succeed("") })
-    const { root } = await listen({ items: [notes], caller })
+    const { root } = await listen({ items: [notes], caller, limits: { memory: 32 * MiB } })
     const subscribe = async (as, uris) => {
       const session = await openSession(root, { headers: as })
       const stream = readEvents(await session.get())
@@ -132,7 +133,7 @@ it("gives the event loop its turns between handlers that work after an await", a
   expect(new Set(turnsSeen).size).toBe(10)
 })
 
-it("serves small calls beside one that alone fills the bytes of the slots", async () => {
+it("serves small calls beside one that has arguments of 10 MiB", async () => {
   const { items, running, release } = makeTools()
   const { root } = await listen({ items, caller, limits: Limits.raised({ maxInputBytes: 11 * MiB }) })
   const large = postStateless(root, call(1, "hold", { padding: "x".repeat(10 * MiB) }), { headers: greedy })
@@ -142,20 +143,16 @@ it("serves small calls beside one that alone fills the bytes of the slots", asyn
   expect((await large).status).toBe(200)
 })
 
-it("interrupts one call of an anonymous crowd for a known caller, and does not invite it to try again", async () => {
-  const { items, running, release } = makeTools()
+it("keeps the last eighth of the slots for callers who run nothing, and interrupts no call for them", async () => {
+  const { items, running, release, seen } = makeTools()
   const { root } = await listen({ items, caller, capacity: { maxRunning: 16 } })
   const crowd = range(16).map(() => postStateless(root, call(1, "hold")))
-  await running(16)
-  await expectServed(root, 1)
-  const first = await Promise.race(crowd)
-  expect([first.status, first.headers.get("retry-after")]).toEqual([200, null])
-  expect((await first.json()).error).toEqual({
-    code: codes.Overloaded,
-    message: expect.stringContaining("may have taken effect")
-  })
+  await running(14)
+  await expectServed(root, 3)
+  expect((await Promise.race(crowd)).status).toBe(503)
   release()
   await Promise.all(crowd)
+  expect(seen.interrupted).toBe(0)
 })
 
 it("lets a caller who is quick to identify past any number who are slow", async () => {
@@ -228,6 +225,8 @@ it("holds a web handler's unread results to the budget, and has its room back wh
   const options = { items: makeTools().items, caller, capacity: { maxBufferedBytes: 4 * MiB } }
   const { handler, dispose } = Http.toWebHandler(options)
   onTestFinished(dispose)
+  // A reply that has been unread for long would be cut.
+  clock.stop()
   const message = call(1, "blob", { bytes: 250_000 })
   const send = (as) => {
     const headers = { "content-type": "application/json", ...mirrorsOf(message), ...as }
@@ -281,6 +280,7 @@ it("says in /health and in the log that 256 uninterruptible handlers hold every 
   await Promise.all(range(255).map(stick))
   expect(await health()).toBe(200)
   await stick()
+  await clock.advance(1000)
   expect(await health()).toBe(503)
   expect(logs).toContainEqual(expect.stringMatching(/No call can be served.*uninterruptible/))
   ends.forEach((resume) => resume(Effect.succeed("late")))

@@ -1,4 +1,4 @@
-/** Items with raised limits over HTTP, and the budget that callers share for them. */
+/** Items with raised limits over HTTP. */
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { expect, test } from "vitest"
@@ -9,15 +9,10 @@ import { listen, openSession, openSse, post, postStateless, readEvents, replyIn 
 import { argumentsOf, held, large, largeItems, MiB } from "../../../support/large.ts"
 import { at, describeRedis, ownRedis } from "../../../support/redis.ts"
 import { tracked } from "../../../support/site.ts"
-import { call, eventually, initialize, textOf } from "../../../support/wire.ts"
+import { call, initialize, textOf } from "../../../support/wire.ts"
 
 const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-caller"] ?? Auth.anonymous)
 const from = (name?) => ({ headers: name === undefined ? {} : { "x-caller": name } })
-const holds = ({ server }, running, waiting) =>
-  eventually(() => {
-    const stats = Effect.runSync(server.stats)
-    return stats.running === running && stats.waiting === waiting
-  })
 
 const overSse = async (root, postRoot = root) => {
   const sse = await openSse(root)
@@ -85,61 +80,15 @@ describeRedis("Large calls over two nodes", () => {
 })
 
 test.each([
-  ["a known caller", "greedy", 1],
-  ["the anonymous crowd", undefined, 2]
-])("%s that floods a large tool holds up neither small calls nor another caller", async (_, name, running) => {
+  ["a known caller", "greedy"],
+  ["the anonymous crowd", undefined]
+])("%s that floods a large tool holds up no other caller's large call", async (_, name) => {
   const { item, release } = held({ maxInputBytes: large.upload })
-  const node = await listen({ items: [item, ...largeItems], caller })
-  const send = (tool, who) =>
-    postStateless(node.root, call(1, tool, argumentsOf(tool === "plain" ? 50 : 800_000)), from(who))
-  const flood = Array.from({ length: 20 }, () => send("held", name))
-  // Five of them fit a peer's waiting room, and ten an eighth of the buffers.
-  const waiting = 5 * running
-  let refused = 0
-  for (const each of flood) void each.then(({ status }) => status === 503 && refused++)
-  await eventually(() => refused === 20 - running - waiting)
-  await holds(node, running, waiting)
-  expect((await replyIn(await send("plain", name))).result).toBeDefined()
+  const { root } = await listen({ items: [item, ...largeItems], caller, limits: { memory: 76 * MiB } })
+  const send = (tool, who) => postStateless(root, call(1, tool, argumentsOf(800_000)), from(who))
+  const flood = Array.from({ length: 100 }, () => send("held", name))
+  expect((await Promise.race(flood)).status).toBe(503)
   expect((await replyIn(await send("upload", "quiet"))).result).toBeDefined()
   release()
-  expect((await Promise.all(flood)).filter(({ status }) => status === 200)).toHaveLength(running + waiting)
-})
-
-test("all callers together run large calls that weigh 384 MiB", async () => {
-  const { item, release } = held({ maxInputBytes: large.upload })
-  const node = await listen({ items: [item], caller })
-  const replies = Array.from({ length: 6 }, (_, index) =>
-    postStateless(node.root, call(1, "held", argumentsOf(800_000)), from(`caller${index}`))
-  )
-  await holds(node, 4, 2)
-  release()
-  expect((await Promise.all(replies)).map(({ status }) => status)).toEqual(Array(6).fill(200))
-})
-
-test("large calls whose clients have hung up give way to one that waits", async () => {
-  const { item, release } = held({ maxInputBytes: large.upload }, progress(1))
-  const node = await listen({ items: [item, ...largeItems] })
-  for (const id of [1, 2]) {
-    const stream = readEvents(
-      await (await openSession(node.root)).post(call(id, "held", argumentsOf(800_000), tracked))
-    )
-    await stream.inbox.notice("notifications/progress")
-    await stream.close()
-  }
-  expect((await (await openSession(node.root)).ask(call(3, "upload", argumentsOf(800_000)))).result).toBeDefined()
-  release()
-})
-
-test("a large call runs while ordinary ones fill the bytes of the slots, and wait for more", async () => {
-  const { item, release } = held({})
-  const node = await listen({ items: [item, ...largeItems], caller })
-  const sessions = await Promise.all(Array.from({ length: 5 }, () => openSession(node.root)))
-  const flood = sessions.flatMap(({ ask }) =>
-    Array.from({ length: 12 }, (_, id) => ask(call(id, "held", argumentsOf(260_000))))
-  )
-  await eventually(() => Effect.runSync(node.server.stats).running === 32)
-  const reply = await replyIn(await postStateless(node.root, call(1, "upload", argumentsOf(800_000)), from("quiet")))
-  expect(reply.result).toBeDefined()
-  release()
-  await Promise.all(flood)
+  expect(new Set((await Promise.all(flood)).map(({ status }) => status))).toEqual(new Set([200, 503]))
 })

@@ -50,7 +50,7 @@ describe("at the connection cap", () => {
   const capacity = { maxStreams: 4, maxRunning: 8 }
 
   it("each of 1,000 connections gets 200 or 503, and the log says why", async () => {
-    const { root, logs } = await open({ capacity: { maxStreams: 100 } })
+    const { root, logs } = await open({ capacity: { maxStreams: 100, maxRunning: 256 } })
     const peers = await times(1000, () => sendOn(root, echo))
     expect((await Promise.all(peers.map(statusOn))).filter((status) => status !== 200 && status !== 503)).toEqual([])
     await eventually(() => peers.filter(({ socket }) => !socket.closed).length === 570)

@@ -1,0 +1,123 @@
+/** One peer's calls within `limits.memory`. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { setFlagsFromString } from "node:v8"
+import { runInNewContext } from "node:vm"
+import { expect, test } from "vitest"
+import * as Ask from "../../../src/Ask.ts"
+import { Call } from "../../../src/Call.ts"
+import * as Limits from "../../../src/Limits.ts"
+import * as Tool from "../../../src/Tool.ts"
+import { clock } from "../../support/clock.ts"
+import { argumentsOf, costly, held, MiB, rows, sized } from "../../support/large.ts"
+import { eras, open } from "../../support/peer.ts"
+import { tool } from "../../support/tools.ts"
+import { eventually } from "../../support/wire.ts"
+
+const limits = { memory: 76 * MiB }
+const serve = (items, more = {}) => open("2025-11-25", { items, limits, ...more })
+const start = (peer, count, args) =>
+  Array.from({ length: count }, () => peer.start("tools/call", { name: "held", arguments: args }))
+
+test("calls that take much memory parsed wait for it, small ones pass them, and all of it comes back", async () => {
+  const { item, release } = held({})
+  const peer = await serve([item, tool("small")])
+  const { memory } = peer.server.core
+  const atRest = memory.total
+  const ids = start(peer, 4, costly(160_000))
+  await peer.holds({ running: 2, waiting: 2 })
+  expect((await peer.request("tools/call", { name: "small", arguments: rows(5) })).result).toBeDefined()
+  release()
+  for (const id of ids) expect((await peer.inbox.reply(id)).result).toBeDefined()
+  await eventually(() => memory.total <= atRest && memory.working === 0)
+})
+
+test.each([
+  ["1,000 rows", {}, rows(1000)],
+  ["250 KB of source code", {}, { code: "  const total = sum(prices, { tax: 0.2 })\n".repeat(5800) }],
+  ["arguments of 1 MiB", { maxInputBytes: MiB }, argumentsOf(MiB)],
+  ["a limit of 16 MiB on their results", { maxOutputBytes: 16 * MiB }, {}]
+])("calls with %s use every slot", async (_, own, args) => {
+  const peer = await serve([held(own).item])
+  start(peer, 9, args)
+  await peer.holds({ running: 8, waiting: 1 })
+})
+
+test("a call that could never fit is refused by its price, and the next is served", async () => {
+  const peer = await serve([tool("any")])
+  const list = Array(13_000).fill({ 1023: 0, 2570: 0 })
+  const { error } = await peer.request("tools/call", { name: "any", arguments: { list } })
+  expect(error.message).toContain("memory")
+  expect((await peer.request("tools/call", { name: "any", arguments: { list: [list[0]] } })).result).toBeDefined()
+})
+
+test("a result that finds no room is refused with the word that its tool ran", async () => {
+  const peer = await serve([sized("big", Limits.raised({ maxOutputBytes: 8 * MiB }))], { limits: { memory: 8 * MiB } })
+  const call = (bytes) => peer.request("tools/call", { name: "big", arguments: { bytes } })
+  expect(JSON.stringify(await call(8 * MiB))).toContain("The tool did run, but its result found no room")
+  expect((await call(MiB)).result.isError).toBeUndefined()
+})
+
+test("with one slot, costly and small calls run in the order in which they arrived", async () => {
+  const { item, release } = held({})
+  const peer = await serve([item], { limits: { maxConcurrentRequests: 1 } })
+  const ids = [...start(peer, 4, rows(1000)), ...start(peer, 1, {})]
+  await peer.holds({ running: 1, waiting: 4 })
+  release()
+  await expect.poll(() => peer.inbox.messages.map(({ id }) => id).filter((id) => ids.includes(id))).toEqual(ids)
+})
+
+test("a call that waits is held to the limits of the tool that has replaced its own", async () => {
+  const { item, release } = held({ maxInputBytes: MiB })
+  const peer = await serve([item], { listChanged: true, limits: { maxConcurrentRequests: 1 } })
+  const [, second] = start(peer, 2, argumentsOf(MiB))
+  await peer.holds({ running: 1, waiting: 1 })
+  const { registry } = peer.server
+  await Effect.runPromise(Effect.andThen(registry.remove("held"), registry.register(sized("held"))))
+  release()
+  expect((await peer.inbox.reply(second)).error.message).toContain("maxMessageBytes (266240)")
+})
+
+test("promises that never settle keep their slots and memory, and the next call is refused at once", async () => {
+  const settles = []
+  const never = Tool.make("held", { timeout: 100, execute: () => new Promise((settle) => settles.push(settle)) })
+  const peer = await serve([never, tool("other")])
+  const ids = start(peer, 8, argumentsOf(100_000))
+  await peer.holds({ running: 8 })
+  await clock.advance(1100)
+  for (const id of ids) expect((await peer.inbox.reply(id)).error.code).toBe(-31002)
+  expect((await peer.request("tools/call", { name: "other" })).error.message).toContain("has not ended")
+  expect(peer.logs.join()).toContain("A timed out handler of tools/call held has not ended")
+  expect(peer.server.core.memory.total).toBeGreaterThan(8 * 100_000)
+  for (const settle of settles) settle("")
+  await eventually(() => peer.server.core.memory.total < 100_000)
+  expect((await peer.request("tools/call", { name: "other" })).result).toBeDefined()
+})
+
+test.each(eras)("in %s, work beside an open ask counts towards its tool's concurrency", async (revision) => {
+  const handler = () => Effect.as(Effect.all([Ask.roots("roots"), Effect.never], { concurrency: 2 }), "")
+  const peer = await open(revision, { items: [tool("held", { concurrency: 1, handler })] })
+  start(peer, 30, {})
+  await peer.holds({ asking: 1, waiting: 29 })
+})
+
+test("a handler that waits for the client keeps no parsed copy but its input", async () => {
+  setFlagsFromString("--expose-gc")
+  const copies: Array<WeakRef<object>> = []
+  const note = (copy) => void copies.push(new WeakRef(copy))
+  const { jsonSchema } = Schema.toStandardJSONSchemaV1(Schema.Struct({ pad: Schema.String }))["~standard"]
+  const validate = async (parsed) => (note(parsed), { value: { ...parsed } })
+  const noteCopies = Call.useSync((call) => [call.arguments, call._meta].forEach(note))
+  const item = tool("held", {
+    input: { "~standard": { version: 1, vendor: "test", jsonSchema, validate } },
+    handler: () =>
+      Effect.andThen(noteCopies, Effect.all([Ask.roots("roots"), Effect.delay(noteCopies, 1)], { concurrency: 2 }))
+  })
+  const peer = await open("2025-11-25", { items: [item] })
+  peer.start("tools/call", { name: "held", arguments: costly(1000), _meta: { progressToken: 1 } })
+  await expect.poll(() => copies.length).toBe(5)
+  await peer.holds({ asking: 1 })
+  await new Promise((resolve) => setTimeout(resolve))
+  runInNewContext("gc")()
+  expect(copies.map((copy) => copy.deref())).toEqual(Array(5).fill(undefined))
+})
