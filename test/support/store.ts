@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { expect, onTestFinished } from "vitest"
 import { accountOf, Cluster } from "../../src/internal/store/cluster.ts"
+import { Pool } from "../../src/internal/limits/pool.ts"
 import { memoryStore } from "../../src/internal/store/memory.ts"
 import { unknownClient } from "../../src/internal/protocol/peer.ts"
 import * as Redis from "../../src/Redis.ts"
@@ -24,8 +25,8 @@ const opener =
   async (options = {}) => {
     const scope = Scope.makeUnsafe()
     onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)))
-    const busy = new Set<string>()
-    const settings = { maxSessions: 100, idleMillis: 600_000, replayMillis: 600_000, busy, ...options }
+    const [busy, memory] = [new Set<string>(), new Pool(Infinity)]
+    const settings = { maxSessions: 100, idleMillis: 600_000, replayMillis: 600_000, busy, memory, ...options }
     const store = await Effect.runPromise(Scope.provide(make(settings), scope))
     const as = (owner: string | undefined) => {
       const promising = Object.entries(store).map(([name, run]) => [

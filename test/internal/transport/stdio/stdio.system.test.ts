@@ -26,8 +26,7 @@ const subjects = [
     subject: "a plain SDK server behind the gateway",
     workbench: proxy,
     unruly: proxy,
-    // Its results may be large, and large calls get half of the slots.
-    slots: 4,
+    slots: 64,
     log: expect.stringMatching(/^.*released\n$/)
   }
 ]
