@@ -11,7 +11,7 @@ import type { Violation } from "./Errors.ts"
 import { isObject } from "./internal/base/json.ts"
 import { Mistake } from "./internal/base/mistake.ts"
 import { Connection } from "./internal/dispatch/connection.ts"
-import type { Methods as MethodTable, Route } from "./internal/dispatch/contract.ts"
+import type { Methods, Route } from "./internal/dispatch/contract.ts"
 import { ConnectionCredentials } from "./internal/dispatch/identity.ts"
 import { Intake } from "./internal/dispatch/intake.ts"
 import { Backlog, Outbox } from "./internal/dispatch/outbox.ts"
@@ -29,8 +29,7 @@ import type { Limits } from "./Limits.ts"
  */
 export type Handler<R> = (request: Request) => Effect.Effect<Readonly<Record<string, unknown>>, unknown, R>
 
-/** What a `Server` gives in place of one handler: a table of methods, in which each item has its own limits. */
-export type Methods = MethodTable
+export type { Methods }
 
 /** One handler as all of a server's methods. `ping` must never wait for a slot, so it is answered here. */
 const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
@@ -48,6 +47,7 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
   const memory = memoryFor(limits)
   const ignore = (): undefined => undefined
   return {
+    _tag: "Methods",
     limits,
     monitor: {
       run: (route, context) => Effect.suspend(() => route.run(context)),

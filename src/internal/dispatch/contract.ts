@@ -154,19 +154,26 @@ export interface Monitor {
   refused(error: WireError, circumstances?: Circumstances): void
 }
 
-/** A server's methods, as dispatch sees them. */
+/** What a `Server` gives to `Dispatch.run` in place of one handler: a table of methods, with each item's limits. */
 export interface Methods {
+  /** Only a server makes one. */
+  readonly _tag: "Methods"
+  /** @internal */
   readonly limits: FrameLimits
+  /** @internal */
   readonly monitor: Monitor
+  /** @internal */
   readonly memory: Memory
+  /** @internal */
   readonly scheduler: Scheduler
-  /** Absent where no handler can ask. */
+  /** @internal Absent where no handler can ask. */
   readonly holds?: Holds
+  /** @internal */
   route(request: Request, sender: Sender): Route
-  /** Hears of each notification but a cancel. */
+  /** @internal Hears of each notification but a cancel. */
   notified?(method: string, sender: Sender): void
-  /** The context that handlers run in, given that of the connection or request. */
+  /** @internal The context that handlers run in, given that of the connection or request. */
   contextFor(context: Context.Context<never>): Context.Context<never>
-  /** A session that lasts as long as one channel, whose notifications go to `sender`. */
+  /** @internal A session that lasts as long as one channel, whose notifications go to `sender`. */
   openSession(sender: Omit<Sender, "session">): (Session & { close(): void }) | undefined
 }

@@ -5,9 +5,7 @@ import type { ExtensionIds } from "./peer.ts"
 
 /** What a request is about, as its frame says. */
 export interface Target {
-  /** Its JSON-RPC method. */
   readonly method: unknown
-  /** The tool or prompt that it names. */
   readonly name: unknown
 }
 

@@ -83,6 +83,7 @@ export const assemble = (
       options
     })
     const core: ServerCore = {
+      _tag: "Methods",
       config,
       limits: frameLimitsOf(config.limits, largest, () => core),
       logging: config.logging,

@@ -153,7 +153,7 @@ describe.each(own)("an unhandled rejection under %s", (_, args) => {
 it.each([...own, ["openapi", [bin, "openapi", "api.json"]], ["proxy", [bin, "proxy", "--url", "http://127.0.0.1:1"]]])(
   "--memory sets limits.memory under %s",
   async (_, args) => {
-    const program = startStdio([...args, "--memory", "1MiB"], { cwd: folderWith("limits: { memory: 2 ** 30 }") })
+    const program = startStdio(args.concat("--memory", "1MiB"), { cwd: folderWith("limits: { memory: 2 ** 30 }") })
     await eventually(() => /limits\.memory.*must be at least 8388608/.test(program.stderr))
   }
 )

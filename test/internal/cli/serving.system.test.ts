@@ -46,7 +46,7 @@ describe.each(Object.keys(ways))("through %s", (way) => {
 
   test("a ninth caller is answered beside 8 who have 4 slow calls each", async () => {
     const { args, cwd, prefix, held } = await ways[way]()
-    const keys = [..."abcdefghi"].map((letter) => letter.repeat(16))
+    const keys = Array.from("abcdefghi", (letter) => letter.repeat(16))
     const env = { SLUICE_MCP_API_KEYS: keys.map((key) => `${key[0]}=${key}`).join() }
     const program = start([...args, "-t", "http", "--address", "127.0.0.1:0"], { cwd, env })
     const root = await eventually(() => /listening on (http:\/\/[\d.:]+)/.exec(program.stderr)?.[1])

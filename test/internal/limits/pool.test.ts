@@ -106,6 +106,6 @@ it("cuts what is stalled, then what is idle longest, and then what has waited le
   const [pool, cuts] = [new Pool(10), []]
   for (const name of ["waiting 1", "idle 1", "waiting 2", "idle 2", "stalled 1"])
     pool.take("greedy", 2, { cut: () => cuts.push(name) }).mark(name.split(" ")[0])
-  for (const caller of range(5)) pool.lease(`${caller}`).resize(1) && pool.lease(`${caller}'`).resize(1)
+  for (const caller of range(10)) pool.take(`${caller}`, 1)
   expect(cuts).toEqual(["stalled 1", "idle 1", "idle 2", "waiting 2", "waiting 1"])
 })

@@ -128,7 +128,7 @@ const text = "x".repeat(200 * KiB)
 /** Short, short and costly, long, and so costly that only one or two can run. */
 const frames = [
   { text: "1", bytes: 1 },
-  { text: `[${Array(20).fill('{"1023":0,"2570":0}')}]`, bytes: 401 },
+  { text: `[${Array(20).fill('{"1023":0,"2570":0}').join()}]`, bytes: 401 },
   { text, bytes: text.length, price: text.length },
   ...[300 * KiB, 1.5 * MiB, 3.5 * MiB].map((price) => ({ text: text.slice(0, 9000), bytes: 9000, price }))
 ]
@@ -173,7 +173,7 @@ it("stays within its slots and its memory, never deadlocks, lets a quiet caller 
       await check()
     }
     while (world.running.size > 0) {
-      for (const finish of [...world.running.values()]) finish()
+      for (const finish of Array.from(world.running.values())) finish()
       await check()
     }
     expect(quietCalls.filter((id) => world.refused.has(id))).toEqual([])

@@ -18,6 +18,7 @@ const typeName = { enum: ["array", "boolean", "integer", "null", "number", "obje
 const schema = { type: ["object", "boolean"], $ref: "#" }
 const schemas = { type: "array", minItems: 1, items: schema }
 const recordOf = (member: JsonObject): JsonObject => ({ type: "object", additionalProperties: member })
+// oxlint-disable-next-line unicorn/no-thenable
 const oneOrList = (one: JsonObject, list: JsonObject): JsonObject => ({ if: { type: "array" }, then: list, else: one })
 
 const common = {
