@@ -1,4 +1,5 @@
 /** The loads. Each resolves once it has sent everything, and stays up until the time `until`, when its calls end. */
+import { setImmediate as nextTurn } from "node:timers/promises"
 import * as Http from "../driver/http.ts"
 import { within } from "../driver/link.ts"
 import { blob, LEGACY, MODERN, requestFor } from "../driver/messages.ts"
@@ -31,7 +32,8 @@ const each = (count: number, habits: Habits, use: (peer: Peer, scene: Scene) => 
   let next = 0
   const open = () => scene.peer({ ...habits, caller: (habits.caller ?? "greedy").replace("*", `${next++}`) })
   const lane = async () => {
-    while (next < count) await use(await open(), scene)
+    // The quiet caller is in this process too, and needs its turns.
+    while (next < count) await nextTurn(await use(await open(), scene))
   }
   return Promise.all(times(Math.min(count, 16), lane))
 }
@@ -63,7 +65,7 @@ const raw = (count: number, make: (port: number) => string) => async (scene: Sce
 const head = (port: number, headers: Http.Headers = {}) =>
   Http.postHead(port, { ...Http.asCaller("greedy"), ...headers })
 const pipelined = (count: number, body: string) =>
-  each(400, { caller: "" }, ({ headers }, { port, write }) =>
+  each(400, {}, ({ headers }, { port, write }) =>
     write(`${head(port, headers).replace("POST", "GET")}\r\n${Http.post(port, headers)(body).repeat(count)}`)
   )
 
@@ -91,8 +93,9 @@ const listens = (count: number, headers: Http.Headers, uris: ReadonlyArray<strin
   each(count, { modern: true, caller: "", headers }, ({ request }) => {
     void request("subscriptions/listen", { notifications: { toolsListChanged: true, resourceSubscriptions: uris } })
   })
-const subscribe = (peer: Peer) => peer.request("resources/subscribe", { uri: uris(1)[0] })
-const chunked = (port: number) => `${head(port)}Transfer-Encoding: chunked\r\n\r\nc800000\r\n${"x".repeat(200 * MiB)}`
+const subscribe = (peer: Peer) => Promise.all(uris(8).map((uri) => peer.request("resources/subscribe", { uri })))
+const chunked = (port: number) =>
+  `${head(port)}Transfer-Encoding: chunked\r\n\r\nc800000\r\n${"x".repeat(200 * MiB)}\r\n0\r\n\r\n`
 
 const served = /^served$/
 const working = /^(served|open)$/
@@ -154,7 +157,8 @@ export const cases: ReadonlyArray<Case> = [
   ["replay", ["http"], inTurn(times(3, () => calls(28, 8, { caller: "", bytes: 250_000, ms: 1200 })))],
   ["paged", direct, calls(1, 16, { tool: "paged", bytes: 31 * MiB, ms: 200 })],
   ["long-responses", fronts, calls(1, 50, { bytes: 7 * MiB, ms: 200 })],
-  ["upstream-pairs", [...fronts, "proxy-stdio"], replies(1, "[1,2]", 14.9 * MiB)],
+  ["upstream-pairs", ["proxy", "proxy-stdio"], replies(1, "[1,2]", 14.9 * MiB)],
+  ["upstream-pairs", ["openapi"], replies(1, "[1,2]", 7.9 * MiB)],
   ["upstream-keys", fronts, replies(32, sparse, MiB)],
 
   // What never becomes a call.

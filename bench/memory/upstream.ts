@@ -9,7 +9,9 @@ type Given = Partial<Record<"ms" | "until" | "bytes" | "count", number> & Record
 /** Every tool waits for `ms` or `until`. It then gives its `text`, `bytes` of text, or `count` times the JSON `row`. */
 const run = async ({ ms = 0, until = 0, bytes = 0, text, row, count = 1 }: Given) => {
   await sleep(Math.max(ms, until - Date.now()))
-  return row === undefined ? (text ?? "x".repeat(bytes)) : `{"rows":[${`${row},`.repeat(count - 1)}${row}]}`
+  return row === undefined
+    ? (text ?? (ms > 0 ? "slept" : "x".repeat(bytes)))
+    : `{"rows":[${`${row},`.repeat(count - 1)}${row}]}`
 }
 
 const names = ["echo", "blob", "sleep", "burn", "narrow", "hold", "large"]

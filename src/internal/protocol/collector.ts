@@ -1,6 +1,6 @@
 /** Gathers the pieces of one frame, be it a line or an HTTP body, and never holds more than the bound. */
 import { allocate } from "../base/platform.ts"
-import { KiB, MiB } from "../base/bounds.ts"
+import { KiB } from "../base/bounds.ts"
 import { type Frame, type Refusal, refusal } from "./messages.ts"
 import { Overloaded, ParseError } from "../../Errors.ts"
 import { discardedTargets, frameTooLong } from "./frameLimits.ts"
@@ -104,7 +104,7 @@ export class Collector {
   #take(): Uint8Array {
     const held = this.#buffer.subarray(0, this.#length)
     this.#length = 0
-    if (this.#buffer.length > MiB || this.#payer !== undefined) this.#buffer = nothing
+    this.#buffer = nothing
     this.#payer?.resize(0)
     return held
   }
@@ -114,7 +114,6 @@ export class Collector {
     this.#scanner ??= new Scanner()
     this.#scanner.feed(this.#take())
     this.#scanner.feed(piece)
-    this.#buffer = nothing
   }
 }
 

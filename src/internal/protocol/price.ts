@@ -117,5 +117,6 @@ const stringsBytes = (text: string, bytes: number): number =>
 export const parsedBytes = (text: string, bytes: number): number =>
   stringsBytes(text, bytes) + structureBytes(text, 1, 0)
 
-/** The most that a message takes while a handler works on it: a parsed copy, and the copy that a schema makes of that. */
-export const priceOf = (text: string, bytes: number): number => stringsBytes(text, bytes) + structureBytes(text, 2, 0)
+/** The most that a message takes while a handler works on it: the copy that a schema makes, and `Call.arguments`. */
+export const priceOf = (text: string, bytes: number): number =>
+  2 * stringsBytes(text, bytes) + structureBytes(text, 2, 0)

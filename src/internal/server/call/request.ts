@@ -7,7 +7,16 @@ import { Mistake } from "../../base/mistake.ts"
 import type { Credentials, Interruption, RequestContext, Sender } from "../../dispatch/contract.ts"
 import type { Asked, HeldCall, Holds } from "../../dispatch/holds.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../../protocol/frameLimits.ts"
-import { echoOf, isTooLong, type Notice, notice, Request, type Result, resultOf } from "../../protocol/messages.ts"
+import {
+  echoOf,
+  isTooLong,
+  type Notice,
+  notice,
+  Request,
+  type Result,
+  resultOf,
+  shortFrameBytes
+} from "../../protocol/messages.ts"
 import {
   type Abilities,
   type ClientInfo,
@@ -53,9 +62,9 @@ export class RequestPort implements Port {
   maxOutputBytes: number
   readonly #settings: CallSettings
   #arguments: JsonObject | undefined
+  #meta: JsonObject | undefined
   #progress = Number.NEGATIVE_INFINITY
   #token: string | null | undefined
-  #hasAsked = false
   #held: HeldCall | undefined
 
   constructor(settings: CallSettings, context: RequestContext, name: string) {
@@ -74,15 +83,15 @@ export class RequestPort implements Port {
   get arguments(): JsonObject {
     if (this.#listens) return empty
     if (this.#arguments !== undefined) return this.#arguments
-    if (this.#hasAsked) queueMicrotask(() => (this.#arguments = undefined))
     const sent = this.context.request.reparse().arguments
     return (this.#arguments = objectOrEmpty(typeof sent === "string" ? parseOrUndefined(sent) : sent))
   }
   get _meta(): JsonObject {
+    if (this.#meta !== undefined) return this.#meta
     const { request } = this.context
-    // A listen can last for days and an ask for minutes, so neither may keep its request parsed.
-    if (this.#listens || this.#hasAsked) queueMicrotask(() => request.shrink())
-    return objectOrEmpty(request.params._meta)
+    // A call has paid for two parsed copies, and this would be a third.
+    if (request.frame.bytes > shortFrameBytes) queueMicrotask(() => request.shrink())
+    return (this.#meta = objectOrEmpty(request.params._meta))
   }
   get round(): number {
     return this.rounds?.number ?? 0
@@ -161,9 +170,6 @@ export class RequestPort implements Port {
       const mistake = misplacedAsk(fiber)
       if (mistake !== undefined) return Effect.die(mistake)
       if (context.over) return Effect.interrupt
-      // A handler that waits for the client is counted with one parsed copy, which is its decoded input.
-      this.#hasAsked = true
-      this.#arguments = undefined
       const { peer } = context.request
       const prepare = Effect.suspend(() => prepared(peer))
       const exchange =

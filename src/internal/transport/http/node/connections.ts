@@ -9,12 +9,22 @@ import * as Effect from "effect/Effect"
 import { Overloaded } from "../../../../Errors.ts"
 import { KiB, MiB } from "../../../base/bounds.ts"
 import { memoryFull } from "../../../limits/memory.ts"
-import { type Holder, type Lease, Pool, reserveShare, reserving, unidentified } from "../../../limits/pool.ts"
+import {
+  type Holder,
+  type Lease,
+  Pool,
+  reserveShare,
+  reserving,
+  unidentified,
+  type Worth
+} from "../../../limits/pool.ts"
 
 /** However small the capacity, a probe and a few newcomers find a connection. */
 const minSpare = 16
 /** A socket, its parser, and as much of a header as Node accepts. A busy connection is counted with its request instead. */
 const idleBytes = 28 * KiB
+/** A known caller's idle connections beyond these are closed before anybody else's. */
+const keptIdle = 4
 const lingerMillis = 2000
 
 interface OpenSocket {
@@ -22,7 +32,7 @@ interface OpenSocket {
   readonly place: Lease
   /** Requests whose headers have arrived, and whose responses have not ended. */
   requests: number
-  /** Its place among the connections of the caller whom it is serving. */
+  /** Its place among the connections of the caller whom it is serving, or among the idle ones of the last such. */
   claim: Lease | undefined
 }
 
@@ -42,6 +52,7 @@ export class Connections {
   readonly #capacity: number
   readonly #places: Pool
   readonly #claims: Pool
+  readonly #idle = new Pool(Infinity)
   /** Those that have been told 503, oldest first. */
   readonly #closing = new Set<Socket>()
   readonly #maxClosing: number
@@ -61,7 +72,7 @@ export class Connections {
     const place = this.#places.lease(unidentified, { cut: () => this.#turnAway(socket) })
     this.#open.set(socket, { place, requests: 0, claim: undefined })
     socket.once("close", () => this.#forget(socket))
-    this.#rest(socket, place)
+    this.#rest(socket, place, "idle")
   }
 
   /** Keeps a request's connection from being cut until its response has ended. */
@@ -73,8 +84,11 @@ export class Connections {
       open.place.set(1, 0)
     }
     response.on("close", () => {
+      const holder = open.claim?.holder
       open.claim?.release()
-      if (--open.requests === 0 && this.#open.has(socket)) this.#rest(socket, open.place)
+      if (--open.requests > 0 || !this.#open.has(socket)) return
+      open.claim = holder === undefined ? undefined : this.#idle.take(holder, 1)
+      this.#rest(socket, open.place, this.#idle.heldBy(holder) > keptIdle ? "stalled" : "idle")
     })
   }
 
@@ -88,9 +102,9 @@ export class Connections {
   }
 
   /** If there is no room for it, some is made after this turn, which reads the requests that have arrived on others. */
-  #rest(socket: Socket, place: Lease): void {
+  #rest(socket: Socket, place: Lease, worth: Worth): void {
     place.set(1)
-    place.mark("idle")
+    place.mark(worth)
     if (place.hasFree(0)) return
     setImmediate(() => {
       if (!this.#open.has(socket)) return
