@@ -63,8 +63,8 @@ const guarded =
     if ((raw === undefined ? Object.keys(http.headers).length : raw.length / 2) > maxHeaderLines)
       return Effect.fail(HttpRefusal.rule(431, `A request may have ${maxHeaderLines} header lines at most`))
     // A proxy may have judged the request by the other one. Web-standard headers join the two.
-    if (raw === undefined ? http.host.includes(",") : hasTwoHosts(raw))
-      return Effect.fail(HttpRefusal.rule(400, "A request must have only one Host header"))
+    if (http.host === "" || (raw === undefined ? http.host.includes(",") : hasTwoHosts(raw)))
+      return Effect.fail(HttpRefusal.rule(400, "A request must have exactly one Host header"))
     const objection = objectionTo(http.state.settings, http.host, origin)
     if (objection !== undefined) return Effect.fail(new HttpRefusal(refusal(objection), 403))
     http.origin = origin

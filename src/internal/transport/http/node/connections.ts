@@ -1,7 +1,7 @@
 /**
  * Who has the connections of a server of our own. Node's own cap resets a newcomer, whoever it is. Here, callers share the
  * connections that carry requests, and some more are accepted, so that there is always one on which to learn who is calling.
- * When those or the memory run out, the one that has been idle longest is closed.
+ * An idle connection belongs to the caller whom it served last, and is the first thing that such a caller gives up.
  */
 import type { IncomingMessage, ServerResponse } from "node:http"
 import type { Socket } from "node:net"
@@ -9,30 +9,20 @@ import * as Effect from "effect/Effect"
 import { Overloaded } from "../../../../Errors.ts"
 import { KiB, MiB } from "../../../base/bounds.ts"
 import { memoryFull } from "../../../limits/memory.ts"
-import {
-  type Holder,
-  type Lease,
-  Pool,
-  reserveShare,
-  reserving,
-  unidentified,
-  type Worth
-} from "../../../limits/pool.ts"
+import { type Holder, type Lease, Pool, reserveShare, reserving, unidentified } from "../../../limits/pool.ts"
 
 /** However small the capacity, a probe and a few newcomers find a connection. */
 const minSpare = 16
 /** A socket, its parser, and as much of a header as Node accepts. A busy connection is counted with its request instead. */
 const idleBytes = 28 * KiB
-/** A known caller's idle connections beyond these are closed before anybody else's. */
-const keptIdle = 4
 const lingerMillis = 2000
 
 interface OpenSocket {
   /** Part of a header does not end its idleness, so dribbling keeps no place. */
-  readonly place: Lease
+  place: Lease
   /** Requests whose headers have arrived, and whose responses have not ended. */
   requests: number
-  /** Its place among the connections of the caller whom it is serving, or among the idle ones of the last such. */
+  /** Its place among the connections of the caller whom it is serving, or served last. */
   claim: Lease | undefined
 }
 
@@ -52,7 +42,6 @@ export class Connections {
   readonly #capacity: number
   readonly #places: Pool
   readonly #claims: Pool
-  readonly #idle = new Pool(Infinity)
   /** Those that have been told 503, oldest first. */
   readonly #closing = new Set<Socket>()
   readonly #maxClosing: number
@@ -69,10 +58,10 @@ export class Connections {
   }
 
   accept(socket: Socket): void {
-    const place = this.#places.lease(unidentified, { cut: () => this.#turnAway(socket) })
+    const place = this.#placeFor(socket, unidentified)
     this.#open.set(socket, { place, requests: 0, claim: undefined })
     socket.once("close", () => this.#forget(socket))
-    this.#rest(socket, place, "idle")
+    this.#rest(socket, place)
   }
 
   /** Keeps a request's connection from being cut until its response has ended. */
@@ -84,11 +73,13 @@ export class Connections {
       open.place.set(1, 0)
     }
     response.on("close", () => {
-      const holder = open.claim?.holder
       open.claim?.release()
       if (--open.requests > 0 || !this.#open.has(socket)) return
-      open.claim = holder === undefined ? undefined : this.#idle.take(holder, 1)
-      this.#rest(socket, open.place, this.#idle.heldBy(holder) > keptIdle ? "stalled" : "idle")
+      if (open.claim !== undefined && open.claim.holder !== open.place.holder) {
+        open.place.release()
+        open.place = this.#placeFor(socket, open.claim.holder)
+      }
+      this.#rest(socket, open.place)
     })
   }
 
@@ -97,17 +88,21 @@ export class Connections {
     const open = this.#open.get(socket)
     if (open === undefined) return Effect.void
     open.claim?.release()
-    open.claim = this.#claims.take(holder, 1)
-    return open.claim === undefined ? Effect.fail(this.#full()) : Effect.void
+    open.claim = this.#claims.lease(holder)
+    return open.claim.resize(1) ? Effect.void : Effect.fail(this.#full())
+  }
+
+  #placeFor(socket: Socket, holder: Holder): Lease {
+    return this.#places.lease(holder, { cut: () => this.#turnAway(socket) })
   }
 
   /** If there is no room for it, some is made after this turn, which reads the requests that have arrived on others. */
-  #rest(socket: Socket, place: Lease, worth: Worth): void {
+  #rest(socket: Socket, place: Lease): void {
     place.set(1)
-    place.mark(worth)
+    place.mark("stalled")
     if (place.hasFree(0)) return
     setImmediate(() => {
-      if (!this.#open.has(socket)) return
+      if (this.#open.get(socket)?.place !== place) return
       const bytes = place.worth === undefined ? 0 : idleBytes
       place.set(0)
       if (place.resize(1, bytes)) return

@@ -86,6 +86,8 @@ export const listen: (
     requestTimeout: patienceFor(state.core.limits.maxMessageBytes),
     connectionsCheckingInterval: checkMillis,
     keepAliveTimeout: keepAliveMillis,
+    // The routes check it, since Node would also miss a Host that it has dropped for being one line too many.
+    requireHostHeader: false,
     // How much of a body Node reads before it is wanted. From Node 22 the default is four times this.
     highWaterMark: 16 * KiB
   })
