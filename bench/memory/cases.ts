@@ -97,6 +97,16 @@ const subscribe = (peer: Peer) => Promise.all(uris(8).map((uri) => peer.request(
 const chunked = (port: number) =>
   `${head(port)}Transfer-Encoding: chunked\r\n\r\nc800000\r\n${"x".repeat(200 * MiB)}\r\n0\r\n\r\n`
 
+const long = "x".repeat(250 * KiB)
+/** Short refusals of long requests, which must not keep them. */
+const mistakes = {
+  "unknown-uris": ["resources/read", { uri: `none://${long}` }],
+  "unknown-tools": ["tools/call", { name: long }],
+  "bad-arguments": ["tools/call", { name: "hold", arguments: { until: long, [long.slice(-99)]: 1 } }],
+  "bad-cursors": ["tools/list", { cursor: long }],
+  "bad-versions": ["tools/list", { _meta: { "io.modelcontextprotocol/protocolVersion": long } }]
+} as const
+
 const served = /^served$/
 const working = /^(served|open)$/
 const direct = ["stdio", "http"] as const
@@ -154,6 +164,10 @@ export const cases: ReadonlyArray<Case> = [
   // Replies.
   ["unread", all, calls(1, 600, { tool: "blob", deaf: true, bytes: 250_000 })],
   ["unread-large", all, calls(1, 64, { tool: "large", deaf: true, bytes: 4 * MiB - KiB, more: { until: 0 } })],
+  ...Object.entries(mistakes).map(([name, [method, params]]): Case => {
+    const load = each(1, { deaf: true }, ({ request }) => void times(600, () => request(method, params)))
+    return [`unread-${name}`, ["stdio", "proxy-stdio"], load]
+  }),
   ["replay", ["http"], inTurn(times(3, () => calls(28, 8, { caller: "", bytes: 250_000, ms: 1200 })))],
   ["paged", direct, calls(1, 16, { tool: "paged", bytes: 31 * MiB, ms: 200 })],
   ["long-responses", fronts, calls(1, 50, { bytes: 7 * MiB, ms: 200 })],

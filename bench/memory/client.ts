@@ -94,7 +94,10 @@ export const connect = ({ port, callOf, ...child }: Target) => {
     if (!modern) {
       const members = JSON.stringify({ protocolVersion: LEGACY, clientInfo, capabilities, ...hello }).slice(1, -1)
       const end = await ask("initialize", members, undefined, true)
-      if (end !== "served") ends.push(end)
+      if (end !== "served") {
+        const fail = () => track(Promise.resolve(end))
+        return { headers, request: fail, call: fail, listen: fail }
+      }
     }
     return {
       headers,

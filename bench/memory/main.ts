@@ -93,7 +93,7 @@ const measure = async ([, , load, expected = underLoad, seconds = 60]: Case, tar
   other?.close()
 
   const rises = samples.map((sample) => sample - samples[0]!)
-  if (process.env.SAMPLES) console.error(rises.map(mebibytes).join(' '))
+  if (process.env.SAMPLES) console.error(rises.map(mebibytes).join(" "))
   const unserved = quietEnds.filter((end) => end !== "served")
   if (unserved.length > 0) faults.push(`the quiet caller: ${tally(unserved)}`)
   if (Math.max(...rises) > memory) faults.push("over `memory`")

@@ -32,12 +32,11 @@ export interface Refusal {
   readonly revision: Revision | undefined
 }
 
-export const refusal = (
-  error: WireError,
-  id?: string,
-  revision?: Revision,
-  of: Refusal["of"] = "request"
-): Refusal => ({ _tag: "Refusal", error, id, of, revision })
+export const refusal = (error: WireError, id?: string, revision?: Revision, of: Refusal["of"] = "request"): Refusal => {
+  // Until its stack has been read, an error keeps alive all that the calls on it could reach, such as a dropped result.
+  void error.stack
+  return { _tag: "Refusal", error, id, of, revision }
+}
 
 /** A well-formed request. */
 export class Request {
