@@ -70,6 +70,10 @@ const measure = async ([, , load, expected = underLoad, seconds = 60]: Case, tar
   const quietCalls: Array<Promise<string>> = []
   const callQuietly = () => {
     const end = quiet[quietCalls.length % quiet.length]!.call("echo", '{"text":"Hello"}')
+    if (process.env.SAMPLES) {
+      const t = Date.now()
+      void end.then(() => Date.now() - t > 700 && process.stderr.write(`${Date.now() - t}ms `))
+    }
     return within(other ? patienceSeconds : 20, "answer", end).catch(() => "late")
   }
   if ((await callQuietly()) !== "served") throw new Error("the first call failed")

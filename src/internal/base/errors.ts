@@ -35,5 +35,10 @@ export class ServerFault extends Data.TaggedError("ServerFault")<{ readonly mess
 export class ForwardedError extends Data.TaggedError("ForwardedError")<{
   readonly code: number
   readonly message: string
-  readonly data?: unknown
-}> {}
+  /** Its `data`, which would be many times larger if it were kept parsed. */
+  readonly json: string | undefined
+}> {
+  constructor({ code, message, data }: { readonly code: number; readonly message: string; readonly data?: unknown }) {
+    super({ code, message, json: JSON.stringify(data) })
+  }
+}

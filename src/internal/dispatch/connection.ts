@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import { InvalidRequest, Overloaded, TimedOut, type WireError } from "../../Errors.ts"
-import { maxListens } from "../base/bounds.ts"
 import { TransientMap } from "../base/transient.ts"
 import { ordinaryFrameBytes } from "../protocol/frameLimits.ts"
 import { type Batch, type Incoming, type Refusal, refusal, type Request } from "../protocol/messages.ts"
@@ -96,14 +95,13 @@ export class Connection implements Owner {
    */
   wouldOverflow(message: Incoming, sender: Sender): boolean {
     if (message._tag !== "Request" && message._tag !== "Batch") return false
-    const { memory, scheduler } = this.methods
+    const { memory } = this.methods
     const { waiting } = this.quota
     const isCrowded = memory.total > memory.capacity / 2 && (waiting.count > 0 || memory.working > 0)
     if (message._tag === "Batch")
       return message.members.some(({ _tag }) => _tag === "Request") && (isCrowded || !this.#hasRoomFor(message))
     if (!isCrowded && waiting.fits(message.frame.bytes)) return false
-    const job = new Job(this, message, sender)
-    return job.route.kind === "handler" && scheduler.blockerOf(job) !== undefined
+    return this.#blockerOf(new Job(this, message, sender)) !== undefined
   }
 
   /** Waits until `steps` rises, for at most `millis`. */
@@ -180,7 +178,7 @@ export class Connection implements Owner {
 
   #request(request: Request, sender: Sender, batched: boolean): Job | undefined {
     const job = new Job(this, request, sender)
-    const blocker = job.route.kind === "handler" ? this.methods.scheduler.blockerOf(job) : undefined
+    const blocker = this.#blockerOf(job)
     const objection = this.#objectionTo(job, blocker, batched)
     if (objection !== undefined) {
       this.#refuse(refusal(objection, request.id, request.peer.revision), sender, job.name)
@@ -191,12 +189,15 @@ export class Connection implements Owner {
     return job
   }
 
+  /** A listen needs no slot, but takes its turn at the event loop, since it may have a thousand subscriptions to start. */
+  #blockerOf(job: Job): Gate | undefined {
+    const { kind } = job.route
+    return kind === "handler" || kind === "listen" ? this.methods.scheduler.blockerOf(job) : undefined
+  }
+
   #objectionTo(job: Job, blocker: Gate | undefined, batched: boolean): WireError | undefined {
     if (this.#sharedChannel && this.#unanswered.size > 0 && this.#unanswered.has(job.request.id)) {
       return new InvalidRequest({ message: "A request with this id is still in progress" })
-    }
-    if (job.route.kind === "listen" && !this.quota.listening.fits(job.bytes)) {
-      return new Overloaded({ reason: `too many open listens (${maxListens})` })
     }
     const refused =
       blocker &&

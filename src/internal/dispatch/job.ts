@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import { type Declined, type OutputLimit, Overloaded, TimedOut, type WireError } from "../../Errors.ts"
-import { heldCallBytes, KiB } from "../base/bounds.ts"
+import { heldCallBytes, KiB, maxListens } from "../base/bounds.ts"
 import { warn } from "../base/options.ts"
 import { cancelLater, captureContext, inBackground, later } from "../base/platform.ts"
 import { allStalled, type Applicant, type Gate } from "../limits/gate.ts"
@@ -166,12 +166,14 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     // Making room for it may have cut the stream that it answers on.
     if (this.over && !this.started) return this.#end()
     if (objection !== undefined) return this.refuse(objection)
+    if (this.route.kind === "listen" && !this.quota.listening.fits(this.bytes))
+      return this.refuse(new Overloaded({ reason: `too many open listens (${maxListens})` }))
     if (this.#asks !== undefined) {
       this.#become("running")
       return this.#resumeAsks()
     }
     if (this.#activity === undefined) return this.#start()
-    this.#become("running")
+    this.#become(this.#busy)
     this.#owner.started()
     this.sender.outlet.reached?.(this.route.forbidden ? "forbidden" : "running")
     this.#arrival.resume(() => this.over || this.#start())
@@ -193,7 +195,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     scheduler.suspended()
     this.#fiber = fiber
     this.request.shrink()
-    if (this.#activity === undefined) this.#become(this.route.kind === "listen" ? "listening" : "running")
+    if (this.#activity === undefined) this.#become(this.#busy)
     this.#armDeadline(startedAt + millis)
     fiber.addObserver((later) => this.#exited(later))
     if (this.interruption !== undefined) this.#interrupt()
@@ -223,6 +225,10 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     const hungUp = !this.over && this.sender.client?.hungUp === true
     this.#lease?.mark(hungUp ? "stalled" : this.#worth)
     this.#owner.methods.scheduler.abandon(this, hungUp && this.#isAdmitted)
+  }
+
+  get #busy(): Activity {
+    return this.route.kind === "listen" ? "listening" : "running"
   }
 
   get #worth(): Worth | undefined {
@@ -406,7 +412,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
 
   #answer(given: Reply | Refusal | undefined, millis: number): void {
     const { monitor } = this.#owner.methods
-    const isLong = given?._tag === "Reply" && given.result.bytes > longReplyBytes
+    const isLong = given !== undefined && weigh(given) > longReplyBytes
     const isDropped = isLong && this.sender.outlet.makeRoom?.(weigh(given)) === false
     const answer = isDropped ? this.#refusal(noRoomForResult(this.route.method)) : given
     if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })

@@ -11,7 +11,7 @@ import { has, isStateless, metaKeys, type Revision, revisions } from "./revision
 export const dataOf = (error: WireError): unknown => {
   switch (error._tag) {
     case "ForwardedError":
-      return error.data
+      return error.json && JSON.parse(error.json)
     case "ResourceNotFound":
       return { uri: cut(error.uri, 512) }
     case "UnsupportedVersion":
@@ -98,6 +98,7 @@ export const makeWriter = (limits: Pick<FrameLimits, "maxMessageBytes" | "items"
 /** About what a message weighs while it waits to be written. A refusal holds an `Error`, with its stack. */
 export const weigh = (message: Outgoing): number => {
   if (message._tag === "Reply") return message.result.bytes + message.id.length + 128
-  if (message._tag === "Refusal") return message.error.message.length + (message.id?.length ?? 0) + 1024
-  return message.bytes
+  if (message._tag !== "Refusal") return message.bytes
+  const { error, id = "" } = message
+  return byteLength(error.message + (error._tag === "ForwardedError" ? (error.json ?? "") : "")) + id.length + 1024
 }

@@ -6,6 +6,8 @@ import { runInNewContext } from "node:vm"
 import { expect, test } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
 import { Call } from "../../../src/Call.ts"
+import { ForwardedError, ServerFault } from "../../../src/internal/base/errors.ts"
+import { refusal } from "../../../src/internal/protocol/messages.ts"
 import * as Limits from "../../../src/Limits.ts"
 import * as Tool from "../../../src/Tool.ts"
 import { clock } from "../../support/clock.ts"
@@ -18,6 +20,11 @@ const limits = { memory: 76 * MiB }
 const serve = (items, more = {}) => open("2025-11-25", { items, limits, ...more })
 const start = (peer, count, args) =>
   Array.from({ length: count }, () => peer.start("tools/call", { name: "held", arguments: args }))
+const collect = async () => {
+  await new Promise((resolve) => setTimeout(resolve))
+  setFlagsFromString("--expose-gc")
+  runInNewContext("gc")()
+}
 
 test("calls that take much memory parsed wait for it, small ones pass them, and all of it comes back", async () => {
   const { item, release } = held({})
@@ -56,6 +63,22 @@ test("a result that finds no room is refused with the word that its tool ran", a
   const call = (bytes) => peer.request("tools/call", { name: "big", arguments: { bytes } })
   expect(JSON.stringify(await call(8 * MiB))).toContain("The tool did run, but its result found no room")
   expect((await call(MiB)).result.isError).toBeUndefined()
+})
+
+test("an upstream's error needs room for its data, like a result", async () => {
+  const error = new ForwardedError({ code: 1, message: "theirs", data: Array(4 * MiB).fill(0) })
+  const peer = await serve([tool("fail", { handler: () => Effect.fail(error) })], { limits: { memory: 8 * MiB } })
+  expect((await peer.request("tools/call", { name: "fail" })).error.message).toContain("found no room")
+})
+
+test("a refusal keeps nothing of the calls that made its error", async () => {
+  const make = () => {
+    const receiver = { fail: () => new ServerFault({ message: "" }) }
+    return [new WeakRef(receiver), refusal(receiver.fail())]
+  }
+  const [receiver, kept] = make()
+  await collect()
+  expect([receiver.deref(), kept._tag]).toEqual([undefined, "Refusal"])
 })
 
 test("with one slot, costly and small calls run in the order in which they arrived", async () => {
@@ -102,7 +125,6 @@ test.each(eras)("in %s, work beside an open ask counts towards its tool's concur
 })
 
 test("a handler that waits for the client keeps no parsed copy but its input", async () => {
-  setFlagsFromString("--expose-gc")
   const copies: Array<WeakRef<object>> = []
   const note = (copy) => void copies.push(new WeakRef(copy))
   const { jsonSchema } = Schema.toStandardJSONSchemaV1(Schema.Struct({ pad: Schema.String }))["~standard"]
@@ -117,7 +139,6 @@ test("a handler that waits for the client keeps no parsed copy but its input", a
   peer.start("tools/call", { name: "held", arguments: costly(1000), _meta: { progressToken: 1 } })
   await expect.poll(() => copies.length).toBe(5)
   await peer.holds({ asking: 1 })
-  await new Promise((resolve) => setTimeout(resolve))
-  runInNewContext("gc")()
+  await collect()
   expect(copies.map((copy) => copy.deref())).toEqual(Array(5).fill(undefined))
 })

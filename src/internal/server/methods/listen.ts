@@ -2,6 +2,7 @@
 import { extensionsIn } from "../extensions.ts"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { PreventSchedulerYield } from "effect/Scheduler"
 import type * as Scope from "effect/Scope"
 import { Overloaded, ResourceNotFound } from "../../../Errors.ts"
 import { maxSubscriptionBytes, maxSubscriptions } from "../../base/bounds.ts"
@@ -85,7 +86,9 @@ const hold = Effect.fnUntraced(function* (
   for (const hooks of core.catalog.hooks) if (hooks.readyFor) yield* hooks.readyFor(context.request, context.sender)
   const extended = yield* filterByExtensions(core, port, listener, opened.await)
   context.request.shrink()
-  for (const uri of uris) yield* listener.watch(uri)
+  // In one piece, so that the scheduler sees what it costs, and starts no other listen meanwhile.
+  const watchAll = Effect.forEach(uris, (uri) => listener.watch(uri), { discard: true })
+  yield* Effect.provideService(watchAll, PreventSchedulerYield, true)
   const honoured = {
     ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
     resourceSubscriptions: listener.uris.length > 0 ? listener.uris : undefined,

@@ -73,8 +73,18 @@ describe("Content-Encoding", () => {
 it.each(["localhost", "evil.example"])("refuses a second Host header of %s", async (second) => {
   const peer = await openSocket((await listen({ allowedHosts: ["*"] })).root)
   peer.socket.write(rawPost(request(1, "tools/list"), { HOST: second }))
-  await peer.hears("only one Host header")
+  await peer.hears("exactly one Host header")
   expect(peer.statuses()).toEqual([400])
+})
+
+it.each([
+  [400, "no Host header", ""],
+  [431, "a Host header after 200 others", `${"x: v\r\n".repeat(200)}host: localhost\r\n`]
+])("answers %i to a request with %s", async (status, _, lines) => {
+  const peer = await openSocket((await listen({ allowedHosts: ["*"] })).root)
+  peer.socket.write(`GET /mcp HTTP/1.1\r\n${lines}\r\n`)
+  await peer.hears('"error"')
+  expect(peer.statuses()).toEqual([status])
 })
 
 describe("a wildcard", () => {

@@ -80,6 +80,19 @@ describe("at the connection cap", () => {
     expect(await statusOn(busy)).toBe(200)
   })
 
+  it.each([undefined, "greedy"])("a crowd of the caller %s closes its own idle connections", async (user) => {
+    const { root } = await open({ capacity })
+    const echoAs = (name) => rawPost(call(1, "echo", { text: "a" }), { "x-user": name })
+    const quiet = await sendOn(root, echoAs("quiet"))
+    await statusOn(quiet)
+    const crowd = []
+    while (crowd.length < 64) await statusOn(crowd[crowd.push(await sendOn(root, echoAs(user))) - 1])
+    await eventually(() => crowd[0].socket.closed)
+    quiet.socket.write(echoAs("quiet"))
+    await eventually(() => quiet.statuses().length === 2)
+    expect(quiet.statuses()).toEqual([200, 200])
+  })
+
   it("a request that crosses the close of its connection gets 503 with no reset, and never runs", async () => {
     const { root, seen } = await open({ capacity })
     const accepted = watchAccepted()
