@@ -112,7 +112,8 @@ export class Pool {
     if (excess <= 0) return nothing
     const own = this.heldBy(lease.holder)
     // Two callers who hold about the same would only swap places. One who holds little may take from any who holds more.
-    const least = this.holdsLittle(lease.holder, more) ? own : own + more
+    const isNewcomer = lease.holder === unidentified && this.#weightOf(unidentified, own + more) < Infinity
+    const least = isNewcomer ? 0 : this.holdsLittle(lease.holder, more) ? own : own + more
     const sources: Array<{ holder: Holder; left: number; readonly leases: Iterator<Lease, undefined> }> = []
     for (const [holder, account] of this.#accounts) {
       const isOwn = holder === lease.holder

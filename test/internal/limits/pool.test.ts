@@ -43,7 +43,9 @@ const makeWorld = () => {
     }
     if (!entry.isInner) {
       if (!isGranted) expect(cuts).toEqual([])
-      for (const { holder } of cuts.filter((cut) => cut.holder !== entry.holder && cut.holder !== unidentified))
+      const isNewcomer = entry.holder === unidentified && own + amount - entry.before <= outer.capacity / 32
+      const others = isNewcomer ? [] : cuts.filter((cut) => cut.holder !== entry.holder && cut.holder !== unidentified)
+      for (const { holder } of others)
         expect(sum(before.filter((other) => other.holder === holder))).toBeGreaterThan(own)
     }
     entry.before = entry.amount
@@ -108,4 +110,13 @@ it("cuts what is stalled, then what is idle longest, and then what has waited le
     pool.take("greedy", 2, { cut: () => cuts.push(name) }).mark(name.split(" ")[0])
   for (const caller of range(10)) pool.take(`${caller}`, 1)
   expect(cuts).toEqual(["stalled 1", "idle 1", "idle 2", "waiting 2", "waiting 1"])
+})
+
+it("lets a newcomer in beside others, when many callers hold one idle lease each", () => {
+  const pool = new Pool(320)
+  const cuts = []
+  pool.take(unidentified, 5)
+  for (const caller of range(315)) pool.take(`${caller}`, 1, { cut: () => cuts.push(caller) }).mark("stalled")
+  expect(range(6).map(() => pool.take(unidentified, 1) !== undefined)).toEqual([...Array(5).fill(true), false])
+  expect(cuts).toHaveLength(5)
 })

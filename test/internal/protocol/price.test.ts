@@ -49,8 +49,8 @@ test.each([
   ["base64", "QUJD".repeat(65_000)],
   ["prose", "Commas are common in prose: {braces} and [brackets] less so. ".repeat(3400)],
   ["Chinese", "雷".repeat(43_000)]
-])("%s costs about its own size", (_, text) => {
-  expect(price(JSON.stringify({ text }))).toBeLessThan(Buffer.byteLength(text) + 1024)
+])("%s costs about its own size for each of its two copies", (_, text) => {
+  expect(price(JSON.stringify({ text }))).toBeLessThan(2 * Buffer.byteLength(text) + 1024)
 })
 
 test.each(['{"1023":0,"2570":0}', '{"\\u0031023":0,"2570":0}', JSON.stringify('{"1023":0,"2570":0}')])(

@@ -47,7 +47,8 @@ test("a caller pays for its instance, its own lists, its links and its subscript
 test("a caller for whose instance there is no room is refused, and served once there is", async () => {
   const { root, server } = await listen({ items: [Gateway.mount(await personal("mcp"))], limits, caller: byHeader })
   const { memory } = server.core
-  const ada = await openSession(root, { headers: { "x-caller": "ada" } })
+  // An idle connection of hers would be closed to make the room.
+  const ada = await openSession(root, { headers: { "x-caller": "ada", connection: "close" } })
   await ada.ask(request(1, "tools/list"))
   const taken = memory.lease("bob")
   await eventually(() => memory.heldBy("ada") < 8 * KiB)

@@ -22,7 +22,7 @@ interface OpenSocket {
   place: Lease
   /** Requests whose headers have arrived, and whose responses have not ended. */
   requests: number
-  /** Its place among the connections of the caller whom it is serving, or served last. */
+  /** Its place among the connections of the caller whom it is serving. */
   claim: Lease | undefined
 }
 
@@ -74,12 +74,7 @@ export class Connections {
     }
     response.on("close", () => {
       open.claim?.release()
-      if (--open.requests > 0 || !this.#open.has(socket)) return
-      if (open.claim !== undefined && open.claim.holder !== open.place.holder) {
-        open.place.release()
-        open.place = this.#placeFor(socket, open.claim.holder)
-      }
-      this.#rest(socket, open.place)
+      if (--open.requests === 0 && this.#open.has(socket)) this.#rest(socket, open.place)
     })
   }
 
@@ -88,8 +83,13 @@ export class Connections {
     const open = this.#open.get(socket)
     if (open === undefined) return Effect.void
     open.claim?.release()
-    open.claim = this.#claims.lease(holder)
-    return open.claim.resize(1) ? Effect.void : Effect.fail(this.#full())
+    if (open.place.holder !== holder) {
+      open.place.release()
+      open.place = this.#placeFor(socket, holder)
+      open.place.set(1, 0)
+    }
+    open.claim = this.#claims.take(holder, 1)
+    return open.claim === undefined ? Effect.fail(this.#full()) : Effect.void
   }
 
   #placeFor(socket: Socket, holder: Holder): Lease {
