@@ -70,10 +70,6 @@ const measure = async ([, , load, expected = underLoad, seconds = 60]: Case, tar
   const quietCalls: Array<Promise<string>> = []
   const callQuietly = () => {
     const end = quiet[quietCalls.length % quiet.length]!.call("echo", '{"text":"Hello"}')
-    if (process.env.SAMPLES) {
-      const t = Date.now()
-      void end.then(() => Date.now() - t > 700 && process.stderr.write(`${Date.now() - t}ms `))
-    }
     return within(other ? patienceSeconds : 20, "answer", end).catch(() => "late")
   }
   if ((await callQuietly()) !== "served") throw new Error("the first call failed")
@@ -97,7 +93,6 @@ const measure = async ([, , load, expected = underLoad, seconds = 60]: Case, tar
   other?.close()
 
   const rises = samples.map((sample) => sample - samples[0]!)
-  if (process.env.SAMPLES) console.error(rises.map(mebibytes).join(" "))
   const unserved = quietEnds.filter((end) => end !== "served")
   if (unserved.length > 0) faults.push(`the quiet caller: ${tally(unserved)}`)
   if (Math.max(...rises) > memory) faults.push("over `memory`")

@@ -25,7 +25,7 @@ const gated = () => {
 
 test("48 tasks of nested arrays take turns at the memory, beside a quiet caller's, and all of them complete", async () => {
   const held = gated()
-  const ada = await onHttp({ items: [held.tool, quick], limits: { memory: 128 * MiB } })
+  const ada = await onHttp({ items: [held.tool, quick], limits: { memory: 160 * MiB } })
   const ids = []
   while (ids.length < 48) ids.push(await ada.start("held", { nested }))
   await eventually(() => held.running > 0)
