@@ -34,7 +34,7 @@ export interface Refusal {
 
 export const refusal = (error: WireError, id?: string, revision?: Revision, of: Refusal["of"] = "request"): Refusal => {
   // Until its stack has been read, an error keeps alive all that the calls on it could reach, such as a dropped result.
-  void error.stack
+  Reflect.get(error, "stack")
   return { _tag: "Refusal", error, id, of, revision }
 }
 
