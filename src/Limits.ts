@@ -38,7 +38,7 @@ export interface Limits {
   readonly maxWaitingRequests: number
   /** How many messages a batch may have, in the revisions that have batches. The default, 0, refuses every batch. */
   readonly maxBatchSize: number
-  /** How long one run of a handler may take, including its waits for the client. The default is 10 minutes. */
+  /** How long one run of a handler may take. A wait to start, or for the client's answer, has as long again. The default is 10 minutes. */
   readonly requestTimeout: number
   /** How long running handlers may go without any of them replying, once input has ended. The default is 5 seconds. */
   readonly drainTimeout: number

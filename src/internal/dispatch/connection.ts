@@ -97,7 +97,7 @@ export class Connection implements Owner {
     if (message._tag !== "Request" && message._tag !== "Batch") return false
     const { memory } = this.methods
     const { waiting } = this.quota
-    const isCrowded = memory.total > memory.capacity / 2 && (waiting.count > 0 || memory.working > 0)
+    const isCrowded = memory.total - memory.spare > memory.capacity / 2 && (waiting.count > 0 || memory.working > 0)
     if (message._tag === "Batch")
       return message.members.some(({ _tag }) => _tag === "Request") && (isCrowded || !this.#hasRoomFor(message))
     if (!isCrowded && waiting.fits(message.frame.bytes)) return false

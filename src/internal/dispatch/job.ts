@@ -39,8 +39,8 @@ const longReplyBytes = 4 * KiB
 /** How long an interrupted handler gets to unwind before the server stops counting on it. */
 export const unwindMillis = 1000
 
-/** Whether a request takes much more memory parsed than as text. It then waits as text, and takes the rest for working. */
-const isCostly = (price: number, bytes: number): boolean => price > 2 * bytes + 32 * KiB
+/** Whether a request takes much memory parsed, or much more than as text. It then waits as text, and takes the rest for working. */
+const isCostly = (price: number, bytes: number): boolean => price > Math.min(128 * KiB, 2 * bytes + 32 * KiB)
 
 /** The connection that a job belongs to. It hears only of jobs that wait or suspend. */
 export interface Owner {
@@ -375,6 +375,8 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
 
   #exited(exit: Exit.Exit<Result, unknown>, millis?: number): void {
     this.#asks?.abandon()
+    // Its reply may need the room that its arguments had.
+    if (this.held === undefined) this.#lease?.release()
     if (!this.over) this.#settle(this.#answerTo(exit), millis)
     else if (Exit.isFailure(exit) && Cause.hasDies(exit.cause)) {
       this.#log(

@@ -1,6 +1,5 @@
 /** The limits on starting: a tool's concurrency, a peer's or a server's slots, and the memory that a call needs for working. */
 import { Overloaded } from "../../Errors.ts"
-import { MiB } from "../base/bounds.ts"
 import { FairQueue, type Line, type Waiter } from "./fairQueue.ts"
 import { type Memory, memoryFull } from "./memory.ts"
 import { type Holder, type Lease, reserveShare } from "./pool.ts"
@@ -83,6 +82,8 @@ export class Condition extends Gate {
 export const allStalled = (): Overloaded =>
   new Overloaded({ reason: "every slot is held by a handler that was cancelled or timed out, and has not ended" })
 
+const portionOf = (slots: number): number => Math.max(1, Math.floor(0.75 * slots))
+
 /** A gate that lets so many through at a time. */
 export class Semaphore extends Gate {
   readonly slots: number
@@ -125,7 +126,7 @@ export class Semaphore extends Gate {
   }
 
   override portion(): Gate {
-    return new Semaphore(Math.max(1, Math.floor(0.75 * this.slots)))
+    return new Semaphore(portionOf(this.slots))
   }
 }
 
@@ -188,15 +189,22 @@ export class SharedSlots extends Semaphore {
   override isCrowdedBy(abandoned: ReadonlyArray<Applicant>): boolean {
     return abandoned.length > Math.ceil(this.slots / 2)
   }
+
+  override portion(): Gate {
+    return new SharedSlots(portionOf(this.slots), `one upstream's part of ${this.#limit}`, this.#tellsCallersApart)
+  }
 }
 
 /**
  * The memory that calls take for working. While any call has some, the others wait for it. When none has, the next one starts
- * or is refused, since there is nothing to wait for.
+ * or is refused, since there is nothing to wait for. An eighth more is a lane for callers who have nothing at work. It is
+ * counted apart, so they pass a large call that waits, and cannot keep it waiting.
  */
 export class Working extends Gate {
   readonly #memory: Memory
   readonly #bytes = new Map<Holder, number>()
+  readonly #inLane = new Set<Applicant>()
+  #laneBytes = 0
   readonly #onRoom = (): void => {
     this.wake()
     if (this.queue.size > 0) this.#memory.onRoom(this.#onRoom)
@@ -207,12 +215,15 @@ export class Working extends Gate {
     this.#memory = memory
   }
 
-  hasRoom({ lease, price, quota: { holder } }: Applicant): boolean {
+  hasRoom(applicant: Applicant): boolean {
+    const { lease, price } = applicant
+    const { holder } = applicant.quota
     const memory = this.#memory
     if (memory.working === 0) return true
     const isFirst = !this.#bytes.has(holder)
-    const most = isFirst || price <= MiB ? memory.maxWorking : memory.maxWorking * (1 - reserveShare)
-    if (memory.working + price > most) return false
+    const others = memory.working - this.#laneBytes
+    const most = isFirst ? memory.maxWorking : memory.maxWorking * (1 - reserveShare)
+    if (others > 0 && others + price > most && !this.#fitsLane(applicant)) return false
     const limit = memory.workingLimitFor(holder, price)
     // Nothing is cut so that one caller can run more calls side by side.
     return isFirst ? memory.victimsFor(lease, price, limit) !== undefined : memory.total + price <= limit
@@ -220,13 +231,21 @@ export class Working extends Gate {
 
   /** A caller who is at work already stands aside. Any other keeps its turn, or it might never find room. */
   override get next(): Line<Applicant> | undefined {
-    return this.queue.next((first) => !this.#bytes.has(first.quota.holder) || this.hasRoom(first))
+    const line = this.queue.next((first) => !this.#bytes.has(first.quota.holder) || this.hasRoom(first))
+    if (line === undefined || this.hasRoom(line.waiters[0]!)) return line
+    return this.queue.next((first) => this.#fitsLane(first) && this.hasRoom(first)) ?? line
+  }
+
+  /** Nobody takes more than half of what is left of it. */
+  #fitsLane({ price, quota }: Applicant): boolean {
+    return !this.#bytes.has(quota.holder) && this.#laneBytes + 2 * price <= this.#memory.maxWorking * reserveShare
   }
 
   override take(applicant: Applicant): Overloaded | void {
     const { lease, price, quota } = applicant
     const memory = this.#memory
     lease.mark(undefined)
+    if (this.#fitsLane(applicant) && this.#inLane.add(applicant)) this.#laneBytes += price
     memory.working += price
     tally(this.#bytes, applicant, price)
     if (!lease.makeRoom(lease.amount + price, 0, memory.workingLimitFor(quota.holder, price))) return memoryFull()
@@ -234,6 +253,7 @@ export class Working extends Gate {
   }
 
   override release(applicant: Applicant): void {
+    if (this.#inLane.delete(applicant)) this.#laneBytes -= applicant.price
     this.#memory.working -= applicant.price
     tally(this.#bytes, applicant, -applicant.price)
     this.#memory.freed()

@@ -54,6 +54,8 @@ export class Pool {
   readonly capacity: number
   readonly within: PoolOptions["within"]
   total = 0
+  /** How much of the total is stalled or idle. */
+  spare = 0
   protected readonly reserve: number
   readonly #little: number
   readonly #keptIdle: number
@@ -152,6 +154,7 @@ export class Pool {
     let account = this.#accounts.get(holder)
     if (account === undefined) this.#accounts.set(holder, (account = new Account()))
     this.total += sign * amount
+    if (worth === "stalled" || worth === "idle") this.spare += sign * amount
     account.held += sign * amount
     if (account.held === 0) return void this.#accounts.delete(holder)
     if (worth === undefined) return

@@ -15,7 +15,7 @@ import { memoryFull } from "../limits/memory.ts"
 import { type Lease, Pool, reserving } from "../limits/pool.ts"
 import {
   type Account,
-  accountOf,
+  anonymous,
   type Replay,
   type SessionRecord,
   sessionsFull,
@@ -62,7 +62,7 @@ class Logs {
 
   append(key: string, first: number, { events, finished }: Replay, expires: number, account: Account): void {
     const log = this.#take(key) ?? {
-      lease: this.#pool.lease(account, { cut: () => this.#logs.delete(key) }),
+      lease: this.#pool.lease(account === anonymous ? undefined : account, { cut: () => this.#logs.delete(key) }),
       events: [],
       first,
       finished,
@@ -110,7 +110,10 @@ export const memoryStore: (options: StoreOptions) => Effect.Effect<Store, never,
     const sessions = new Map<string, Stored>()
     const logs = new Logs(memory)
     const places = new Pool(maxSessions, { little: Infinity, within: [memory, sessionBytes] })
-    const subscriptions = reserving(maxStoredSubscriptionBytes, { within: [memory, 2] })
+    const subscriptions = reserving(maxStoredSubscriptionBytes, {
+      little: 2 * maxSubscriptionBytes,
+      within: [memory, 2]
+    })
 
     const close = (id: string): void => {
       const session = sessions.get(id)
@@ -155,12 +158,11 @@ export const memoryStore: (options: StoreOptions) => Effect.Effect<Store, never,
     return {
       open: (id, record) =>
         Effect.suspend(() => {
-          const account = accountOf(record.owner)
           close(id)
-          const lease = places.take(account, 1, { cut: () => close(id), inUse: () => busy.has(id) })
+          const lease = places.take(record.owner, 1, { cut: () => close(id), inUse: () => busy.has(id) })
           if (lease === undefined) return Effect.fail(places.total < maxSessions ? memoryFull() : sessionsFull())
           lease.mark("idle")
-          const subscribed = subscriptions.lease(account)
+          const subscribed = subscriptions.lease(record.owner)
           sessions.set(id, {
             lease,
             subscribed,

@@ -50,6 +50,25 @@ test.each([
   await peer.holds({ running: 8, waiting: 1 })
 })
 
+test("calls with long texts wait for memory, and their long results find room", async () => {
+  const own = Limits.raised({ maxInputBytes: 4 * MiB, maxOutputBytes: 4 * MiB })
+  const text = "a".repeat(3_900_000)
+  const { item, release } = held(own, Effect.void)
+  const peer = await serve([item, tool("long", { limits: own, handler: () => Effect.as(Effect.yieldNow, text) })])
+  const ids = start(peer, 8, { text })
+  await eventually(() => Effect.runSync(peer.server.stats).waiting > 0)
+  release()
+  ids.push(...Array.from({ length: 5 }, () => peer.start("tools/call", { name: "long", arguments: { text } })))
+  for (const id of ids) expect((await peer.inbox.reply(id)).error).toBeUndefined()
+})
+
+test("what could be dropped does not make stdio stop reading", async () => {
+  const peer = await serve([held({}).item])
+  peer.server.core.memory.take(undefined, 40 * MiB, { cut: () => {} }).mark("stalled")
+  start(peer, 60, argumentsOf(10_000))
+  await peer.holds({ running: 8, waiting: 52 })
+})
+
 test("a call that could never fit is refused by its price, and the next is served", async () => {
   const peer = await serve([tool("any")])
   const list = Array(13_000).fill({ 1023: 0, 2570: 0 })

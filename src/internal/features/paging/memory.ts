@@ -23,7 +23,7 @@ interface Stored {
   readonly utf8: Uint8Array
 }
 
-/** They may take half of the memory, and give way to whatever else needs it. */
+/** They may take half of the memory, and are the first thing that their caller gives up. */
 export const memoryTexts: (memory: Pool) => Effect.Effect<Texts, never, Scope.Scope> = Effect.fnUntraced(function* (
   memory: Pool
 ) {

@@ -155,7 +155,7 @@ export class Folder implements Provider {
     })
   }
 
-  /** Only a file that needs the higher limits gets them, since its reads then count as large calls. */
+  /** Only a file that needs the higher limits gets them. */
   #itemOf(file: SkillFile): Item<unknown> {
     const { visible, limits } = this.#options
     const item =

@@ -44,7 +44,8 @@ export class NodeSlots extends Gate {
     const { price, quota } = applicant
     const [alone] = this.alone
     if (this.#running.size === 0) return alone === undefined || alone === applicant
-    const hasBytes = price <= MiB || this.#bytes + price <= this.#maxBytes
+    const isFirstAndSmall = price <= MiB && this.#slots.heldBy(quota.holder) === 0
+    const hasBytes = isFirstAndSmall || this.#bytes + price <= this.#maxBytes
     return alone === undefined && hasBytes && this.#slots.hasFree(quota.holder, 1)
   }
 

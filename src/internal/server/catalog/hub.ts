@@ -30,7 +30,7 @@ export class Hub {
   relay: ((event: Change | TopicMessage, account?: Account) => Effect.Effect<void>) | undefined
 
   constructor(collections: Collections, memory: Pool) {
-    this.subscriptions = reserving(12 * MiB, { within: [memory, 1] })
+    this.subscriptions = reserving(12 * MiB, { little: MiB / 4, within: [memory, 1] })
     this.collections = collections
   }
 

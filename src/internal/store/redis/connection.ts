@@ -95,7 +95,7 @@ const codeOf = (reason: string): string | undefined =>
 /** The commands of one connection, for as long as it lasts. */
 class Line {
   readonly #client: Client
-  readonly #pending = reserving(maxPendingBytes)
+  readonly #pending = reserving(maxPendingBytes, { little: maxPendingBytes / 12 })
   readonly #pulse: Pulse
   #silence = 0
   /** How many messages it has published, and how many of those before Redis last said that it is a primary. */

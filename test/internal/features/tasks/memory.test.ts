@@ -39,6 +39,16 @@ test("48 tasks of nested arrays take turns at the memory, beside a quiet caller'
   expect(ada.memory.working).toBe(0)
 })
 
+test("one caller's tasks of prose leave working memory for another's call", async () => {
+  const held = gated()
+  const ada = await onHttp({ items: [held.tool, quick], limits: { memory: 76 * MiB } })
+  for (let count = 0; count < 45; count++) await ada.start("held", { text: "a".repeat(240_000) })
+  await eventually(() => held.running > 20)
+  await ada.as("bob").start("held", { rows: Array(2000).fill({ a: 1, b: "x" }) })
+  expect(ada.memory.working).toBeLessThan(0.8 * ada.memory.maxWorking)
+  held.gate.openUnsafe()
+})
+
 test("a task that finds the memory full waits until there is room, and can be cancelled meanwhile", async () => {
   const [first, held] = [Latch.makeUnsafe(), gated()]
   const items = [held.tool, task("first", Effect.as(first.await, "done")), quick]

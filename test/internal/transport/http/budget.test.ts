@@ -35,11 +35,11 @@ const serve = async () => {
 test.each([
   ["a known caller", "greedy"],
   ["the anonymous crowd", undefined]
-])("%s that floods costly calls holds up neither text nor another caller", async (_, name) => {
+])("%s that floods costly calls holds up neither a page of text nor another caller", async (_, name) => {
   const { send, holds, answered } = await serve()
   const flood = Array.from({ length: 24 }, () => send("held", worst, name))
   await holds(2, 22)
-  expect((await replyIn(await send("quick", argumentsOf(250_000), name))).result).toBeDefined()
+  expect((await replyIn(await send("quick", argumentsOf(50_000), name))).result).toBeDefined()
   expect((await replyIn(await send("quick", worst, "quiet"))).result).toBeDefined()
   expect(await answered(flood)).toBe(24)
 })
@@ -56,6 +56,16 @@ test("calls with 20 rows of data use every slot of the server", async () => {
   const replies = Array.from({ length: 256 }, () => send("held", rows(20)))
   await holds(256, 0)
   expect(await answered(replies)).toBe(256)
+})
+
+test("a modest call passes another caller's costly one, which waits for a third", async () => {
+  const { send, holds, answered } = await serve()
+  const replies = [send("held", costly(250_000), "ada")]
+  await holds(1, 0)
+  replies.push(send("held", costly(250_000), "bob"))
+  await holds(1, 1)
+  expect((await replyIn(await send("quick", rows(200), "cy"))).result).toBeDefined()
+  expect(await answered(replies)).toBe(2)
 })
 
 test.each([
