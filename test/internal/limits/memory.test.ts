@@ -53,10 +53,10 @@ test.each([
 test("calls with long texts wait for memory, and their long results find room", async () => {
   const own = Limits.raised({ maxInputBytes: 4 * MiB, maxOutputBytes: 4 * MiB })
   const text = "a".repeat(3_900_000)
-  const { item, release } = held(own, Effect.void)
+  const { item, release } = held(own)
   const peer = await serve([item, tool("long", { limits: own, handler: () => Effect.as(Effect.yieldNow, text) })])
   const ids = start(peer, 8, { text })
-  await eventually(() => Effect.runSync(peer.server.stats).waiting > 0)
+  await peer.holds({ running: 4 })
   release()
   ids.push(...Array.from({ length: 5 }, () => peer.start("tools/call", { name: "long", arguments: { text } })))
   for (const id of ids) expect((await peer.inbox.reply(id)).error).toBeUndefined()
