@@ -3,7 +3,7 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Pull from "effect/Pull"
-import { maxOutboxBytes } from "../base/bounds.ts"
+import { KiB, maxOutboxBytes } from "../base/bounds.ts"
 import { nextTurn } from "../base/platform.ts"
 import type { Answer, Notice, Outgoing } from "../protocol/messages.ts"
 import { weigh } from "../protocol/wire.ts"
@@ -38,7 +38,10 @@ export class Backlog implements Tenant {
   /** A negative amount has been written. */
   add(change: number): void {
     this.bytes = Math.max(0, this.bytes + change)
-    this.lease.set(this.bytes, this.costOf(this.bytes))
+    if (change > 0 && this.bytes <= this.lease.amount) return
+    // Short messages that queue up are charged ahead, and so not one by one.
+    const amount = change > 0 && change < this.bytes ? this.bytes + 4 * KiB : this.bytes
+    this.lease.set(amount, this.costOf(amount))
   }
 
   /** A message is held as a string, and then as bytes too. */

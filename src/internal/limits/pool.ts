@@ -147,21 +147,26 @@ export class Pool {
     return holder === unidentified && held > this.capacity / 32 ? Infinity : held
   }
 
-  /** Enters a lease in the books with a `sign` of 1, and takes it out with -1. */
-  book(lease: Lease, sign: 1 | -1): void {
-    const { holder, amount, worth } = lease
-    if (amount === 0) return
+  /** Gives a lease a new amount and worth. It becomes the newest of its kind. */
+  book(lease: Lease, amount: number, worth: Worth | undefined): void {
+    const { holder, amount: before, worth: was } = lease
+    lease.amount = amount
+    lease.worth = worth
+    if (amount === 0 && before === 0) return
     let account = this.#accounts.get(holder)
     if (account === undefined) this.#accounts.set(holder, (account = new Account()))
-    this.total += sign * amount
-    if (worth === "stalled" || worth === "idle") this.spare += sign * amount
-    account.held += sign * amount
-    if (account.held === 0) return void this.#accounts.delete(holder)
-    if (worth === undefined) return
-    if (worth === "idle") account.idle += sign * amount
-    account.marked ??= { stalled: new Set(), idle: new Set(), waiting: new Set() }
-    if (sign === 1) account.marked[worth].add(lease)
-    else account.marked[worth].delete(lease)
+    this.total += amount - before
+    account.held += amount - before
+    if (was !== undefined && before > 0) this.#count(account, was, -before).delete(lease)
+    if (worth !== undefined && amount > 0) this.#count(account, worth, amount).add(lease)
+    if (account.held === 0) this.#accounts.delete(holder)
+  }
+
+  /** Changes the sums of one worth, and gives the account's leases that have it. */
+  #count(account: Account, worth: Worth, change: number): Set<Lease> {
+    if (worth !== "waiting") this.spare += change
+    if (worth === "idle") account.idle += change
+    return (account.marked ??= { stalled: new Set(), idle: new Set(), waiting: new Set() })[worth]
   }
 
   /** Not at once, since the room may have been made for a claim that is being granted. */
@@ -245,14 +250,14 @@ export class Lease {
     this.#outer?.set(outer)
     if (amount === this.amount) return
     if (amount < this.amount) this.#pool.freed()
-    this.#change(amount, this.worth)
+    this.#pool.book(this, amount, this.worth)
   }
 
   /** Says why it may be cut, or with nothing, that it may not. It becomes the newest of its kind. */
   mark(worth: Worth | undefined): void {
     if (this.#tenant === undefined || (worth === undefined && this.worth === undefined)) return
     this.#outer?.mark(worth)
-    this.#change(this.amount, worth)
+    this.#pool.book(this, this.amount, worth)
   }
 
   release(): void {
@@ -263,12 +268,5 @@ export class Lease {
   cut(): void {
     this.release()
     this.#tenant?.cut()
-  }
-
-  #change(amount: number, worth: Worth | undefined): void {
-    this.#pool.book(this, -1)
-    this.amount = amount
-    this.worth = worth
-    this.#pool.book(this, 1)
   }
 }
