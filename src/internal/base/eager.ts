@@ -35,6 +35,9 @@ export const flatMap = <A, E, B, E2, R>(
   next: (value: A) => Effect.Effect<B, E2, R>
 ): Effect.Effect<B, E | E2, R> => (isSuccess(effect) ? next(effect.value) : Effect.flatMapEager(effect, next))
 
+export const mapError = <A, E, E2>(effect: Effect.Effect<A, E>, map: (error: E) => E2): Effect.Effect<A, E2> =>
+  isSuccess(effect) ? effect : Effect.mapErrorEager(effect, map)
+
 export const catchCause = <A, E, E2>(
   effect: Effect.Effect<A, E>,
   recover: (cause: Cause.Cause<E>) => Effect.Effect<A, E2>
@@ -42,7 +45,8 @@ export const catchCause = <A, E, E2>(
 
 /** What a user's function returned. In plain JavaScript it may be a promise, whose rejection would end the process. */
 export const asEffect = <A, E, R>(returned: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> => {
-  if (Effect.isEffect(returned)) return returned
+  // `Effect.isEffect` sees every kind of object, which makes it many times slower.
+  if ((returned as Partial<typeof returned> | undefined)?.[Effect.TypeId] !== undefined) return returned
   Promise.resolve(returned).catch(() => {})
   const mend = "use Effect.succeed(value), or for plain or async code, write execute in its place"
   return Effect.die(new Mistake(`A handler must return an Effect; ${mend}`))

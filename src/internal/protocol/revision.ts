@@ -12,7 +12,7 @@ export const newestHandshake: Revision = "2025-11-25"
 export const isRevision = (value: unknown): value is Revision => revisions.includes(value as Revision)
 
 /** Whether each request carries its own version and capabilities, in place of a handshake and a session. */
-export const isStateless = (revision: unknown): boolean => isRevision(revision) && has(revision, "statelessness")
+export const isStateless = (revision: unknown): boolean => revision === newest
 
 const introduced = {
   audio: "2025-03-26",
@@ -32,8 +32,7 @@ const introduced = {
   schemaMissAsResult: "2025-11-25",
   errorsWithoutId: "2025-11-25",
   emptyEvents: "2025-11-25",
-  anyStructuredContent: "2026-07-28",
-  statelessness: "2026-07-28"
+  anyStructuredContent: "2026-07-28"
 } as const satisfies Record<string, Revision>
 
 export const has = (revision: Revision, feature: keyof typeof introduced): boolean => revision >= introduced[feature]
@@ -42,7 +41,7 @@ export const has = (revision: Revision, feature: keyof typeof introduced): boole
 export type Era = "handshake" | "stateless" | "all"
 
 export const isIn = (era: Era, revision: Revision): boolean =>
-  era === "all" || (era === "stateless") === has(revision, "statelessness")
+  era === "all" || (era === "stateless") === isStateless(revision)
 
 /** The `_meta` keys that revision 2026-07-28 reserves. */
 export const metaKeys = {

@@ -5,6 +5,7 @@ import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
+import * as Eager from "../base/eager.ts"
 import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { parsedAs } from "./applying.ts"
 import { copy, rewrite } from "./ast.ts"
@@ -176,12 +177,11 @@ export const fromEffect = (schema: Schema.Constraint, side: Side, hot: boolean):
   const parse = SchemaParser.decodeUnknownEffect(Schema.make<Schema.Codec<unknown>>(recursive ?? directed))
   const json = normalise(describe(ast, side), side)
   const declared = (): JsonObject => declaredBy(describe(ast, side, forDeclaring))
-  if (recursive === undefined)
-    return { json, declared, convert: (value) => Effect.mapErrorEager(parse(value), mismatchOf) }
+  if (recursive === undefined) return { json, declared, convert: (value) => Eager.mapError(parse(value), mismatchOf) }
   const convert: Codec["convert"] = (value) => {
     // An output need not be JSON, so it has no size to measure.
     const memo = new Memo(side === "input" ? value : undefined)
-    const converted = Effect.mapErrorEager(parse(value, memo.options), mismatchOf)
+    const converted = Eager.mapError(parse(value, memo.options), mismatchOf)
     return Effect.flatMapEager(Effect.exit(converted), (exit) => (memo.isSpent ? Effect.fail(tooCostly()) : exit))
   }
   return { json, declared, convert }

@@ -138,7 +138,7 @@ export const within = <A, E>(port: Port, body: () => Effect.Effect<A, E>): Effec
     const outer = fiber.context
     const scope = Scope.makeUnsafe()
     // `Effect.provide` and `Effect.scoped` would cost more than a small handler does.
-    fiber.setContext(Context.add(Context.add(outer, Call, port), Scope.Scope, scope))
+    fiber.setContext(Context.addUnsafe(Context.addUnsafe(outer, Call.key, port), Scope.Scope.key, scope))
     const effect = Eager.now(body)
     if (Eager.isSuccess(effect) && scope.state._tag === "Empty") {
       fiber.setContext(outer)
