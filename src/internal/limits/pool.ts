@@ -42,7 +42,29 @@ class Account {
   held = 0
   idle = 0
   /** In the order in which they were marked. */
-  marked: Record<Worth, Set<Lease>> | undefined
+  marked: Record<Worth, Chain> | undefined
+}
+
+/** Leases that are linked to each other. Each request moves several, which is several times slower in a `Set`. */
+class Chain {
+  oldest: Lease | undefined
+  newest: Lease | undefined
+
+  add(lease: Lease): void {
+    lease.older = this.newest
+    if (this.newest === undefined) this.oldest = lease
+    else this.newest.newer = lease
+    this.newest = lease
+  }
+
+  delete(lease: Lease): void {
+    const { older, newer } = lease
+    if (older === undefined) this.oldest = newer
+    else older.newer = newer
+    if (newer === undefined) this.newest = older
+    else newer.older = older
+    lease.older = lease.newer = undefined
+  }
 }
 
 const othersOrder: ReadonlyArray<Worth> = ["stalled", "idle", "waiting"]
@@ -60,6 +82,8 @@ export class Pool {
   readonly #little: number
   readonly #keptIdle: number
   readonly #accounts = new Map<Holder, Account>()
+  /** The one holder whose account is kept while it is empty, since it is likely to be back. */
+  #emptied: Holder
   readonly #onRoom = new Set<() => void>()
 
   constructor(capacity: number, { reserve = 0, little, keptIdle = 0, within }: PoolOptions = {}) {
@@ -159,14 +183,16 @@ export class Pool {
     account.held += amount - before
     if (was !== undefined && before > 0) this.#count(account, was, -before).delete(lease)
     if (worth !== undefined && amount > 0) this.#count(account, worth, amount).add(lease)
-    if (account.held === 0) this.#accounts.delete(holder)
+    if (account.held > 0 || holder === this.#emptied) return
+    if (this.heldBy(this.#emptied) === 0) this.#accounts.delete(this.#emptied)
+    this.#emptied = holder
   }
 
   /** Changes the sums of one worth, and gives the account's leases that have it. */
-  #count(account: Account, worth: Worth, change: number): Set<Lease> {
+  #count(account: Account, worth: Worth, change: number): Chain {
     if (worth !== "waiting") this.spare += change
     if (worth === "idle") account.idle += change
-    return (account.marked ??= { stalled: new Set(), idle: new Set(), waiting: new Set() })[worth]
+    return (account.marked ??= { stalled: new Chain(), idle: new Chain(), waiting: new Chain() })[worth]
   }
 
   /** Not at once, since the room may have been made for a claim that is being granted. */
@@ -184,9 +210,10 @@ export const reserving = (amount: number, options?: PoolOptions): Pool => {
 }
 
 /** One holder's leases in the order in which they are cut: the oldest first, but of those that wait, the newest. */
-function* cuttable(marked: Record<Worth, Set<Lease>>, isOwn: boolean, spareIdle: number): Generator<Lease, undefined> {
+function* cuttable(marked: Record<Worth, Chain>, isOwn: boolean, spareIdle: number): Generator<Lease, undefined> {
   for (const worth of isOwn ? ownOrder : othersOrder) {
-    for (const lease of worth === "waiting" ? [...marked.waiting].reverse() : marked[worth]) {
+    const [first, next] = worth === "waiting" ? (["newest", "older"] as const) : (["oldest", "newer"] as const)
+    for (let lease = marked[worth][first]; lease !== undefined; lease = lease[next]) {
       if (worth === "idle" && spareIdle <= 0) break
       if (lease.inUse()) continue
       if (worth === "idle") spareIdle -= lease.amount
@@ -200,6 +227,8 @@ export class Lease {
   readonly holder: Holder
   amount = 0
   worth: Worth | undefined
+  older: Lease | undefined
+  newer: Lease | undefined
   readonly #pool: Pool
   readonly #tenant: Tenant | undefined
   readonly #outer: Lease | undefined

@@ -33,7 +33,11 @@ export const textBytes = (text: string, bytes: number): number => (text.length =
 
 /** Where the string that opens at `start` closes, or the end of the text if it does not. */
 const endOfString = (text: string, start: number): number => {
-  for (let end = text.indexOf('"', start + 1); end !== -1; end = text.indexOf('"', end + 1)) {
+  // Most strings are too short to be worth a search.
+  let from = start + 1
+  for (; from < start + 12 && text.charCodeAt(from) !== BACKSLASH; from++)
+    if (text.charCodeAt(from) === QUOTE) return from
+  for (let end = text.indexOf('"', from); end !== -1; end = text.indexOf('"', end + 1)) {
     let before = end - 1
     while (text.charCodeAt(before) === BACKSLASH) before--
     if ((end - before) % 2 === 1) return end

@@ -35,8 +35,8 @@ const httpContextOf = (
 ): HttpRequestContext => {
   const request = Context.getUnsafe(context, HttpServerRequest)
   const handover = handovers?.get(request.source)
-  const { headers } = request
   const socket = socketOf?.(request)
+  const headers = socket?.headers ?? request.headers
   return {
     state,
     request,
@@ -44,7 +44,7 @@ const httpContextOf = (
     host: headers.host ?? /^\w+:\/\/([^/]*)/.exec(request.originalUrl)?.[1] ?? "",
     socket,
     handover,
-    requestBytes: requestBytesOf(request.url, socket?.rawHeaders ?? Object.entries(headers).flat()),
+    requestBytes: requestBytesOf(request.url, socket?.rawHeaders ?? Object.entries(request.headers).flat()),
     charge: undefined as never,
     services: contextFor(handover?.services === undefined ? context : Context.merge(context, handover.services)),
     origin: undefined,

@@ -2,6 +2,7 @@
 import type * as Effect from "effect/Effect"
 import type { Overloaded } from "../../../Errors.ts"
 import type { Holder } from "../../limits/pool.ts"
+import type { Headers } from "../../protocol/headers.ts"
 
 export const stallMillis = 30_000
 
@@ -15,6 +16,8 @@ export interface RequestSocket {
   readonly wasRead: boolean
   /** The name and the value of each header line, in turn. */
   readonly rawHeaders: ReadonlyArray<string>
+  /** The request's headers without the cost of a copy, where no application can have changed them. */
+  readonly headers: Headers | undefined
   readonly closed: boolean
   /** Gives a consumer each chunk of the body until it returns false. Undefined where the request's stream must be used. */
   read(consume: (chunk: Uint8Array) => boolean): Effect.Effect<void, unknown> | undefined

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { Overloaded } from "../../../../Errors.ts"
 import type { Holder } from "../../../limits/pool.ts"
+import type { Headers } from "../../../protocol/headers.ts"
 import { smallBodyBytes } from "../budget.ts"
 import type { RequestSocket } from "../socket.ts"
 import { drain, type HttpState } from "../state.ts"
@@ -62,6 +63,11 @@ class NodeSocket implements RequestSocket {
   }
   get closed(): boolean {
     return this.#request.socket.destroyed
+  }
+  get headers(): Headers | undefined {
+    const { headers } = this.#request
+    // Node gives every other header as one string.
+    return this.#shared.connections && headers["set-cookie"] === undefined ? (headers as Headers) : undefined
   }
   get rawHeaders(): ReadonlyArray<string> {
     return this.#request.rawHeaders
