@@ -127,10 +127,12 @@ export class Exchange implements Outlet {
         this.#patience?.stop()
         this.#patience = this.#wake = undefined
       }
-      this.#wake = () => {
+      // A function that is assigned straight to a property is allocated in the old generation, and keeps its request there.
+      const wake = (): void => {
         stop()
         resume(Effect.void)
       }
+      this.#wake = wake
       return Effect.sync(stop)
     })
   }
@@ -152,7 +154,8 @@ export class Exchange implements Outlet {
     if (this.#outbox !== undefined || !this.#accepts.events || this.answered || this.#dropped) return this.#outbox
     const delivery = openStream(this.#http)
     if (delivery === undefined) return undefined
-    delivery.carriesCall = () => !this.#isListen && !this.answered && this.#stage !== "waiting"
+    const carriesCall = (): boolean => !this.#isListen && !this.answered && this.#stage !== "waiting"
+    delivery.carriesCall = carriesCall
     this.#outbox = new Outbox(delivery)
     this.#wake?.()
     return this.#outbox
