@@ -146,7 +146,12 @@ export const cases: ReadonlyArray<Case> = [
   ["two-byte", all, calls(1, 400, { rows: text })],
   ["two-byte-anonymous", ["http"], calls(50, 8, { caller: "", rows: text })],
   ["many-callers", ["http"], calls(500, 1, { caller: "c*", rows: text, ms: 0 })],
-  ["never-settling", ["http"], calls(50, 8, { caller: "", tool: "never", rows: text }), /^(open|-3100[02]|HTTP 503)/],
+  [
+    "never-settling",
+    ["http"],
+    calls(50, 8, { caller: "", tool: "never", rows: text }),
+    /^(open|cut|-3100[02]|HTTP 503)/
+  ],
 
   // Tasks and asks.
   ["tasks-nested", direct, tasks(48, { rows: list(nested) })],

@@ -100,6 +100,16 @@ test("a refusal keeps nothing of the calls that made its error", async () => {
   expect([receiver.deref(), kept._tag]).toEqual([undefined, "Refusal"])
 })
 
+test("a paged text is kept as bytes, and not as a string too", async () => {
+  const handler = () => Effect.sync(() => Buffer.alloc(16 * MiB, "x").toString("utf8"))
+  const peer = await serve([tool("long", { paging: true, handler })])
+  const live = async () => (await collect(), process.memoryUsage().heapUsed)
+  const before = await live()
+  for (const _ of [1, 2]) await peer.request("tools/call", { name: "long" })
+  expect(peer.server.core.memory.total).toBeGreaterThan(32 * MiB)
+  expect((await live()) - before).toBeLessThan(24 * MiB)
+})
+
 test("with one slot, costly and small calls run in the order in which they arrived", async () => {
   const { item, release } = held({})
   const peer = await serve([item], { limits: { maxConcurrentRequests: 1 } })

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { keptTextMillis, keptTextOverheadBytes, maxKeptTextBytes } from "../../base/bounds.ts"
 import { inBackground, later } from "../../base/platform.ts"
-import { type Lease, Pool } from "../../limits/pool.ts"
+import { type Lease, Pool, type Tenant } from "../../limits/pool.ts"
 import { textBytes } from "../../protocol/price.ts"
 import { type Texts, textsFull } from "../../store/cluster.ts"
 
@@ -33,6 +33,8 @@ export const memoryTexts: (memory: Pool) => Effect.Effect<Texts, never, Scope.Sc
   const texts = new Map<string, Stored>()
   let isSweeping = false
 
+  /** Apart from `keep`, whose closures would hold on to the text as a string too. */
+  const tenantOf = (id: string): Tenant => ({ cut: () => texts.delete(id) })
   const dropBefore = (time: number): void => {
     for (const { expires, lease } of texts.values()) {
       if (expires >= time) return
@@ -52,7 +54,7 @@ export const memoryTexts: (memory: Pool) => Effect.Effect<Texts, never, Scope.Sc
     keep: ({ id, caller, record, bytes }, text) =>
       Effect.suspend(() => {
         expire()
-        const lease = pool.take(caller, bytes + keptTextOverheadBytes, { cut: () => texts.delete(id) })
+        const lease = pool.take(caller, bytes + keptTextOverheadBytes, tenantOf(id))
         if (lease === undefined) return Effect.fail(textsFull())
         lease.mark("stalled")
         texts.set(id, {
