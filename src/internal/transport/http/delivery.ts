@@ -78,7 +78,7 @@ export class Delivery extends Backlog {
   /** The response is over. A stream that is being recorded still counts what passes through it. */
   end(): void {
     if (this.#state === "open") this.#state = "ended"
-    if (this.#timer !== undefined) cancelLater(this.#timer)
+    this.#watch()
     this.lease.mark(undefined)
     this.#place?.release()
   }
@@ -96,7 +96,12 @@ export class Delivery extends Backlog {
 
   /** A web handler is never told that its response was dropped, so whatever is not read ends by itself. */
   #watch(): void {
-    if (this.#timer !== undefined || this.bytes === 0 || this.#state !== "open") return
+    if (this.bytes === 0 || this.#state !== "open") {
+      if (this.#timer !== undefined) cancelLater(this.#timer)
+      this.#timer = undefined
+      return
+    }
+    if (this.#timer !== undefined) return
     const millisLeft = this.#movedAt + patienceFor(this.bytes) - performance.now()
     if (millisLeft <= 0) return this.cut()
     const check = (): void => {
