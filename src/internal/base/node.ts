@@ -19,10 +19,11 @@ class RequestResource extends AsyncResource implements AsyncContext {
 
 export const primitives: Primitives = {
   // With no constraint, `constrainedMemory` gives 0, undefined or 2 ** 64, depending on the version.
+  // Deno would ask its user for a permission.
   heapLimit: () =>
     Math.min(
       process.getBuiltinModule("node:v8").getHeapStatistics().heap_size_limit,
-      process.constrainedMemory?.() || Infinity
+      (process.versions.deno === undefined && process.constrainedMemory?.()) || Infinity
     ),
   byteLength: (text) => Buffer.byteLength(text),
   // Small buffers come from a pool, which is several times as fast.

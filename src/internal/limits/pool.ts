@@ -41,6 +41,8 @@ export interface PoolOptions {
 class Account {
   held = 0
   idle = 0
+  /** Higher is more recent. Of holders who have the same, the one who has been still longest gives way. */
+  bookedAt = 0
   /** In the order in which they were marked. */
   marked: Record<Worth, Chain> | undefined
 }
@@ -84,6 +86,7 @@ export class Pool {
   readonly #accounts = new Map<Holder, Account>()
   /** The one holder whose account is kept while it is empty, since it is likely to be back. */
   #emptied: Holder
+  #bookings = 0
   readonly #onRoom = new Set<() => void>()
 
   constructor(capacity: number, { reserve = 0, little, keptIdle = 0, within }: PoolOptions = {}) {
@@ -140,19 +143,21 @@ export class Pool {
     // Two callers who hold about the same would only swap places. One who holds little may take from any who holds more.
     const isNewcomer = lease.holder === unidentified && this.#weightOf(unidentified, own + more) < Infinity
     const least = isNewcomer ? 0 : this.holdsLittle(lease.holder, more) ? own : own + more
-    const sources: Array<{ holder: Holder; left: number; readonly leases: Iterator<Lease, undefined> }> = []
+    const sources: Array<{ holder: Holder; at: number; left: number; readonly leases: Iterator<Lease, undefined> }> = []
     for (const [holder, account] of this.#accounts) {
       const isOwn = holder === lease.holder
       if (account.marked === undefined || !(isOwn || this.#weightOf(holder, account.held) > least)) continue
       const spareIdle = isOwn && holder !== unidentified ? account.idle - this.#keptIdle : Infinity
       const leases = cuttable(account.marked, isOwn, spareIdle)
-      sources.push({ holder, left: account.held, leases })
+      sources.push({ holder, at: account.bookedAt, left: account.held, leases })
     }
     const weightOf = ({ holder, left }: (typeof sources)[number]): number =>
       holder === lease.holder ? least : this.#weightOf(holder, left)
     const victims: Array<Lease> = []
     while (excess > 0 && sources.length > 0) {
-      const source = sources.reduce((most, each) => (weightOf(each) > weightOf(most) ? each : most))
+      const source = sources.reduce((most, each) =>
+        (weightOf(each) - weightOf(most) || most.at - each.at) > 0 ? each : most
+      )
       const victim = source.leases.next().value
       if (victim === lease) continue
       if (victim !== undefined) {
@@ -181,6 +186,7 @@ export class Pool {
     if (account === undefined) this.#accounts.set(holder, (account = new Account()))
     this.total += amount - before
     account.held += amount - before
+    account.bookedAt = ++this.#bookings
     if (was !== undefined && before > 0) this.#count(account, was, -before).delete(lease)
     if (worth !== undefined && amount > 0) this.#count(account, worth, amount).add(lease)
     if (account.held > 0 || holder === this.#emptied) return

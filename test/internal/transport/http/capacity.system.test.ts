@@ -71,15 +71,19 @@ describe("a body past its bound", () => {
 
 describe("running handlers", () => {
   it("never pass 256 under 2,000 slow calls, each of which gets a result or a 503", async () => {
-    const { root, seen, release } = await open()
+    const { root, seen, release, server } = await open()
     const responses = []
     const all = times(2000, async (id) => responses.push(await sendStateless(root, call(id, "hold"))))
-    await eventually(() => responses.length === 2000 - 256, 50_000)
+    // A call that came while there was a slot, and had to wait for the event loop, goes on waiting if that slot is taken.
+    const waiting = () => Effect.runSync(server.stats).waiting
+    await eventually(() => seen.peak === 256 && responses.length + waiting() === 2000 - 256, 50_000)
+    const refused = responses.length
+    expect(refused).toBeGreaterThan(0)
     release()
     await Promise.all(all)
     expect(seen.peak).toBe(256)
     const kinds = responses.map(({ status, headers }) => `${status} ${headers["retry-after"]}`)
-    expect(kinds).toEqual([...Array(1744).fill("503 1"), ...Array(256).fill("200 undefined")])
+    expect(kinds).toEqual([...Array(refused).fill("503 1"), ...Array(2000 - refused).fill("200 undefined")])
     expect(new Set(responses.map(({ text }) => JSON.parse(text).id)).size).toBe(2000)
   })
 
