@@ -414,8 +414,8 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
 
   #answer(given: Reply | Refusal | undefined, millis: number): void {
     const { monitor } = this.#owner.methods
-    const isLong = given !== undefined && weigh(given) > longReplyBytes
-    const isDropped = isLong && this.sender.outlet.makeRoom?.(weigh(given)) === false
+    const bytes = given === undefined ? 0 : weigh(given)
+    const isDropped = bytes > longReplyBytes && this.sender.outlet.makeRoom?.(bytes) === false
     const answer = isDropped ? this.#refusal(noRoomForResult(this.route.method)) : given
     if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })
     if (this.started) monitor.finished(this.route, millis, failureIn(answer))

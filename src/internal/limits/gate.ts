@@ -1,5 +1,6 @@
 /** The limits on starting: a tool's concurrency, a peer's or a server's slots, and the memory that a call needs for working. */
 import { Overloaded } from "../../Errors.ts"
+import { TransientSet } from "../base/transient.ts"
 import { FairQueue, type Line, type Waiter } from "./fairQueue.ts"
 import { type Memory, memoryFull } from "./memory.ts"
 import { type Holder, type Lease, reserveShare } from "./pool.ts"
@@ -203,7 +204,7 @@ export class SharedSlots extends Semaphore {
 export class Working extends Gate {
   readonly #memory: Memory
   readonly #bytes = new Map<Holder, number>()
-  readonly #inLane = new Set<Applicant>()
+  readonly #inLane = new TransientSet<Applicant>()
   #laneBytes = 0
   readonly #onRoom = (): void => {
     this.wake()
@@ -245,7 +246,10 @@ export class Working extends Gate {
     const { lease, price, quota } = applicant
     const memory = this.#memory
     lease.mark(undefined)
-    if (this.#fitsLane(applicant) && this.#inLane.add(applicant)) this.#laneBytes += price
+    if (this.#fitsLane(applicant)) {
+      this.#inLane.add(applicant)
+      this.#laneBytes += price
+    }
     memory.working += price
     tally(this.#bytes, applicant, price)
     if (!lease.makeRoom(lease.amount + price, 0, memory.workingLimitFor(quota.holder, price))) return memoryFull()

@@ -100,5 +100,6 @@ export const weigh = (message: Outgoing): number => {
   if (message._tag === "Reply") return message.result.bytes + message.id.length + 128
   if (message._tag !== "Refusal") return message.bytes
   const { error, id = "" } = message
-  return byteLength(error.message + (error._tag === "ForwardedError" ? (error.json ?? "") : "")) + id.length + 1024
+  const dataBytes = error._tag === "ForwardedError" ? byteLength(error.json ?? "") : 0
+  return byteLength(error.message) + dataBytes + id.length + 1024
 }
