@@ -185,3 +185,11 @@ it("stays within its slots and its memory, never deadlocks, lets a quiet caller 
   })
   await fc.assert(property, seeded(150))
 })
+
+it("keeps the last of an upstream's slots for callers who run nothing there", () => {
+  const portion = new SharedSlots(32, "maxRunning", true).portion()
+  const [greedy, quiet] = ["greedy", "quiet"].map((holder) => ({ quota: { holder } }))
+  let taken = 0
+  for (; portion.hasRoom(greedy); taken++) portion.take(greedy)
+  expect([taken, portion.hasRoom(quiet)]).toEqual([21, true])
+})

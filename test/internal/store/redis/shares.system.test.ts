@@ -7,7 +7,8 @@ import { full, inMemory, onRedis, range, sized } from "../../../support/store.ts
 const named = (name: string, count: number) => range(count).map((index) => `${name}${index}`)
 const finished = (bytes: number) => ({ events: [sized("", bytes)], finished: true })
 
-const contract = (open) => {
+/** `later` is how many full sessions each of three callers gets after a greedy one. */
+const contract = (open, later: Array<number>) => {
   it.each([
     ["a caller", "greedy", "quiet"],
     ["anonymous peers", undefined, "quiet"],
@@ -96,9 +97,7 @@ const contract = (open) => {
         if (refusal !== undefined) return count
       }
     }
-    const [greedy, ...later] = [await fill("a"), await fill("b"), await fill("c"), await fill("d")]
-    expect([greedy, later.includes(0)]).toEqual([64, false])
-    expect(later[0] + later[1] + later[2]).toBeLessThan(8)
+    expect([await fill("a"), await fill("b"), await fill("c"), await fill("d")]).toEqual([64, ...later])
     await store.as(undefined).openAll("quiet")
     await store.subscribe("quiet", "x://1")
     await expect(store.subscribe("a64", "x://1")).rejects.toMatchObject(full)
@@ -109,7 +108,7 @@ const contract = (open) => {
 }
 
 describe("The memory store", () => {
-  contract(inMemory)
+  contract(inMemory, [2, 2, 2])
 
   it.each([1, 5000])("looks at one session to make room among 5,000 of %i callers", async (callers) => {
     let looks = 0
@@ -122,7 +121,7 @@ describe("The memory store", () => {
 
 describeRedis("The Redis store", () => {
   const cluster = useCluster()
-  contract(onRedis(cluster))
+  contract(onRedis(cluster), [4, 2, 1])
 
   it.each([1, 2000])("runs under 150 commands to make room among 2,000 sessions of %i callers", async (callers) => {
     const store = await onRedis(cluster)({ maxSessions: 2000 })
