@@ -5,9 +5,11 @@
 
 /** The holder of what no caller has claimed yet, such as an idle connection. */
 export const unidentified: unique symbol = Symbol("unidentified")
+/** The holder of pipelined requests, which wait unidentified too. A flood of them must cost no newcomer its connection. */
+export const pipelined: unique symbol = Symbol("pipelined")
 
 /** A known caller. All anonymous peers are one holder, `undefined`, since nothing tells one of them from another. */
-export type Holder = string | undefined | typeof unidentified
+export type Holder = string | undefined | typeof unidentified | typeof pipelined
 
 /**
  * Why a lease may be cut, from the least valuable to the most. What is `stalled` is kept for a client that is not taking
@@ -173,7 +175,7 @@ export class Pool {
 
   /** What belongs to no caller goes first, all but the little that newcomers need in order to say who they are. */
   #weightOf(holder: Holder, held: number): number {
-    return holder === unidentified && held > this.capacity / 32 ? Infinity : held
+    return typeof holder === "symbol" && held > this.capacity / 32 ? Infinity : held
   }
 
   /** Gives a lease a new amount and worth. It becomes the newest of its kind. */

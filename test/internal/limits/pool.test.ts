@@ -1,11 +1,11 @@
 /** The pool against a model, which is a plain list of the leases that should exist. */
 import * as fc from "fast-check"
 import { expect, it } from "vitest"
-import { Pool, reserving, unidentified } from "../../../src/internal/limits/pool.ts"
+import { pipelined, Pool, reserving, unidentified } from "../../../src/internal/limits/pool.ts"
 import { range } from "../../support/dispatch.ts"
 import { seeded } from "../../support/stages.ts"
 
-const holders = ["ada", "bob", "cy", undefined, unidentified]
+const holders = ["ada", "bob", "cy", undefined, unidentified, pipelined]
 const worths = ["stalled", "idle", "waiting"]
 const sum = (entries) => entries.reduce((total, { amount }) => total + amount, 0)
 
@@ -44,7 +44,9 @@ const makeWorld = () => {
     if (!entry.isInner) {
       if (!isGranted) expect(cuts).toEqual([])
       const isNewcomer = entry.holder === unidentified && own + amount - entry.before <= outer.capacity / 32
-      const others = isNewcomer ? [] : cuts.filter((cut) => cut.holder !== entry.holder && cut.holder !== unidentified)
+      const others = isNewcomer
+        ? []
+        : cuts.filter((cut) => cut.holder !== entry.holder && typeof cut.holder !== "symbol")
       for (const { holder } of others)
         expect(sum(before.filter((other) => other.holder === holder))).toBeGreaterThan(own)
     }
@@ -80,7 +82,7 @@ it("never passes its capacity, cuts only what may be cut of those who hold more,
     const { outer, inner, play, releaseAll } = makeWorld()
     moves.forEach(play)
     releaseAll()
-    expect([outer.total, inner.total, ...holders.map((holder) => outer.heldBy(holder))]).toEqual(Array(7).fill(0))
+    expect([outer.total, inner.total, ...holders.map((holder) => outer.heldBy(holder))]).toEqual(Array(8).fill(0))
   })
   fc.assert(property, seeded(300))
 })

@@ -4,7 +4,7 @@ import type { IncomingMessage, ServerResponse } from "node:http"
 import type { Socket } from "node:net"
 import * as Effect from "effect/Effect"
 import { Overloaded } from "../../../../Errors.ts"
-import { type Lease, Pool, unidentified } from "../../../limits/pool.ts"
+import { type Lease, pipelined, Pool } from "../../../limits/pool.ts"
 
 /** How many requests of one connection wait behind its current one, and how many more are refused before it is cut. */
 const maxQueued = 64
@@ -59,7 +59,7 @@ export class Pipelines {
   }
 
   #watch(socket: Socket): Queue {
-    const lease = this.#pool.lease(unidentified, { cut: () => this.#cut(socket, maxPipelined) })
+    const lease = this.#pool.lease(pipelined, { cut: () => this.#cut(socket, maxPipelined) })
     const queue = { lease, bytes: 0, interrupts: new Set<() => void>() }
     // The queue that has gone longest without moving is cut first.
     lease.mark("stalled")

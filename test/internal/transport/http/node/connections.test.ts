@@ -185,6 +185,18 @@ it("cuts the connection with most pipelined requests when all together have too 
   expect([longest, ...others].filter(({ socket }) => socket.closed)).toEqual([longest])
 })
 
+it("keeps a new connection when pipelined requests fill the memory", async () => {
+  const { root, logs } = await open({ limits: { drainTimeout: 50, memory: 32 * 2 ** 20 } })
+  const newcomer = await openSocket(root)
+  await send(`${root}/health`)
+  const queued = "GET /mcp HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(200)
+  const flood = await times(20, () => sendOn(root, hold("greedy") + queued))
+  await eventually(() => logs.join().includes("too many pipelined requests (4096)"))
+  await eventually(() => flood.filter(({ socket }) => socket.closed).length > 5)
+  newcomer.socket.write(rawPost(call(1, "whoami"), { "x-user": "quiet" }))
+  expect(await statusOn(newcomer)).toBe(200)
+})
+
 describe("a handler runs in the async context in which Node emitted its request", () => {
   const traced = async () => {
     const storage = new AsyncLocalStorage()
