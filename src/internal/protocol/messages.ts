@@ -71,7 +71,13 @@ export class Request {
 
   /** Empty when the request has none. */
   get params(): JsonObject {
-    return (this.#params ??= this.reparse())
+    return this.#params ?? this.#restore()
+  }
+
+  /** A call has paid for two parsed copies, and this would be a third if it stayed. */
+  #restore(): JsonObject {
+    queueMicrotask(() => this.shrink())
+    return (this.#params = this.reparse())
   }
 
   /** @internal A copy of the params that nobody else holds. */

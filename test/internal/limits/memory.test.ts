@@ -172,3 +172,17 @@ test("a handler that waits for the client keeps no more than its input and one `
   const [validated, ...read] = copies.map((copy) => copy.deref())
   expect([validated, new Set(read).size]).toEqual([undefined, 2])
 })
+
+test("a handler that starts late does not keep the request as it was parsed", async () => {
+  let sent: WeakRef<object> | undefined
+  const { jsonSchema } = Schema.toStandardJSONSchemaV1(Schema.Struct({ pad: Schema.String }))["~standard"]
+  const validate = (parsed) => ((sent = new WeakRef(parsed)), { value: { ...parsed } })
+  const input = { "~standard": { version: 1, vendor: "test", jsonSchema, validate } }
+  const peer = await serve([tool("held", { input, handler: () => Effect.never })], {
+    middleware: (run) => Effect.delay(run, 1)
+  })
+  start(peer, 1, costly(1000))
+  await eventually(() => sent !== undefined)
+  await collect()
+  expect(sent.deref()).toBeUndefined()
+})

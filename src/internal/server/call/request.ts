@@ -7,16 +7,7 @@ import { Mistake } from "../../base/mistake.ts"
 import type { Credentials, Interruption, RequestContext, Sender } from "../../dispatch/contract.ts"
 import type { Asked, HeldCall, Holds } from "../../dispatch/holds.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "../../protocol/frameLimits.ts"
-import {
-  echoOf,
-  isTooLong,
-  type Notice,
-  notice,
-  Request,
-  type Result,
-  resultOf,
-  shortFrameBytes
-} from "../../protocol/messages.ts"
+import { echoOf, isTooLong, type Notice, notice, Request, type Result, resultOf } from "../../protocol/messages.ts"
 import {
   type Abilities,
   type ClientInfo,
@@ -87,11 +78,7 @@ export class RequestPort implements Port {
     return (this.#arguments = objectOrEmpty(typeof sent === "string" ? parseOrUndefined(sent) : sent))
   }
   get _meta(): JsonObject {
-    if (this.#meta !== undefined) return this.#meta
-    const { request } = this.context
-    // A call has paid for two parsed copies, and this would be a third.
-    if (request.frame.bytes > shortFrameBytes) queueMicrotask(() => request.shrink())
-    return (this.#meta = objectOrEmpty(request.params._meta))
+    return (this.#meta ??= objectOrEmpty(this.context.request.params._meta))
   }
   get round(): number {
     return this.rounds?.number ?? 0
