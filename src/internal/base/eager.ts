@@ -10,6 +10,9 @@ import type * as Exit from "effect/Exit"
 export const isSuccess = <A, E>(effect: Effect.Effect<A, E>): effect is Exit.Success<A, never> =>
   (effect as Partial<Exit.Exit<A, E>> | undefined)?._tag === "Success"
 
+const isFailure = <A, E>(effect: Effect.Effect<A, E>): effect is Exit.Failure<never, E> =>
+  (effect as Partial<Exit.Exit<A, E>> | undefined)?._tag === "Failure"
+
 /** `Effect.suspend`, for code that is already running in the fiber. */
 export const now = <A, E>(make: () => Effect.Effect<A, E>): Effect.Effect<A, E> => {
   try {
@@ -33,7 +36,10 @@ export const once = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> => 
 export const flatMap = <A, E, B, E2, R>(
   effect: Effect.Effect<A, E>,
   next: (value: A) => Effect.Effect<B, E2, R>
-): Effect.Effect<B, E | E2, R> => (isSuccess(effect) ? next(effect.value) : Effect.flatMapEager(effect, next))
+): Effect.Effect<B, E | E2, R> => {
+  if (isSuccess(effect)) return next(effect.value)
+  return isFailure(effect) ? effect : Effect.flatMap(effect, next)
+}
 
 export const mapError = <A, E, E2>(effect: Effect.Effect<A, E>, map: (error: E) => E2): Effect.Effect<A, E2> =>
   isSuccess(effect) ? effect : Effect.mapErrorEager(effect, map)

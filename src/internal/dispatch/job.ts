@@ -192,12 +192,16 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     scheduler.spend(millis)
     if (exit !== undefined) return this.#exited(exit, millis)
 
-    scheduler.suspended()
+    scheduler.suspended(startedAt + millis)
     this.#fiber = fiber
     this.request.shrink()
     if (this.#activity === undefined) this.#become(this.#busy)
     this.#armDeadline(startedAt + millis)
-    fiber.addObserver((later) => this.#exited(later))
+    fiber.addObserver((later) => {
+      const now = performance.now()
+      scheduler.finished(now)
+      this.#exited(later, now - startedAt)
+    })
     if (this.interruption !== undefined) this.#interrupt()
   }
 
@@ -373,7 +377,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     else this.#arrival.resume(() => this.#interrupt())
   }
 
-  #exited(exit: Exit.Exit<Result, unknown>, millis?: number): void {
+  #exited(exit: Exit.Exit<Result, unknown>, millis: number): void {
     this.#asks?.abandon()
     // Its reply may need the room that its arguments had.
     if (this.held === undefined) this.#lease?.release()
@@ -428,6 +432,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     this.#lease?.release()
     if (this.#activity !== undefined) {
       if (this.#unwinding !== undefined) cancelLater(this.#unwinding)
+      this.request.shrink()
       this.#become(undefined)
       this.#owner.ended(this)
       this.#arrival.release()

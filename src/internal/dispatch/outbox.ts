@@ -14,6 +14,8 @@ import { Condition, type Gate } from "../limits/gate.ts"
 /** The unsent bytes of one stream or reply, as memory counts them. */
 export class Backlog implements Tenant {
   bytes = 0
+  /** Whether nothing should be added that can wait or be dropped. It is judged whenever the lease changes. */
+  exhausted = false
   protected readonly lease: Lease
 
   /** `pool` is one within the memory. */
@@ -23,11 +25,6 @@ export class Backlog implements Tenant {
 
   /** Only a subclass marks the lease as one that may be cut. */
   cut(): void {}
-
-  /** Whether nothing should be added that can wait or be dropped. */
-  get exhausted(): boolean {
-    return !this.lease.hasFree(1)
-  }
 
   /** Only the memory can refuse a reply. A narrower pool that replies overfill admits no request until they have gone. */
   makeRoom(more: number): boolean {
@@ -42,6 +39,7 @@ export class Backlog implements Tenant {
     // Short messages that queue up are charged ahead, and so not one by one.
     const amount = change > 0 && change < this.bytes ? this.bytes + 4 * KiB : this.bytes
     this.lease.set(amount, this.costOf(amount))
+    this.exhausted = amount > 0 && !this.lease.hasFree(1)
   }
 
   /** A message is held as a string, and then as bytes too. */

@@ -5,9 +5,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Metric from "effect/Metric"
+import * as Record from "effect/Record"
 import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
 import { Internal, type WireError } from "../../Errors.ts"
+import * as Eager from "../base/eager.ts"
 import { cut, objectOrEmpty } from "../base/json.ts"
 import { digest } from "../base/platform.ts"
 import type { Activity, Circumstances, Failure, Monitor, RequestContext, Route } from "../dispatch/contract.ts"
@@ -101,39 +103,49 @@ const traced = (
   )
 }
 
+type Series = () => Metric.Metric.Hooks<number, unknown>
+
+/** A metric's series in the registry of `context`. Effect would work out its key anew for each update. */
+const seriesOf = (metric: Metric.Metric<number, unknown>, context: Context.Context<never>): Series => {
+  const registry = Context.get(context, Metric.MetricRegistry)
+  const alone: typeof registry = new Map()
+  metric.valueUnsafe(Context.add(context, Metric.MetricRegistry, alone))
+  const [key] = alone.keys()
+  return () => {
+    const series = registry.get(key!)
+    if (series === undefined) metric.valueUnsafe(context)
+    return (series ?? registry.get(key!)!).hooks
+  }
+}
+
 export class Telemetry implements Monitor {
   /** Requests that are answered without suspending never show here. */
   readonly counts: Record<Activity, number> = { running: 0, waiting: 0, asking: 0, listening: 0 }
   readonly log: RefusalLog
   readonly #context: Context.Context<never>
-  readonly #active = new Map<Activity, Metric.Gauge<number>>()
+  readonly #active: Record<Activity, Series>
   readonly #refusals = new Map<string, Metric.Counter<number>>()
-  readonly #durations = new WeakMap<Route, Map<Failure | undefined, Metric.Histogram<number>>>()
+  readonly #durations = new WeakMap<Route, Map<Failure | undefined, Series>>()
   readonly #targets = new Set<string>()
 
   /** Metrics go to the registry of `context`. */
   constructor(context: Context.Context<never>) {
     this.log = new RefusalLog(context)
-    // Each update looks these two up, which is quickest in a context that holds nothing else.
-    this.#context = Context.make(Metric.MetricRegistry, Context.get(context, Metric.MetricRegistry)).pipe(
-      Context.add(Metric.CurrentMetricAttributes, Context.get(context, Metric.CurrentMetricAttributes))
-    )
-    for (const state of Object.keys(this.counts) as Array<Activity>) {
-      const gauge = Metric.gauge("mcp.server.requests.active", {
-        description: "Requests in progress",
-        attributes: { state }
-      })
-      gauge.modifyUnsafe(0, context)
-      this.#active.set(state, gauge)
-    }
+    this.#context = context
+    this.#active = Record.map(this.counts, (_, state) => {
+      const options = { description: "Requests in progress", attributes: { state } }
+      const series = seriesOf(Metric.gauge("mcp.server.requests.active", options), context)
+      series().modify(0, context)
+      return series
+    })
   }
 
   /** A span costs more than the rest of a small call, so there is none unless someone could see it. */
   run(route: Route, context: RequestContext): Effect.Effect<Result, unknown> {
-    return Effect.withFiber(({ cache: { tracer, tracerEnabled, span } }) =>
-      tracer === undefined || tracer === Tracer.nativeTracer || !tracerEnabled
-        ? route.run(context)
-        : traced(route, context, span)
+    if (Context.get(context.sender.services, Tracer.Tracer) === Tracer.nativeTracer)
+      return Eager.now(() => route.run(context))
+    return Effect.withFiber(({ cache: { tracerEnabled, span } }) =>
+      tracerEnabled ? traced(route, context, span) : route.run(context)
     )
   }
 
@@ -144,7 +156,7 @@ export class Telemetry implements Monitor {
 
   finished(route: Route, millis: number, failure: Failure | undefined): void {
     const histogram = this.#durations.get(route)?.get(failure) ?? this.#addHistogram(route, failure)
-    histogram.updateUnsafe(millis / 1000, this.#context)
+    histogram().update(millis / 1000, this.#context)
   }
 
   refused(error: WireError, circumstances?: Circumstances): void {
@@ -163,10 +175,10 @@ export class Telemetry implements Monitor {
 
   #count(state: Activity, change: number): void {
     this.counts[state] += change
-    this.#active.get(state)?.modifyUnsafe(change, this.#context)
+    this.#active[state]().modify(change, this.#context)
   }
 
-  #addHistogram(route: Route, failure: Failure | undefined): Metric.Histogram<number> {
+  #addHistogram(route: Route, failure: Failure | undefined): Series {
     const { method, target } = route
     if (target !== undefined && this.#targets.size < maxTargets) this.#targets.add(target)
     const histogram = Metric.histogram("mcp.server.operation.duration", {
@@ -179,10 +191,9 @@ export class Telemetry implements Monitor {
         unit: "s"
       }
     })
-    this.#durations.set(
-      route,
-      (this.#durations.get(route) ?? new Map<Failure | undefined, typeof histogram>()).set(failure, histogram)
-    )
-    return histogram
+    const series = seriesOf(histogram, this.#context)
+    const known = this.#durations.get(route) ?? new Map<Failure | undefined, Series>()
+    this.#durations.set(route, known.set(failure, series))
+    return series
   }
 }

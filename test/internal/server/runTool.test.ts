@@ -5,7 +5,7 @@ import { expect, test } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
 import * as Call from "../../../src/Call.ts"
 import { ToolError } from "../../../src/Errors.ts"
-import { runTool } from "../../../src/internal/server/methods/tools.ts"
+import { runTool, runWith } from "../../../src/internal/server/methods/tools.ts"
 import * as Server from "../../../src/Server.ts"
 import * as Tool from "../../../src/Tool.ts"
 
@@ -35,7 +35,8 @@ const run = (args) =>
         report: (_, __, message) => seen.push(message),
         ask: note
       }
-      const result = yield* runTool(core, core.catalog.collections.tools.get("order"), () => Effect.succeed(args), port)
+      const tool = core.catalog.collections.tools.get("order")
+      const result = yield* runTool(core, tool, port, () => runWith(core, tool, port, args))
       return { seen, result: JSON.parse(`{${result.members}}`), leftOver: yield* Effect.serviceOption(Call.Call) }
     })
   )

@@ -7,7 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { type Overloaded, TimedOut, type WireError } from "../../../Errors.ts"
-import { runTool } from "../../server/methods/tools.ts"
+import { runTool, runWith } from "../../server/methods/tools.ts"
 import { StepLimit } from "../../server/call/replay.ts"
 import { ServerFault } from "../../base/errors.ts"
 import { cut, stringify } from "../../base/json.ts"
@@ -138,7 +138,7 @@ export class TaskRun {
         yield* Effect.forkScoped(Effect.map(Effect.sleep(tool.timeout), () => this.stop("timed out", timedOut)))
       }
       const handler = yield* Effect.suspend(() =>
-        runTool(core, tool, () => Effect.sync(() => port.parseArguments()), port)
+        runTool(core, tool, port, () => runWith(core, tool, port, port.parseArguments()))
       ).pipe(
         Effect.withSpan(`task ${tool.key}`, undefined, { captureStackTrace: false }),
         Effect.setContext(core.contextFor(Context.empty())),

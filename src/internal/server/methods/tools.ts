@@ -31,7 +31,7 @@ export const callTool = (core: ServerCore, context: RequestContext): Run => {
   return withPort(core, context, name, (port) =>
     tool === undefined
       ? invoke(core, port, () => unknownTool(core, name), explainToModel)
-      : runTool(core, tool, () => admit(core, tool, port), port)
+      : runTool(core, tool, port, () => runIfVisible(core, tool, port))
   )
 }
 
@@ -53,33 +53,36 @@ const unknownTool = ({ catalog }: ServerCore, name: string): Effect.Effect<never
 export const lacksScopes = (scopes: ReadonlyArray<string> | undefined, { headers, auth }: Sender): boolean =>
   (headers ?? auth) !== undefined && scopes?.some((scope) => !auth?.scopes.includes(scope)) === true
 
-/** Gives the arguments of a call that may run. */
-const admit = (core: ServerCore, tool: ToolEntry, port: RequestPort): Effect.Effect<unknown, unknown> => {
-  const check = (): Effect.Effect<unknown, unknown> => {
-    const { request } = port.context
-    const args = request.params.arguments ?? {}
-    return Eager.flatMap(policyOf(core, tool, port, args), () => {
-      const rounded = tool.isForwarded ? undefined : roundedArgument(request, args)
-      return rounded === undefined ? Effect.succeed(args) : invalidArguments(tool, port, rounded)
-    })
-  }
-  if (tool.visible === undefined) return check()
-  return Effect.flatMap(isVisible(tool), (visible) => (visible ? check() : unknownTool(core, tool.key)))
+const runIfVisible = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run =>
+  tool.visible === undefined
+    ? runIfAllowed(core, tool, port)
+    : Effect.flatMap(isVisible(tool), (visible) =>
+        visible ? runIfAllowed(core, tool, port) : unknownTool(core, tool.key)
+      )
+
+const runIfAllowed = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run => {
+  const policy = policyOf(core, tool, port)
+  return policy === undefined ? runIfExact(core, tool, port) : Eager.flatMap(policy, () => runIfExact(core, tool, port))
+}
+
+/** Each step reads the arguments for itself, so that a call which waits between two does not keep them alive. */
+const argumentsIn = ({ context }: RequestPort): unknown => context.request.params.arguments ?? {}
+
+const runIfExact = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run => {
+  const args = argumentsIn(port)
+  const rounded = tool.isForwarded ? undefined : roundedArgument(port.context.request, args)
+  return rounded === undefined ? runWith(core, tool, port, args) : invalidArguments(tool, port, rounded)
 }
 
 /** Scopes, mirrored headers and the rate limit. A tool that has none of them pays for nothing here. */
-const policyOf = (
-  core: ServerCore,
-  tool: ToolEntry,
-  port: RequestPort,
-  args: unknown
-): Effect.Effect<void, unknown> => {
+const policyOf = (core: ServerCore, tool: ToolEntry, port: RequestPort): Effect.Effect<void, unknown> | undefined => {
   const { request, sender } = port.context
   const { headers, caller } = sender
   const { scopes, strict } = tool.options
   if (scopes !== undefined && lacksScopes(scopes, sender)) return Effect.fail(new InsufficientScope({ scopes }))
   if (headers !== undefined && tool.mirrors.length > 0 && isStateless(port.revision)) {
     // A proxy has judged the call by its headers, so they must match what the handler will get, mended or not.
+    const args = argumentsIn(port)
     const mended = strict ? args : repair(tool.input.json, args, core.limits.maxDepth, tool.leniency.blanks)
     // A client mirrors by the schema of the tool that it calls, so it owes no header for a call that is carried in another.
     const isOwed = ({ header }: Mirror): boolean =>
@@ -87,7 +90,7 @@ const policyOf = (
     const mismatch = checkMirrors(tool.mirrors.filter(isOwed), mended, headers)
     if (mismatch !== undefined) return reject(mismatch)
   }
-  if (tool.consume === undefined) return Effect.void
+  if (tool.consume === undefined) return undefined
   if (!isStateless(port.revision)) return tool.consume(caller)
   // A call that asks runs several times, and counts once.
   const round = port.openRound()
@@ -95,24 +98,15 @@ const policyOf = (
   return Effect.map(tool.consume(caller, state), () => void (round.counted = true))
 }
 
-/**
- * `admit` runs first, inside middleware, and gives the arguments unless it refuses the call. They come from a function so
- * that a call which waits does not keep them alive: parsed JSON takes up to 50 times the memory of its text.
- */
-export const runTool = (
-  core: ServerCore,
-  tool: ToolEntry,
-  admit: () => Effect.Effect<unknown, unknown>,
-  port: Port
-): Run => {
-  const handle = (): Run =>
-    Eager.flatMap(Eager.once(admit()), (args) => {
-      const run = checkArguments(core, tool, args, port)
-      return tool.services === undefined ? run : asItem(tool, run)
-    })
+/** Runs `handle` inside middleware, and words its failures for the model. It ends in `runWith`, unless it refuses the call. */
+export const runTool = (core: ServerCore, tool: ToolEntry, port: Port, handle: () => Run): Run => {
   const shortener = shortenerOf(core, tool)
   return invoke(core, port, handle, shortener === undefined ? explainToModel : explaining(shortener))
 }
+
+/** Checks the arguments, and runs the extensions and the handler. */
+export const runWith = (core: ServerCore, tool: ToolEntry, port: Port, args: unknown): Run =>
+  asItem(tool, checkArguments(core, tool, args, port))
 
 const shortenerOf = ({ extensions }: ServerCore, tool: ToolEntry): Shortener | undefined => {
   for (const { shortenerFor } of extensions) {
