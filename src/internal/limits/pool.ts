@@ -5,7 +5,7 @@
 
 /** The holder of what no caller has claimed yet, such as an idle connection. */
 export const unidentified: unique symbol = Symbol("unidentified")
-/** The holder of pipelined requests, which wait unidentified too. A flood of them must cost no newcomer its connection. */
+/** The holder of pipelined requests, which wait unidentified too. A flood of them gives way before any newcomer does. */
 export const pipelined: unique symbol = Symbol("pipelined")
 
 /** A known caller. All anonymous peers are one holder, `undefined`, since nothing tells one of them from another. */
@@ -143,7 +143,7 @@ export class Pool {
     if (excess <= 0) return nothing
     const own = this.heldBy(lease.holder)
     // Two callers who hold about the same would only swap places. One who holds little may take from any who holds more.
-    const isNewcomer = lease.holder === unidentified && this.#weightOf(unidentified, own + more) < Infinity
+    const isNewcomer = lease.holder === unidentified && own + more <= this.capacity / 32
     const least = isNewcomer ? 0 : this.holdsLittle(lease.holder, more) ? own : own + more
     const sources: Array<{ holder: Holder; at: number; left: number; readonly leases: Iterator<Lease, undefined> }> = []
     for (const [holder, account] of this.#accounts) {
@@ -154,7 +154,7 @@ export class Pool {
       sources.push({ holder, at: account.bookedAt, left: account.held, leases })
     }
     const weightOf = ({ holder, left }: (typeof sources)[number]): number =>
-      holder === lease.holder ? least : this.#weightOf(holder, left)
+      holder === lease.holder && holder !== pipelined ? least : this.#weightOf(holder, left)
     const victims: Array<Lease> = []
     while (excess > 0 && sources.length > 0) {
       const source = sources.reduce((most, each) =>
@@ -175,7 +175,8 @@ export class Pool {
 
   /** What belongs to no caller goes first, all but the little that newcomers need in order to say who they are. */
   #weightOf(holder: Holder, held: number): number {
-    return typeof holder === "symbol" && held > this.capacity / 32 ? Infinity : held
+    if (typeof holder !== "symbol" || held <= this.capacity / 32) return held
+    return holder === pipelined ? Infinity : Number.MAX_VALUE
   }
 
   /** Gives a lease a new amount and worth. It becomes the newest of its kind. */

@@ -185,16 +185,17 @@ it("cuts the connection with most pipelined requests when all together have too 
   expect([longest, ...others].filter(({ socket }) => socket.closed)).toEqual([longest])
 })
 
-it("keeps a new connection when pipelined requests fill the memory", async () => {
+it("keeps new connections when pipelined requests fill the memory", async () => {
   const { root, logs } = await open({ limits: { drainTimeout: 50, memory: 32 * 2 ** 20 } })
-  const newcomer = await openSocket(root)
+  const newcomers = await times(100, () => openSocket(root))
   await send(`${root}/health`)
   const queued = "GET /mcp HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(200)
   const flood = await times(20, () => sendOn(root, hold("greedy") + queued))
   await eventually(() => logs.join().includes("too many pipelined requests (4096)"))
   await eventually(() => flood.filter(({ socket }) => socket.closed).length > 5)
-  newcomer.socket.write(rawPost(call(1, "whoami"), { "x-user": "quiet" }))
-  expect(await statusOn(newcomer)).toBe(200)
+  expect(newcomers.map(({ text }) => text).join("")).toBe("")
+  newcomers[0].socket.write(rawPost(call(1, "whoami"), { "x-user": "quiet" }))
+  expect(await statusOn(newcomers[0])).toBe(200)
 })
 
 describe("a handler runs in the async context in which Node emitted its request", () => {
