@@ -38,7 +38,7 @@ const methodsOf = <R>(limits: Limits, handler: Handler<R>): Methods => {
     method: "a request",
     kind: "handler",
     run: ({ request }) =>
-      Effect.flatMap(handler(request) as ReturnType<Handler<never>>, (result) =>
+      Effect.flatMap(handler(request.pin()) as ReturnType<Handler<never>>, (result) =>
         isObject(result)
           ? withinOutputLimit(resultOf(result), limits)
           : Effect.die(new Mistake("A result must be an object"))

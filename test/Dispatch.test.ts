@@ -1,10 +1,14 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Stream from "effect/Stream"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
+import * as Dispatch from "../src/Dispatch.ts"
 import { InvalidArgument } from "../src/Errors.ts"
+import * as Frame from "../src/Frame.ts"
+import * as Rpc from "../src/Rpc.ts"
 import { hold, now, ping, pipeline, range, stuck } from "./support/dispatch.ts"
-import { anyUnit, fill, maxIdBytes, near, seeded, sized, small } from "./support/stages.ts"
+import { anyUnit, fill, limitsOf, maxIdBytes, near, seeded, sized, small } from "./support/stages.ts"
 import { call, cancel, notification, request } from "./support/wire.ts"
 
 const byNumber = (a: number, b: number) => a - b
@@ -153,6 +157,20 @@ describe("Dispatch.run", () => {
     await peer.send(...range(10).map((id) => request(id, "spin")))
     expect(peer.answered()).toEqual(range(10))
     expect(seen.at(-1)).toBeGreaterThan(0)
+  })
+
+  it("gives a handler the same params each time that it reads them", async () => {
+    const handler = (given) =>
+      Effect.gen(function* () {
+        const first = given.params
+        yield* Effect.promise(async () => {})
+        return { same: given.params === first }
+      })
+    const limits = limitsOf({})
+    const line = Buffer.from(`${JSON.stringify(request(1, "long", { pad: "x".repeat(1000) }))}\n`)
+    const replies = Stream.make(line).pipe(Frame.decode(limits), Rpc.filter(limits), Dispatch.run(limits, handler))
+    const [bytes] = await Effect.runPromise(Stream.runCollect(Rpc.encode(limits)(replies)))
+    expect(JSON.parse(Buffer.from(bytes).toString()).result).toEqual({ same: true })
   })
 
   it("reports a failure of the input after the replies that were ready, and interrupts the rest", async () => {

@@ -51,6 +51,7 @@ export class Request {
   /** @internal What it would have been refused with, but for the limits of the item that it names. */
   readonly excess: WireError | undefined
   #params: JsonObject | undefined
+  #isPinned = false
 
   /** @internal */
   constructor(
@@ -87,7 +88,13 @@ export class Request {
 
   /** @internal Keeps only the text until the params are needed: parsed JSON takes up to 50 times the memory. */
   shrink(): void {
-    if (this.frame.bytes > shortFrameBytes) this.#params = undefined
+    if (this.frame.bytes > shortFrameBytes && !this.#isPinned) this.#params = undefined
+  }
+
+  /** @internal Keeps the params from now on, for a user's code, which may read them any number of times. */
+  pin(): this {
+    this.#isPinned = true
+    return this
   }
 }
 
