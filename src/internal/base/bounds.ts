@@ -19,6 +19,8 @@ export const maxExtensionBytes: number = 256
 export const maxWaitingBytes: number = 4 * MiB
 /** Unwritten messages of one stream. */
 export const maxOutboxBytes: number = MiB
+/** A shorter message is queued without asking for room, since the lease of its job or its stream is larger. */
+export const longMessageBytes: number = 4 * KiB
 /** One peer's handlers that wait for its answer, and one handler's open questions. */
 export const maxAsks: number = 64
 /** What a call that outlives its request keeps alive of the transport's objects for that request. */

@@ -13,7 +13,7 @@ export const isSuccess = <A, E>(effect: Effect.Effect<A, E>): effect is Exit.Suc
 const isFailure = <A, E>(effect: Effect.Effect<A, E>): effect is Exit.Failure<never, E> =>
   (effect as Partial<Exit.Exit<A, E>> | undefined)?._tag === "Failure"
 
-/** `Effect.suspend`, for code that is already running in the fiber. */
+/** `Effect.suspend`, but it calls `make` at once. */
 export const now = <A, E>(make: () => Effect.Effect<A, E>): Effect.Effect<A, E> => {
   try {
     return make()

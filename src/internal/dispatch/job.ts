@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import { type Declined, type OutputLimit, Overloaded, TimedOut, type WireError } from "../../Errors.ts"
-import { heldCallBytes, KiB, maxListens } from "../base/bounds.ts"
+import { heldCallBytes, KiB, longMessageBytes, maxListens } from "../base/bounds.ts"
 import { warn } from "../base/options.ts"
 import { cancelLater, captureContext, inBackground, later } from "../base/platform.ts"
 import { allStalled, type Applicant, type Gate } from "../limits/gate.ts"
@@ -34,8 +34,6 @@ import type { Question } from "./question.ts"
 
 /** What a job that waits or suspends takes besides its request: its fiber, its port and its deadline. */
 const jobBytes = 10 * KiB
-/** A shorter reply is sent in any case, since its job's own lease is larger. */
-const longReplyBytes = 4 * KiB
 /** How long an interrupted handler gets to unwind before the server stops counting on it. */
 export const unwindMillis = 1000
 
@@ -192,16 +190,12 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     scheduler.spend(millis)
     if (exit !== undefined) return this.#exited(exit, millis)
 
-    scheduler.suspended(startedAt + millis)
+    scheduler.suspended()
     this.#fiber = fiber
     this.request.shrink()
     if (this.#activity === undefined) this.#become(this.#busy)
     this.#armDeadline(startedAt + millis)
-    fiber.addObserver((later) => {
-      const now = performance.now()
-      scheduler.finished(now)
-      this.#exited(later, now - startedAt)
-    })
+    fiber.addObserver((later) => this.#exited(later))
     if (this.interruption !== undefined) this.#interrupt()
   }
 
@@ -377,7 +371,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     else this.#arrival.resume(() => this.#interrupt())
   }
 
-  #exited(exit: Exit.Exit<Result, unknown>, millis: number): void {
+  #exited(exit: Exit.Exit<Result, unknown>, millis?: number): void {
     this.#asks?.abandon()
     // Its reply may need the room that its arguments had.
     if (this.held === undefined) this.#lease?.release()
@@ -419,7 +413,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
   #answer(given: Reply | Refusal | undefined, millis: number): void {
     const { monitor } = this.#owner.methods
     const bytes = given === undefined ? 0 : weigh(given)
-    const isDropped = bytes > longReplyBytes && this.sender.outlet.makeRoom?.(bytes) === false
+    const isDropped = bytes > longMessageBytes && this.sender.outlet.makeRoom?.(bytes) === false
     const answer = isDropped ? this.#refusal(noRoomForResult(this.route.method)) : given
     if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })
     if (this.started) monitor.finished(this.route, millis, failureIn(answer))

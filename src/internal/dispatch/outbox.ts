@@ -3,7 +3,7 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Pull from "effect/Pull"
-import { KiB, maxOutboxBytes } from "../base/bounds.ts"
+import { KiB, longMessageBytes, maxOutboxBytes } from "../base/bounds.ts"
 import { nextTurn } from "../base/platform.ts"
 import type { Answer, Notice, Outgoing } from "../protocol/messages.ts"
 import { weigh } from "../protocol/wire.ts"
@@ -14,8 +14,6 @@ import { Condition, type Gate } from "../limits/gate.ts"
 /** The unsent bytes of one stream or reply, as memory counts them. */
 export class Backlog implements Tenant {
   bytes = 0
-  /** Whether nothing should be added that can wait or be dropped. It is judged whenever the lease changes. */
-  exhausted = false
   protected readonly lease: Lease
 
   /** `pool` is one within the memory. */
@@ -25,6 +23,11 @@ export class Backlog implements Tenant {
 
   /** Only a subclass marks the lease as one that may be cut. */
   cut(): void {}
+
+  /** Whether nothing should be added that can wait or be dropped. */
+  get exhausted(): boolean {
+    return !this.lease.hasFree(1)
+  }
 
   /** Only the memory can refuse a reply. A narrower pool that replies overfill admits no request until they have gone. */
   makeRoom(more: number): boolean {
@@ -39,7 +42,6 @@ export class Backlog implements Tenant {
     // Short messages that queue up are charged ahead, and so not one by one.
     const amount = change > 0 && change < this.bytes ? this.bytes + 4 * KiB : this.bytes
     this.lease.set(amount, this.costOf(amount))
-    this.exhausted = amount > 0 && !this.lease.hasFree(1)
   }
 
   /** A message is held as a string, and then as bytes too. */
@@ -96,8 +98,10 @@ export class Outbox implements Outlet {
   offer(notice: () => Notice, key?: object): void {
     if (this.#state !== "open") return
     if (key !== undefined) this.#deferred.delete(key)
-    if (!this.full) this.#push(notice())
-    else if (key !== undefined) this.#deferred.set(key, notice)
+    if (this.full) return void (key !== undefined && this.#deferred.set(key, notice))
+    const message = notice()
+    // What has a key is short, and must not be lost.
+    if (key !== undefined || message.bytes <= longMessageBytes || this.makeRoom(message.bytes)) this.#push(message)
   }
 
   retract(key: object): void {

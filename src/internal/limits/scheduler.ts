@@ -28,7 +28,7 @@ export class Scheduler {
   readonly #woken = new Set<Gate>()
   #tickets = 0
   #busyMillis = 0
-  /** When the first handler suspended since the event loop was last given a turn. */
+  /** When the first handler suspended in this turn of the event loop. */
   #suspendedAt: number | undefined
   #postponed = false
   #paused = false
@@ -58,6 +58,7 @@ export class Scheduler {
 
   /** Gives back the gates of an admitted applicant. */
   leave(applicant: Applicant, gates: ReadonlyArray<Gate> = applicant.gates): void {
+    if (this.#suspendedAt !== undefined && performance.now() - this.#suspendedAt >= sliceMillis) this.spend(sliceMillis)
     for (const gate of gates) {
       gate.release(applicant)
       if (gate.queue.size > 0) this.#woken.add(gate)
@@ -106,13 +107,10 @@ export class Scheduler {
   }
 
   /** Records that a handler has suspended. It may go on in promise callbacks, whose work only the clock can tell of. */
-  suspended(now: number): void {
-    this.#suspendedAt ??= now
-  }
-
-  /** Records that a handler which had suspended has ended. */
-  finished(now: number): void {
-    if (now - (this.#suspendedAt ?? now) >= sliceMillis) this.spend(sliceMillis)
+  suspended(): void {
+    if (this.#suspendedAt !== undefined) return
+    this.#suspendedAt = performance.now()
+    nextTurn(() => (this.#suspendedAt = undefined))
   }
 
   /** Asks for another turn of the event loop before the next slice. */
@@ -129,7 +127,6 @@ export class Scheduler {
     nextTurn(() => {
       if (this.#postponed && performance.now() < deadline) return this.#yieldUntil(deadline)
       this.#busyMillis = 0
-      this.#suspendedAt = undefined
       this.#startWaiters()
     })
   }

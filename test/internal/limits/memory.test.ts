@@ -5,7 +5,7 @@ import { setFlagsFromString } from "node:v8"
 import { runInNewContext } from "node:vm"
 import { expect, test } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
-import { Call } from "../../../src/Call.ts"
+import { Call, log } from "../../../src/Call.ts"
 import { ForwardedError, ServerFault } from "../../../src/internal/base/errors.ts"
 import { refusal } from "../../../src/internal/protocol/messages.ts"
 import * as Limits from "../../../src/Limits.ts"
@@ -82,6 +82,20 @@ test("a result that finds no room is refused with the word that its tool ran", a
   const call = (bytes) => peer.request("tools/call", { name: "big", arguments: { bytes } })
   expect(JSON.stringify(await call(8 * MiB))).toContain("The tool did run, but its result found no room")
   expect((await call(MiB)).result.isError).toBeUndefined()
+})
+
+test("a long log message is dropped if it finds no room, and a short one is sent", async () => {
+  const handler = () => Effect.as(Effect.andThen(log("error", "x".repeat(200_000)), log("error", "short")), "")
+  const peer = await serve([tool("log", { handler })], { limits: { memory: 8 * MiB }, logging: true })
+  const logged = async () => {
+    const before = peer.inbox.messages.length
+    await peer.request("tools/call", { name: "log" })
+    return peer.inbox.messages.slice(before, -1).map(({ params }) => params.data.length)
+  }
+  expect(await logged()).toEqual([200_000, 5])
+  const { memory } = peer.server.core
+  while (memory.take(undefined, 100_000));
+  expect(await logged()).toEqual([5])
 })
 
 test("an upstream's error needs room for its data, like a result", async () => {
@@ -185,4 +199,18 @@ test("a handler that starts late does not keep the request as it was parsed", as
   await eventually(() => sent !== undefined)
   await collect()
   expect(sent.deref()).toBeUndefined()
+})
+
+test("handlers that work after an await, and then ask, give the event loop its turns", async () => {
+  let [inTurn, most] = [0, 0]
+  const work = Effect.promise(async () => {
+    await Promise.resolve()
+    for (const until = performance.now() + 3; performance.now() < until;);
+    if (inTurn++ === 0) setImmediate(() => (inTurn = 0))
+    most = Math.max(most, inTurn)
+  })
+  const peer = await serve([tool("held", { handler: () => Effect.as(Effect.andThen(work, Ask.roots("roots")), "") })])
+  start(peer, 60, {})
+  await peer.holds({ asking: 60 })
+  expect(most).toBeLessThan(30)
 })
