@@ -98,10 +98,11 @@ export class Outbox implements Outlet {
   offer(notice: () => Notice, key?: object): void {
     if (this.#state !== "open") return
     if (key !== undefined) this.#deferred.delete(key)
-    if (this.full) return void (key !== undefined && this.#deferred.set(key, notice))
-    const message = notice()
-    // What has a key is short, and must not be lost.
-    if (key !== undefined || message.bytes <= longMessageBytes || this.makeRoom(message.bytes)) this.#push(message)
+    if (!this.full) {
+      const message = notice()
+      // What has a key is short, and must not be lost.
+      if (key !== undefined || message.bytes <= longMessageBytes || this.makeRoom(message.bytes)) this.#push(message)
+    } else if (key !== undefined) this.#deferred.set(key, notice)
   }
 
   retract(key: object): void {

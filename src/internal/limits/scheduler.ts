@@ -58,11 +58,12 @@ export class Scheduler {
 
   /** Gives back the gates of an admitted applicant. */
   leave(applicant: Applicant, gates: ReadonlyArray<Gate> = applicant.gates): void {
-    if (this.#suspendedAt !== undefined && performance.now() - this.#suspendedAt >= sliceMillis) this.spend(sliceMillis)
     for (const gate of gates) {
       gate.release(applicant)
       if (gate.queue.size > 0) this.#woken.add(gate)
     }
+    if (this.#woken.size === 0) return
+    if (this.#suspendedAt !== undefined && performance.now() - this.#suspendedAt >= sliceMillis) this.spend(sliceMillis)
     this.#startWaiters()
   }
 

@@ -4,6 +4,8 @@ import * as Context from "effect/Context"
 import { Call } from "../../Call.ts"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { identity } from "effect/Function"
 import * as Scope from "effect/Scope"
 import { Declined, ResourceNotFound, ToolError } from "../../Errors.ts"
 import { cut, isAbsent, type JsonObject, objectOrEmpty } from "../base/json.ts"
@@ -77,27 +79,25 @@ export const invoke = <P extends Port>(
   handle: () => Run,
   explain: Explain<P>
 ): Run =>
-  within(port, () => {
-    if (middleware === undefined) {
-      const run = port.refusal ?? Eager.now(handle)
-      if (Eager.isSuccess(run) && !run.value.isError) return run
-      const onFailure = (cause: Cause.Cause<unknown>): Run => explain(unlessErrorResult(closingScope(cause)), port)
-      return Effect.matchCauseEffect(run, {
-        onFailure,
-        onSuccess: (result) =>
-          hasFailed(result) ? onFailure(Cause.fail(new ErrorResult(result))) : Effect.succeed(result)
+  middleware === undefined
+    ? within(port, () => explained(port.refusal ?? Eager.now(handle), port, explain), failingIfError)
+    : within(port, () => {
+        const checked = Effect.filterOrFail(
+          port.refusal ?? Effect.suspend(handle),
+          (result) => !hasFailed(result),
+          (result) => new ErrorResult(result)
+        )
+        // In a scope of its own, the handler's finalizers see its failure, and run before middleware goes on.
+        const run = Effect.scoped(checked) as unknown as Effect.Effect<Outcome, unknown>
+        const outcome = Effect.suspend(() => Eager.asEffect(middleware(run)))
+        return explain(unlessErrorResult(Effect.map(outcome, asResult)), port)
       })
-    }
-    const checked = Effect.filterOrFail(
-      port.refusal ?? Effect.suspend(handle),
-      (result) => !hasFailed(result),
-      (result) => new ErrorResult(result)
-    )
-    // In a scope of its own, the handler's finalizers see its failure, and run before middleware goes on.
-    const run = Effect.scoped(checked) as unknown as Effect.Effect<Outcome, unknown>
-    const outcome = Effect.suspend(() => Eager.asEffect(middleware(run)))
-    return explain(unlessErrorResult(Effect.map(outcome, asResult)), port)
-  })
+
+const explained = <P>(run: Run, port: P, explain: Explain<P>): Run =>
+  Eager.catchCause(run, (cause) => explain(closingScope(cause), port))
+
+const failingIfError = (exit: Exit.Exit<Result, unknown>): Exit.Exit<Result, unknown> =>
+  Exit.isSuccess(exit) && hasFailed(exit.value) ? Exit.fail(new ErrorResult(exit.value)) : exit
 
 const hasFailed = ({ isError, isPartial }: Result): boolean => isError && isPartial !== true
 
@@ -132,8 +132,12 @@ const unlessErrorResult = (run: Run): Run =>
     return error instanceof ErrorResult ? Effect.succeed(error.result) : Effect.failCause(cause)
   })
 
-/** Runs `body` with the port as its `Call`, and with a scope of its own. */
-export const within = <A, E>(port: Port, body: () => Effect.Effect<A, E>): Effect.Effect<A, E> =>
+/** Runs `body` with the port as its `Call`, and with a scope of its own. Its finalizers see the exit that `shown` gives. */
+export const within = <A, E>(
+  port: Port,
+  body: () => Effect.Effect<A, E>,
+  shown: (exit: Exit.Exit<A, E>) => Exit.Exit<A, E> = identity
+): Effect.Effect<A, E> =>
   Effect.withFiber((fiber) => {
     const outer = fiber.context
     const scope = Scope.makeUnsafe()
@@ -148,7 +152,7 @@ export const within = <A, E>(port: Port, body: () => Effect.Effect<A, E>): Effec
       fiber.setContext(outer)
     }
     return Effect.onExitPrimitive(effect, (exit) => {
-      const closing = Scope.closeUnsafe(scope, exit)
+      const closing = scope.state._tag === "Closed" ? undefined : Scope.closeUnsafe(scope, shown(exit))
       return closing === undefined ? restore() : Effect.onExitPrimitive(closing, restore)
     })
   })
