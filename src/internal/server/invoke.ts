@@ -2,7 +2,7 @@
 import * as Eager from "../base/eager.ts"
 import * as Context from "effect/Context"
 import { Call } from "../../Call.ts"
-import * as Cause from "effect/Cause"
+import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { identity } from "effect/Function"
