@@ -25,6 +25,7 @@ export class Memory extends Pool {
     super(bytes - urgentBytes, { reserve, little: Math.max(2 * smallBytes, reserve / 32), keptIdle: bytes / 2 })
     this.maxWorking = maxPriceOf(bytes)
     this.#workingFloor = bytes / 16
+    this.ample -= this.#workingFloor
   }
 
   /** How full the budget may be once a call has taken `more` for working. */

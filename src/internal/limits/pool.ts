@@ -79,6 +79,8 @@ const nothing: ReadonlyArray<Lease> = []
 export class Pool {
   readonly capacity: number
   readonly within: PoolOptions["within"]
+  /** Up to this total, any holder finds room. */
+  ample: number
   total = 0
   /** How much of the total is stalled or idle. */
   spare = 0
@@ -95,6 +97,7 @@ export class Pool {
     this.capacity = capacity
     this.within = within
     this.reserve = reserve
+    this.ample = capacity - reserve
     this.#little = little ?? Math.max(1, reserve / 32)
     this.#keptIdle = keptIdle
   }
@@ -267,7 +270,8 @@ export class Lease {
   /** Whether it could grow by `more` with nothing cut. */
   hasFree(more: number): boolean {
     const pool = this.#pool
-    const isFree = pool.total + more <= pool.limitFor(this.holder, more, this.amount + more)
+    const total = pool.total + more
+    const isFree = total <= pool.ample || total <= pool.limitFor(this.holder, more, this.amount + more)
     return isFree && (this.#outer?.hasFree(more * pool.within![1]) ?? true)
   }
 

@@ -371,7 +371,7 @@ export class SlipFinder {
 
   /** Arguments without the keys that n8n adds to each call, unless the schema has something to say about them. */
   withoutHostKeys(args: unknown): unknown {
-    if (!isObject(args) || !Object.hasOwn(args, "toolCallId")) return args
+    if (!isObject(args) || args.toolCallId === undefined) return args
     const shape = this.#top.shapeOf(args)
     if (shape.forbidsOthers) return args
     return mapMembers(args, (inner, key) => (isHostKey(key, args) && !shape.field(key, inner) ? dropped : inner))

@@ -79,6 +79,7 @@ export class Catalog implements Registrar {
   /** The entries that a request can reach. A request about one resource gives its `uri`, which decides who may serve it. */
   seenBy(viewer: Viewer, uri?: string): View {
     let view: View = this.collections
+    if (this.hooks.length === 0) return view
     for (const hooks of this.hooks) view = hooks.view?.(view, viewer, uri) ?? view
     return view
   }

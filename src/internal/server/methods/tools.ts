@@ -171,14 +171,17 @@ const runHooks = (core: ServerCore, call: ToolCall, index: number): Run => {
   return wrap === undefined ? next(call) : wrap(call, next)
 }
 
-const runHandler = (core: ServerCore, { tool, port, input }: ToolCall): Run =>
-  Eager.flatMap(Eager.asEffect(tool.options.handler(input as JsonObject) as Effect.Effect<unknown, unknown>), (value) =>
-    encodeReturn(tool, port, value, shortenerOf(core, tool))
-  )
+const runHandler = (core: ServerCore, { tool, port, input }: ToolCall): Run => {
+  const returned = tool.options.handler(input as JsonObject) as Effect.Effect<unknown, unknown>
+  if (Eager.isSuccess(returned)) return encodeReturn(core, tool, port, returned.value)
+  return Eager.flatMap(Eager.asEffect(returned), (value) => encodeReturn(core, tool, port, value))
+}
 
 const missedOutput = (miss: Mismatch): Error => new Mistake(`The result misses its output schema: ${miss.message}`)
 
-const encodeReturn = ({ output }: ToolEntry, port: Port, value: unknown, shortener: Shortener | undefined): Run => {
+const encodeReturn = (core: ServerCore, tool: ToolEntry, port: Port, value: unknown): Run => {
+  const { output } = tool
+  const shortener = shortenerOf(core, tool)
   const { revision } = port
   if (output === undefined && typeof value === "string") {
     // A unit of text is at least a byte, so there is no need to copy a huge one just to measure it.
