@@ -92,7 +92,9 @@ describe.each(subjects)("$subject", ({ workbench, unruly, slots, log }) => {
     await server.ask(call("up", "gauge"))
     server.child.stdout.pause()
     const text = fill(200_000)
-    for (const id of range(60)) server.send(call(id, "echo", { text }))
+    // It must be more than the slots, the waiting room and the outbox can take together.
+    const count = slots + 52
+    for (const id of range(count)) server.send(call(id, "echo", { text }))
     server.child.stdin.end()
     await new Promise((resolve) => setTimeout(resolve, 500))
     expect(server.child.stdin.writableFinished).toBe(false)
@@ -100,7 +102,7 @@ describe.each(subjects)("$subject", ({ workbench, unruly, slots, log }) => {
     server.child.stdout.resume()
     expect(await closed(server)).toBe(0)
     expect(server.inbox.messages.filter(({ id }) => id >= 0).map((reply) => textOf(reply).length)).toEqual(
-      Array(60).fill(200_000)
+      Array(count).fill(200_000)
     )
   })
 
