@@ -146,7 +146,7 @@ export class Pool {
     if (excess <= 0) return nothing
     const own = this.heldBy(lease.holder)
     // Two callers who hold about the same would only swap places. One who holds little may take from any who holds more.
-    const isNewcomer = lease.holder === unidentified && own + more <= this.capacity / 32
+    const isNewcomer = lease.holder === unidentified && own + more <= this.#newcomersShare
     const least = isNewcomer ? 0 : this.holdsLittle(lease.holder, more) ? own : own + more
     const sources: Array<{ holder: Holder; at: number; left: number; readonly leases: Iterator<Lease, undefined> }> = []
     for (const [holder, account] of this.#accounts) {
@@ -176,9 +176,14 @@ export class Pool {
     return excess > 0 ? undefined : victims
   }
 
-  /** What belongs to no caller goes first, all but the little that newcomers need in order to say who they are. */
+  /** The little that newcomers need in order to say who they are. */
+  get #newcomersShare(): number {
+    return this.capacity / 32
+  }
+
+  /** What belongs to no caller goes first, once it is more than the newcomers' share. */
   #weightOf(holder: Holder, held: number): number {
-    if (typeof holder !== "symbol" || held <= this.capacity / 32) return held
+    if (typeof holder !== "symbol" || held <= this.#newcomersShare) return held
     return holder === pipelined ? Infinity : Number.MAX_VALUE
   }
 

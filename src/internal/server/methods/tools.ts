@@ -105,10 +105,8 @@ export const runTool = (core: ServerCore, tool: ToolEntry, port: Port, handle: (
 }
 
 /** Checks the arguments, and runs the extensions and the handler. */
-export const runWith = (core: ServerCore, tool: ToolEntry, port: Port, args: unknown): Run => {
-  const run = checkArguments(core, tool, args, port)
-  return tool.services === undefined ? run : asItem(tool, run)
-}
+export const runWith = (core: ServerCore, tool: ToolEntry, port: Port, args: unknown): Run =>
+  asItem(tool, checkArguments(core, tool, args, port))
 
 const shortenerOf = ({ extensions }: ServerCore, tool: ToolEntry): Shortener | undefined => {
   for (const { shortenerFor } of extensions) {
