@@ -19,16 +19,20 @@ import { compareProxies } from "./workloads/gateway.ts"
 import { compareNeighbours } from "./workloads/neighbour.ts"
 import { measureGithub } from "./workloads/openapi.ts"
 import { compareStartups } from "./workloads/startup.ts"
-import { measureTasks, type TaskCosts } from "./workloads/tasks.ts"
+import { measureTasks, pairTasks, type TaskCosts } from "./workloads/tasks.ts"
 import { compare, type Comparison } from "./workloads/throughput.ts"
 
 type Options = ReturnType<typeof parseOptions>
 
-const runAgainst = async (baseline: Contender, { throughput, startup, timing }: Options) => {
+const runAgainst = async (baseline: Contender, { throughput, startup, taskStores, timing }: Options) => {
   console.log(preamble(timing))
   const pairs: Array<Pairs> = []
   for (const workload of throughput) pairs.push(await pairSpeeds(workload, baseline, timing))
   if (startup) pairs.push(await pairStartups(baseline, timing.rounds))
+  for (const store of taskStores.filter((each) => !lackOf(each))) {
+    for (const nodes of store === "postgres" ? [1, 3] : [1])
+      pairs.push(await pairTasks(store, nodes, baseline, timing.rounds))
+  }
   console.log(baselineSection(pairs))
 }
 

@@ -68,7 +68,11 @@ export const parseOptions = (args: Array<string>) => {
   if (baseline && (values.servers ?? values.chart))
     throw new Error("--baseline goes with neither --servers nor --chart")
   const chosen = baseline
-    ? select("workloads with --baseline", values.workloads ?? smallCalls.join(), [...ids(onTheWorkbench), "startup"])
+    ? select("workloads with --baseline", values.workloads ?? smallCalls.join(), [
+        ...ids(onTheWorkbench),
+        "startup",
+        ...ids(taskWorkloads)
+      ])
     : select("workloads", values.workloads, [...groups.values()].flat())
   const servers = select("servers", values.servers, ids(contenders))
   return {

@@ -118,5 +118,5 @@ Cli.run(
     replay: Boolean(STATE_KEY) && !REDIS_URL,
     auth
   },
-  Layer.merge(redis ?? Layer.empty, TASKS_URL ? Task.layer({ url: TASKS_URL }) : Layer.empty)
+  Layer.merge(redis ?? Layer.empty, Task.layer({ url: TASKS_URL || "memory:" }))
 )

@@ -21,7 +21,7 @@ const conditional = [
 const apartPaths = [
   "(bin|index|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
   "internal/(transport|client|cli|features/(gateway|openapi|skills|testing|toolkit))/",
-  "internal/features/(tasks|paging|search)/(?!extension|settings|spec)",
+  "internal/features/(tasks|paging|search)/(?!extension|layer|settings|spec)",
   "internal/features/apps/(?!link)",
   "internal/base/(node|web|workerd|absent)",
   "internal/store/(?!cluster)",

@@ -57,10 +57,23 @@ export const form = <const S extends AnySchema>(
     readonly message: string
     /** The form's fields, as a flat object of strings, numbers, booleans and choices. */
     readonly schema: S
+    /**
+     * In a task, `"application"` keeps the question from the client, so that only `Task.Tasks` can answer it. That is how a
+     * second person approves a job. The default is `"client"`.
+     */
+    readonly to?: "client" | "application" | undefined
   }
 ): Effect.Effect<Decoded<S>, AskError, Call | DecodingServices<S>> => {
   const compiled = Effect.orDie(Effect.suspend(() => compileArguments(options.schema ?? noSchema(), false)))
-  return ask("Ask.form", key, Questions.form(options.message, compiled) as Questions.Prepared<Decoded<S>>)
+  const prepared = Questions.form(options.message, compiled) as Questions.Prepared<Decoded<S>>
+  // A misspelt addressee must not hand an approval to the client.
+  if ((options.to ?? "client") === "client") return ask("Ask.form", key, prepared)
+  const asking = Effect.flatMap(Call, (call) =>
+    options.to === "application" && call.task !== undefined
+      ? ask("Ask.form", key, Questions.toApplication(prepared))
+      : Effect.die(new Mistake('The `to` of Ask.form must be "client", or in the handler of a task, "application"'))
+  )
+  return new NotAwaitable("Ask.form", asking)
 }
 
 /**

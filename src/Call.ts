@@ -11,6 +11,10 @@ export type { Abilities, Credentials, Identity, Interruption, LogLevel }
 
 /** The request that is being served. */
 export interface Call {
+  /** Unique to this call, and the same in each of its runs, under `replay` or as a task. It serves as an idempotency key. */
+  readonly id: string
+  /** Present in a run of a task, and not in the call that starts one. `run` is 1 in the first run. */
+  readonly task: { readonly id: string; readonly run: number } | undefined
   /** The request's method, such as `tools/call`. */
   readonly method: string
   /** The name of the tool or prompt, or the resource's URI. A URI in an equivalent form is given as it was registered. */

@@ -103,6 +103,7 @@ export const run = <R = never>(
         const intake = new Intake(connection, outbox, { ...channel, session })
 
         const drain = Effect.suspend(() => {
+          connection.isClosing = true
           connection.pending.close()
           return connection.drain(() => outbox.watch())
         })

@@ -16,6 +16,7 @@ import { extensionsFor, type Item, type Needs, type Provides, type Unmet } from 
 import { type ServerFeatures, serverFeatureTypes } from "./internal/features/options.ts"
 import { paging } from "./internal/features/paging/extension.ts"
 import { toolSearch } from "./internal/features/search/extension.ts"
+import type { TaskLayer } from "./internal/features/tasks/layer.ts"
 import { assemble, forOneClient } from "./internal/server/assemble.ts"
 import {
   type Config,
@@ -25,6 +26,7 @@ import {
   warnOfIgnored
 } from "./internal/server/config.ts"
 import type { ServerCore } from "./internal/server/core.ts"
+import { admitClients } from "./internal/server/extensions.ts"
 import { Registry } from "./Registry.ts"
 import * as Rpc from "./Rpc.ts"
 
@@ -138,7 +140,8 @@ const pipeline = <E, R>(
 /**
  * Checks the options and registers the items, but does not start serving. Handlers get the services in the current
  * context. Anything that an item holds open, such as a process, is closed with the current scope. If there is no
- * scope, it is closed when the last connection ends, and opened again for the next.
+ * scope, it is closed when the last connection ends, and opened again for the next. Without `Task.layer`, a server that has
+ * tasks keeps them in memory, and serves only the client of `Testing`.
  *
  * @example
  * ```ts
@@ -153,7 +156,7 @@ const pipeline = <E, R>(
  */
 export const make = <I extends Item<unknown> = never, R = never>(
   options: Options<I, R>
-): Effect.Effect<Service, SetupError, Requirements<I, R>> =>
+): Effect.Effect<Service, SetupError, Exclude<Requirements<I, R>, TaskLayer>> =>
   Effect.gen(function* () {
     nodeStdio?.noteStart()
     const core: ServerCore = yield* assemble(options, serverFeatureTypes, () => services)
@@ -164,7 +167,10 @@ export const make = <I extends Item<unknown> = never, R = never>(
       stats: Effect.sync(() => ({ ...core.monitor.counts })),
       registry: core.catalog.registry,
       serve: <E, R1, E2, R2>(transport: Transport<E, R1, E2, R2>) =>
-        core.whileServing(pipeline<E | E2, R1 | R2>(core, transport)).pipe(Effect.asVoid, Effect.ensuring(finish)),
+        Effect.andThen(
+          Effect.orDie(admitClients(core)),
+          core.whileServing(pipeline<E | E2, R1 | R2>(core, transport))
+        ).pipe(Effect.asVoid, Effect.ensuring(finish)),
       done: Deferred.await(done),
       core,
       finish,
@@ -217,6 +223,7 @@ export const runStdio = <I extends Item<unknown> = never, R = never>(
         launched || Exit.hasFails(exit) || Exit.hasDies(exit) ? Effect.void : Effect.sync(() => stdout.release())
       )
       const server = yield* make(forOneClient(options))
+      yield* admitClients(server.core)
       yield* warnOfIgnored("Server.runStdio", options)
       const ended = (exit: Exit.Exit<void>): Effect.Effect<void> =>
         options.onEnd === "continue" || (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause))

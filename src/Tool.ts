@@ -21,6 +21,7 @@ import { type Link, linked, type Page } from "./internal/features/apps/link.ts"
 import type { ToolFeatures } from "./internal/features/options.ts"
 import { paging } from "./internal/features/paging/extension.ts"
 import { tasks } from "./internal/features/tasks/extension.ts"
+import type { TaskLayer } from "./internal/features/tasks/layer.ts"
 import type { TaskOptions } from "./internal/features/tasks/spec.ts"
 import { ToolResultTypeId } from "./internal/protocol/results.ts"
 import type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices } from "./internal/schema/codec.ts"
@@ -52,7 +53,7 @@ export interface Options<I, O, R, RV = R, B = undefined, RB = never, RA = never>
   readonly output?: O
   /** Refuses every undeclared argument, and turns off repair, such as converting `"5"` where a number is expected. */
   readonly strict?: boolean | undefined
-  /** Runs the tool as a durable task, for a client that has the tasks extension. */
+  /** Runs the tool as a durable task, which outlives its request and its process. The server then needs `Task.layer`. */
   readonly task?: boolean | TaskOptions<NoInfer<I>, B, RB> | undefined
   /** A page from `App.make`, which a host with apps shows with the result. It is registered with the tool. */
   readonly app?: Page<RA> | Link<RA> | undefined
@@ -106,6 +107,9 @@ export interface Tool<out R = never, out I = unknown, out O = unknown, out RV = 
   readonly options: Options<AnySchema | undefined, AnySchema | undefined, never>
 }
 
+/** What the value `T` of the option `task` asks of the application. */
+type NeedsLayer<T> = [T] extends [false | undefined] ? never : TaskLayer
+
 const featureTypes: Types<Omit<Tool["options"], keyof ToolOptions>> = {
   paging: "boolean or object",
   task: "other",
@@ -136,11 +140,15 @@ export const make = <
   RV = never,
   B = undefined,
   RB = never,
-  RA = never
+  RA = never,
+  T = undefined
 >(
   name: string,
-  options: Definition<Options<I, O, R, RV, B, RB, RA>, RV, Execute<NoInfer<I>, NoInfer<O>, NoInfer<B>>>
-): Tool<R | RV | RB | RA | DecodingServices<I> | EncodingServices<O>, I, O, RV | RA> =>
+  options: Definition<Options<I, O, R, RV, B, RB, RA>, RV, Execute<NoInfer<I>, NoInfer<O>, NoInfer<B>>> & {
+    /** Runs the tool as a durable task. */
+    readonly task?: T
+  }
+): Tool<R | RV | RB | RA | NeedsLayer<T> | DecodingServices<I> | EncodingServices<O>, I, O, RV | RA> =>
   linked({
     _tag: "Tool",
     name,

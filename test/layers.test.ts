@@ -29,8 +29,8 @@ const features: Record<string, ReadonlyArray<string>> = {
   search: [],
   skills: [],
   tasks: [],
-  // The test client declares apps, so that it can call the tools that are only for a page, and waives `task.required`.
-  testing: ["apps/spec.ts", "tasks/spec.ts"],
+  // The test client declares apps, so that it can call the tools that are only for a page.
+  testing: ["apps/spec.ts"],
   toolkit: []
 }
 const featureOptions = "src/internal/features/options.ts"

@@ -44,6 +44,11 @@ for (const runtime of runtimes) {
       expect(await textOf(result)).toBe("finished")
     })
 
+    it.skipIf(runtime.outlivesRequests)("does not start with a task, and logs why", async () => {
+      await expect(connect("tasks")).rejects.toThrow("500")
+      await expect.poll(() => server.output, soon).toContain("Make the server in a Durable Object")
+    })
+
     it.runIf(runtime.outlivesRequests)("relays to an upstream, before and after that restarts", async () => {
       const upstream = await startHttp()
       const { call } = await connect("gateway", upstream)

@@ -3,6 +3,7 @@ import { type Store, stores } from "../tasks/databases.ts"
 import {
   batches,
   batchTasks,
+  calls,
   inFlight,
   polls,
   quietSeconds,
@@ -14,7 +15,9 @@ import { milliseconds, section, table, verdict, whole } from "./format.ts"
 
 const cells = ({
   tasksPerSecond,
+  onThreeNodes,
   taskCpuMs,
+  callMs,
   pollMs,
   pollCpuMs,
   takeoverSeconds,
@@ -22,11 +25,13 @@ const cells = ({
   waitingHeapMiB
 }: TaskCosts) => [
   whole(tasksPerSecond),
-  ...[taskCpuMs, pollMs, pollCpuMs].map(milliseconds),
+  onThreeNodes === undefined ? "" : whole(onThreeNodes),
+  ...[taskCpuMs, callMs, pollMs, pollCpuMs].map(milliseconds),
   takeoverSeconds?.toFixed(1) ?? "",
   freshHeapMiB.toFixed(1),
   waitingHeapMiB.toFixed(1),
   [
+    ...(onThreeNodes === undefined ? [] : [verdict("200 tasks/s", tasksPerSecond >= 200)]),
     ...(takeoverSeconds === undefined ? [] : [verdict("under 10 s", takeoverSeconds < 10)]),
     verdict("under 30 MiB", waitingHeapMiB < 30)
   ].join("; ")
@@ -37,7 +42,9 @@ export const tasksSection = (outcomes: ReadonlyMap<Store, Outcome<TaskCosts> | s
   const header = [
     "Store",
     "Tasks/s",
+    "On 3 nodes",
     "Task CPU ms",
+    "Call ms",
     "Poll ms",
     "Poll CPU ms",
     "Takeover s",
@@ -52,7 +59,8 @@ export const tasksSection = (outcomes: ReadonlyMap<Store, Outcome<TaskCosts> | s
   return section(
     "Tasks",
     `Tasks of one step are made over HTTP, ${inFlight} at a time, and polled to their end: the median of ${batches} \
-batches of ${batchTasks}. A poll is the mean of ${whole(polls)} in a row. CPU is the node's, without PostgreSQL's. Takeover is \
+batches of ${batchTasks}. A call is that of a client without the extension, and the mean of ${calls} in a row. A poll \
+is the mean of ${whole(polls)}. CPU is the node's, without PostgreSQL's. Takeover is \
 the slowest of ${takeovers}. Fresh is the heap that ${whole(waitingTasks)} tasks add just after the last has asked a \
 question, and Waiting is the same ${quietSeconds} s later.`,
     table(header, rows)

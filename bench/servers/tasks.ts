@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Ask from "sluice-mcp/Ask"
+import * as Call from "sluice-mcp/Call"
 import * as Cli from "sluice-mcp/Cli"
 import * as Task from "sluice-mcp/Task"
 import * as Tool from "sluice-mcp/Tool"
@@ -13,9 +14,10 @@ const { TASKS_URL, STEP_LOG } = process.env
 
 /** Gives a value that no other run gives, so a task's result tells which run of each step was kept. */
 const runStep = (key: string, step: number, ms: number) =>
-  Effect.suspend(() => {
+  Call.Call.use(({ task }) => {
     const run = crypto.randomUUID()
-    if (STEP_LOG) appendFileSync(STEP_LOG, `${JSON.stringify({ key, step, run, pid: process.pid, at: Date.now() })}\n`)
+    const line = { key, step, run, taskRun: task?.run, pid: process.pid, at: Date.now() }
+    if (STEP_LOG) appendFileSync(STEP_LOG, `${JSON.stringify(line)}\n`)
     return ms > 0 ? Effect.as(Effect.sleep(ms), run) : Effect.succeed(run)
   })
 
@@ -50,7 +52,4 @@ const heapMiB = Tool.make("heapMiB", {
   }
 })
 
-Cli.run(
-  { name: "tasks", items: [work, cpuMs, heapMiB], caller },
-  TASKS_URL ? Task.layer({ url: TASKS_URL }) : undefined
-)
+Cli.run({ name: "tasks", items: [work, cpuMs, heapMiB], caller }, Task.layer({ url: TASKS_URL || "memory:" }))

@@ -1,9 +1,10 @@
 /** An empty database for one run, in a temporary folder. PostgreSQL is a server of its own on a loopback port. */
-import { execFileSync, spawn } from "node:child_process"
+import { execFile, execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { delimiter, join } from "node:path"
+import { promisify } from "node:util"
 import { freePort, host } from "../driver/http.ts"
 import { until } from "./node.ts"
 
@@ -48,6 +49,13 @@ const startPostgres = async (folder: string) => {
     await exited
   }
   return { url: `postgres://bench@${host}:${port}/postgres`, stop }
+}
+
+/** Ends every connection to a PostgreSQL database. */
+export const dropConnections = (url: string) => {
+  const others = "datname = current_database() AND pid <> pg_backend_pid()"
+  const statement = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE ${others}`
+  return promisify(execFile)(join(postgresBin ?? "", "psql"), ["-X", "-c", statement, url])
 }
 
 /** The URL of the store in memory is empty. `use` may put files of its own in `folder`. */

@@ -45,9 +45,11 @@ const _meta = {
   }
 }
 
-const script = fileURLToPath(new URL("../servers/tasks.js", import.meta.url))
+const withoutTasks = { ..._meta, "io.modelcontextprotocol/clientCapabilities": {} }
 
-export const startNode = async (url: string, stepLog = "") => {
+const ownScript = fileURLToPath(new URL("../servers/tasks.js", import.meta.url))
+
+export const startNode = async (url: string, stepLog = "", script = ownScript) => {
   const child = await serve({ script, env: { TASKS_URL: url, STEP_LOG: stepLog, NODE_OPTIONS: "--expose-gc" } })
   const agent = new Agent({ keepAlive: true, timeout: 60_000 })
 
@@ -63,7 +65,7 @@ export const startNode = async (url: string, stepLog = "") => {
     const signal = AbortSignal.timeout(30_000)
     const posted = request({ agent, host, port: child.port, path: "/mcp", method: "POST", headers, signal })
     // An error after the response has begun fails the reading of its body.
-    posted.on("error", () => {}).end(JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { ...params, _meta } }))
+    posted.on("error", () => {}).end(JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { _meta, ...params } }))
     const [response] = (await once(posted, "response")) as [IncomingMessage]
     const { result, error } = (await json(response)) as { result: A; error?: { code: number; message: string } }
     if (error) throw new Refusal(error)
@@ -77,6 +79,9 @@ export const startNode = async (url: string, stepLog = "") => {
       if (task.taskId === undefined) throw new Error(`no task was made: ${JSON.stringify(task)}`)
       return task.taskId
     },
+    /** As a client without the extension, whose call waits for the task. */
+    call: (caller: string, work: Work) =>
+      send<ToolResult>(caller, "tools/call", "work", { name: "work", arguments: work, _meta: withoutTasks }),
     get: (caller: string, taskId: string) => send<TaskState>(caller, "tasks/get", taskId, { taskId }),
     cancel: (caller: string, taskId: string) => send(caller, "tasks/cancel", taskId, { taskId }),
     approve: (caller: string, { taskId, inputRequests = {} }: TaskState) => {

@@ -5,6 +5,8 @@ export interface StepRun {
   readonly key: string
   readonly step: number
   readonly run: string
+  /** Which run of the task it was part of. */
+  readonly taskRun: number
   readonly pid: number
   readonly at: number
 }

@@ -1,4 +1,4 @@
-/** Tools that run as tasks, and one beside them that never does. With no `Task.layer`, tasks are kept in memory. */
+/** Tools that run as tasks, and one beside them that never does. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Ask from "sluice-mcp/Ask"

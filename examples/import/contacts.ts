@@ -1,9 +1,12 @@
-/** The work of an import's steps. Each is safe to repeat, since the step that a crash cuts short runs again. */
+/** The files that are imported, and the database that they go to. */
 import { createHash } from "node:crypto"
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
+import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
+import { SqlClient } from "effect/sql/SqlClient"
 import { ToolError } from "sluice-mcp/Errors"
 
 const maxFileBytes = 1024 * 1024
@@ -37,16 +40,24 @@ const read = Effect.fnUntraced(function* (file: string) {
 export const check = (file: string) =>
   Effect.map(read(file), ({ digest, contacts, invalid }) => ({ digest, valid: contacts.length, invalid }))
 
-/** Days may pass before the approval, and only the file that the user approved may be imported. */
-export const importRows = Effect.fnUntraced(function* (file: string, approvedDigest: string, from: number, to: number) {
-  const fs = yield* FileSystem
+/** Days may pass before the approval, and only the file that was approved may be imported. */
+export const rowsIn = Effect.fnUntraced(function* (file: string, approvedDigest: string, from: number, to: number) {
   const { digest, contacts } = yield* read(file)
   if (digest !== approvedDigest) return yield* new ToolError({ message: `${file} has changed since it was checked` })
-  const batch = contacts.slice(from, to)
-  yield* fs.makeDirectory("contacts", { recursive: true })
-  // The address names the file, so a contact that is written twice is there once.
-  for (const contact of batch) {
-    yield* fs.writeFileString(`contacts/${sha256(contact.email.toLowerCase())}.json`, JSON.stringify(contact))
-  }
-  return batch.length
+  return contacts.slice(from, to)
 })
+
+const client = Effect.promise(async (): Promise<Layer.Layer<SqlClient, unknown>> => {
+  const url = process.env.DATABASE_URL
+  return url
+    ? (await import("@effect/sql-pg/PgClient")).layer({ url: Redacted.make(url) })
+    : (await import("@effect/sql-sqlite-node/SqliteClient")).layer({ filename: "contacts.db" })
+})
+
+const tables = Effect.gen(function* () {
+  const sql = yield* SqlClient
+  yield* sql`CREATE TABLE IF NOT EXISTS contacts (email TEXT NOT NULL, name TEXT NOT NULL)`
+  yield* sql`CREATE TABLE IF NOT EXISTS batches (id TEXT PRIMARY KEY)`
+})
+
+export const database = Layer.provideMerge(Layer.effectDiscard(tables), Layer.unwrap(client))

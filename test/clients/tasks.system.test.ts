@@ -51,7 +51,7 @@ describe.each(["stdio", "http"])("the tasks extension over %s", (transport) => {
   })
 })
 
-it.each(clients)("gives $name, which lacks the extension, an ordinary call", async (kind) => {
+it.each(clients)("gives $name, which lacks the extension, the result of its task", async (kind) => {
   const { call } = await connectClient(kind, {
     ...(await targetOf(kind.transport)),
     capabilities: { elicitation: {} },

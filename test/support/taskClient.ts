@@ -6,7 +6,7 @@ import { expect, onTestFinished } from "vitest"
 import { eventually } from "./wire.ts"
 
 /** Connects to the server at `root`, or else to a program that it spawns, until the test ends. */
-export const connectTasks = async ({ root, args, cwd, env, answer }) => {
+export const connectTasks = async ({ root, headers, args, cwd, env, answer }) => {
   const tasks = new TasksClientExtension()
   const client = new Client(
     { name: "test", version: "1" },
@@ -15,7 +15,7 @@ export const connectTasks = async ({ root, args, cwd, env, answer }) => {
   if (answer) client.setRequestHandler("elicitation/create", ({ params }) => answer(params))
   await client.connect(
     root
-      ? new StreamableHTTPClientTransport(new URL(`${root}/mcp`))
+      ? new StreamableHTTPClientTransport(new URL(`${root}/mcp`), { requestInit: { headers } })
       : new StdioClientTransport({ command: process.execPath, args, cwd, env, stderr: "ignore" })
   )
   onTestFinished(() => client.close())

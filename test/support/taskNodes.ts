@@ -4,7 +4,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { postStateless, replyIn } from "./http.ts"
 import { accept } from "./peer.ts"
-import { start, workbench } from "./process.ts"
+import { fromRoot, start, workbench } from "./process.ts"
 import { call, eventually, request } from "./wire.ts"
 
 const capabilities = { elicitation: { form: {} }, extensions: { "io.modelcontextprotocol/tasks": {} } }
@@ -12,7 +12,12 @@ const capabilities = { elicitation: { form: {} }, extensions: { "io.modelcontext
 /** A takeover takes seconds, and far more on a busy machine. */
 export const patiently = (check) => eventually(check, 90_000)
 
-/** Gives a function that starts one more node. Each node has a `JOB_LOG` of its own, which tells who ran a step. */
+export const jobs = fromRoot("test/fixtures/jobs.mjs")
+
+/**
+ * Gives a function that starts one more node. Each workbench has a `JOB_LOG` of its own, which tells who ran a step. Nodes of
+ * `jobs` share one log, which `events` reads.
+ */
 export const nodesOn = (url: string, { onTestFinished }) => {
   const folder = mkdtempSync(join(tmpdir(), "sluice-jobs-"))
   const programs = []
@@ -21,11 +26,21 @@ export const nodesOn = (url: string, { onTestFinished }) => {
     rmSync(folder, { recursive: true })
   })
 
-  return async () => {
+  const SHARED_LOG = join(folder, "shared.log")
+  writeFileSync(SHARED_LOG, "")
+  const events = () =>
+    Array.from(readFileSync(SHARED_LOG, "utf8").matchAll(/(\w+) (\w+) (\d+) (\d+)\n/g), ([, kind, key, step, pid]) => ({
+      kind,
+      key,
+      step: Number(step),
+      pid: Number(pid)
+    }))
+
+  const startNode = async (script = workbench) => {
     const log = join(folder, `${programs.length}.log`)
     writeFileSync(log, "")
-    const args = [workbench, "-t", "http", "--address", "127.0.0.1:0"]
-    const program = start(args, { env: { TASKS_URL: url, JOB_LOG: log }, keep: true })
+    const args = [script, "-t", "http", "--address", "127.0.0.1:0"]
+    const program = start(args, { env: { TASKS_URL: url, JOB_LOG: log, SHARED_LOG }, keep: true })
     programs.push(program)
     // Ten nodes start at once, which can take longer than `startHttp` waits.
     const root = await patiently(() => {
@@ -50,6 +65,7 @@ export const nodesOn = (url: string, { onTestFinished }) => {
         return matches(task) ? task : new Promise((resolve) => setTimeout(resolve, 200))
       })
     return Object.assign(program, {
+      root,
       send,
       get,
       settled,
@@ -64,4 +80,5 @@ export const nodesOn = (url: string, { onTestFinished }) => {
       steps: () => readFileSync(log, "utf8").split("\n").slice(0, -1).map(Number)
     })
   }
+  return Object.assign(startNode, { events })
 }

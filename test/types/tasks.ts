@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type { SqlClient } from "effect/sql/SqlClient"
-import { type Errors, Task, Tool } from "sluice-mcp"
+import { type Errors, Server, Task, Tool } from "sluice-mcp"
 import * as Cli from "sluice-mcp/Cli"
 import * as z from "zod"
 import { Db, is, needs, User } from "./support.ts"
@@ -25,7 +25,7 @@ const deploy = Tool.make("deploy", {
     return names
   })
 })
-needs<Db | User>()(deploy)
+needs<Db | User | Task.TaskLayer>()(deploy)
 
 Tool.make("inferred", {
   input: Schema.Struct({ ref: Schema.String }),
@@ -46,11 +46,20 @@ const plain = Tool.make("plain", {
     return "done"
   }
 })
-needs<never>()(plain)
+needs<Task.TaskLayer>()(plain)
+needs<never>()(Tool.make("off", { task: false, execute: () => "" }))
+// @ts-expect-error A task needs its layer.
+Cli.run({ items: [Tool.make("on", { task: true, execute: () => "" })] })
+// @ts-expect-error The layer is beside the server, and not provided to it.
+export const beside: Layer.Layer<never, unknown> = Layer.merge(
+  Server.runStdio({ items: [plain] }),
+  Task.layer({ url: "memory:" })
+)
+export const tested: Effect.Effect<unknown, unknown> = Server.make({ items: [plain] })
 Cli.run({ items: [plain] }, Task.layer({ url: "sqlite:tasks.db" }))
 
-is<Layer.Layer<never, Errors.InvalidConfig>>()(Task.layer({ url: "memory:" }))
-is<Layer.Layer<never, Errors.InvalidConfig, SqlClient>>()(Task.layer({ maxRunning: 8 }))
+is<Layer.Layer<Task.TaskLayer | Task.Tasks, Errors.InvalidConfig>>()(Task.layer({ url: "memory:" }))
+is<Layer.Layer<Task.TaskLayer | Task.Tasks, Errors.InvalidConfig, SqlClient>>()(Task.layer({ maxRunning: 8 }))
 
 // @ts-expect-error With no `before`, there is no second argument.
 Tool.make("bare", { task: true, handler: (_: unknown, before: string) => Effect.succeed(before) })

@@ -3,7 +3,11 @@ import type { StepRun } from "../../tasks/steps.ts"
 import type { Story } from "./run.ts"
 
 /** What is wrong with a task, if anything is. */
-export const faultOf = ({ work, cancels, end }: Story, runs: ReadonlyArray<StepRun>) => {
+export const faultOf = ({ work, cancels, end }: Story, noted: ReadonlyArray<StepRun>) => {
+  // A node that is paused just as a step begins notes that step when it wakes, after a later run. It must go no further.
+  const late = noted.filter((run, at) => noted.slice(0, at).some(({ taskRun }) => taskRun > run.taskRun))
+  if (new Set(late.map(({ taskRun }) => taskRun)).size < late.length) return "a run went on after a later one had begun"
+  const runs = noted.filter((run) => !late.includes(run))
   if (end instanceof Error) return end.message
   if (end.status !== (cancels ? "cancelled" : "completed")) return `it ended as ${JSON.stringify(end)}`
 

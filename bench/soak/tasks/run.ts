@@ -1,12 +1,15 @@
-/** Clients follow their tasks to the end through any node, while the nodes are killed and replaced. */
+/** Clients follow their tasks to the end through any node, while nodes are killed or paused, and connections are dropped. */
 import { randomInt } from "node:crypto"
 import { setTimeout as delay } from "node:timers/promises"
 import { codes } from "sluice-mcp/Errors"
+import { dropConnections } from "../../tasks/databases.ts"
 import { inParallel, Refusal, startNode, type TaskNode, type TaskState, type Work } from "../../tasks/node.ts"
 
 export const nodeCount = 3
 export const inFlight = 400
 const patienceSeconds = 300
+/** Longer than a lease, so that the tasks of a paused node move. */
+export const pauseSeconds = 9
 
 /** What one client asked for, and the last that it heard. */
 export interface Story {
@@ -18,9 +21,10 @@ export interface Story {
 /** Of ten tasks, seven only work, two ask and are answered, and one is cancelled while it works or asks. */
 const planOf = (index: number) => ({ ask: index % 10 >= 7, cancels: index % 10 === 9 })
 
-export const run = async (url: string, stepLog: string, tasks: number, killEveryMs: number) => {
+export const run = async (url: string, stepLog: string, tasks: number, everyMs: number) => {
   const nodes: Array<TaskNode> = []
-  const tally = { kills: 0, unanswered: 0, overloaded: 0 }
+  const tally = { kills: 0, pauses: 0, drops: 0, acceptedInPauses: 0, slowestAcceptMs: 0, unanswered: 0, overloaded: 0 }
+  const refusalsInPauses: Array<string> = []
   const crashes: Array<string> = []
   const stories: Array<Story> = []
 
@@ -30,14 +34,44 @@ export const run = async (url: string, stepLog: string, tasks: number, killEvery
     void node.ended.then(({ message }) => nodes.includes(node) && crashes.push(message))
   }
 
-  const killNodes = async () => {
-    const replacements = []
-    for (await delay(killEveryMs); stories.length < tasks; await delay(killEveryMs)) {
+  const replacements: Array<Promise<unknown>> = []
+  const kill = async () => {
+    await nodes.splice(randomInt(nodes.length), 1)[0]?.stop()
+    tally.kills++
+    replacements.push(addNode().catch((error: Error) => crashes.push(error.message)))
+  }
+
+  /** As a load balancer would, it sends a paused node nothing more. Every other node must accept each task that it is sent. */
+  const pause = async () => {
+    const [paused] = nodes.splice(randomInt(nodes.length), 1) as [TaskNode]
+    paused.process.kill("SIGSTOP")
+    tally.pauses++
+    for (const end = Date.now() + pauseSeconds * 1000; Date.now() < end; await delay(250)) {
+      for (const node of nodes) {
+        const started = performance.now()
+        await node.begin("probe", { key: "probe", steps: 0, ms: 0, ask: false }).then(
+          () => tally.acceptedInPauses++,
+          (error: Error) => refusalsInPauses.push(error.message)
+        )
+        tally.slowestAcceptMs = Math.max(tally.slowestAcceptMs, performance.now() - started)
+      }
+    }
+    paused.process.kill("SIGCONT")
+    nodes.push(paused)
+  }
+
+  const drop = async () => {
+    await dropConnections(url)
+    tally.drops++
+  }
+
+  const makeTrouble = async () => {
+    // A paused process that has the lock of a SQLite file holds up all others, and a file has no connections to drop.
+    const troubles = url.startsWith("sqlite:") ? [kill] : [kill, pause, kill, drop]
+    let turn = 0
+    for (await delay(everyMs); stories.length < tasks; await delay(everyMs)) {
       // On a slow machine the last replacement may not be up yet, and some node must be there to ask.
-      if (nodes.length < 2) continue
-      await nodes.splice(randomInt(nodes.length), 1)[0]?.stop()
-      tally.kills++
-      replacements.push(addNode().catch((error: Error) => crashes.push(error.message)))
+      if (nodes.length >= 2) await troubles[turn++ % troubles.length]?.()
     }
     await Promise.all(replacements)
   }
@@ -85,8 +119,8 @@ export const run = async (url: string, stepLog: string, tasks: number, killEvery
 
   try {
     while (nodes.length < nodeCount) await addNode()
-    await Promise.all([inParallel(tasks, inFlight, follow), killNodes()])
-    return { stories, crashes, ...tally }
+    await Promise.all([inParallel(tasks, inFlight, follow), makeTrouble()])
+    return { stories, crashes, refusalsInPauses, ...tally }
   } finally {
     await Promise.all(nodes.splice(0).map(({ stop }) => stop()))
   }

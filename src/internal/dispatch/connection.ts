@@ -28,6 +28,7 @@ export class Connection implements Owner {
   readonly #unanswered = new TransientMap<string, Array<Job>>()
   /** The jobs that have outlived their requests. No id names them any more. */
   readonly #held = new Set<Job>()
+  isClosing = false
   readonly #closing = Latch.makeUnsafe()
   readonly #onStep = new Set<() => void>()
   /** Jobs that wait or have a fiber. */
@@ -120,6 +121,7 @@ export class Connection implements Owner {
   drain(watchOutput: () => () => boolean = () => () => false): Effect.Effect<void> {
     const { drainTimeout } = this.methods.limits
     return Effect.gen({ self: this }, function* () {
+      this.isClosing = true
       this.#closing.openUnsafe()
       while (this.#unanswered.size > 0 || [...this.#held].some(({ held }) => held?.isAttended)) {
         const wasBlocked = watchOutput()
@@ -253,6 +255,7 @@ export class Connection implements Owner {
       while (this.#size > 0) yield* this.awaitStep(unwindMillis)
     })
     return Effect.suspend(() => {
+      this.isClosing = true
       this.#each([...this.#unanswered.values().flat(), ...this.#held], stop)
       if (this.#size === 0 || this.#gaveUpAt === this.#steps) return Effect.void
       return Effect.map(Effect.timeoutOption(Effect.interruptible(unwound), unwindMillis), () => {

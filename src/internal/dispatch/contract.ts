@@ -101,6 +101,8 @@ export interface RequestContext {
   suspend(result: Result): void
   /** Completes when the peer's input has ended, or the server is stopping. */
   readonly closing: Effect.Effect<void>
+  /** Whether its connection is ending, in good order or not. A cancel is then not its client's wish. */
+  readonly isClosing: boolean
 }
 
 /** How one kind of request runs. */

@@ -46,6 +46,7 @@ export interface Owner {
   readonly quota: PeerQuota
   readonly pending: PendingAnswers
   readonly closing: Effect.Effect<void>
+  readonly isClosing: boolean
   gatesFor(route: Route, job: Applicant): ReadonlyArray<Gate>
   track(job: Job): void
   /** The job has been answered or cancelled, though its fiber may still be unwinding. */
@@ -129,6 +130,10 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
 
   get closing(): Effect.Effect<void> {
     return this.#owner.closing
+  }
+
+  get isClosing(): boolean {
+    return this.#owner.isClosing
   }
 
   /** Takes the memory that it holds from now on. While there is plenty, a short request that starts takes it only if it suspends. */

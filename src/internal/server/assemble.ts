@@ -100,6 +100,7 @@ export const assemble = (
       monitor: new Telemetry(services),
       memory,
       scheduler: new Scheduler(memory),
+      hasClients: false,
       hasOneClient: OneClient in options,
       notified: (method, sender) => catalog.notified(method, sender.sessionId ?? sender.session),
       route,

@@ -2,7 +2,7 @@
 import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { SetupError } from "../../Errors.ts"
+import type { InvalidConfig, SetupError } from "../../Errors.ts"
 import type { JsonObject, Sized } from "../base/json.ts"
 import type { Port } from "./call/port.ts"
 import type { CallSettings } from "./call/request.ts"
@@ -37,6 +37,8 @@ export interface ServerCore extends Methods, CallSettings {
   readonly services: Context.Context<never>
   /** Whether it has one client for good, which is at the other end of the process's stdio. */
   readonly hasOneClient: boolean
+  /** Whether it has begun to serve anyone but the test client. */
+  hasClients: boolean
   /** Items can be changed freely until something is serving them. */
   whileServing<A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R>
 }
@@ -103,6 +105,8 @@ export interface Shortener {
 }
 
 export interface Hooks {
+  /** Present if it has opened in a way that will do for the test client alone. To serve anyone else fails with this. */
+  readonly onlyForTests?: InvalidConfig | undefined
   /** Items of its own, which are registered as it opens. They can bring no extension. */
   readonly items?: ReadonlyArray<Item<unknown>>
   /** Rows for the method table. */

@@ -1,4 +1,5 @@
 /** Opens a server's extensions, and connects them to its other nodes. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { InvalidConfig, type SetupError } from "../../Errors.ts"
@@ -47,6 +48,19 @@ export const openExtension = (core: ServerCore, extension: Extension): Effect.Ef
     for (const method of methods) core.methods.set(method.name, { ...method, revisions: extension.revisions })
     for (const { collection, entry } of items)
       catalog.hub.changedHere(collection, catalog.put(collection, entry, undefined))
+  })
+
+/** Set on the connection of the test client. */
+export const IsTestClient: Context.Reference<boolean> = Context.Reference("sluice-mcp/IsTestClient", {
+  defaultValue: () => false
+})
+
+/** Each transport runs this before it serves. */
+export const admitClients = (core: ServerCore): Effect.Effect<void, InvalidConfig> =>
+  Effect.flatMap(IsTestClient, (isTest) => {
+    if (isTest) return Effect.void
+    const objection = core.extensions.find(({ onlyForTests }) => onlyForTests)?.onlyForTests
+    return objection === undefined ? Effect.sync(() => void (core.hasClients = true)) : Effect.fail(objection)
   })
 
 /** Takes out the methods and items of extensions that have closed, and gives those extensions. */

@@ -15,6 +15,7 @@ import { digest } from "../base/platform.ts"
 import type { Activity, Circumstances, Failure, Monitor, RequestContext, Route } from "../dispatch/contract.ts"
 import { disclose } from "../dispatch/failure.ts"
 import type { Result } from "../protocol/messages.ts"
+import type { Revision } from "../protocol/revision.ts"
 import { codeOf } from "../protocol/wire.ts"
 import { RefusalLog } from "./refusals.ts"
 import { remoteParentIn, traceStateOf } from "./traceContext.ts"
@@ -52,13 +53,11 @@ const failureLabelsOf = (failure: Failure | undefined): Record<string, string> =
   ...(typeof failure === "number" && { "rpc.response.status_code": String(failure) })
 })
 
+type Stopped = Pick<RequestContext, "stoppedBy" | "interruption">
 type Ending = WireError | Exclude<Failure, number>
 
 /** Why a request failed, if it did. */
-const endingOf = (
-  { stoppedBy, interruption }: RequestContext,
-  exit: Exit.Exit<Result, unknown>
-): Ending | undefined => {
+const endingOf = ({ stoppedBy, interruption }: Stopped, exit: Exit.Exit<Result, unknown>): Ending | undefined => {
   // The client has had its answer, whatever the handler went on to do.
   if (stoppedBy !== undefined) return stoppedBy
   if (interruption === "cancelled") return "cancelled"
@@ -68,14 +67,24 @@ const endingOf = (
 }
 
 /** Exporters publish a span's exit, so it gets the failure's tag alone: the cause may hold a secret, or a whole frame. */
-const end = (span: Tracer.Span, context: RequestContext, exit: Exit.Exit<Result, unknown>): Effect.Effect<void> =>
-  Effect.gen(function* () {
-    const ending = endingOf(context, exit)
-    const failure = typeof ending === "object" ? codeOf(ending, context.request.peer.revision) : ending
-    for (const [name, value] of Object.entries(failureLabelsOf(failure))) span.attribute(name, value)
+export const inSpan = (
+  name: string,
+  options: Tracer.SpanOptionsNoTrace,
+  revision: Revision,
+  stopped: () => Stopped,
+  run: Effect.Effect<Result, unknown>
+): Effect.Effect<Result, unknown> => {
+  const end = Effect.fnUntraced(function* (span: Tracer.Span, exit: Exit.Exit<Result, unknown>) {
+    const ending = endingOf(stopped(), exit)
+    const failure = typeof ending === "object" ? codeOf(ending, revision) : ending
+    for (const [label, value] of Object.entries(failureLabelsOf(failure))) span.attribute(label, value)
     const shown = ending === undefined ? Exit.void : Exit.fail(typeof ending === "object" ? ending._tag : ending)
     span.end((yield* References.TracerTimingEnabled) ? yield* Clock.currentTimeNanos : 0n, shown)
   })
+  return Effect.useSpan(name, options, (span) =>
+    Effect.onExit(Effect.withParentSpan(run, span), (exit) => end(span, exit))
+  )
+}
 
 /** `ambient` is the span in context, such as that of the HTTP request. */
 const traced = (
@@ -95,12 +104,8 @@ const traced = (
     // Effect's own exporter has no field for the state.
     attributes: { ...attributesOf(route, context), ...(state !== undefined && { "w3c.tracestate": state }) }
   }
-  return Effect.useSpan(name, options, (span) =>
-    Effect.suspend(() => route.run(context)).pipe(
-      Effect.withParentSpan(span),
-      Effect.onExit((exit) => end(span, context, exit))
-    )
-  )
+  const run = Effect.suspend(() => route.run(context))
+  return inSpan(name, options, context.request.peer.revision, () => context, run)
 }
 
 type Series = () => Metric.Metric.Hooks<number, unknown>
@@ -173,6 +178,12 @@ export class Telemetry implements Monitor {
     counter.updateUnsafe(1, this.#context)
   }
 
+  /** The name of a tool or a prompt, as metrics have it. */
+  labelFor(target: string): string {
+    if (this.#targets.size < maxTargets) this.#targets.add(target)
+    return this.#targets.has(target) ? target : "_OTHER"
+  }
+
   #count(state: Activity, change: number): void {
     this.counts[state] += change
     this.#active[state]().modify(change, this.#context)
@@ -180,12 +191,11 @@ export class Telemetry implements Monitor {
 
   #addHistogram(route: Route, failure: Failure | undefined): Series {
     const { method, target } = route
-    if (target !== undefined && this.#targets.size < maxTargets) this.#targets.add(target)
     const histogram = Metric.histogram("mcp.server.operation.duration", {
       description: "Seconds from the start of a handler to its answer",
       boundaries: seconds,
       attributes: {
-        ...labelsOf(method, target === undefined || this.#targets.has(target) ? target : "_OTHER"),
+        ...labelsOf(method, target === undefined ? undefined : this.labelFor(target)),
         ...failureLabelsOf(failure),
         // Effect's exporters take a metric's unit from this attribute.
         unit: "s"

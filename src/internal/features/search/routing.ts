@@ -40,6 +40,9 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
     route: job.route,
     sender: { ...job.sender, outlet: keyed },
     closing: job.closing,
+    get isClosing() {
+      return job.isClosing
+    },
     get over() {
       return job.over
     },

@@ -27,8 +27,8 @@ export const priceOfRun = (entries: ReadonlyArray<Entry>): number =>
 
 /** The slots of one node. A task may run for hours, so one that has to wait for others does that here, where no call is behind it. */
 export class NodeSlots extends Gate {
-  /** Those that are to run alone, waiting or running. While there is one, no other task starts. */
-  readonly alone: Set<Applicant> = new Set()
+  /** Those that may be what keeps killing their process, waiting or running. Only one of them runs at a time. */
+  readonly suspects: Set<Applicant> = new Set()
   readonly #slots: Pool
   readonly #running = new Map<Applicant, Lease>()
   readonly #maxBytes: number
@@ -42,11 +42,12 @@ export class NodeSlots extends Gate {
 
   hasRoom(applicant: Applicant): boolean {
     const { price, quota } = applicant
-    const [alone] = this.alone
-    if (this.#running.size === 0) return alone === undefined || alone === applicant
+    const { suspects } = this
+    if (this.#running.size === 0) return true
+    if (suspects.has(applicant) && [...this.#running.keys()].some((other) => suspects.has(other))) return false
     const isFirstAndSmall = price <= MiB && this.#slots.heldBy(quota.holder) === 0
     const hasBytes = isFirstAndSmall || this.#bytes + price <= this.#maxBytes
-    return alone === undefined && hasBytes && this.#slots.hasFree(quota.holder, 1)
+    return hasBytes && this.#slots.hasFree(quota.holder, 1)
   }
 
   override get next(): Line<Applicant> | undefined {
@@ -77,14 +78,24 @@ export class Admission implements Applicant {
   /** Until its entries have been read, this is a guess that covers prose. */
   price: number
   waitingAt: Gate | undefined
+  /** Opens once nothing is left of the run. */
+  readonly ended: Latch.Latch = Latch.makeUnsafe()
   readonly #scheduler: ServerCore["scheduler"]
   readonly #node: NodeSlots
+  readonly #onEnd: () => void
   readonly #decided = Latch.makeUnsafe()
   #isAdmitted = false
   #holders = 1
 
   /** `tool` has the slots of its tool, if that has `concurrency`. */
-  constructor({ memory, scheduler }: ServerCore, node: NodeSlots, tool: Gate | undefined, { owner, bytes }: Task) {
+  constructor(
+    { memory, scheduler }: ServerCore,
+    node: NodeSlots,
+    tool: Gate | undefined,
+    { owner, bytes }: Task,
+    onEnd: () => void
+  ) {
+    this.#onEnd = onEnd
     this.quota = { holder: owner }
     this.lease = memory.lease(owner)
     this.gates = [...(tool === undefined ? [] : [tool]), node, scheduler.working]
@@ -122,9 +133,9 @@ export class Admission implements Applicant {
     this.#decided.openUnsafe()
   }
 
-  /** Lets other tasks run beside one that was to run alone. */
-  share(): void {
-    if (this.#node.alone.delete(this)) this.#node.wake()
+  /** Lets the next suspect run beside this one, which has finished a step. */
+  acquit(): void {
+    if (this.#node.suspects.delete(this)) this.#node.wake()
   }
 
   /** Makes it last until one more `end`. */
@@ -133,8 +144,11 @@ export class Admission implements Applicant {
   }
 
   end(): void {
-    if (--this.#holders === 0) this.#leave()
-    this.share()
+    this.acquit()
+    if (--this.#holders > 0) return
+    this.#leave()
+    this.#onEnd()
+    this.ended.openUnsafe()
   }
 
   #leave(): void {

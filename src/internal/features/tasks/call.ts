@@ -1,32 +1,47 @@
-/** What becomes of a call of a tool that has the `task` option: a new task, a run of one, or an ordinary call. */
+/** What becomes of a call of a tool that has the `task` option: a new task, or a run of one. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { MissingExtension } from "../../base/errors.ts"
 import type { JsonObject } from "../../base/json.ts"
+import { invalidParams } from "../../dispatch/failure.ts"
 import { callNow } from "../../server/call/plainCall.ts"
 import { fromStored, toStored } from "../../server/call/replay.ts"
-import { RequestPort } from "../../server/call/request.ts"
-import { invalidParams } from "../../dispatch/failure.ts"
-import { extensionId, IgnoresRequired, taskIn, type TaskOptions } from "./spec.ts"
+import type { RequestPort } from "../../server/call/request.ts"
+import type { Round } from "../../server/call/rounds.ts"
 import type { Run, ToolCall } from "../../server/core.ts"
+import { IsTestClient } from "../../server/extensions.ts"
 import { priceOfRun } from "./admission.ts"
+import { afterwards } from "./afterwards.ts"
 import type { Ledger } from "./ledger.ts"
 import { TaskPort } from "./port.ts"
-import { defaultTtlMillis } from "./settings.ts"
-import { callKey, type Entry, ownerOf, sizeOf, type StoredCall, type Task } from "./store.ts"
+import { extensionId, taskIn, type TaskOptions } from "./spec.ts"
+import {
+  answerKey,
+  callKey,
+  type Entry,
+  isStepKey,
+  never,
+  ownerOf,
+  sizeOf,
+  stepKey,
+  type StoredCall,
+  type Task
+} from "./store.ts"
+import { currentSpan } from "./telemetry.ts"
 import { resultFor } from "./view.ts"
-
-type Next = (call: ToolCall) => Run
+import type { Waiting } from "./waiting.ts"
 
 /** Gives the result as it is stored, if there is a `before`. */
-const runBefore = ({ before }: TaskOptions, input: unknown): Effect.Effect<string | undefined, unknown> => {
+const runBefore = (
+  { before }: TaskOptions,
+  port: RequestPort,
+  input: unknown
+): Effect.Effect<string | undefined, unknown> => {
   if (before === undefined) return Effect.undefined
   const accept = (value: unknown): Effect.Effect<unknown, unknown> =>
     Effect.isEffect(value) ? (value as Effect.Effect<unknown, unknown>) : Effect.succeed(value)
-  return Effect.map(
-    Effect.suspend(() => callNow((call) => before(input as JsonObject, call), accept)),
-    toStored
-  )
+  const running = Effect.suspend(() => callNow((call) => before(input as JsonObject, call), accept))
+  return port.openRound().before(Effect.map(running, toStored))
 }
 
 const withBefore = (call: ToolCall, before: string | undefined): ToolCall => {
@@ -39,18 +54,45 @@ const withBefore = (call: ToolCall, before: string | undefined): ToolCall => {
   }
 }
 
-const createTask = Effect.fnUntraced(function* (ledger: Ledger, { tool, port, input }: ToolCall, options: TaskOptions) {
-  const before = yield* runBefore(options, input)
-  const { revision, caller, client, can, extensions } = port
+/** A `requestState` may hold steps and answers from when the tool was no task. The task goes on from them. */
+const entriesIn = (round: Round | undefined): ReadonlyArray<Entry> => {
+  const { steps = [], answers = [] } = round?.carried ?? {}
+  return [
+    ...steps.map(([name, text]): Entry => [stepKey(name), text]),
+    ...answers.map(([name, hash, answer], at): Entry => {
+      const times = answers.slice(0, at + 1).filter((other) => other[0] === name && other[1] === hash).length
+      return [answerKey(name, hash, times), JSON.stringify(answer)]
+    })
+  ]
+}
+
+const draftTask = Effect.fnUntraced(function* (ledger: Ledger, call: ToolCall, options: TaskOptions) {
+  const { tool, input } = call
+  const port = call.port as RequestPort
+  const before = yield* runBefore(options, port, input)
+  const { id, revision, caller, client, can, extensions } = port
   const auth = port.auth && { caller: port.auth.caller, scopes: port.auth.scopes, claims: port.auth.claims }
-  const call: StoredCall = { revision, arguments: port.arguments, before, caller, auth, client, can, extensions }
-  const entries: ReadonlyArray<Entry> = [[callKey, JSON.stringify(call)]]
+  const span = yield* currentSpan
+  const stored: StoredCall = {
+    id,
+    span,
+    revision,
+    arguments: port.arguments,
+    before,
+    caller,
+    auth,
+    client,
+    can,
+    extensions
+  }
+  const entries: ReadonlyArray<Entry> = [[callKey, JSON.stringify(stored)], ...entriesIn(port.rounds)]
   const bytes = sizeOf(entries)
   const { maxTaskBytes } = ledger.bounds
   if (bytes > maxTaskBytes) return yield* invalidParams(`The task exceeds maxTaskBytes (${maxTaskBytes})`)
   if (priceOfRun(entries) > ledger.maxPrice)
     return yield* invalidParams("The task needs more than half of limits.memory")
   const now = Date.now()
+  const ttl = Math.ceil(Duration.toMillis(options.ttl ?? 0))
   const task: Task = {
     id: crypto.randomUUID(),
     owner: ownerOf(caller),
@@ -59,34 +101,30 @@ const createTask = Effect.fnUntraced(function* (ledger: Ledger, { tool, port, in
     scopes: tool.options.scopes,
     createdAt: now,
     updatedAt: now,
-    expiresAt: now + Math.ceil(Duration.toMillis(options.ttl ?? 0) || defaultTtlMillis),
+    ...(ttl === 0 ? { expiresAt: never, isOpenEnded: true } : { expiresAt: now + ttl }),
     version: 0,
     round: 0,
     run: 0,
     crashes: 0,
-    steps: 0,
+    steps: entries.filter(([key]) => isStepKey(key)).length,
     bytes
   }
-  yield* ledger.create(task, entries, port.maxOutputBytes)
-  return { ...resultFor(task), type: "task" }
+  return { task, entries }
 })
 
-const runAsCall = Effect.fnUntraced(function* (call: ToolCall, options: TaskOptions, next: Next) {
-  if (options.required === true && !(yield* IgnoresRequired))
-    return yield* new MissingExtension({ extension: extensionId })
-  const { port, input } = call
-  const before = runBefore(options, input)
-  const hasRounds = options.before !== undefined && port instanceof RequestPort
-  return yield* next(withBefore(call, yield* hasRounds ? port.openRound().before(before) : before))
-})
-
-export const callTool = (ledger: Ledger, call: ToolCall, next: Next): Run => {
-  const { tool, port } = call
-  if (port instanceof TaskPort) return next(withBefore(call, port.before))
-  const task = taskIn(tool.options)
-  if (!task) return next(call)
-  const options = task === true ? {} : task
-  return port.extensions?.[extensionId] === undefined
-    ? runAsCall(call, options, next)
-    : createTask(ledger, call, options)
+export const callTool = (ledger: Ledger, waiting: Waiting, call: ToolCall, next: (call: ToolCall) => Run): Run => {
+  if (call.port instanceof TaskPort) return next(withBefore(call, call.port.before))
+  const options = taskIn(call.tool.options)
+  if (options === undefined) return next(call)
+  const port = call.port as RequestPort
+  const hasExtension = port.extensions[extensionId] !== undefined
+  return Effect.gen(function* () {
+    if (!hasExtension && options.required === true && !(yield* IsTestClient))
+      return yield* new MissingExtension({ extension: extensionId })
+    const { task, entries } = yield* draftTask(ledger, call, options)
+    const creating = ledger.create(task, entries, port.maxOutputBytes, !hasExtension)
+    return yield* afterwards(
+      hasExtension ? Effect.as(creating, { ...resultFor(task), type: "task" }) : waiting.forNew(port, task, creating)
+    )
+  })
 }

@@ -12,7 +12,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type { WorkflowEngine } from "effect/workflow/WorkflowEngine"
-import { type Bounds, leaseMillis, renewalMillis } from "./settings.ts"
+import { type Bounds, leaseMillis, renewalMillis, shards } from "./settings.ts"
 import type { Store } from "./store.ts"
 
 export type Cluster = WorkflowEngine | Sharding.Sharding | MessageStorage
@@ -20,10 +20,9 @@ export type Cluster = WorkflowEngine | Sharding.Sharding | MessageStorage
 export interface Backend {
   readonly store: Store
   readonly cluster: Context.Context<Cluster>
+  /** Whether this node has renewed its locks so lately that no other can have taken them. */
+  readonly isLeased: () => boolean
 }
-
-/** Nodes that share a database must agree on it, so it is part of the stored format. */
-const shards = 16
 
 /** A name is random, since two nodes with the same one would stall, and begins with the time, so that names sort by age. */
 export const newNodeName = (): string => `${Date.now()}-${crypto.randomUUID().slice(-12)}`
@@ -38,10 +37,10 @@ const forgetful = Layer.effect(
   }))
 )
 
-/** With Effect's defaults, a dead node's work would wait for 36 seconds. With these, it waits for about 7. */
+/** With Effect's defaults, a dead node's work would wait for 36 seconds. With these, it waits for about 7. With no `node`, it runs nothing. */
 export const clusterOn = <E, R>(
   storage: Layer.Layer<MessageStorage | RunnerStorage, E, R>,
-  node: string,
+  node: string | undefined,
   { maxWorking }: Bounds
 ): Layer.Layer<Cluster, E, Exclude<R, ShardingConfig.ShardingConfig>> =>
   ClusterWorkflowEngine.layer.pipe(
@@ -51,10 +50,12 @@ export const clusterOn = <E, R>(
     Layer.provideMerge(storage),
     Layer.provide(
       ShardingConfig.layer({
-        runnerAddress: Option.some(RunnerAddress.make(node, 0)),
+        runnerAddress: node === undefined ? Option.none() : Option.some(RunnerAddress.make(node, 0)),
         shardsPerGroup: shards,
         // Every working task, and those that have ended in the 5 seconds between two of Effect's clean-ups.
         maxResidentEntities: 2 * maxWorking + 2048,
+        // An advisory lock ends with its connection, knows no schema, and cannot be held through a pooler. A row can.
+        shardLockDisableAdvisory: true,
         shardLockExpiration: leaseMillis,
         shardLockRefreshInterval: renewalMillis,
         refreshAssignmentsInterval: 1000,

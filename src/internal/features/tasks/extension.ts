@@ -14,7 +14,8 @@ const check: NonNullable<Extension["check"]> = Effect.fnUntraced(function* ({ ta
   if (task === true) return
   const field = `${key}.task`
   if (!isObject(task)) return yield* new InvalidConfig({ field, problem: "must be true, or an object of options" })
-  yield* checkOptions(task, { ttl: "other", required: "boolean", before: "function" }, field)
+  yield* checkOptions(task, { ttl: "other", wait: "other", required: "boolean", before: "function" }, field)
+  yield* millis(`${field}.wait`, task.wait as number | undefined, 0)
   if ((yield* millis(`${field}.ttl`, task.ttl as number | undefined, 0)) > maxTtlMillis) {
     return yield* new InvalidConfig({ field: `${field}.ttl`, problem: "must be at most 365 days" })
   }

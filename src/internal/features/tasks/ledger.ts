@@ -1,125 +1,155 @@
-/** Makes and changes tasks, within their bounds. The store decides a task's status; the cluster only gets it run. */
+/** Makes, reads and changes tasks. The store decides a task's status; the cluster only gets it run. */
 import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import { Overloaded } from "../../../Errors.ts"
+import { Overloaded, type WireError } from "../../../Errors.ts"
 import { KiB } from "../../base/bounds.ts"
+import { ServerFault } from "../../base/errors.ts"
+import { objectOrEmpty } from "../../base/json.ts"
 import { inBackground, later } from "../../base/platform.ts"
-import { type Pool, reserveShare } from "../../limits/pool.ts"
 import { disclose, logCause, reject } from "../../dispatch/failure.ts"
 import type { Memory } from "../../limits/memory.ts"
+import type { Pool } from "../../limits/pool.ts"
+import { Census } from "./census.ts"
+import { applied, type Change } from "./changes.ts"
 import { poolForTasks } from "./memory.ts"
-import { type Bounds, leaseMillis, renewalMillis } from "./settings.ts"
-import { type Detailed, type Entry, type Store, type Task, tasksFull } from "./store.ts"
+import type { Bounds } from "./settings.ts"
+import { type Detailed, type Entry, hasEnded, type Store, type Task, tasksFull } from "./store.ts"
 import { Watch } from "./watch.ts"
 
 /** The database failed, or did not answer in time. */
 class Away extends Overloaded {}
+
+export const isAway = (error: unknown): boolean => error instanceof Away
 
 const patienceMillis = 5000
 /** What the cluster holds for a round that it has given to this node, and for how long after that has ended. */
 const roundBytes = 35 * KiB
 const lingerMillis = 5100
 
-/** Tries again for as long as the database is away. */
-export const persistently = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
-  Effect.retry(effect, {
-    while: (error) => error instanceof Away,
-    schedule: Schedule.jittered(Schedule.spaced(500))
-  })
+/** The SQLSTATE of a failure of PostgreSQL, however it was wrapped. */
+const sqlStateIn = (error: unknown, depth = 0): string => {
+  const { code, cause } = objectOrEmpty(error)
+  if (typeof code === "string" && /^\d[\dA-Z]{4}$/.test(code)) return code
+  return cause === undefined || depth === 8 ? "" : sqlStateIn(cause, depth + 1)
+}
 
-export const isAway = (error: unknown): boolean => error instanceof Away
+/** A database whose default isolation is stricter than `read committed` fails a statement that meets another. */
+const isConflict = (cause: Cause.Cause<unknown>): boolean => sqlStateIn(Cause.squash(cause)).startsWith("40")
 
-/** The fields of a task that change, and the entries that it gains. */
-export type Change = Partial<Detailed> & { readonly entries?: ReadonlyArray<Entry> }
+/** The error for data that the database would refuse however often it was sent. */
+const refusalIn = (cause: Cause.Cause<unknown>): ServerFault | undefined => {
+  const state = sqlStateIn(Cause.squash(cause))
+  if (!/^(?:22|54)/.test(state)) return undefined
+  const reason = state === "22P05" ? "its encoding lacks a character of this text, and should be UTF8" : "see the log"
+  return new ServerFault({ message: `The database of tasks refuses the data (SQLSTATE ${state}): ${reason}` })
+}
 
-/** Past its capacity, a caller may hold as much as is still free of the reserve. All nodes count it in the store. */
-const fits = (capacity: number, all: number, own: number): boolean =>
-  all < capacity || own + 1 <= capacity - all + Math.ceil(capacity * reserveShare)
-
-const full = (what: string, name: keyof Bounds, bounds: Bounds): Effect.Effect<never, Overloaded> =>
-  reject(new Overloaded({ reason: `${what} (${name} is ${bounds[name]})` }))
+export interface Setting {
+  readonly store: Store
+  readonly bounds: Bounds
+  readonly memory: Memory
+  /** The engine's own, so that no statement joins a transaction of the application, or follows its test clock. */
+  readonly services: Context.Context<never>
+  /** Has the task's round run: with `isAwaitedHere`, on this node if that can be. */
+  readonly schedule: (task: Task, isAwaitedHere: boolean) => Effect.Effect<void>
+  /** Hears of each task that this node ends. */
+  readonly ended: (task: Detailed) => Effect.Effect<void>
+}
 
 export class Ledger {
   readonly watch: Watch = new Watch()
   readonly bounds: Bounds
   /** The most that one run may take for working. */
   readonly maxPrice: number
+  readonly #setting: Setting
   readonly #store: Store
+  readonly #census: Census
   readonly #rounds: Pool
-  readonly #schedule: (task: Task) => Effect.Effect<void>
-  #loggedAt = 0
-  /** When an operation last found the database away, or took so long that the lease may have lapsed. */
-  #stalledAt = 0
+  #loggedAt = Number.NEGATIVE_INFINITY
 
-  /** `schedule` has a round of a task run. It is called in the transaction that makes that round due. */
-  constructor(store: Store, bounds: Bounds, memory: Memory, schedule: (task: Task) => Effect.Effect<void>) {
-    this.#store = store
-    this.#rounds = poolForTasks(memory)
-    this.maxPrice = memory.maxWorking
-    this.bounds = bounds
-    this.#schedule = schedule
+  constructor(setting: Setting) {
+    this.#setting = setting
+    this.#store = setting.store
+    this.#census = new Census(setting.store, setting.bounds)
+    this.#rounds = poolForTasks(setting.memory)
+    this.maxPrice = setting.memory.maxWorking
+    this.bounds = setting.bounds
   }
 
-  /** After a stall, how long it may take this node to learn whether its tasks are still its own. */
-  get doubtMillis(): number {
-    return Math.max(0, this.#stalledAt + 1.5 * renewalMillis - Date.now())
-  }
-
-  create(task: Task, entries: ReadonlyArray<Entry>, resultBytes: number): Effect.Effect<void, Overloaded> {
-    const store = this.#store
-    const { bounds } = this
-    const creating = Effect.gen({ self: this }, function* () {
-      const all = yield* store.lockCount
-      if (all >= Math.min(bounds.maxTasks, bounds.maxTasksPerCaller)) {
-        const own = yield* store.countOwned(task.owner)
-        if (own >= bounds.maxTasksPerCaller) return yield* full("you have too many tasks", "maxTasksPerCaller", bounds)
-        if (!fits(bounds.maxTasks, all, own)) return yield* full("too many tasks are kept", "maxTasks", bounds)
-      }
-      yield* this.#mayWork(task)
-      yield* store.insert(task, entries, resultBytes)
-      yield* this.#schedule(task)
-    })
-    return this.#reach(store.transaction(creating))
+  create(
+    task: Task,
+    entries: ReadonlyArray<Entry>,
+    resultBytes: number,
+    isAwaitedHere: boolean
+  ): Effect.Effect<void, WireError> {
+    const schedule = this.#setting.schedule(task, isAwaitedHere)
+    const inserting = Effect.suspend(() => this.#store.insert(task, { entries, schedule }, resultBytes))
+    // Only the reply to the commit may have been lost, and a caller who was refused would start the task again.
+    const unlessStored = (cause: Cause.Cause<unknown>): Effect.Effect<void, unknown> =>
+      Effect.flatMap(this.#store.find([task.id]), ([found]) => (found ? Effect.void : Effect.failCause(cause)))
+    return this.#reach(this.#admit(task, true, Effect.catchCause(inserting, unlessStored)))
   }
 
   /** A task that has expired is gone, whether or not it has been deleted yet. */
-  get(id: string): Effect.Effect<Detailed | undefined, Overloaded> {
+  get(id: string): Effect.Effect<Detailed | undefined, WireError> {
     return Effect.map(this.#reach(this.#store.get(id)), (task) => (isKept(task) ? task : undefined))
   }
 
-  find(ids: ReadonlyArray<string>): Effect.Effect<ReadonlyArray<Task>, Overloaded> {
+  find(ids: ReadonlyArray<string>): Effect.Effect<ReadonlyArray<Task>, WireError> {
     if (ids.length === 0) return Effect.succeed([])
     return Effect.map(this.#reach(this.#store.find(ids)), (tasks) => tasks.filter(isKept))
   }
 
-  entries(id: string): Effect.Effect<ReadonlyArray<Entry>, Overloaded> {
-    return this.#reach(this.#store.entries(id))
+  /** A batch of tasks, and the `afterId` of the next. It is undefined after the last. */
+  page(
+    shelves: ReadonlyArray<string> | undefined,
+    afterId = ""
+  ): Effect.Effect<[ReadonlyArray<Task>, string | undefined], WireError> {
+    return Effect.map(this.#reach(this.#store.page(shelves, afterId)), (all) => [all.filter(isKept), all.at(-1)?.id])
   }
 
-  /** Gives the changed task, or nothing if it is gone or `decide` leaves it alone. */
-  change<E = never>(
+  entries(id: string, key?: string): Effect.Effect<ReadonlyArray<Entry>, WireError> {
+    return this.#reach(this.#store.entries(id, key))
+  }
+
+  /**
+   * Gives the changed task, or nothing if it is gone or `decide` leaves it alone. If another has changed the task meanwhile,
+   * `decide` is called again. `known` is the task as it was last read or written, which saves a read.
+   */
+  change(
     id: string,
-    decide: (task: Detailed) => Effect.Effect<Change | undefined, E>
-  ): Effect.Effect<Detailed | undefined, E | Overloaded> {
-    const store = this.#store
+    decide: (task: Detailed) => Effect.Effect<Change | undefined, unknown>,
+    known?: Detailed,
+    isAwaitedHere = false
+  ): Effect.Effect<Detailed | undefined, WireError> {
     const changing = Effect.gen({ self: this }, function* () {
-      const old = yield* store.get(id, true)
-      if (!isKept(old)) return undefined
-      const change = yield* decide(old)
-      if (change === undefined) return undefined
-      const { entries = [], ...fields } = change
-      const task = stamped(old, { ...old, ...fields })
-      const isDue = task.round > old.round
-      if (isDue) yield* this.#mayWork(task)
-      yield* store.put(task, entries)
-      if (isDue) yield* this.#schedule(task)
-      return task
+      for (let old = known ?? (yield* this.#store.get(id)); isKept(old); old = yield* this.#store.get(id)) {
+        const change = yield* decide(old)
+        if (change === undefined) return undefined
+        const { entries = [], ...fields } = change
+        const task = applied(old, fields)
+        const schedule = task.round > old.round ? this.#setting.schedule(task, isAwaitedHere) : undefined
+        const read = old
+        const writing = Effect.suspend(() => this.#store.replace(read, task, { entries, schedule }))
+        if (!(yield* schedule === undefined ? writing : this.#admit(task, false, writing))) continue
+        if (hasEnded(task)) yield* this.#setting.ended(task)
+        return task
+      }
     })
-    return Effect.tap(this.#reach(store.transaction(changing)), (task) =>
-      Effect.sync(() => task && this.watch.tell(id, task))
-    )
+    return Effect.tap(this.#reach(changing), (task) => Effect.sync(() => task && this.watch.tell(id, task)))
+  }
+
+  delivered(id: string): void {
+    this.#store.delivered?.(id)
+  }
+
+  /** Tries again for as long as the database is away. */
+  persistently<A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    const retrying = Effect.retry(effect, { while: isAway, schedule: Schedule.jittered(Schedule.spaced(500)) })
+    return Effect.setContext(retrying, this.#setting.services)
   }
 
   /** A round that has come cannot be refused. The next task is, if there is no room left. */
@@ -131,34 +161,26 @@ export class Ledger {
     )
   }
 
-  #mayWork({ owner }: Task): Effect.Effect<void, unknown> {
-    const { bounds } = this
-    if (!this.#rounds.lease(owner).makeRoom(roundBytes)) return reject(tasksFull())
-    return Effect.flatMap(this.#store.countWorking(owner), ({ all, own }) =>
-      fits(bounds.maxWorking, all, own) ? Effect.void : full("too many tasks are working", "maxWorking", bounds)
+  #admit<A>({ owner }: Task, isNew: boolean, write: Effect.Effect<A, unknown>): Effect.Effect<A, unknown> {
+    return Effect.suspend(() =>
+      this.#rounds.lease(owner).makeRoom(roundBytes) ? this.#census.admit({ owner, isNew }, write) : reject(tasksFull())
     )
   }
 
   /** Refusals pass. Any other failure is the database's, and its text is for the log alone. */
-  #reach<A>(effect: Effect.Effect<A, unknown>): Effect.Effect<A, Overloaded> {
-    const watched = Effect.suspend(() => {
-      const safeUntil = Date.now() + leaseMillis - renewalMillis
-      return Effect.tap(effect, () => Effect.sync(() => Date.now() > safeUntil && (this.#stalledAt = Date.now())))
+  #reach<A>(effect: Effect.Effect<A, unknown>): Effect.Effect<A, WireError> {
+    const trying: Effect.Effect<A, unknown> = Effect.catchCause(effect, (cause) =>
+      isConflict(cause) ? Effect.delay(trying, 10 * Math.random()) : Effect.failCause(cause)
+    )
+    const reaching = Effect.catchCause(Effect.timeout(trying, patienceMillis), (cause) => {
+      if (disclose(cause) !== undefined) return Effect.failCause(cause as Cause.Cause<WireError>)
+      const failure = reject(refusalIn(cause) ?? new Away({ reason: "the database of tasks cannot be reached" }))
+      if (Cause.hasInterruptsOnly(cause) || performance.now() - this.#loggedAt < patienceMillis) return failure
+      this.#loggedAt = performance.now()
+      return Effect.andThen(logCause("The database of tasks failed", cause), failure)
     })
-    return Effect.catchCause(Effect.withTracerEnabled(Effect.timeout(watched, patienceMillis), false), (cause) => {
-      if (disclose(cause) !== undefined) return Effect.failCause(cause as Cause.Cause<Overloaded>)
-      this.#stalledAt = Date.now()
-      const away = reject(new Away({ reason: "the database of tasks cannot be reached" }))
-      if (Cause.hasInterruptsOnly(cause) || Date.now() - this.#loggedAt < patienceMillis) return away
-      this.#loggedAt = Date.now()
-      return Effect.andThen(logCause("The database of tasks failed", cause), away)
-    })
+    return Effect.setContext(reaching, this.#setting.services)
   }
 }
 
 const isKept = <T extends Task>(task: T | undefined): task is T => task !== undefined && task.expiresAt > Date.now()
-
-const stamped = (old: Detailed, task: Detailed): Detailed =>
-  task.status === old.status && task.message === old.message && task.detail === old.detail
-    ? task
-    : { ...task, version: old.version + 1, updatedAt: Math.max(old.updatedAt, Date.now()) }

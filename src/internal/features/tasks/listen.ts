@@ -8,7 +8,7 @@ import { subscriptionsFull } from "../../store/cluster.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
 import { extensionId } from "./spec.ts"
 import type { ServerCore, Subscription } from "../../server/core.ts"
-import { type Ledger, persistently } from "./ledger.ts"
+import type { Ledger } from "./ledger.ts"
 import { ownerOf } from "./store.ts"
 import { isTaskId, membersOf } from "./view.ts"
 
@@ -30,7 +30,7 @@ const follow = Effect.fnUntraced(function* (ledger: Ledger, ids: ReadonlyArray<s
     })
   }
   const send = Effect.fnUntraced(function* (id: string) {
-    const task = yield* persistently(ledger.get(id))
+    const task = yield* ledger.persistently(ledger.get(id))
     if (task === undefined || task.version <= (sent.get(id) ?? -1)) return
     sent.set(id, task.version)
     const taken = Latch.makeUnsafe()

@@ -1,32 +1,43 @@
 /** Tasks in this process. */
 import * as Effect from "effect/Effect"
-import * as Semaphore from "effect/Semaphore"
-import type { Overloaded } from "../../../Errors.ts"
 import { KiB, MiB } from "../../base/bounds.ts"
 import { byteLength } from "../../base/platform.ts"
 import { reject } from "../../dispatch/failure.ts"
 import { type Lease, type Pool, reserving } from "../../limits/pool.ts"
 import { textBytes } from "../../protocol/price.ts"
-import { type Detailed, type Entry, hasEnded, type Store, tasksFull } from "./store.ts"
+import {
+  type Addition,
+  batchSize,
+  type Detailed,
+  dueAt,
+  type Entry,
+  hasEnded,
+  isWorking,
+  shelfOf,
+  stateOf,
+  type Store,
+  type Task,
+  tasksFull
+} from "./store.ts"
 
 const maxStoreBytes = 64 * MiB
 /** What a caller may hold and still draw on the reserve: a task, and a result of the default size. */
 const littleBytes = 512 * KiB
 
 interface Kept {
-  readonly task: Detailed
+  readonly task: Task
+  /** In UTF-8, which is what bounds it. As a string it could take twice the room that was kept for it. */
+  readonly detail: Uint8Array | undefined
   readonly entries: ReadonlyArray<Entry>
   readonly entryBytes: number
+  readonly resultBytes: number
   readonly lease: Lease
 }
 
-const bytesIn = (text: string): number => textBytes(text, byteLength(text))
+const [encoder, decoder] = [new TextEncoder(), new TextDecoder()]
 
-const add = (counts: Map<string, number>, owner: string, change: number): void => {
-  const count = (counts.get(owner) ?? 0) + change
-  if (count === 0) counts.delete(owner)
-  else counts.set(owner, count)
-}
+const bytesIn = (entries: ReadonlyArray<Entry>): number =>
+  entries.reduce((sum, [key, text]) => sum + key.length + textBytes(text, byteLength(text)), 0)
 
 /** A task is never cut, and may stay for long, so each pool of theirs takes no more than a quarter of the memory. */
 export const poolForTasks = (memory: Pool, maxBytes: number = Infinity): Pool =>
@@ -34,67 +45,91 @@ export const poolForTasks = (memory: Pool, maxBytes: number = Infinity): Pool =>
 
 export const memoryStore = (memory: Pool): Store & { readonly clear: () => void } => {
   const pool = poolForTasks(memory, maxStoreBytes)
-  /** Half of the reserve. */
-  const maxSpareBytes = Math.floor(pool.capacity / 18)
   const kept = new Map<string, Kept>()
-  const owned = new Map<string, number>()
-  const working = new Map<string, number>()
-  let allWorking = 0
-  const lock = Semaphore.makeUnsafe(1)
+  const counts = { kept: new Map<string | undefined, number>(), working: new Map<string | undefined, number>() }
 
-  const tally = ({ owner, status }: Detailed, sign: 1 | -1): void => {
-    add(owned, owner, sign)
-    if (status !== "working") return
-    add(working, owner, sign)
-    allWorking += sign
+  const tally = (task: Task, change: 1 | -1): void => {
+    for (const byOwner of isWorking(task) ? [counts.kept, counts.working] : [counts.kept]) {
+      for (const owner of [task.owner, undefined]) {
+        const count = (byOwner.get(owner) ?? 0) + change
+        if (count === 0) byOwner.delete(owner)
+        else byOwner.set(owner, count)
+      }
+    }
   }
 
-  const drop = ({ task, lease }: Kept): void => {
-    tally(task, -1)
-    lease.release()
-    kept.delete(task.id)
+  const drop = (id: string): void => {
+    const old = kept.get(id)
+    if (old === undefined) return
+    tally(old.task, -1)
+    old.lease.release()
+    kept.delete(id)
   }
 
-  const put = (task: Detailed, added: ReadonlyArray<Entry>, resultBytes = 0): Effect.Effect<void, Overloaded> =>
-    Effect.suspend(() => {
-      const old = kept.get(task.id)
-      const lease = old?.lease ?? pool.lease(task.owner)
-      const entryBytes = hasEnded(task)
-        ? 0
-        : added.reduce((sum, [key, text]) => sum + key.length + bytesIn(text), old?.entryBytes ?? 0)
-      const bytes = KiB + entryBytes + bytesIn(task.detail ?? "")
-      // A quiet caller can still start a tool whose limits are raised.
-      const spare = Math.min(resultBytes, pool.heldBy(task.owner) < littleBytes / 4 ? littleBytes / 2 : maxSpareBytes)
-      // There is always room to say that a task has failed.
-      if (task.status !== "failed" && !lease.makeRoom(bytes + spare)) return reject(tasksFull())
-      lease.set(bytes)
-      if (old !== undefined) tally(old.task, -1)
-      tally(task, 1)
-      kept.set(task.id, { task, lease, entryBytes, entries: hasEnded(task) ? [] : (old?.entries ?? []).concat(added) })
-      return Effect.void
-    })
+  /**
+   * A round begins with room for the task's result. Its steps may use that room, since they are gone by the time that there is
+   * a result.
+   */
+  const put = (
+    before: Omit<Kept, "task" | "detail">,
+    { detail: text, ...task }: Detailed,
+    { entries: added, schedule }: Addition
+  ): Effect.Effect<void, unknown> => {
+    const { lease, resultBytes } = before
+    const detail = text === undefined ? undefined : encoder.encode(text)
+    const entryBytes = hasEnded(task) ? 0 : before.entryBytes + bytesIn(added)
+    const used = KiB + entryBytes + (detail?.length ?? 0)
+    const bytes = schedule ? used + resultBytes : isWorking(task) ? Math.max(used, lease.amount) : used
+    if (hasEnded(task)) lease.set(bytes)
+    else if (!lease.resize(bytes)) return reject(tasksFull())
+    const old = kept.get(task.id)
+    if (old !== undefined) tally(old.task, -1)
+    tally(task, 1)
+    const entries = hasEnded(task) ? [] : before.entries.concat(added)
+    kept.set(task.id, { task, detail, entries, entryBytes, resultBytes, lease })
+    return schedule ?? Effect.void
+  }
+
+  const where = (matches: (task: Task) => boolean): Array<Task> => {
+    const tasks: Array<Task> = []
+    for (const { task } of kept.values()) if (matches(task)) tasks.push(task)
+    return tasks
+  }
+
+  // Nothing is rolled back, so a write is not interrupted before its round has been scheduled.
+  const atomically = <A>(write: () => Effect.Effect<A, unknown>): Effect.Effect<A, unknown> =>
+    Effect.uninterruptible(Effect.suspend(write))
 
   return {
-    clear: () => kept.forEach(drop),
-    // Nothing is rolled back, so a transaction makes its checks before its one write.
-    transaction: (effect) => lock.withPermit(Effect.uninterruptible(effect)),
-    lockCount: Effect.sync(() => kept.size),
-    countOwned: (owner) => Effect.sync(() => owned.get(owner) ?? 0),
-    countWorking: (owner) => Effect.sync(() => ({ all: allWorking, own: working.get(owner) ?? 0 })),
-    insert: put,
-    put,
-    get: (id) => Effect.sync(() => kept.get(id)?.task),
-    find: (ids) => Effect.sync(() => ids.flatMap((id) => kept.get(id)?.task ?? [])),
-    entries: (id) => Effect.sync(() => kept.get(id)?.entries ?? []),
-    deleteExpired: (now, limit) =>
+    clear: () => kept.forEach(({ task }) => drop(task.id)),
+    count: (which, owner) => Effect.sync(() => counts[which].get(owner) ?? 0),
+    insert: (task, addition, resultBytes) =>
+      atomically(() => {
+        const lease = pool.lease(task.owner, { cut: () => drop(task.id) })
+        return put({ entries: [], entryBytes: 0, resultBytes, lease }, task, addition)
+      }),
+    replace: (old, task, addition) =>
+      atomically(() => {
+        const stored = kept.get(old.id)
+        const isSame = stored !== undefined && stateOf(stored.task) === stateOf(old)
+        return isSame ? Effect.as(put(stored, task, addition), true) : Effect.succeed(false)
+      }),
+    get: (id) =>
       Effect.sync(() => {
-        let deleted = 0
-        for (const each of kept.values()) {
-          if (each.task.expiresAt > now) continue
-          drop(each)
-          if (++deleted === limit) break
-        }
-        return deleted
-      })
+        const stored = kept.get(id)
+        return stored && { ...stored.task, detail: stored.detail && decoder.decode(stored.detail) }
+      }),
+    find: (ids) => Effect.sync(() => ids.flatMap((id) => kept.get(id)?.task ?? [])),
+    page: (shelves, afterId) =>
+      Effect.sync(() =>
+        where((task) => task.id > afterId && (shelves?.includes(shelfOf(task)) ?? true))
+          .sort((a, b) => (a.id < b.id ? -1 : 1))
+          .slice(0, 20 * batchSize)
+      ),
+    due: (now) => Effect.sync(() => where((task) => dueAt(task) <= now).slice(0, batchSize)),
+    entries: (id, key) =>
+      Effect.sync(() => (kept.get(id)?.entries ?? []).filter(([name]) => key === undefined || name === key)),
+    delete: (ids) => Effect.sync(() => ids.forEach(drop)),
+    delivered: (id) => kept.get(id)?.lease.mark("stalled")
   }
 }

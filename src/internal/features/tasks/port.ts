@@ -1,22 +1,43 @@
 /** What a handler runs against in a task. */
 import * as Effect from "effect/Effect"
-import { InvalidParams, OutputLimit } from "../../../Errors.ts"
+import { Declined, InvalidParams, OutputLimit } from "../../../Errors.ts"
 import { cut, empty, encode, type JsonObject } from "../../base/json.ts"
 import type { Port } from "../../server/call/port.ts"
-import { type Prepared, readAnswer } from "../../server/call/questions.ts"
-import { misplacedAsk, type Open, Replay } from "../../server/call/replay.ts"
+import { type Prepared, type Question, readAnswer } from "../../server/call/questions.ts"
+import { misplacedAsk, misplacedStep, type Open, Replay } from "../../server/call/replay.ts"
 import type { Interruption } from "../../dispatch/contract.ts"
-import { answerPrefix, callKey, type Entry, type Pending, stepKey, type StoredCall, type Task } from "./store.ts"
+import type { LogLevel } from "../../protocol/peer.ts"
+import {
+  answerKey,
+  answerPrefix,
+  callKey,
+  type Entry,
+  type Pending,
+  stepKey,
+  type StoredCall,
+  type Task
+} from "./store.ts"
 
 const maxMessageLength = 256
 /** How often a question is asked before an answer that fails validation fails the ask. */
 const maxTries = 3
 
+/** Stored in the place of an answer, if the client has responded to the question with an error. */
+export const noAnswer = false
+
+/** An id that is new in each run would make the question a new one in each run. It is added when the question is sent. */
+const withoutId = <A>(question: Question<A>): Question<A> => ({
+  ...question,
+  params: { ...question.params, elicitationId: undefined }
+})
+
 /** What a port needs of the run that it belongs to. */
 export interface Host {
   readonly maxOutputBytes: number
   readonly maxDepth: number
-  readonly progress: (message: string) => void
+  /** The calls on this node that are waiting for the task. */
+  readonly audience: () => Iterable<Port>
+  readonly progress: (change: Pick<Task, "message" | "progress">) => void
   /** Runs a step, and stores its result under `key`. */
   readonly perform: <E, R>(key: string, work: Effect.Effect<string, E, R>) => Effect.Effect<string, E, R>
   /** Ends the run with a list of `Pending` questions, as JSON. */
@@ -42,9 +63,9 @@ class Journal extends Replay {
   }
 
   protected takeAnswer({ name, key, hash }: Open): unknown {
-    const first = answerPrefix(name) + hash
+    const first = answerKey(name, hash, 1)
     const times = (this.#times.get(first) ?? 0) + 1
-    const entry = times === 1 ? first : `${first}/${times}`
+    const entry = answerKey(name, hash, times)
     this.#times.set(first, times)
     this.#entryOf.set(key, entry)
     return JSON.parse(this.#entries.get(entry) ?? "null")
@@ -77,6 +98,8 @@ class Journal extends Replay {
 export class TaskPort implements Port {
   readonly method = "tools/call"
   readonly _meta: JsonObject = empty
+  readonly id: string
+  readonly task: { readonly id: string; readonly run: number }
   readonly name: string
   readonly round: number
   readonly maxOutputBytes: number
@@ -88,6 +111,7 @@ export class TaskPort implements Port {
   readonly extensions: Readonly<Record<string, JsonObject>>
   /** The stored result of `task.before`. */
   readonly before: string | undefined
+  readonly span: StoredCall["span"]
   interruption: Interruption | undefined
   /** Why a question is being asked again. */
   complaint: string | undefined
@@ -102,8 +126,10 @@ export class TaskPort implements Port {
     this.#journal = new Journal(entries, task.round, host)
     this.#host = host
     const call = JSON.parse(this.#call) as StoredCall
+    this.id = call.id ?? task.id
+    this.task = { id: task.id, run: task.run }
     this.name = task.tool
-    this.round = task.round
+    this.round = task.round - (task.misses ?? 0)
     this.maxOutputBytes = host.maxOutputBytes
     this.revision = call.revision
     this.caller = call.caller
@@ -112,6 +138,7 @@ export class TaskPort implements Port {
     this.can = call.can
     this.extensions = call.extensions ?? {}
     this.before = call.before
+    this.span = call.span
   }
 
   get arguments(): JsonObject {
@@ -123,13 +150,16 @@ export class TaskPort implements Port {
     return (JSON.parse(this.#call) as StoredCall).arguments
   }
 
-  report(progress: number, total: number | undefined, message: string | undefined): void {
-    const count = total === undefined ? `${progress}` : `${progress} of ${total}`
-    this.#host.progress(cut(String(message ?? count), maxMessageLength))
+  report(value: number, total: number | undefined, message: string | undefined): void {
+    for (const port of this.#host.audience()) port.report(value, total, message)
+    const count = total === undefined ? `${value}` : `${value} of ${total}`
+    this.#host.progress({ message: cut(String(message ?? count), maxMessageLength), progress: { value, total } })
   }
 
-  /** The extension has no log messages. */
-  write(): void {}
+  /** Log messages are not stored, since the extension has none. */
+  write(level: LogLevel, data: unknown, logger: string | undefined): void {
+    for (const port of this.#host.audience()) port.write(level, data, logger)
+  }
 
   ask<A>(key: string, prepared: Prepared<A>, tries = 1): Effect.Effect<A, unknown> {
     return Effect.withFiber((fiber) => {
@@ -137,10 +167,11 @@ export class TaskPort implements Port {
       if (mistake !== undefined) return Effect.die(mistake)
       const exchange = this.#journal.ask(
         key,
-        Effect.suspend(() => prepared(this.#peer))
+        Effect.suspend(() => Effect.map(prepared(this.#peer), withoutId))
       )
       return Effect.flatMap(exchange, ([question, answer]) => {
         if (tries > 1) this.complaint = undefined
+        if (answer === noAnswer) return Effect.fail(new Declined({ action: "unanswered" }))
         return Effect.catch(readAnswer(question, answer, this.#host.maxDepth), (error) => {
           if (!(error instanceof InvalidParams) || tries === maxTries) return Effect.fail(error)
           this.complaint = cut(error.message, maxMessageLength)
@@ -151,7 +182,7 @@ export class TaskPort implements Port {
   }
 
   step<E, R>(name: string, work: Effect.Effect<string, E, R>): Effect.Effect<string, E, R> {
-    return this.#journal.step(name, work)
+    return Effect.andThen(misplacedStep, this.#journal.step(name, work))
   }
 
   get #peer(): Parameters<Prepared<unknown>>[0] {

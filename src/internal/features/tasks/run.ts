@@ -6,22 +6,23 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import { type Overloaded, TimedOut, type WireError } from "../../../Errors.ts"
+import * as Semaphore from "effect/Semaphore"
+import { Overloaded, TimedOut, type WireError } from "../../../Errors.ts"
 import { runTool, runWith } from "../../server/methods/tools.ts"
 import { StepLimit } from "../../server/call/replay.ts"
 import { ServerFault } from "../../base/errors.ts"
-import { cut, stringify } from "../../base/json.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import type { Interruption } from "../../dispatch/contract.ts"
 import { conceal, disclose, logCause, reject } from "../../dispatch/failure.ts"
-import type { Result } from "../../protocol/messages.ts"
-import { codeOf, dataOf } from "../../protocol/wire.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { type Admission, priceOfRun } from "./admission.ts"
 import { forkApart } from "./apart.ts"
-import { type Change, isAway, type Ledger, persistently } from "./ledger.ts"
+import { checkOutcome } from "./afterwards.ts"
+import { atRest, type Change, completedWith, failedWith } from "./changes.ts"
+import { isAway, type Ledger } from "./ledger.ts"
 import { TaskPort } from "./port.ts"
 import { type Entry, sizeOf, type Task } from "./store.ts"
+import { traceRun } from "./telemetry.ts"
 
 const progressMillis = 250
 /** How long a node that gives up a task waits for the finalizers of its handler. */
@@ -42,43 +43,32 @@ export interface Setting {
   readonly ledger: Ledger
   readonly tool: ToolEntry
   readonly admission: Admission
-  /** False once the cluster has begun to move the task to another node. */
-  readonly isHere: () => boolean
-}
-
-const atRest = { node: undefined, crashes: 0, message: undefined } as const
-
-export const failedWith = (error: WireError): Change => {
-  const message = cut(error.message, 1024)
-  const detail = stringify({ code: codeOf(error, "2026-07-28"), message, data: dataOf(error) })
-  return { ...atRest, status: "failed", message, detail }
+  /** Waits for as long as the task is moving to another node, or may have moved. */
+  readonly untilHere: Effect.Effect<void>
 }
 
 /** Only what a client may be told is stored. The rest goes to the log. */
-const failedBy = (core: ServerCore, tool: string, cause: Cause.Cause<unknown>): Effect.Effect<Change> => {
-  const subject = `the task ${tool}`
+const failedBy = ({ id, tool }: Task, cause: Cause.Cause<unknown>): Effect.Effect<Change> => {
   const disclosed = disclose(cause)
-  if (disclosed !== undefined) core.monitor.refused(disclosed, { subject })
-  const [error, log] = disclosed === undefined ? conceal(subject, cause) : [disclosed, Effect.void]
+  const [error, log] = disclosed === undefined ? conceal(`the task ${id} of ${tool}`, cause) : [disclosed, Effect.void]
   return Effect.as(log, failedWith(error))
 }
 
-const completedWith = ({ members, meta }: Result): Change => {
-  const parts = ['"resultType":"complete"', members, meta && `"_meta":{${meta}}`]
-  return { ...atRest, status: "completed", detail: `{${parts.filter(Boolean).join(",")}}` }
-}
-
 export class TaskRun {
+  /** Whether it has ended because another run of the same round has begun. */
+  isSuperseded = false
   readonly #setting: Setting
-  /** As it was when this run began. */
-  readonly #task: Task
+  /** As this run last wrote it, which saves reading it before the next write. */
+  #task: Task
+  readonly #writing = Semaphore.makeUnsafe(1)
   /** Completes, with what is to be stored, if the run is to end before its handler does. */
   readonly #stopped = Deferred.makeUnsafe<Change | undefined>()
   readonly #reported = Latch.makeUnsafe()
   #port: TaskPort | undefined
   /** Ends when a handler that was interrupted has ended. */
   #unwinding: Fiber.Fiber<void> | undefined
-  #message: string | undefined
+  #progress: Change = {}
+  #stoppedBy: WireError | undefined
   /** Finished steps, and those that are running. */
   #steps: number
   #finishedSteps: number
@@ -93,12 +83,11 @@ export class TaskRun {
 
   /** Runs the handler, and stores how that ended. */
   get toEnd(): Effect.Effect<void> {
-    const { core, tool } = this.#setting
     const store = (change: Change | undefined): Effect.Effect<void, unknown> =>
       change === undefined ? Effect.void : this.#write(change)
     return Effect.uninterruptibleMask((restore) => Effect.flatMap(restore(Effect.scoped(this.#outcome())), store)).pipe(
       Effect.catchCause((cause) =>
-        Cause.hasInterrupts(cause) ? Effect.interrupt : Effect.flatMap(failedBy(core, tool.key, cause), store)
+        Cause.hasInterrupts(cause) ? Effect.interrupt : Effect.flatMap(failedBy(this.#task, cause), store)
       ),
       // A node that stops cleanly takes its name off the task, or the next run would count that as a crash.
       Effect.onInterrupt(() => Effect.ignore(this.#tryToWrite({ node: undefined }))),
@@ -109,44 +98,59 @@ export class TaskRun {
     )
   }
 
-  /** Interrupts the handler. With no `change`, the task is no longer this run's to write. */
-  stop(why: Interruption, change?: Change): void {
+  /** Stops the run if the task, which another may have changed, is no longer this run's to write. */
+  heed(task: Task | undefined): boolean {
+    const { run, round } = this.#task
+    const isThisRound = task?.status === "working" && task.round === round
+    if (isThisRound && task.run <= run) return true
+    this.isSuperseded = isThisRound
+    const isGoingOn = task !== undefined && task.status !== "cancelled"
+    this.#stop(isGoingOn ? "suspended" : task === undefined ? "timed out" : "cancelled")
+    return false
+  }
+
+  /** Interrupts the handler. With no `change`, nothing more is stored. */
+  #stop(why: Interruption, change?: Change): void {
     if (this.#port !== undefined) this.#port.interruption ??= why
     Deferred.doneUnsafe(this.#stopped, Exit.succeed(change))
   }
 
   #outcome() {
     return Effect.gen({ self: this }, function* () {
-      const { core, tool } = this.#setting
+      const { core, ledger, tool } = this.#setting
+      const { id } = this.#task
       const entries = yield* this.#entries()
       // It has just been cancelled, or has expired.
       if (entries.length === 0 || Deferred.isDoneUnsafe(this.#stopped)) return undefined
       const port = (this.#port = new TaskPort(this.#task, entries, {
         maxOutputBytes: (tool.limits ?? core.config.limits).maxOutputBytes,
         maxDepth: core.limits.maxDepth,
-        progress: (message) => {
-          this.#message = message
+        audience: () => ledger.watch.audienceOf(id),
+        progress: (change) => {
+          this.#progress = change
           this.#reported.openUnsafe()
         },
         perform: (key, work) => this.#perform(key, work),
         suspend: (detail) =>
-          this.stop("suspended", { ...atRest, status: "input_required", detail, message: this.#port?.complaint })
+          this.#stop("suspended", { ...atRest, status: "input_required", detail, message: this.#port?.complaint })
       }))
       yield* Effect.forkScoped(this.#storeProgress())
       if (tool.timeout !== undefined) {
-        const timedOut = failedWith(new TimedOut({ limit: "timeout", value: tool.timeout }))
-        yield* Effect.forkScoped(Effect.map(Effect.sleep(tool.timeout), () => this.stop("timed out", timedOut)))
+        const error = new TimedOut({ limit: "timeout", value: tool.timeout })
+        const timeOut = (): void => this.#stop("timed out", failedWith((this.#stoppedBy = error)))
+        yield* Effect.forkScoped(Effect.map(Effect.sleep(tool.timeout), timeOut))
       }
       const handler = yield* Effect.suspend(() =>
         runTool(core, tool, port, () => runWith(core, tool, port, port.parseArguments()))
       ).pipe(
-        Effect.withSpan(`task ${tool.key}`, undefined, { captureStackTrace: false }),
+        Effect.flatMap(checkOutcome),
+        (run) => traceRun(port, () => this.#stoppedBy, run),
         Effect.setContext(core.contextFor(Context.empty())),
         forkApart,
         (fork) => Effect.acquireRelease(fork, (fiber) => this.#interrupt(fiber, port))
       )
       const ended = Effect.flatMap(Fiber.await(handler), (exit) =>
-        Exit.isSuccess(exit) ? Effect.succeed(completedWith(exit.value)) : failedBy(core, tool.key, exit.cause)
+        Exit.isSuccess(exit) ? Effect.succeed(completedWith(exit.value)) : failedBy(this.#task, exit.cause)
       )
       return yield* Effect.raceFirst(Deferred.await(this.#stopped), ended)
     })
@@ -155,7 +159,7 @@ export class TaskRun {
   /** If they cost more than was guessed, the run lets go of them, and waits for that much. */
   #entries(): Effect.Effect<ReadonlyArray<Entry>, unknown> {
     const { ledger, admission } = this.#setting
-    return Effect.flatMap(persistently(ledger.entries(this.#task.id)), (entries) => {
+    return Effect.flatMap(ledger.persistently(ledger.entries(this.#task.id)), (entries) => {
       const price = priceOfRun(entries)
       if (price <= admission.price) return Effect.succeed(entries)
       return price > ledger.maxPrice ? reject(tooCostly()) : this.#entriesFor(price)
@@ -178,20 +182,18 @@ export class TaskRun {
     handler.interruptUnsafe()
     const logged = Effect.flatMap(Fiber.await(handler), (exit) =>
       Exit.isFailure(exit) && Cause.hasDies(exit.cause)
-        ? logCause(`A ${why} handler of the task ${port.name} failed`, exit.cause)
+        ? logCause(`A ${why} handler of the task ${port.task.id} of ${port.name} failed`, exit.cause)
         : Effect.void
     )
     return Effect.map(Effect.forkDetach(logged), (fiber) => void (this.#unwinding = fiber))
   }
 
   #perform<E, R>(key: string, work: Effect.Effect<string, E, R>): Effect.Effect<string, E, R> {
-    const { ledger, isHere } = this.#setting
+    const { ledger, untilHere } = this.#setting
     const { maxSteps } = ledger.bounds
-    return Effect.uninterruptibleMask((restore) => {
+    const performing = Effect.uninterruptibleMask((restore) => {
       // A step that began now would be interrupted, and so would run twice.
-      if (!isHere() || Deferred.isDoneUnsafe(this.#stopped)) return restore(Effect.never)
-      const { doubtMillis } = ledger
-      if (doubtMillis > 0) return restore(Effect.delay(this.#perform(key, work), doubtMillis))
+      if (Deferred.isDoneUnsafe(this.#stopped)) return restore(Effect.never)
       if (this.#steps >= maxSteps) return pastLimit("maxSteps", maxSteps)
       this.#steps++
       return restore(work).pipe(
@@ -199,6 +201,7 @@ export class TaskRun {
         Effect.onError(() => Effect.sync(() => this.#steps--))
       )
     })
+    return Effect.andThen(untilHere, performing)
   }
 
   #storeStep(entry: Entry): Effect.Effect<void> {
@@ -207,13 +210,13 @@ export class TaskRun {
     const size = sizeOf([entry])
     if (this.#bytes + size > maxTaskBytes) return pastLimit("maxTaskBytes", maxTaskBytes)
     const change = { entries: [entry], crashes: 0, steps: ++this.#finishedSteps, bytes: (this.#bytes += size) }
-    return Effect.map(Effect.orDie(this.#write(change)), () => admission.share())
+    return Effect.map(Effect.orDie(this.#write(change)), () => admission.acquit())
   }
 
   #storeProgress(): Effect.Effect<never> {
     const store = Effect.suspend(() => {
       this.#reported.closeUnsafe()
-      return Effect.ignore(this.#tryToWrite({ message: this.#message }))
+      return Effect.ignore(this.#tryToWrite(this.#progress))
     })
     return this.#reported.await.pipe(
       Effect.andThen(store),
@@ -225,20 +228,25 @@ export class TaskRun {
   /** What has been done gets one try at being stored, even if the node is stopping. */
   #write(change: Change): Effect.Effect<void, unknown> {
     const write = this.#tryToWrite(change)
-    return Effect.catch(write, (error): Effect.Effect<void, unknown> =>
-      isAway(error) ? Effect.interruptible(persistently(write)) : reject(notKept())
+    return Effect.catchIf(write, isAway, () => Effect.interruptible(this.#setting.ledger.persistently(write))).pipe(
+      Effect.catchIf(
+        (error) => error instanceof Overloaded,
+        () => reject(notKept())
+      )
     )
   }
 
-  #tryToWrite(change: Change): Effect.Effect<void, Overloaded> {
-    const { id, run, round } = this.#task
-    const written = this.#setting.ledger.change(id, (task) => {
-      if (task.status !== "working" || task.run !== run || task.round !== round) return Effect.undefined
+  #tryToWrite(change: Change): Effect.Effect<void, WireError> {
+    const decide = (task: Task): Effect.Effect<Change | undefined> => {
+      if (!this.heed(task)) return Effect.undefined
       // Steps that finish together may be stored in any order.
       const steps = Math.max(task.steps, change.steps ?? 0)
       return Effect.succeed({ ...change, steps, bytes: Math.max(task.bytes, change.bytes ?? 0) })
-    })
-    return Effect.map(written, (task) => (task === undefined ? this.stop("cancelled") : undefined))
+    }
+    const written = Effect.suspend(() => this.#setting.ledger.change(this.#task.id, decide, this.#task))
+    return this.#writing.withPermit(
+      Effect.map(written, (task) => (task === undefined ? this.#stop("timed out") : void (this.#task = task)))
+    )
   }
 }
 

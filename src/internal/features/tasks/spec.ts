@@ -1,5 +1,4 @@
 /** What the rest of the library knows of tasks: the id of the extension, and a tool's `task` option. */
-import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { Decoded } from "../../schema/codec.ts"
@@ -7,16 +6,21 @@ import type { Awaitable, PlainCall } from "../../server/call/plainCall.ts"
 
 export const extensionId = "io.modelcontextprotocol/tasks"
 
-/** Set on the connection of the test client, which has no tasks, and must still be able to call every tool. */
-export const IgnoresRequired: Context.Reference<boolean> = Context.Reference("sluice-mcp/tasks/IgnoresRequired", {
-  defaultValue: () => false
-})
+export const waitToolName = "wait_for_task"
 
 /** How a tool runs as a task. `B` is what `before` gives, and `R` the services that it needs. */
 export interface TaskOptions<I = undefined, B = undefined, R = never> {
-  /** How long the task and its result are kept, counted from when it is created. The default is 1 hour. */
+  /**
+   * Deletes the task this long after it was created, even if it is still working. Without it, a task works for as long as it
+   * needs, waits 7 days for an answer, and is kept for an hour after its end.
+   */
   readonly ttl?: Duration.Input | undefined
-  /** Refuses a client that does not support tasks. Such a client would otherwise get an ordinary call. */
+  /**
+   * How long the call of a client without the tasks extension waits for the result, before it tells the model to call
+   * `wait_for_task`. The default is 25 seconds. It is at most half of `limits.requestTimeout`.
+   */
+  readonly wait?: Duration.Input | undefined
+  /** Refuses a client without the tasks extension, whose call would otherwise wait for the task. */
   readonly required?: boolean | undefined
   /**
    * Runs as an ordinary call before the task is made, and may ask. It gives an effect, a promise or a value. Its result is
@@ -25,6 +29,8 @@ export interface TaskOptions<I = undefined, B = undefined, R = never> {
   readonly before?: ((input: Decoded<I>, call: PlainCall) => Effect.Effect<B, unknown, R> | Awaitable<B>) | undefined
 }
 
-/** The `task` option among those of a tool. */
-export const taskIn = (options: object): boolean | TaskOptions | undefined =>
-  (options as { readonly task?: boolean | TaskOptions }).task
+/** The `task` option among those of a tool, if it is a task. */
+export const taskIn = (options: object): TaskOptions | undefined => {
+  const { task } = options as { readonly task?: boolean | TaskOptions }
+  return task === true ? {} : task || undefined
+}

@@ -1,7 +1,8 @@
 /** A task as a client sees it. */
 import { stringify } from "../../base/json.ts"
 import { type Result, resultOfMembers } from "../../protocol/messages.ts"
-import type { Detailed, Pending } from "./store.ts"
+import { applicationForm } from "../../server/call/questions.ts"
+import { type Detailed, never, type Pending } from "./store.ts"
 
 const pollIntervalMs = 1000
 
@@ -10,23 +11,33 @@ export const isTaskId = (id: unknown): id is string => typeof id === "string" &&
 export const pendingIn = ({ status, detail }: Detailed): ReadonlyArray<Pending> =>
   status === "input_required" ? (JSON.parse(detail ?? "[]") as Array<Pending>) : []
 
-const detailOf = (task: Detailed): string => {
+/** A client neither sees nor answers the questions that are for the application. */
+export const questionsIn = (task: Detailed): ReadonlyArray<Pending> =>
+  pendingIn(task).filter(([, , { method }]) => method !== applicationForm)
+
+export const awaitsApplication = "Waiting for someone else's answer"
+
+const detailOf = (task: Detailed, questions: ReadonlyArray<Pending>): string => {
   if (task.status === "completed") return `,"result":${task.detail}`
   if (task.status === "failed") return `,"error":${task.detail}`
-  if (task.status !== "input_required") return ""
-  return `,"inputRequests":${stringify(Object.fromEntries(pendingIn(task).map(([key, , request]) => [key, request])))}`
+  if (questions.length === 0) return ""
+  return `,"inputRequests":${stringify(Object.fromEntries(questions.map(([key, , request]) => [key, request])))}`
 }
 
 /** The task's fields as JSON text, without the braces. */
-export const membersOf = (task: Detailed): string =>
-  stringify({
+export const membersOf = (task: Detailed): string => {
+  const questions = questionsIn(task)
+  const isForOthers = task.status === "input_required" && questions.length === 0
+  const fields = stringify({
     taskId: task.id,
-    status: task.status,
-    statusMessage: task.message,
+    status: isForOthers ? "working" : task.status,
+    statusMessage: isForOthers ? awaitsApplication : task.message,
     createdAt: new Date(task.createdAt).toISOString(),
     lastUpdatedAt: new Date(task.updatedAt).toISOString(),
-    ttlMs: task.expiresAt - task.createdAt,
+    ttlMs: task.expiresAt === never ? null : task.expiresAt - task.createdAt,
     pollIntervalMs
-  }).slice(1, -1) + detailOf(task)
+  })
+  return fields.slice(1, -1) + detailOf(task, questions)
+}
 
 export const resultFor = (task: Detailed): Result => resultOfMembers(membersOf(task))

@@ -1,21 +1,22 @@
-/** Tells the runs and listens of this node when a task changes, on whichever node that happened. */
+/** Tells the runs, listens and waiting calls of this node when a task changes, on whichever node that happened. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Store, Task } from "./store.ts"
+import type { Port } from "../../server/call/port.ts"
+import { batchSize, type Store, type Task } from "./store.ts"
 
 /** Gets the task as it now is, or nothing if it is gone. It may hear the same state twice, or an older one late. */
 export type Watcher = (task: Task | undefined) => void
 
 const pollMillis = 500
-const idsPerQuery = 500
 
 export class Watch {
-  readonly #watchers = new Map<string, Set<Watcher>>()
+  readonly #watchers = new Map<string, Map<Watcher, Port | undefined>>()
 
-  add(id: string, watcher: Watcher): Effect.Effect<void, never, Scope.Scope> {
+  /** A `port` also gets the progress and the log messages of a run on this node, each as it comes. */
+  add(id: string, watcher: Watcher, port?: Port): Effect.Effect<void, never, Scope.Scope> {
     return Effect.acquireRelease(
-      Effect.sync(() => void this.#watchers.set(id, (this.#watchers.get(id) ?? new Set()).add(watcher))),
+      Effect.sync(() => void this.#watchers.set(id, (this.#watchers.get(id) ?? new Map()).set(watcher, port))),
       () =>
         Effect.sync(() => {
           const watchers = this.#watchers.get(id)
@@ -26,7 +27,11 @@ export class Watch {
   }
 
   tell(id: string, task: Task | undefined): void {
-    for (const watcher of this.#watchers.get(id) ?? []) watcher(task)
+    for (const watcher of this.#watchers.get(id)?.keys() ?? []) watcher(task)
+  }
+
+  audienceOf(id: string): ReadonlyArray<Port> {
+    return [...(this.#watchers.get(id)?.values() ?? [])].filter((port) => port !== undefined)
   }
 
   /** Looks for what other nodes have changed, until it is interrupted. */
@@ -37,7 +42,7 @@ export class Watch {
         const found = new Map(tasks.filter(({ expiresAt }) => expiresAt > now).map((task) => [task.id, task]))
         for (const id of ids) this.tell(id, found.get(id))
       })
-    return Effect.suspend(() => Effect.forEach(Arr.chunksOf(this.#watchers.keys(), idsPerQuery), look)).pipe(
+    return Effect.suspend(() => Effect.forEach(Arr.chunksOf(this.#watchers.keys(), batchSize), look)).pipe(
       Effect.timeout("5 seconds"),
       Effect.ignoreCause,
       Effect.delay(pollMillis),

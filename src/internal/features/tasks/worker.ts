@@ -2,19 +2,25 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type { ToolEntry } from "../../server/catalog/tools.ts"
-import { type Gate, Semaphore } from "../../limits/gate.ts"
 import { ServerFault } from "../../base/errors.ts"
+import type { ToolEntry } from "../../server/catalog/tools.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { Admission, NodeSlots } from "./admission.ts"
-import { type Change, type Ledger, persistently } from "./ledger.ts"
-import { failedWith, TaskRun } from "./run.ts"
-import type { Task } from "./store.ts"
+import { type Change, failedWith } from "./changes.ts"
+import type { Ledger } from "./ledger.ts"
+import { TaskRun } from "./run.ts"
+import { taskIn } from "./spec.ts"
+import { isWorking, shelfFor, type Task } from "./store.ts"
 
-/** After this many crashes in a row a task runs alone, so that any more are its own. */
-const crashesToIsolate = 2
-const crashesToFail = 4
+/**
+ * After this many crashes in a row a task is a suspect, and runs beside no other suspect, so that any more crashes tell them
+ * apart. Two are common without a culprit, as when a deploy and its rollback both kill their nodes.
+ */
+const crashesToSuspect = 3
+const crashesToFail = 5
 
+/** How long a server that is starting gets to register a task's tool. */
+const toolGraceMillis = 1000
 const toolPollMillis = 250
 
 const gaveUp = new ServerFault({
@@ -26,81 +32,118 @@ export class Worker {
   readonly #ledger: Ledger
   readonly #node: string
   readonly #slots: NodeSlots
-  /** For the tools that have `concurrency`. With the tool's own gate, a running task would hold up the call that makes the next. */
-  readonly #toolSlots = new WeakMap<ToolEntry, Gate>()
-  /** The tools that tasks have been waiting for, so that each is logged once. */
+  /** By task, the run that has not wholly ended. A promise that ignores its signal outlasts its interruption. */
+  readonly #admissions = new Map<string, Admission>()
+  /** The tools that tasks have lacked, so that each is logged once. */
   readonly #missing = new Set<string>()
 
   constructor(core: ServerCore, ledger: Ledger, node: string) {
-    const { maxRunning } = ledger.bounds
     this.#core = core
     this.#ledger = ledger
     this.#node = node
-    this.#slots = new NodeSlots(maxRunning, core.memory)
+    this.#slots = new NodeSlots(ledger.bounds.maxRunning, core.memory)
+  }
+
+  /**
+   * A node that has woken from a pause may begin a run before it learns that the task has moved. The round is then not over,
+   * so the node that has the task runs it again, and the other waits in `untilHere` until the cluster interrupts it.
+   */
+  work(id: string, round: number, untilHere: Effect.Effect<void>): Effect.Effect<void> {
+    return Effect.asVoid(Effect.repeat(this.#attempt(id, round, untilHere), { while: (isSuperseded) => isSuperseded }))
+  }
+
+  /** Gives this node the tasks that wait for a tool which it has. */
+  get adopt(): Effect.Effect<void, unknown> {
+    const ledger = this.#ledger
+    const resuming = (task: Task): Effect.Effect<Change | undefined> =>
+      Effect.succeed(
+        task.status === "working" && task.lacksTool
+          ? { lacksTool: undefined, message: undefined, round: task.round + 1, misses: (task.misses ?? 0) + 1 }
+          : undefined
+      )
+    return Effect.gen({ self: this }, function* () {
+      const tools = [...this.#core.catalog.collections.tools.values()].filter(({ options }) => taskIn(options))
+      if (tools.length === 0) return
+      const [tasks] = yield* ledger.page(tools.map(({ key }) => shelfFor(key)))
+      for (const task of tasks) yield* ledger.change(task.id, resuming, task, true)
+    })
   }
 
   /** The cluster may deliver a round again after it has ended, so the stored task is what decides. */
-  work(id: string, round: number, isHere: () => boolean): Effect.Effect<void> {
+  #attempt(id: string, round: number, untilHere: Effect.Effect<void>): Effect.Effect<boolean> {
     const ledger = this.#ledger
-    const isDue = (task: Task | undefined): task is Task => task?.status === "working" && task.round === round
-    const changeIfDue = (change: (task: Task) => Change): Effect.Effect<Task | undefined> =>
-      Effect.orDie(persistently(ledger.change(id, (task) => Effect.succeed(isDue(task) ? change(task) : undefined))))
+    const isDue = (task: Task | undefined): task is Task =>
+      task !== undefined && isWorking(task) && task.round === round
 
     return Effect.gen({ self: this }, function* () {
-      const [found] = yield* Effect.orDie(persistently(ledger.find([id])))
-      if (!isDue(found)) return
-      yield* ledger.chargeRound(found)
+      const [found] = yield* ledger.persistently(ledger.find([id]))
+      if (!isDue(found)) return false
+      const changeIfDue = (change: (task: Task) => Change): ReturnType<Ledger["change"]> => {
+        const decide = (task: Task): Effect.Effect<Change | undefined> =>
+          Effect.succeed(isDue(task) ? change(task) : undefined)
+        return ledger.persistently(Effect.andThen(untilHere, ledger.change(id, decide, found)))
+      }
       const crashes = found.crashes + (found.node === undefined || found.node === this.#node ? 0 : 1)
-      if (crashes >= crashesToFail) {
-        yield* Effect.logError(`${gaveUp.message} (tool ${found.tool})`)
-        return yield* Effect.asVoid(changeIfDue(() => failedWith(gaveUp)))
+      if (crashes >= crashesToFail)
+        return yield* Effect.as(
+          changeIfDue(() => failedWith(gaveUp)),
+          false
+        )
+      yield* ledger.chargeRound(found)
+      const tool = yield* this.#toolNamed(found.tool)
+      if (tool === undefined) {
+        const message = `Waiting for a server that has the tool ${found.tool}`
+        return yield* Effect.as(
+          changeIfDue(() => ({ lacksTool: true, message, node: undefined, crashes })),
+          false
+        )
       }
 
       let run: TaskRun | undefined
       const over = Deferred.makeUnsafe<undefined>()
       yield* ledger.watch.add(id, (task) => {
-        if (task !== undefined && (task.version < found.version || isDue(task))) return
-        Deferred.doneUnsafe(over, Exit.succeed(undefined))
-        run?.stop(task === undefined ? "timed out" : "cancelled")
+        if (task !== undefined && task.version < found.version) return
+        if (!isDue(task)) Deferred.doneUnsafe(over, Exit.succeed(undefined))
+        run?.heed(task)
       })
-      const admission = this.#admit(found, crashes >= crashesToIsolate)
-      const admitted = yield* Effect.raceFirst(Deferred.await(over), admission)
-      if (admitted === undefined) return
-      if (!isHere()) return yield* Effect.never
+      const admission = yield* Effect.raceFirst(Deferred.await(over), this.#admit(found, tool, crashes))
+      if (admission === undefined) return false
       const task = yield* changeIfDue(({ run: runs }) => ({ run: runs + 1, node: this.#node, crashes }))
-      if (task === undefined) return
-      run = new TaskRun({ core: this.#core, ledger, isHere, ...admitted }, task)
+      if (task === undefined) return false
+      run = new TaskRun({ core: this.#core, ledger, tool, admission, untilHere }, task)
       yield* run.toEnd
-    }).pipe(Effect.scoped)
+      return run.isSuperseded
+    }).pipe(Effect.scoped, Effect.orDie)
   }
 
-  #admit(task: Task, alone: boolean) {
+  #admit(task: Task, tool: ToolEntry, crashes: number) {
+    const { id } = task
     return Effect.gen({ self: this }, function* () {
-      const tool = yield* this.#toolNamed(task.tool)
-      if (tool.gate instanceof Semaphore && !this.#toolSlots.has(tool)) {
-        this.#toolSlots.set(tool, new Semaphore(tool.gate.slots))
-      }
-      const admission = new Admission(this.#core, this.#slots, this.#toolSlots.get(tool), task)
-      yield* Effect.addFinalizer(() => Effect.sync(() => admission.end()))
-      if (alone) this.#slots.alone.add(admission)
+      const earlier = this.#admissions.get(id)
+      if (earlier !== undefined) yield* earlier.ended.await
+      const admission = new Admission(this.#core, this.#slots, tool.gate, task, () => this.#admissions.delete(id))
+      yield* Effect.acquireRelease(
+        Effect.sync(() => this.#admissions.set(id, admission)),
+        () => Effect.sync(() => admission.end())
+      )
+      if (crashes >= crashesToSuspect) this.#slots.suspects.add(admission)
       yield* admission.wait()
-      return { tool, admission }
+      return admission
     })
   }
 
-  /** During a deploy, an old node gets tasks of tools that only the new ones have. They move on when it stops. */
-  #toolNamed(name: string): Effect.Effect<ToolEntry> {
+  /** During a deploy, a node gets tasks of tools that only older or newer nodes have. */
+  #toolNamed(name: string): Effect.Effect<ToolEntry | undefined> {
     return Effect.gen({ self: this }, function* () {
       for (let waited = 0; ; waited += toolPollMillis) {
         const tool = this.#core.catalog.collections.tools.get(name)
-        if (tool !== undefined) return tool
-        // A server that is starting may be about to register it.
-        if (waited >= 1000 && !this.#missing.has(name)) {
-          this.#missing.add(name)
-          yield* Effect.logWarning(`Tasks of the tool ${name}, which this node lacks, wait for a node that has it`)
-        }
+        if (tool !== undefined || this.#missing.has(name)) return tool
+        if (waited >= toolGraceMillis) break
         yield* Effect.sleep(toolPollMillis)
       }
+      this.#missing.add(name)
+      yield* Effect.logWarning(`Tasks of the tool ${name}, which this node lacks, wait a day for a node that has it`)
+      return undefined
     })
   }
 }

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Sink from "effect/Sink"
 import * as Stream from "effect/Stream"
 import type { Server } from "../../../Server.ts"
-import { IgnoresRequired } from "../tasks/spec.ts"
+import { IsTestClient } from "../../server/extensions.ts"
 import { RewriteAsk } from "../../server/call/request.ts"
 import { type Label, labelKey, labelled } from "./answers.ts"
 import { objectOrEmpty } from "../../base/json.ts"
@@ -54,7 +54,7 @@ export const inMemory =
       const output = Sink.forEach((bytes: Uint8Array) => Effect.sync(() => feed(bytes)))
       return server.serve({ input, output }).pipe(
         Effect.provideService(RewriteAsk, labelled),
-        Effect.provideService(IgnoresRequired, true),
+        Effect.provideService(IsTestClient, true),
         Effect.catchCause((cause) => Effect.sync(() => end(Cause.squash(cause)))),
         Effect.ensuring(Effect.sync(() => end())),
         Effect.forkScoped({ startImmediately: true }),

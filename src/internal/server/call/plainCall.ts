@@ -20,7 +20,7 @@ import { askInStep, fromStored, type Stored, toStored } from "./replay.ts"
 export interface PlainAsks {
   readonly form: <const S extends AnySchema>(
     key: string,
-    options: { readonly message: string; readonly schema: S }
+    options: Parameters<typeof Ask.form<S>>[1]
   ) => Promise<Decoded<S>>
   readonly url: (...args: Parameters<typeof Ask.url>) => Promise<void>
   readonly model: (...args: Parameters<typeof Ask.model>) => Promise<Ask.Completion>
@@ -32,6 +32,8 @@ export interface PlainAsks {
  * members are getters, so pass it on whole: a spread copies none of them.
  */
 export declare abstract class PlainCall {
+  get id(): string
+  get task(): Call["task"]
   get method(): string
   get name(): string
   get arguments(): Call["arguments"]
@@ -60,7 +62,7 @@ export declare abstract class PlainCall {
   get ask(): PlainAsks
   /**
    * Runs `work` unless a step of this name has finished, and gives its result, which is stored as JSON. A step that throws
-   * is not stored. The work of a step must not ask.
+   * is not stored, and one whose result JSON cannot hold, such as a `Set`, fails. The work of a step must not ask.
    */
   get step(): <A>(name: string, work: () => Awaitable<A>) => Promise<Stored<A>>
 }
@@ -91,6 +93,8 @@ const stepResultOf: Accept = (value) =>
     : Effect.succeed(value)
 
 const fields = [
+  "id",
+  "task",
   "method",
   "name",
   "arguments",

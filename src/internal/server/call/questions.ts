@@ -6,12 +6,15 @@ import { reject } from "../../dispatch/failure.ts"
 import { sampledBlockFor } from "../../protocol/content.ts"
 import { formSchemaFor } from "../../protocol/forms.ts"
 import type { ClientInfo } from "../../protocol/peer.ts"
-import { has, isStateless } from "../../protocol/revision.ts"
+import { has, isStateless, newest } from "../../protocol/revision.ts"
 import type { Codec } from "../../schema/codec.ts"
 import { decodeLeniently } from "../../schema/compile.ts"
 
+/** The method of a form that a task stores for the application. No client is ever sent it. */
+export const applicationForm = "application/form"
+
 export interface Question<A> {
-  readonly method: "elicitation/create" | "sampling/createMessage" | "roots/list"
+  readonly method: "elicitation/create" | "sampling/createMessage" | "roots/list" | typeof applicationForm
   readonly params: JsonObject
   readonly read: (answer: JsonObject, maxDepth: number) => Effect.Effect<A, Declined | InvalidParams>
 }
@@ -57,6 +60,15 @@ export const form =
             invalidAnswer(miss.message)
           )
         )
+    }))
+
+/** The same form for the application, whatever the task's client can do. */
+export const toApplication =
+  <A>(prepared: Prepared<A>): Prepared<A> =>
+  (peer) =>
+    Effect.map(prepared({ ...peer, revision: newest, can: { ...peer.can, form: true } }), (question) => ({
+      ...question,
+      method: applicationForm
     }))
 
 export const url =

@@ -50,6 +50,23 @@ export const misplacedAsk = (fiber: Fiber.Fiber<unknown, unknown>): Mistake | un
   return isStuck ? new Mistake("Ask cannot be used in an uninterruptible region") : undefined
 }
 
+/** Where Effect's SQL clients note the transaction that is open. It is matched by its key, so that none of them is loaded. */
+const OpenTransaction = Context.Reference<unknown>("effect/sql/CurrentTransactionService", {
+  defaultValue: () => undefined
+})
+
+/** A transaction around a step may roll back after the step has been recorded, and the next run would then skip its work. */
+export const misplacedStep: Effect.Effect<void> = Effect.flatMap(OpenTransaction, (transaction) =>
+  transaction === undefined
+    ? Effect.void
+    : Effect.die(
+        new Mistake(
+          "A step cannot run inside a transaction that began outside it, since its record could outlive its work. " +
+            "Begin the transaction inside the step. Middleware can tell a task's run by call.task"
+        )
+      )
+)
+
 const usedTwice = (name: string): Mistake =>
   new Mistake(
     `The step name ${quote(name)} is used twice; give each step a name of its own. ` +
@@ -145,7 +162,17 @@ export type Stored<A> = A extends string | number | boolean | null | undefined |
         ? { [Key in keyof A]: Stored<A[Key]> }
         : A
 
+/** JSON would turn a `Set`, a `Map`, an `Error` and their kind into `{}`, and `NaN` into `null`. */
+const unlessLost = (_: string, value: unknown): unknown => {
+  const isObject = typeof value === "object" && value !== null
+  const kind = isObject ? Object.prototype.toString.call(value).slice("[object ".length, -1) : undefined
+  if (isObject ? kind === "Object" || kind === "Array" : typeof value !== "number" || Number.isFinite(value))
+    return value
+  const what = kind === undefined ? String(value) : `a value of the type ${kind}`
+  throw new Mistake(`The result of a step or of task.before is stored as JSON, which cannot hold ${what}`)
+}
+
 /** JSON, or no text at all for `undefined`. */
-export const toStored = (value: unknown): string => JSON.stringify(value) ?? ""
+export const toStored = (value: unknown): string => JSON.stringify(value, unlessLost) ?? ""
 
 export const fromStored = (text: string): unknown => (text === "" ? undefined : JSON.parse(text))

@@ -19,7 +19,7 @@ import {
 import { has, isStateless, metaKeys, type Revision } from "../../protocol/revision.ts"
 import type { Port } from "./port.ts"
 import { type Prepared, type Question, readAnswer } from "./questions.ts"
-import { misplacedAsk } from "./replay.ts"
+import { misplacedAsk, misplacedStep } from "./replay.ts"
 import { bindingOf, Round } from "./rounds.ts"
 import type { Seal } from "./seal.ts"
 
@@ -52,6 +52,7 @@ export class RequestPort implements Port {
   /** A read lowers it once it has found which resource serves its URI. */
   maxOutputBytes: number
   readonly #settings: CallSettings
+  #id: string | undefined
   #arguments: JsonObject | undefined
   #meta: JsonObject | undefined
   #progress = Number.NEGATIVE_INFINITY
@@ -65,6 +66,12 @@ export class RequestPort implements Port {
     this.maxOutputBytes = context.route.maxOutputBytes ?? settings.limits.maxOutputBytes
   }
 
+  get id(): string {
+    return (this.#id ??= this.rounds?.id ?? crypto.randomUUID())
+  }
+  get task(): undefined {
+    return undefined
+  }
   get method(): string {
     return this.context.request.method
   }
@@ -195,7 +202,8 @@ export class RequestPort implements Port {
   }
 
   step<E, R>(name: string, work: Effect.Effect<string, E, R>): Effect.Effect<string, E, R> {
-    return this.openRound().step(name, work)
+    const stepping = this.openRound().step(name, work)
+    return this.replays ? Effect.andThen(misplacedStep, stepping) : stepping
   }
 
   get #listens(): boolean {
@@ -204,7 +212,9 @@ export class RequestPort implements Port {
 
   /** This run of a stateless request. */
   openRound(): Round {
-    return (this.rounds ??= new Round(this.context, this.#settings.seal, this.#settings.limits))
+    const round = (this.rounds ??= new Round(this.context, this.#settings.seal, this.#settings.limits))
+    round.id ??= this.id
+    return round
   }
 
   /** The stream of a listen carries only what was subscribed to. */
@@ -250,7 +260,8 @@ export const subscriberCall = (settings: CallSettings, peer: ClientInfo, sender:
       throw new Error("A subscriber cannot be asked")
     },
     suspend: never,
-    closing: Effect.never
+    closing: Effect.never,
+    isClosing: false
   }
   return new RequestPort(settings, context, "")
 }

@@ -14,6 +14,8 @@ import type { Seal } from "./seal.ts"
 
 /** The plaintext of format 1. A question is its key, its hash and, once it has one, its answer. */
 interface State {
+  /** The call's id. A state of release 0.1 has none. */
+  readonly id?: string | undefined
   readonly expires: number
   readonly round: number
   readonly questions: ReadonlyArray<Asked>
@@ -65,6 +67,8 @@ export const resume = (context: RequestContext, seal: Seal, limits: Limits): Eff
 export class Round extends Replay {
   /** Whether this run has passed its tool's rate limit. */
   counted = false
+  /** The id of the call, which all of its rounds share. */
+  id: string | undefined
   readonly #context: RequestContext
   readonly #seal: Seal
   readonly #limits: Limits
@@ -82,6 +86,7 @@ export class Round extends Replay {
     this.#seal = seal
     this.#limits = limits
     this.#state = state
+    this.id = state?.id
     this.#responses = responses
     this.#unreached = (state?.questions ?? [])
       .map(([key, hash, answer]): Asked => [key, hash, answer ?? own(responses, key)])
@@ -115,6 +120,15 @@ export class Round extends Replay {
       )
       return text
     })
+  }
+
+  /** The finished steps, and the answers that this run has not come to, each under the name that the handler gave. */
+  get carried(): { readonly steps: NonNullable<State["steps"]>; readonly answers: ReadonlyArray<Asked> } {
+    const answered = this.#unreached.filter(([, , answer]) => !isAbsent(answer))
+    return {
+      steps: [...this.#steps],
+      answers: answered.map(([key, hash, answer]) => [key.replace(/(?:#\d+)+$/, ""), hash, answer])
+    }
   }
 
   /** Without steps, asks as a rule arrive in the same order in every run, and programs rely on that. */
@@ -186,6 +200,7 @@ export class Round extends Replay {
 
   #nextState(questions: State["questions"], now: number): State {
     return {
+      id: this.id,
       expires: now + stateLifetimeMillis,
       round: this.number + 1,
       questions,

@@ -17,7 +17,7 @@ import { ordinaryFrameBytes } from "../../protocol/frameLimits.ts"
 import type { Headers } from "../../protocol/headers.ts"
 import { makeWriter, type Writer } from "../../protocol/wire.ts"
 import type { ServerCore } from "../../server/core.ts"
-import { hear } from "../../server/extensions.ts"
+import { admitClients, hear } from "../../server/extensions.ts"
 import { Budget, type Charge } from "./budget.ts"
 import type { Delivery } from "./delivery.ts"
 import type { Handover } from "./handover.ts"
@@ -126,6 +126,7 @@ export const makeHttpState: (
   core: ServerCore,
   settings: Settings
 ) {
+  yield* admitClients(core)
   const cluster = yield* Cluster
   const { stateKeys = [], replay } = core.options
   if (stateKeys.length > 0 && cluster === undefined && replay === undefined) return yield* needsReplay()

@@ -1,7 +1,7 @@
 /** Paging over real transports, with the official clients. */
 import { readFileSync } from "node:fs"
 import { expect, it } from "vitest"
-import { Tool } from "../../../../src/index.ts"
+import { Task, Tool } from "../../../../src/index.ts"
 import format1 from "../../../fixtures/paging-format-1.json" with { type: "json" }
 import { clients, connectClient } from "../../../support/clients.ts"
 import { listen, openSession, postStateless, replyIn } from "../../../support/http.ts"
@@ -36,7 +36,10 @@ it("keeps an anonymous session's pages to that session", async () => {
 })
 
 it("pages the result of a task", async () => {
-  const server = await listen({ items: [Tool.make("t", { task: true, execute: () => text })], paging: true })
+  const server = await listen(
+    { items: [Tool.make("t", { task: true, execute: () => text })], paging: true },
+    Task.layer({ url: "memory:" })
+  )
   const capabilities = { extensions: { "io.modelcontextprotocol/tasks": {} } }
   const { taskId } = (await ask(server, call(1, "t"), { capabilities })).result
   const get = () => ask(server, request(2, "tasks/get", { taskId }), { capabilities, headers: { "mcp-name": taskId } })

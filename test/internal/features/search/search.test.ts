@@ -8,6 +8,7 @@ import * as Auth from "../../../../src/Auth.ts"
 import { Call } from "../../../../src/Call.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
 import * as Limits from "../../../../src/Limits.ts"
+import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { clients, connectClient } from "../../../support/clients.ts"
 import { newer, serving } from "../../../support/gateway.ts"
@@ -176,7 +177,10 @@ it("challenges for the tool's scopes, and checks the mirrored headers that are s
 })
 
 it("starts a task", async () => {
-  const { root } = await listen({ items: [tool("job", { task: true })], toolSearch: true })
+  const { root } = await listen(
+    { items: [tool("job", { task: true })], toolSearch: true },
+    Task.layer({ url: "memory:" })
+  )
   const { begin, end } = await connectTasks({ root })
   expect(JSON.stringify(await end(await begin("call_tool", { name: "job" })))).toContain('"ok"')
 })

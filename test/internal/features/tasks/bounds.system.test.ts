@@ -100,9 +100,9 @@ describeStores("the bounds of tasks", (store) => {
     })
     const client = await onStdio({ items: [grow, task("ask", confirm())] }, await settings({ maxTaskBytes: 1000 }))
     const past = { message: expect.stringContaining("exceeds maxTaskBytes (1000)") }
-    // The stored call takes 180 bytes, and the step's key and quotes 50.
-    expect((await client.run("grow", { bytes: 770 })).status).toBe("completed")
-    expect((await client.run("grow", { bytes: 771 })).error).toMatchObject(past)
+    // The stored call takes 224 bytes, and the step's key and quotes 50.
+    expect((await client.run("grow", { bytes: 726 })).status).toBe("completed")
+    expect((await client.run("grow", { bytes: 727 })).error).toMatchObject(past)
     expect((await client.call("grow", { pad: "x".repeat(1000) })).error).toMatchObject(past)
     const { taskId } = await client.run("ask")
     expect((await client.update(taskId, { confirm: accept({ ok: true, pad: "x".repeat(1000) }) })).error).toMatchObject(
@@ -185,16 +185,18 @@ test.each([
   const memory = new Pool(budget)
   const store = memoryStore(memory)
   const put = (id, owner, bytes) =>
-    Effect.runSyncExit(store.insert({ id, owner, status: "working", expiresAt: 1 }, [["", "x".repeat(bytes)]]))._tag
+    Effect.runSyncExit(
+      store.insert({ id, owner, status: "working", expiresAt: 1 }, { entries: [["", "x".repeat(bytes)]] })
+    )._tag
   expect(put("a", "ada", 0) + put("b", "ada", most - 2048)).toBe("SuccessSuccess")
   expect(memory.total).toBe(most)
   expect(put("c", "ada", 0)).toBe("Failure")
   expect(put("c", "bob", 0)).toBe("Success")
-  expect(Effect.runSync(store.deleteExpired(1, 500))).toBe(3)
-  expect(Effect.runSync(Effect.all([store.lockCount, store.entries("a"), store.countWorking("ada")]))).toEqual([
+  Effect.runSync(Effect.flatMap(store.due(1), (tasks) => store.delete(tasks.map(({ id }) => id))))
+  expect(Effect.runSync(Effect.all([store.count("kept"), store.entries("a"), store.count("working", "ada")]))).toEqual([
     0,
     [],
-    { all: 0, own: 0 }
+    0
   ])
   expect(memory.total).toBe(0)
 })

@@ -2,18 +2,23 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import * as Sink from "effect/Sink"
+import * as Stream from "effect/Stream"
 import * as TestClock from "effect/testing/TestClock"
 import { describe, expect, test } from "vitest"
 import * as z from "zod"
 import * as Auth from "../../../../src/Auth.ts"
 import * as Call from "../../../../src/Call.ts"
+import { ToolError } from "../../../../src/Errors.ts"
+import * as Http from "../../../../src/Http.ts"
 import * as Server from "../../../../src/Server.ts"
 import * as Task from "../../../../src/Task.ts"
 import * as Testing from "../../../../src/Testing.ts"
 import * as Tool from "../../../../src/Tool.ts"
-import { eras, open } from "../../../support/peer.ts"
+import { listen } from "../../../support/http.ts"
+import { accept, eras } from "../../../support/peer.ts"
 import { eventually, textOf } from "../../../support/wire.ts"
-import { confirm, extension, noted, onHttp, onStdio, task, yes } from "./client.ts"
+import { confirm, extension, noted, onHttp, onStdio, task, withoutTasks, yes } from "./client.ts"
 
 const question = { message: "Go ahead?", schema: z.object({ ok: z.boolean() }) }
 
@@ -52,9 +57,9 @@ describe.each(Object.entries(styles))("with %s", (_, toolFor) => {
     expect(log).toEqual(["build"])
   })
 
-  test.each(eras)("a client of %s without tasks gets an ordinary call, and no step twice", async (revision) => {
+  test.each(eras)("a client of %s without tasks gets the result from its call, and no step twice", async (revision) => {
     const log = []
-    const peer = await open(revision, { items: [toolFor(log)] })
+    const peer = await withoutTasks(revision, { items: [toolFor(log)] })
     expect(textOf(await peer.converse(() => yes))).toBe("ok=true,0,build,ok=true")
     expect(log).toEqual(["build"])
   })
@@ -65,13 +70,13 @@ describe("a client without tasks", () => {
   const missing = { code: -32021, data: { requiredCapabilities: extension } }
 
   test.each(eras)("is refused a tool that requires them, in %s", async (revision) => {
-    const peer = await open(revision, { items: [required] })
+    const peer = await withoutTasks(revision, { items: [required] })
     expect(peer.offers.extensions).toEqual(revision === "2026-07-28" ? extension.extensions : undefined)
     expect((await peer.request("tools/call", { name: "run" })).error).toMatchObject(missing)
   })
 
   test("is refused the methods and the notifications", async () => {
-    const peer = await open("2026-07-28", { items: [required] })
+    const peer = await withoutTasks("2026-07-28", { items: [required] })
     for (const method of ["tasks/get", "tasks/update", "tasks/cancel"]) {
       expect((await peer.request(method, { taskId: "a" })).error).toMatchObject(missing)
     }
@@ -80,16 +85,15 @@ describe("a client without tasks", () => {
     )
   })
 
-  test("under replay, carries 64 KiB of steps past an ask, and any amount if there is no ask", async () => {
+  test("of a tool that is no task, under replay, carries 64 KiB of steps past an ask, and any amount if there is no ask", async () => {
     const carry = Tool.make("run", {
-      task: true,
       handler: ({ bytes, ask }) =>
         Effect.andThen(
           Task.step("s", Schema.String, Effect.succeed("x".repeat(bytes - 3))),
           ask ? confirm() : Effect.succeed("done")
         )
     })
-    const peer = await open("2026-07-28", { items: [carry], replay: true })
+    const peer = await withoutTasks("2026-07-28", { items: [carry], replay: true })
     const call = (bytes, ask) => peer.converse(() => yes, "tools/call", { name: "run", arguments: { bytes, ask } })
     expect(textOf(await call(65_536, true))).toBe("ok=true")
     expect((await call(65_537, true)).error.message).toContain("requestState can carry (65536 bytes)")
@@ -99,14 +103,30 @@ describe("a client without tasks", () => {
   test("can bring back a stored state of format 1 that has steps", async () => {
     const requestState =
       "v1.OB76AMwMYDn2kkNKfzM7bFG0au8io7yQNIE9RTGmFiSkaLluu6TMCTt5Jib-inEnF9qacqLvGpiRXG62ZDinCqIMpBm1GCASBKtEXSNQ94a3aYLaZaAzAC6V-V80Qv97MxzuMQi0UI2dQ3DQXNsF5MOH3w"
-    const peer = await open("2026-07-28", {
+    const peer = await withoutTasks("2026-07-28", {
       items: [task("build", noted([], "build"))],
       stateKeys: [new Uint8Array(32)]
     })
     expect(textOf(await peer.request("tools/call", { name: "build", requestState }))).toBe("stored")
   })
 
-  test("that is Testing's can call any tool, under a test's clock too", async () => {
+  test("can bring back the state of a call that asked before its tool was a task, and repeats no step", async () => {
+    const log = []
+    const handler = Effect.all([noted(log, "build"), confirm("a"), confirm("a"), confirm("b")])
+    const serve = (more) =>
+      withoutTasks("2026-07-28", { items: [task("run", handler, more)], replay: true, stateKeys: [new Uint8Array(32)] })
+    const before = await serve({ task: false })
+    let params = { name: "run" }
+    for (const answer of [yes, accept({ ok: false })]) {
+      const { inputRequests, requestState } = (await before.request("tools/call", params)).result
+      params = { name: "run", requestState, inputResponses: { [Object.keys(inputRequests)[0]]: answer } }
+    }
+    const { result, asked } = await (await serve()).converse(() => yes, "tools/call", params)
+    expect(result.content.map(({ text }) => text)).toEqual(["build", "ok=true", "ok=false", "ok=true"])
+    expect([asked.length, log]).toEqual([1, ["build"]])
+  })
+
+  test("that is Testing's needs no layer, and can call any tool, under a test's clock too", async () => {
     const program = Server.make({ items: [required] }).pipe(
       Effect.flatMap((server) => Testing.connect(server)),
       Effect.flatMap((client) => client.call(required))
@@ -146,6 +166,9 @@ describe("a step", () => {
     ["is used twice", { handler: () => Effect.andThen(noted([], "a"), noted([], "a")) }],
     ["during a step", { handler: () => noted([], "a", confirm()) }],
     ["during a step", { execute: (_, call) => call.step("a", () => call.ask.form("b", question)) }],
+    ["cannot hold a value of the type Set", { execute: (_, call) => call.step("a", () => new Set([1])) }],
+    ["cannot hold a value of the type Map", { execute: (_, call) => call.step("a", () => [{ byId: new Map() }]) }],
+    ["cannot hold NaN", { execute: (_, call) => call.step("a", () => ({ mean: Number.NaN })) }],
     ["use call.step", { execute: async () => noted([], "a") }]
   ])("that is misused fails its task, and the log says %j", async (advice, options) => {
     const client = await onStdio({ items: [Tool.make("run", { task: true, ...options })] })
@@ -174,6 +197,73 @@ describe("a step", () => {
     finish()
     expect(await client.text(next)).toBe("done")
   })
+})
+
+describe("without Task.layer", () => {
+  const items = [task("run", Effect.succeed("ran"))]
+  const message = "A tool with the option task needs Task.layer"
+
+  test.each([
+    ["with no layer", Http.run({ items, port: 0 })],
+    ["with the layer beside it", Layer.merge(Http.run({ items, port: 0 }), Task.layer({ url: "memory:" }))]
+  ])("a server does not start %s", async (_, layer) => {
+    await expect(Effect.runPromise(Effect.scoped(Layer.build(layer)))).rejects.toThrow(message)
+  })
+
+  test("a server serves no transport of the application's own", async () => {
+    const serving = Effect.flatMap(Server.make({ items }), ({ serve }) =>
+      serve({ input: Stream.empty, output: Sink.drain })
+    )
+    await expect(Effect.runPromise(Effect.scoped(serving))).rejects.toThrow(message)
+  })
+
+  test("a task cannot be registered later", async () => {
+    const { server, runtime } = await listen({ listChanged: true })
+    await expect(runtime.runPromise(Effect.scoped(server.registry.register(items[0])))).rejects.toThrow(message)
+  })
+})
+
+describe("call.id and call.task", () => {
+  const noting = (seen) => (run) => Call.Call.use(({ id, task }) => (seen.push({ id, task }), run))
+
+  test("tell a call from the runs of its task, which keep its id", async () => {
+    const seen = []
+    const client = await onStdio({ items: [task("run", confirm())], middleware: noting(seen) })
+    const { taskId } = await client.run("run")
+    await client.update(taskId, { confirm: yes })
+    await client.settled(taskId)
+    await client.start("run")
+    const [{ id }] = seen
+    expect(seen.slice(0, 3)).toEqual([{ id }, ...[1, 2].map((run) => ({ id, task: { id: taskId, run } }))])
+    expect(new Set([id, taskId, seen[3].id]).size).toBe(3)
+  })
+
+  test("are the same in each round of a call under replay", async () => {
+    const seen = []
+    const items = [task("run", confirm(), { task: false })]
+    const peer = await withoutTasks("2026-07-28", { items, replay: true, middleware: noting(seen) })
+    for (const _ of [1, 2]) await peer.converse(() => yes)
+    const ids = seen.map(({ id }) => id)
+    expect(ids).toEqual([ids[0], ids[0], ids[2], ids[2]])
+    expect(ids[0]).not.toBe(ids[2])
+  })
+})
+
+test("middleware that fails the call after its tool has accepted it leaves no task", async () => {
+  for (const failure of [new ToolError({ message: "No" }), new Error("rolled back")]) {
+    const middleware = (run) => Effect.andThen(run, Effect.fail(failure))
+    const client = await onStdio({ items: [task("run", Effect.succeed("ran"))], middleware })
+    expect((await client.call("run")).result?.taskId).toBeUndefined()
+    expect(await client.tasks(({ list }) => list())).toEqual([])
+  }
+})
+
+test("middleware that gives a task the outcome of its call fails it, and the log says why", async () => {
+  let cached
+  const middleware = (run) => (cached ? Effect.succeed(cached) : Effect.map(run, (outcome) => (cached = outcome)))
+  const client = await onStdio({ items: [task("run", Effect.succeed("ran"))], middleware })
+  expect((await client.run("run")).status).toBe("failed")
+  expect(client.logs.join()).toContain("do not cache such a tool")
 })
 
 test("the schema, visible and the rate limit apply before a task is made", async () => {
@@ -225,8 +315,9 @@ test("a run knows its caller, and each request about it needs the tool's scopes"
 
 test.each([
   ["yes", {}, "run.task must be true, or an object"],
-  [{ tll: 5 }, {}, "run.task.tll is not one of ttl, required, before"],
+  [{ tll: 5 }, {}, "run.task.tll is not one of ttl, wait, required, before"],
   [{ ttl: "soon" }, {}, "run.task.ttl must be a positive"],
+  [{ wait: "soon" }, {}, "run.task.wait must be a positive"],
   [{ ttl: "366 days" }, {}, "run.task.ttl must be at most 365 days"],
   [{ ttl: "365 days" }, { url: "mysql://a:hunter2@b" }, "Task.url must look like"],
   [true, { prefix: "a; b" }, "Task.prefix must be"],

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { onTestFinished } from "vitest"
 import * as Ask from "../../../../src/Ask.ts"
 import * as Auth from "../../../../src/Auth.ts"
 import * as Task from "../../../../src/Task.ts"
@@ -64,22 +65,38 @@ const clientOf = (send) => {
   }
 }
 
-export const onStdio = async (options, settings?, services = Layer.empty) => {
-  const layer = settings === undefined ? services : Layer.provideMerge(Task.layer(settings), services)
+const inMemory = { url: "memory:" }
+
+export const onStdio = async (options, settings = inMemory, services = Layer.empty) => {
+  const layer = Layer.provideMerge(Task.layer(settings), services)
   const peer = await open("2026-07-28", options, { capabilities, services: layer })
   const watch = async (taskIds) => {
     peer.start("subscriptions/listen", { notifications: { taskIds } })
     return peer.inbox
   }
-  return { ...clientOf(peer.request), peer, watch, logs: peer.logs, stop: () => peer.runtime.dispose() }
+  const tasks = (use) => peer.runtime.runPromise(Task.Tasks.use(use))
+  return { ...clientOf(peer.request), peer, tasks, watch, logs: peer.logs, stop: () => peer.runtime.dispose() }
+}
+
+/** A client without the extension, which answers nothing by itself. */
+export const withoutTasks = (revision, options, settings = inMemory, capabilities = everyAsk) =>
+  open(revision, options, { capabilities, services: Task.layer(settings) })
+
+const usualNow = Date.now
+
+/** Moves the time of day, and no timer, until the test ends. */
+export const leap = (millis) => {
+  const now = Date.now
+  Date.now = () => now() + millis
+  onTestFinished(() => void (Date.now = usualNow))
 }
 
 /** The client is Ada, and `as` gives another. */
-export const onHttp = async (options, settings?) => {
+export const onHttp = async (options, settings = inMemory) => {
   const caller = Effect.map(HttpServerRequest, ({ headers }) => headers["x-user"] ?? Auth.anonymous)
   const { root, logs, runtime, server } = await listen(
     { ...(!options.auth && { caller }), ...options },
-    settings && Task.layer(settings)
+    Task.layer(settings)
   )
   const as = (user, more = {}) => {
     const post = (method, params) => {
@@ -90,5 +107,5 @@ export const onHttp = async (options, settings?) => {
       readEvents(await post("subscriptions/listen", { notifications: { taskIds } })).inbox
     return { ...clientOf(async (method, params) => replyIn(await post(method, params))), watch }
   }
-  return { ...as("ada"), as, root, logs, memory: server.core.memory, stop: () => runtime.dispose() }
+  return { ...as("ada"), as, root, logs, runtime, memory: server.core.memory, stop: () => runtime.dispose() }
 }

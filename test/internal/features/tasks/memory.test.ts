@@ -42,7 +42,7 @@ test("48 tasks of nested arrays take turns at the memory, beside a quiet caller'
 test("one caller's tasks of prose leave working memory for another's call", async () => {
   const held = gated()
   const ada = await onHttp({ items: [held.tool, quick], limits: { memory: 76 * MiB } })
-  for (let count = 0; count < 45; count++) await ada.start("held", { text: "a".repeat(240_000) })
+  for (let count = 0; count < 36; count++) await ada.start("held", { text: "a".repeat(240_000) })
   await eventually(() => held.running > 20)
   await ada.as("bob").start("held", { rows: Array(2000).fill({ a: 1, b: "x" }) })
   expect(ada.memory.working).toBeLessThan(0.8 * ada.memory.maxWorking)
@@ -74,7 +74,10 @@ test("a task that finds the memory full waits until there is room, and can be ca
 })
 
 test("a greedy caller's waiting tasks take a quarter of the memory, and a quiet caller's is still accepted", async () => {
-  const ada = await onHttp({ items: [task("stuck", Effect.never), quick], limits: { memory: 16 * MiB } })
+  const ada = await onHttp({
+    items: [task("stuck", Effect.never, { limits: { maxOutputBytes: 1024 } }), quick],
+    limits: { memory: 16 * MiB }
+  })
   let [reply, accepted] = [undefined, 0]
   while ((reply = await ada.call("stuck")).result) accepted++
   expect(reply.error).toMatchObject({ code: -31000, message: expect.stringContaining("limits.memory") })

@@ -1,16 +1,16 @@
 import { AsyncLocalStorage } from "node:async_hooks"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import * as References from "effect/References"
 import * as Schema from "effect/Schema"
-import { expect, onTestFinished, test, vi } from "vitest"
+import { expect, test } from "vitest"
 import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
-import { Ledger } from "../../../../src/internal/features/tasks/ledger.ts"
-import { Memory } from "../../../../src/internal/limits/memory.ts"
 import { clock } from "../../../support/clock.ts"
-import { eventually } from "../../../support/wire.ts"
+import { postStateless, replyIn } from "../../../support/http.ts"
+import { call, eventually, textOf } from "../../../support/wire.ts"
 import { noted, onHttp, onStdio, task } from "./client.ts"
+
+const quick = task("quick", Effect.succeed("done"))
 
 test("a task sees no store of whoever built the server, called it, or ran before it", async () => {
   const tenant = new AsyncLocalStorage()
@@ -67,50 +67,62 @@ test("a task that waits for the node holds no slot of its tool", async () => {
   expect(log).toEqual(["long", "long", "one"])
 })
 
-test("after a stall of the database, no step begins until the node can know that the task is still its own", async () => {
-  clock.stop()
-  onTestFinished(() => void vi.restoreAllMocks())
-  const doubtAfter = async (entries) => {
-    const ledger = new Ledger({ entries: () => entries }, {}, new Memory(2 ** 26))
-    await Effect.runPromiseExit(Effect.provideService(ledger.entries("a"), References.MinimumLogLevel, "None"))
-    return ledger.doubtMillis
-  }
-  const taking = (millis) => Effect.promise(() => clock.advance(millis))
-  expect(await doubtAfter(taking(4000))).toBe(0)
-  expect(await doubtAfter(taking(4001))).toBe(3000)
-  expect(await doubtAfter(Effect.fail("away"))).toBe(3000)
-  clock.start()
-
+test("concurrency counts a tool's tasks and the calls of clients without tasks together", async () => {
   const log = []
-  const doubt = vi.spyOn(Ledger.prototype, "doubtMillis", "get").mockReturnValue(5)
-  const client = await onStdio({ items: [task("run", noted(log, "step"))] })
-  const taskId = await client.start("run")
-  await eventually(() => doubt.mock.calls.length > 2)
-  expect(log).toEqual([])
-  doubt.mockRestore()
-  expect(await client.text(taskId)).toBe("step")
+  const gate = Latch.makeUnsafe()
+  const ada = await onHttp({ items: [task("one", noted(log, "one", gate.await), { concurrency: 1 }), quick] })
+  const first = await ada.start("one")
+  await eventually(() => log.length === 1)
+  const ordinary = postStateless(ada.root, call(1, "one")).then(replyIn)
+  await eventually(async () => (await ada.runtime.runPromise(Task.Tasks.use(({ list }) => list()))).length === 2)
+  await ada.run("quick")
+  expect(log).toHaveLength(1)
+  gate.openUnsafe()
+  expect([await ada.text(first), textOf(await ordinary)]).toEqual(["one", "one"])
 })
 
-test("a full memory store refuses new tasks, and tells those that it drops not to be repeated", async () => {
+test("a poll and a cancel do not wait behind their caller's slow calls", async () => {
+  const log = []
   const gate = Latch.makeUnsafe()
-  const big = "x".repeat(250_000)
-  const late = Effect.as(gate.await, big)
   const items = [
-    task("big", Effect.succeed(big)),
-    task("late", late),
-    task("step", Task.step("s", Schema.String, late))
+    task("job", Effect.andThen(noted(log, "first", gate.await), noted(log, "second"))),
+    task("slow", Effect.never, { task: false })
   ]
-  const ada = await onHttp({ items })
-  const early = []
-  for (const name of ["late", "late", "late", "step", "step", "step"]) early.push(await ada.start(name))
-  let reply
-  while ((reply = await ada.call("big")).result)
-    expect((await ada.settled(reply.result.taskId)).status).toBe("completed")
-  expect(reply.error).toMatchObject({ code: -31000, message: expect.stringContaining("the memory for tasks is full") })
+  const client = await onStdio({ items })
+  const taskId = await client.start("job")
+  await eventually(() => log.length === 1)
+  for (let count = 0; count < 9; count++) client.peer.start("tools/call", { name: "slow" })
+  await client.peer.holds({ running: 8, waiting: 1 })
+  await client.cancel(taskId)
   gate.openUnsafe()
-  const errors = (await Promise.all(early.map(ada.settled))).flatMap(({ error }) => error ?? [])
-  expect(errors.length).toBeGreaterThanOrEqual(4)
-  for (const error of errors)
-    expect(error).toMatchObject({ code: -32603, message: expect.stringMatching(/did run.*Do not repeat/) })
-  expect((await ada.as("bob").run("big")).status).toBe("completed")
+  expect((await client.get(taskId)).result.status).toBe("cancelled")
+  await clock.advance(1000)
+  expect(log).toEqual(["first"])
+})
+
+test("the memory store keeps the result of each task that it has accepted, and refuses the rest", async () => {
+  const gate = Latch.makeUnsafe()
+  // One character beyond Latin-1 doubles the memory of a string.
+  const big = `€${"x".repeat(200_000)}`
+  const late = Effect.andThen(gate.await, Task.step("s", Schema.String, Effect.succeed(big.slice(1))))
+  const ada = await onHttp({ items: [task("late", Effect.as(late, big)), quick], limits: { memory: 64 * 2 ** 20 } })
+  const accepted = []
+  let reply
+  while ((reply = await ada.call("late")).result) accepted.push(reply.result.taskId)
+  expect(reply.error).toMatchObject({ code: -31000, message: expect.stringContaining("the memory for tasks is full") })
+  expect(accepted).toHaveLength(62)
+  gate.openUnsafe()
+  for (const taskId of accepted) expect((await ada.text(taskId)) === big).toBe(true)
+  expect((await ada.as("bob").run("quick")).status).toBe("completed")
 }, 60_000)
+
+test("a step that finds no room in the memory store fails its task, which says not to repeat the call", async () => {
+  const step = Task.step("s", Schema.String, Effect.succeed("x".repeat(600_000)))
+  const gate = Latch.makeUnsafe()
+  const items = [task("large", Effect.andThen(gate.await, step)), task("stuck", Effect.never)]
+  const ada = await onHttp({ items, limits: { memory: 64 * 2 ** 20 } })
+  const taskId = await ada.start("large")
+  while ((await ada.call("stuck")).result);
+  gate.openUnsafe()
+  expect((await ada.settled(taskId)).error.message).toMatch(/did run.*Do not repeat/)
+})

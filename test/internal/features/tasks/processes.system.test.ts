@@ -1,8 +1,10 @@
 /** Whatever happens to the nodes or their database, no accepted task is lost and no finished step runs again. */
 import { setTimeout as delay } from "node:timers/promises"
+import { Client } from "@modelcontextprotocol/sdk/client/index.js"
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
 import { expect, it } from "vitest"
-import { describeDatabases, startPostgres } from "../../../support/databases.ts"
-import { nodesOn, patiently } from "../../../support/taskNodes.ts"
+import { describeDatabases, query, startPostgres } from "../../../support/databases.ts"
+import { jobs, nodesOn, patiently } from "../../../support/taskNodes.ts"
 import { call } from "../../../support/wire.ts"
 
 const completed = (text) => ({ status: "completed", result: { content: [{ type: "text", text }] } })
@@ -26,7 +28,7 @@ const options = { concurrent: true, timeout: 180_000 }
 /** A database that no other test uses. A SQLite file cannot be stopped, so its write lock is held instead. */
 const stoppable = async (store, { onTestFinished }) => {
   if (store.kind === "postgres") {
-    const postgres = await startPostgres()
+    const postgres = await startPostgres(store.isPooled)
     onTestFinished(() => postgres.remove())
     return { url: await postgres.create(), stop: () => postgres.stop("immediate"), start: postgres.start }
   }
@@ -39,10 +41,79 @@ const stoppable = async (store, { onTestFinished }) => {
 }
 
 describeDatabases("workbench processes", (store) => {
-  const setUp = async (context, count, url = store.create()) => {
+  const setUp = async (context, count, url = store.create(), script = undefined) => {
     const start = nodesOn(await url, context)
-    return { start, nodes: await Promise.all(upTo(count).map(start)) }
+    return { start, nodes: await Promise.all(upTo(count).map(() => start(script))) }
   }
+
+  it("give SDK 1 the result of 30 steps, though both nodes are replaced meanwhile", options, async (context) => {
+    const { nodes: old, start } = await setUp(context, 2)
+    const call = async ({ root }, name, input) => {
+      const client = new Client({ name: "test", version: "1" })
+      await client.connect(new StreamableHTTPClientTransport(new URL(`${root}/mcp`)))
+      return client.callTool({ name, arguments: input }).finally(() => client.close())
+    }
+    let reply = call(old[0], "job", { steps: 30, ms: 500 })
+    const fresh = []
+    for (const node of old) {
+      const done = stepsOf([...old, ...fresh]).length
+      await patiently(() => stepsOf([...old, ...fresh]).length >= done + 2)
+      fresh.push(await start())
+      expect(await node.stop("SIGTERM")).toBe(0)
+    }
+    const taskId = (await reply)._meta["sluice-mcp/taskId"]
+    expect((await reply).content[0].text).toContain(`wait_for_task with {"taskId":"${taskId}"}`)
+    while ((await reply)._meta?.["sluice-mcp/taskId"]) reply = call(fresh[1], "wait_for_task", { taskId })
+    expect((await reply).content).toEqual([{ type: "text", text: "done" }])
+    expectEachOnce(logsOf([...old, ...fresh]), 30)
+  })
+
+  it("go on with all tasks, and start new ones, after two kills from outside", options, async (context) => {
+    const { nodes, start } = await setUp(context, 1, undefined, jobs)
+    let [node] = nodes
+    for (const n of upTo(20)) await node.begin({ key: `long${n}`, steps: 1, ms: 600_000 })
+    for (const runs of [1, 2, 3]) {
+      await patiently(() => start.events().length === 20 * runs)
+      if (runs < 3) node = await node.stop().then(() => start(jobs))
+    }
+    expect(await node.ended(await node.begin({ key: "new", steps: 1, ms: 0 }))).toMatchObject(completed("done"))
+  })
+
+  it.skipIf(store.kind === "sqlite")("go on accepting and finishing while one is paused", options, async (context) => {
+    const url = await store.create()
+    const { nodes, start } = await setUp(context, 2, url, jobs)
+    const [paused, healthy] = nodes
+    const keys = upTo(12).map((n) => `long${n}`)
+    const ids = await Promise.all(keys.map((key) => healthy.begin({ key, steps: 4, ms: 2000 })))
+    await patiently(() => start.events().some(({ pid }) => pid === paused.child.pid))
+
+    // It is stopped again and again, until that happens while it is in the middle of accepting a task.
+    let isFlooding = true
+    const flood = async () => {
+      // oxlint-disable-next-line no-unmodified-loop-condition
+      while (isFlooding) await paused.send(call(1, "job", { steps: 0 })).catch(() => {})
+    }
+    const floods = Promise.all(upTo(4).map(flood))
+    const open =
+      "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction' AND backend_xid IS NOT NULL AND state_change < now() - interval '200 ms'"
+    await patiently(async () => {
+      paused.child.kill("SIGSTOP")
+      await delay(300)
+      if ((await query(url, open)).length > 0) return true
+      paused.child.kill("SIGCONT")
+      return delay(100)
+    })
+    isFlooding = false
+
+    for (const n of upTo(20))
+      ids.push((await healthy.send(call(1, "job", { key: `new${n}`, steps: 1, ms: 0 }))).result.taskId)
+    for (const id of ids) expect(await healthy.ended(id)).toMatchObject(completed("done"))
+    const before = start.events().filter(({ kind }) => kind === "start")
+    paused.child.kill("SIGCONT")
+    await floods
+    expect(await paused.ended(await paused.begin({ steps: 0 }))).toMatchObject(completed("done"))
+    expect(start.events().filter(({ kind }) => kind === "start")).toEqual(before)
+  })
 
   it("finish a task whose node got kill -9 in the middle of a step", options, async (context) => {
     const { nodes } = await setUp(context, 2)

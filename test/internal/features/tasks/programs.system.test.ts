@@ -31,14 +31,19 @@ test("a server with no task loads none of the engine", () => {
   const { stdout, stderr } = run("")
   expect(JSON.parse(stdout).result.resultType).toBe("complete")
   expect(stderr).toContain("internal/core.js")
-  expect(stderr).not.toMatch(/\/(?:cluster|workflow|sql)\/|internal\/(?:open|database)\.js/)
+  expect(stderr).not.toMatch(/\/(?:cluster|workflow|sql)\/|internal\/(?:open|backend|connect)\.js/)
 })
 
 test("tasks in memory need no SQL client, write nothing else to stdout, and let the process end", () => {
-  const { stdout, stderr, status } = run("task: true,")
+  const { stdout, stderr, status } = run("task: true,", 'Task.layer({ url: "memory:" })')
   expect([JSON.parse(stdout).result.resultType, status]).toEqual(["task", 0])
   expect(stderr).toContain("/workflow/")
-  expect(stderr).not.toContain("internal/database.js")
+  expect(stderr).not.toContain("internal/backend.js")
+})
+
+test("a task with no layer ends the program at its start, with the line to add", () => {
+  const { stdout, stderr, status } = run("task: true,")
+  expect([stdout, status, stderr]).toEqual(["", 1, expect.stringContaining('Task.layer({ url: "sqlite:tasks.db" })')])
 })
 
 test.each([

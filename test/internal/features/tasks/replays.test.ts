@@ -3,10 +3,11 @@ import * as Latch from "effect/Latch"
 import { describe, expect, test } from "vitest"
 import * as z from "zod"
 import * as Ask from "../../../../src/Ask.ts"
+import * as Call from "../../../../src/Call.ts"
 import * as Tool from "../../../../src/Tool.ts"
-import { accept, eras, open } from "../../../support/peer.ts"
+import { accept, eras } from "../../../support/peer.ts"
 import { textOf } from "../../../support/wire.ts"
-import { confirm, noted, onStdio, task, yes } from "./client.ts"
+import { confirm, noted, onStdio, task, withoutTasks, yes } from "./client.ts"
 
 const question = { message: "Go ahead?", schema: z.object({ ok: z.boolean() }) }
 const sleep = (millis) => new Promise((resolve) => setTimeout(resolve, millis))
@@ -26,15 +27,21 @@ const asTask = async (options, answer = () => yes) => {
   }
 }
 const asCall = async (options, answer = () => yes, revision = "2026-07-28") => {
-  const peer = await open(revision, { ...options, replay: true })
+  const peer = await withoutTasks(revision, { ...options, replay: true })
   const asked = []
   const reply = await peer.converse((params) => (asked.push(params.message), answer(params)))
   return { text: reply.result && textOf(reply), error: reply.error, asked, log: peer.logs.join() }
 }
 
+const asNoTask = (options, answer) => {
+  const items = options.items.map((tool) => Tool.make(tool.name, { ...tool.options, task: false }))
+  return asCall({ ...options, items }, answer)
+}
+
 describe.each([
   ["a task", asTask],
-  ["a replayed call", asCall]
+  ["a task whose call waits", asCall],
+  ["a replayed call", asNoTask]
 ])("in %s", (_, run) => {
   /** The first branch asks last in the first run, and first in the next. */
   const branches = (messageOf) => {
@@ -113,7 +120,7 @@ test.each(eras)("before finishes once for a client of %s, and shares no step or 
       return [before, await call.step("load", () => 2), await ask(), await ask()].join()
     }
   })
-  const middleware = (run) => Effect.andThen(confirm("gate", "Enter?"), run)
+  const middleware = (run) => Call.Call.use(({ task }) => (task ? run : Effect.andThen(confirm("gate", "Enter?"), run)))
   const left = [true, true, false, true]
   const { text, asked } = await asCall({ items: [tool], middleware }, () => accept({ ok: left.shift() }), revision)
   expect([text, asked.length, finished]).toEqual(["1,true,1,2,false,true", 4, 1])

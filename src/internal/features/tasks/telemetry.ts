@@ -1,0 +1,60 @@
+/** The span of each run of a task, and the metric and the log line of its end. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import * as Tracer from "effect/Tracer"
+import type { WireError } from "../../../Errors.ts"
+import { oneLine } from "../../base/json.ts"
+import { digest } from "../../base/platform.ts"
+import { sourcesIn } from "../../protocol/source.ts"
+import type { Run, ServerCore } from "../../server/core.ts"
+import { inSpan } from "../../server/telemetry.ts"
+import type { TaskPort } from "./port.ts"
+import { type Detailed, hasEnded, type StoredCall } from "./store.ts"
+
+const seconds = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14_400, 86_400, 604_800]
+
+const isTraced = (services: Context.Context<never>): boolean =>
+  Context.get(services, Tracer.Tracer) !== Tracer.nativeTracer
+
+export const currentSpan: Effect.Effect<StoredCall["span"]> = Effect.withFiber(({ context, cache: { span } }) =>
+  Effect.succeed(
+    span && isTraced(context) ? { traceId: span.traceId, spanId: span.spanId, sampled: span.sampled } : undefined
+  )
+)
+
+/** Makes each run a child of the call that started the task, and names the task in the handler's log entries. */
+export const traceRun = (port: TaskPort, stoppedBy: () => WireError | undefined, run: Run): Run =>
+  Effect.withFiber(({ context }) => {
+    const { task, name, caller, span, revision } = port
+    const annotated = Effect.annotateLogs(run, "taskId", task.id)
+    if (!isTraced(context)) return annotated
+    // Whoever knows the id of an anonymous task can use that task.
+    const id = caller === undefined ? digest(task.id) : task.id
+    const attributes = { "gen_ai.tool.name": name, "mcp.task.id": id, "mcp.task.run": task.run }
+    const options = { parent: span && Tracer.externalSpan(span), attributes }
+    const stopped = () => ({ stoppedBy: stoppedBy(), interruption: port.interruption })
+    return inSpan(`task ${name}`, options, revision, stopped, annotated)
+  })
+
+const failureOf = (task: Detailed): string | undefined => {
+  const { status, detail = "{}" } = task
+  if (!hasEnded(task)) return "expired"
+  if (status === "cancelled") return status
+  if (status === "failed") return String((JSON.parse(detail) as { readonly code: number }).code)
+  const isError = detail.includes('"isError":true') && sourcesIn(detail.slice(1, -1)).get("isError") === "true"
+  return isError ? "tool_error" : undefined
+}
+
+/** A task that has not ended has been deleted at the end of its `ttl`. */
+export const reportEnd = ({ monitor, services }: ServerCore, task: Detailed): Effect.Effect<void> => {
+  const { id, tool, status, message = "" } = task
+  const failure = failureOf(task)
+  Metric.histogram("mcp.server.task.duration", {
+    description: "Seconds from the creation of a task to its end",
+    boundaries: seconds,
+    attributes: { "gen_ai.tool.name": monitor.labelFor(tool), ...(failure && { "error.type": failure }), unit: "s" }
+  }).updateUnsafe(Math.max(0, Date.now() - task.createdAt) / 1000, services)
+  if (failure === "expired") return Effect.logWarning(`The task ${id} of ${tool} had not finished when its ttl ran out`)
+  return status === "failed" ? Effect.logWarning(oneLine(`The task ${id} of ${tool} failed: ${message}`)) : Effect.void
+}
