@@ -1,10 +1,12 @@
 /** An empty database for one run, in a temporary folder. PostgreSQL is a server of its own on a loopback port. */
-import { execFile, execFileSync, spawn } from "node:child_process"
+import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { delimiter, join } from "node:path"
-import { promisify } from "node:util"
+import * as PgClient from "@effect/sql-pg/PgClient"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import { freePort, host } from "../driver/http.ts"
 import { until } from "./node.ts"
 
@@ -53,9 +55,11 @@ const startPostgres = async (folder: string) => {
 
 /** Ends every connection to a PostgreSQL database. */
 export const dropConnections = (url: string) => {
-  const others = "datname = current_database() AND pid <> pg_backend_pid()"
-  const statement = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE ${others}`
-  return promisify(execFile)(join(postgresBin ?? "", "psql"), ["-X", "-c", statement, url])
+  const dropping = PgClient.PgClient.use(
+    (sql) => sql`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE datname = current_database() AND pid <> pg_backend_pid()`
+  )
+  return Effect.runPromise(Effect.provide(dropping, PgClient.layer({ url: Redacted.make(url) })))
 }
 
 /** The URL of the store in memory is empty. `use` may put files of its own in `folder`. */

@@ -162,9 +162,13 @@ export const pairTasks = (store: Store, count: number, baseline: Contender, roun
   const title = `Tasks in ${stores[store]}, on ${count === 1 ? "one node" : `${count} nodes`}`
   return withNodes(store, count, (own) => {
     const pair = async (other: Nodes): Promise<Pairs> => {
-      await interleave([own, other], count + 1, rateOf)
-      const rates = await interleave([own, other], rounds, rateOf)
-      return { title, unit: "calls/s", own: rates.get(own), baseline: rates.get(other) }
+      const builds = [
+        { label: "This build", nodes: own },
+        { label: baseline.label, nodes: other }
+      ] as const
+      await interleave(builds, count + 1, ({ nodes }) => rateOf(nodes))
+      const rates = await interleave(builds, rounds, ({ nodes }) => rateOf(nodes))
+      return { title, unit: "calls/s", own: rates.get(builds[0]), baseline: rates.get(builds[1]) }
     }
     return withNodes(store, count, pair, script)
   })
