@@ -107,7 +107,7 @@ export interface Tool<out R = never, out I = unknown, out O = unknown, out RV = 
   readonly options: Options<AnySchema | undefined, AnySchema | undefined, never>
 }
 
-/** What the value `T` of the option `task` asks of the application. */
+/** What the option `task` asks of the application. For an object of options, `T` falls back to its whole constraint. */
 type NeedsLayer<T> = [T] extends [false | undefined] ? never : TaskLayer
 
 const featureTypes: Types<Omit<Tool["options"], keyof ToolOptions>> = {
@@ -141,12 +141,12 @@ export const make = <
   B = undefined,
   RB = never,
   RA = never,
-  T = undefined
+  T extends boolean | undefined = undefined
 >(
   name: string,
   options: Definition<Options<I, O, R, RV, B, RB, RA>, RV, Execute<NoInfer<I>, NoInfer<O>, NoInfer<B>>> & {
     /** Runs the tool as a durable task. */
-    readonly task?: T
+    readonly task?: T | { readonly [Name in keyof TaskOptions]?: unknown } | undefined
   }
 ): Tool<R | RV | RB | RA | NeedsLayer<T> | DecodingServices<I> | EncodingServices<O>, I, O, RV | RA> =>
   linked({

@@ -1,11 +1,12 @@
 /** What tasks cost in each store. Every measurement has new nodes and an empty database. */
 import { join, resolve } from "node:path"
 import { setTimeout as delay } from "node:timers/promises"
+import { codes } from "sluice-mcp/Errors"
 import type { Contender } from "../contenders.ts"
 import { interleave } from "../rounds.ts"
 import { median } from "../stats.ts"
 import { type Store, stores, withDatabase } from "../tasks/databases.ts"
-import { inParallel, startNode, type TaskNode, type TaskState, until } from "../tasks/node.ts"
+import { inParallel, Refusal, startNode, type TaskNode, type TaskState, until } from "../tasks/node.ts"
 import { readSteps } from "../tasks/steps.ts"
 import type { Pairs } from "./baseline.ts"
 
@@ -53,12 +54,23 @@ const withNodes = <A>(store: Store, count: number, use: (nodes: Nodes) => Promis
     return use(nodes).finally(() => Promise.all(nodes.map(({ stop }) => stop())))
   })
 
+/** In memory each task reserves room for its result, so a store whose runs have fallen behind refuses the next for a moment. */
+const unlessOverloaded = (error: unknown) => {
+  if (error instanceof Refusal && error.code === codes.Overloaded) return undefined
+  throw error
+}
+
 /** Makes `count` tasks of one step on the nodes in turn, and waits until each has completed, or with `ask` until each is asking. */
 const runBatch = async (nodes: Nodes, count: number, ask: boolean, first = 0) => {
   const nodeFor = (at: number) => nodes[at % nodes.length] ?? nodes[0]
   const ids: Array<string> = []
   await inParallel(count, inFlight, async (at) => {
-    ids[at] = await nodeFor(at).begin(callerOf(first + at), { key: `task-${at}`, steps: ask ? 2 : 1, ms: 0, ask })
+    const work = { key: `task-${at}`, steps: ask ? 2 : 1, ms: 0, ask }
+    ids[at] = await until("room for a task", () =>
+      nodeFor(at)
+        .begin(callerOf(first + at), work)
+        .catch(unlessOverloaded)
+    )
   })
   const check = (task: TaskState, at: number) => {
     if (task.status === "working") return undefined
@@ -101,7 +113,8 @@ const measureSpeed = async ([node]: Nodes) => {
   const poll = await costOf(node, polls, () => inParallel(polls, 1, () => node.get(callerOf(0), id)))
   const call = await costOf(node, calls, () =>
     inParallel(calls, 1, async (at) => {
-      const { content } = await node.call(callerOf(at), { key: "call", steps: 1, ms: 0, ask: false })
+      const work = { key: "call", steps: 1, ms: 0, ask: false }
+      const { content } = await until("room for a call", () => node.call(callerOf(at), work).catch(unlessOverloaded))
       if (!content[0]?.text.startsWith("call ")) throw new Error(`a wrong answer: ${JSON.stringify(content)}`)
     })
   )

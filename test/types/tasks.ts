@@ -47,7 +47,14 @@ const plain = Tool.make("plain", {
   }
 })
 needs<Task.TaskLayer>()(plain)
-needs<never>()(Tool.make("off", { task: false, execute: () => "" }))
+const [off, empty, maybe] = [
+  Tool.make("off", { task: false, execute: () => "" }),
+  Tool.make("empty", { task: {}, execute: () => "" }),
+  Tool.make("maybe", { task: Math.random() < 0.5, execute: () => "" })
+] as const
+needs<never>()(off)
+needs<Task.TaskLayer>()(empty)
+needs<Task.TaskLayer>()(maybe)
 // @ts-expect-error A task needs its layer.
 Cli.run({ items: [Tool.make("on", { task: true, execute: () => "" })] })
 // @ts-expect-error The layer is beside the server, and not provided to it.

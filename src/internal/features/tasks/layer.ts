@@ -17,7 +17,17 @@ export interface Storage {
   readonly ledgers: Set<Ledger>
 }
 
-/** What a tool with the `task` option needs, and `Task.layer` provides. */
+/**
+ * What a tool with the `task` option needs, and `Task.layer` provides.
+ *
+ * @example
+ * ```ts
+ * import { type Task, Tool } from "sluice-mcp"
+ *
+ * const job = Tool.make("job", { task: true, execute: () => "Done" })
+ * const jobs: ReadonlyArray<Tool.Tool<Task.TaskLayer>> = [job]
+ * ```
+ */
 export class TaskLayer extends Context.Service<TaskLayer, Storage>()("sluice-mcp/TaskLayer") {}
 
 export const makeStorage = (settings: Settings): Effect.Effect<Storage, never, Scope.Scope> => {

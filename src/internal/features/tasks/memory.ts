@@ -1,7 +1,7 @@
 /** Tasks in this process. */
 import * as Effect from "effect/Effect"
 import { KiB, MiB } from "../../base/bounds.ts"
-import { byteLength } from "../../base/platform.ts"
+import { byteLength, detach } from "../../base/platform.ts"
 import { reject } from "../../dispatch/failure.ts"
 import { type Lease, type Pool, reserving } from "../../limits/pool.ts"
 import { textBytes } from "../../protocol/price.ts"
@@ -23,11 +23,12 @@ import {
 const maxStoreBytes = 64 * MiB
 /** What a caller may hold and still draw on the reserve: a task, and a result of the default size. */
 const littleBytes = 512 * KiB
+/** What a task takes besides its entries and its detail. */
+const taskBytes = 2 * KiB
 
 interface Kept {
   readonly task: Task
-  /** In UTF-8, which is what bounds it. As a string it could take twice the room that was kept for it. */
-  readonly detail: Uint8Array | undefined
+  readonly detail: string | Uint8Array | undefined
   readonly entries: ReadonlyArray<Entry>
   readonly entryBytes: number
   readonly resultBytes: number
@@ -35,6 +36,10 @@ interface Kept {
 }
 
 const [encoder, decoder] = [new TextEncoder(), new TextDecoder()]
+
+/** A result is bounded in UTF-8. One character beyond ASCII can make its string take twice the room that was kept for it. */
+const packed = (text: string): string | Uint8Array =>
+  byteLength(text) === text.length ? detach(text) : encoder.encode(text)
 
 const bytesIn = (entries: ReadonlyArray<Entry>): number =>
   entries.reduce((sum, [key, text]) => sum + key.length + textBytes(text, byteLength(text)), 0)
@@ -66,19 +71,23 @@ export const memoryStore = (memory: Pool): Store & { readonly clear: () => void 
     kept.delete(id)
   }
 
+  const leaseFor = ({ id, owner }: Task): Lease => pool.lease(owner, { cut: drop.bind(undefined, detach(id)) })
+
   /**
    * A round begins with room for the task's result. Its steps may use that room, since they are gone by the time that there is
    * a result.
    */
   const put = (
     before: Omit<Kept, "task" | "detail">,
-    { detail: text, ...task }: Detailed,
+    given: Detailed,
     { entries: added, schedule }: Addition
   ): Effect.Effect<void, unknown> => {
     const { lease, resultBytes } = before
-    const detail = text === undefined ? undefined : encoder.encode(text)
+    // Read back from its text, it has no empty fields and no strings in pieces, and takes half of the memory.
+    const task = JSON.parse(stateOf(given)) as Task
+    const detail = given.detail && packed(given.detail)
     const entryBytes = hasEnded(task) ? 0 : before.entryBytes + bytesIn(added)
-    const used = KiB + entryBytes + (detail?.length ?? 0)
+    const used = taskBytes + entryBytes + (detail?.length ?? 0)
     const bytes = schedule ? used + resultBytes : isWorking(task) ? Math.max(used, lease.amount) : used
     if (hasEnded(task)) lease.set(bytes)
     else if (!lease.resize(bytes)) return reject(tasksFull())
@@ -104,10 +113,7 @@ export const memoryStore = (memory: Pool): Store & { readonly clear: () => void 
     clear: () => kept.forEach(({ task }) => drop(task.id)),
     count: (which, owner) => Effect.sync(() => counts[which].get(owner) ?? 0),
     insert: (task, addition, resultBytes) =>
-      atomically(() => {
-        const lease = pool.lease(task.owner, { cut: () => drop(task.id) })
-        return put({ entries: [], entryBytes: 0, resultBytes, lease }, task, addition)
-      }),
+      atomically(() => put({ entries: [], entryBytes: 0, resultBytes, lease: leaseFor(task) }, task, addition)),
     replace: (old, task, addition) =>
       atomically(() => {
         const stored = kept.get(old.id)
@@ -117,7 +123,8 @@ export const memoryStore = (memory: Pool): Store & { readonly clear: () => void 
     get: (id) =>
       Effect.sync(() => {
         const stored = kept.get(id)
-        return stored && { ...stored.task, detail: stored.detail && decoder.decode(stored.detail) }
+        const detail = stored?.detail
+        return stored && { ...stored.task, detail: detail instanceof Uint8Array ? decoder.decode(detail) : detail }
       }),
     find: (ids) => Effect.sync(() => ids.flatMap((id) => kept.get(id)?.task ?? [])),
     page: (shelves, afterId) =>

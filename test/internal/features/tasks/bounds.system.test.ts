@@ -188,7 +188,7 @@ test.each([
     Effect.runSyncExit(
       store.insert({ id, owner, status: "working", expiresAt: 1 }, { entries: [["", "x".repeat(bytes)]] })
     )._tag
-  expect(put("a", "ada", 0) + put("b", "ada", most - 2048)).toBe("SuccessSuccess")
+  expect(put("a", "ada", 0) + put("b", "ada", most - 4096)).toBe("SuccessSuccess")
   expect(memory.total).toBe(most)
   expect(put("c", "ada", 0)).toBe("Failure")
   expect(put("c", "bob", 0)).toBe("Success")

@@ -41,7 +41,7 @@ const stoppable = async (store, { onTestFinished }) => {
 }
 
 describeDatabases("workbench processes", (store) => {
-  const setUp = async (context, count, url = store.create(), script = undefined) => {
+  const setUp = async (context, count, url = store.create(), script?) => {
     const start = nodesOn(await url, context)
     return { start, nodes: await Promise.all(upTo(count).map(() => start(script))) }
   }
@@ -61,7 +61,7 @@ describeDatabases("workbench processes", (store) => {
       fresh.push(await start())
       expect(await node.stop("SIGTERM")).toBe(0)
     }
-    const taskId = (await reply)._meta["sluice-mcp/taskId"]
+    const taskId = String((await reply)._meta["sluice-mcp/taskId"])
     expect((await reply).content[0].text).toContain(`wait_for_task with {"taskId":"${taskId}"}`)
     while ((await reply)._meta?.["sluice-mcp/taskId"]) reply = call(fresh[1], "wait_for_task", { taskId })
     expect((await reply).content).toEqual([{ type: "text", text: "done" }])
