@@ -159,6 +159,9 @@ export const cases: ReadonlyArray<Case> = [
   ["tasks-small", ["http"], tasks(1000, {})],
   ["tasks-results", ["http"], tasks(500, { bytes: 200_000, ms: 0 })],
   ["tasks-asking", ["http"], tasks(400, { tool: "askingTask", rows: text })],
+  ["tasks-waiting-nested", direct, tasks(48, { modern: false, rows: list(nested) })],
+  ["tasks-waiting-text", ["http"], calls(40, 8, { tool: "task", caller: "c*", rows: text })],
+  ["tasks-waiting-results", ["http"], tasks(500, { modern: false, bytes: 200_000, ms: 0 })],
   ["answers", ["http"], calls(7, 8, { tool: "ask", caller: "", answer })],
   ["answers", ["stdio"], calls(1, 54, { tool: "ask", answer })],
   ...[false, true].flatMap((modern): Array<Case> => [

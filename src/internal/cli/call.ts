@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { cut, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import type { Notification } from "../client/incoming.ts"
+import { taskIdKey, waitToolName } from "../features/tasks/spec.ts"
 import { type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
 import { argumentsFor, givenOf } from "./arguments.ts"
 import { messageOf } from "./module.ts"
@@ -42,6 +43,16 @@ const textIn = ({ content, structuredContent }: JsonObject): string => {
   return blocks.length === 0 && structuredContent !== undefined ? json(structuredContent) : blocks.join("\n")
 }
 
+/** The id of the task that a result says is still running. */
+const taskIn = ({ _meta }: JsonObject): unknown => objectOrEmpty(_meta)[taskIdKey]
+
+/** The tool that waits for this tool's tasks. Behind a gateway, the two have the same prefix. */
+const waiterFor = (called: string, tools: ReadonlyArray<JsonObject>): string | undefined =>
+  tools
+    .map(({ name }) => textOf(name))
+    .filter((name) => name.endsWith(waitToolName) && called.startsWith(name.slice(0, -waitToolName.length)))
+    .sort((a, b) => b.length - a.length)[0]
+
 export const main = (name: string, args: ReadonlyArray<string>): void =>
   orUsage(name, () => {
     const parsed = parse(args, table)
@@ -65,7 +76,14 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
           try: () => argumentsFor(tool, given),
           catch: (error) => new Mistaken({ message: messageOf(error) })
         })
-        const result = yield* connected.session.request("tools/call", { name: wanted, arguments: input }, handlers)
+        const call = (called: unknown, values: unknown): ReturnType<typeof connected.session.request> =>
+          connected.session.request("tools/call", { name: called, arguments: values }, handlers)
+        const waiter = waiterFor(textOf(wanted), tools)
+        let result = yield* call(wanted, input)
+        while (waiter !== undefined && taskIn(result) !== undefined) {
+          // A server that is stopping, or has no room for an answer, returns at once each time.
+          result = yield* Effect.delay(call(waiter, { taskId: taskIn(result) }), 250)
+        }
         return { text: parsed.values.json ? json(result) : textIn(result), code: result.isError === true ? 1 : 0 }
       }),
       { capabilities, logLevel: "info", onNotification: report, onRequest: answer }

@@ -88,6 +88,8 @@ export interface RequestContext {
   readonly request: Request
   readonly route: Route
   readonly sender: Sender
+  /** How long it waited for its turn. */
+  readonly queuedMillis: number
   /** Whether it has been answered or cancelled, after which nothing more is sent for it. */
   readonly over: boolean
   readonly interruption: Interruption | undefined
@@ -97,6 +99,8 @@ export interface RequestContext {
   ask(question: Question): Effect.Effect<unknown, Declined | Overloaded | OutputLimit>
   /** Lets the handler outlive the request, which `word` then answers with its questions. It must come before `ask`. */
   hold(holds: Holds, word: (asked: Asked) => Result): HeldCall
+  /** Gives back the memory for working, once the handler has let go of its parsed arguments for good. */
+  dropArguments(): void
   /** Interrupts the handler, and replies with `result` once it has unwound. */
   suspend(result: Result): void
   /** Completes when the peer's input has ended, or the server is stopping. */

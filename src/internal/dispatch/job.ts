@@ -84,6 +84,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
   #isAdmitted = false
   /** Its tool's gate, which it keeps during an ask unless it is known to do nothing else. */
   #keptGate: Gate | undefined
+  #queuedAt: number | undefined
   #startedAt: number | undefined
   #fiber: Fiber.Fiber<Result, unknown> | undefined
   #deadline: Deadline | undefined
@@ -112,6 +113,10 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
 
   get started(): boolean {
     return this.#startedAt !== undefined
+  }
+
+  get queuedMillis(): number {
+    return this.#queuedAt === undefined ? 0 : (this.#startedAt ?? performance.now()) - this.#queuedAt
   }
 
   get isAsking(): boolean {
@@ -147,6 +152,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
   /** Starts the job, or has it wait at `blocker`. */
   submit(blocker: Gate | undefined): void {
     if (blocker !== undefined) {
+      this.#queuedAt = performance.now()
       this.request.shrink()
       this.#become("waiting")
     }
@@ -246,6 +252,16 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     const { text, bytes, price = priceOf(text, bytes) } = this.request.frame
     const isWorking = this.price > 0 && this.route.kind === "handler"
     return jobBytes + (this.sender.requestBytes ?? 0) + textBytes(text, bytes) + (isWorking ? 0 : price)
+  }
+
+  dropArguments(): void {
+    const { scheduler } = this.#owner.methods
+    if (!this.#isAdmitted || !this.gates.includes(scheduler.working)) return
+    this.request.shrink()
+    this.gates = this.gates.filter((gate) => gate !== scheduler.working)
+    this.lease.set(Math.max(0, this.lease.amount - this.price))
+    this.#leasedBytes = this.lease.amount
+    scheduler.leave(this, [scheduler.working])
   }
 
   suspend(result: Result): void {

@@ -53,6 +53,16 @@ describe("list", () => {
 })
 
 describe("call", () => {
+  it("waits for a task that outlasts its first call", async () => {
+    const folder = makeFolder({
+      "job.mjs": `import { Task, Tool } from "sluice-mcp"
+        const execute = () => new Promise((resolve) => setTimeout(resolve, 600, "finished"))
+        export const services = Task.layer({ url: "memory:" })
+        export default { items: [Tool.make("job", { task: { wait: 50 }, execute })] }`
+    })
+    expect(await runToEnd([bin, "call", "job", "job.mjs"], [], folder)).toMatchObject({ code: 0, stdout: "finished\n" })
+  })
+
   it("types each value by the schema, on top of --args", async () => {
     const { code, stdout } = await run(
       "call",

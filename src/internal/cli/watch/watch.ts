@@ -1,5 +1,6 @@
 /** `--watch`: one server, whose items, middleware and services are those of the last good save of its module. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberHandle from "effect/FiberHandle"
@@ -7,6 +8,7 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { type Middleware, Server } from "../../../Server.ts"
+import { Tasks } from "../../../Task.ts"
 import { canonical, type JsonObject, oneLine } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
 import { serverFeatureTypes } from "../../features/options.ts"
@@ -71,7 +73,7 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
   }
 
   const reload = Effect.fnUntraced(function* (lifetime: Scope.Scope) {
-    const { catalog } = (yield* Server).core
+    const { catalog, services: own } = (yield* Server).core
     const { options, services = Layer.empty } = yield* Effect.promise(loader.load)
     yield* makeConfig(options, serverFeatureTypes)
     const scope = Scope.forkUnsafe(lifetime)
@@ -79,7 +81,8 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
     const old = current
     yield* Effect.uninterruptibleMask((restore) =>
       restore(Layer.buildWithScope(services, scope)).pipe(
-        Effect.map((built) => versionOf(options, { services: built, close })),
+        // The server's tasks stay where the first version put them.
+        Effect.map((built) => versionOf(options, { services: Context.merge(built, Context.pick(Tasks)(own)), close })),
         Effect.tap((next) => swap(catalog, old, next)),
         Effect.onError(() => close),
         Effect.map((next) => (current = next)),

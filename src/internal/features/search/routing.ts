@@ -40,6 +40,7 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
     route: job.route,
     sender: { ...job.sender, outlet: keyed },
     closing: job.closing,
+    queuedMillis: job.queuedMillis,
     get isClosing() {
       return job.isClosing
     },
@@ -54,6 +55,10 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
     },
     ask: (question) => job.ask(question),
     hold: (...args) => job.hold(...args),
+    dropArguments: () => {
+      request.shrink()
+      job.dropArguments()
+    },
     suspend: (result) => job.suspend(result)
   }
   return context

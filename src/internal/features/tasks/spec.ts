@@ -7,6 +7,8 @@ import type { Awaitable, PlainCall } from "../../server/call/plainCall.ts"
 export const extensionId = "io.modelcontextprotocol/tasks"
 
 export const waitToolName = "wait_for_task"
+/** In the `_meta` of a result that says to call that tool. */
+export const taskIdKey = "sluice-mcp/taskId"
 
 /** How a tool runs as a task. `B` is what `before` gives, and `R` the services that it needs. */
 export interface TaskOptions<I = undefined, B = undefined, R = never> {

@@ -8,7 +8,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Schema from "effect/Schema"
 import { Call } from "../../../Call.ts"
-import { Declined } from "../../../Errors.ts"
+import { Declined, Overloaded } from "../../../Errors.ts"
 import { ForwardedError } from "../../base/errors.ts"
 import { type JsonObject, own } from "../../base/json.ts"
 import { byteLength } from "../../base/platform.ts"
@@ -28,13 +28,14 @@ import { answering, cancelling, withAnswers } from "./changes.ts"
 import type { Ledger } from "./ledger.ts"
 import { ownTask, unknownTask } from "./methods.ts"
 import { noAnswer } from "./port.ts"
-import { taskIn, waitToolName } from "./spec.ts"
+import { taskIdKey, taskIn, waitToolName } from "./spec.ts"
 import { type Detailed, hasEnded, type Pending, type Task } from "./store.ts"
-import { awaitsApplication, questionsIn } from "./view.ts"
+import { awaitsApplication, isTaskId, questionsIn } from "./view.ts"
 
 /** Clients give up on a call after 60 seconds. */
 const defaultWaitMillis = 25_000
-const taskIdKey = "sluice-mcp/taskId"
+/** A call that has spent its wait in a queue still gives a short task this long. */
+const leastWaitMillis = 1000
 
 /**
  * The `requestState` of a task's questions names the task and its round. It is not sealed, so that any node can take the answer
@@ -76,6 +77,11 @@ const outcomeOf = ({ status, detail = "" }: Detailed): Run => {
   return Effect.succeed({ members, bytes: byteLength(detail), isError, ...(meta !== undefined && { meta }) })
 }
 
+const askedIn = (task: Detailed): string => JSON.stringify([task.round, ...questionsIn(task).map(([key]) => key)])
+
+const stateOf = (task: Detailed): string | undefined =>
+  task.status === "input_required" && questionsIn(task).length === 0 ? awaitsApplication : task.message
+
 const isFirstCall = ({ name }: RequestPort): boolean => name !== waitToolName
 
 export class Waiting {
@@ -111,7 +117,9 @@ export class Waiting {
   }
 
   forNew(port: RequestPort, task: Task, creating: Effect.Effect<void, unknown>): Run {
-    return this.#follow(port, task, Effect.uninterruptible(creating))
+    // The task's run needs the memory that the call has had for working.
+    const dropping = Effect.sync(() => port.dropArguments())
+    return this.#follow(port, task, Effect.uninterruptible(Effect.andThen(creating, dropping)))
   }
 
   /** Goes on with a call that has ended with questions. Like `tasks/update`, it does not pass middleware. */
@@ -131,7 +139,13 @@ export class Waiting {
         return answering(task, questions, responses, ledger.bounds.maxTaskBytes)
       }
       return yield* this.#follow(port, (yield* ledger.change(id, decide, known, true)) ?? known)
-    })
+    }).pipe(
+      // The client would take a refusal to mean that it should make the whole call again.
+      Effect.catchIf(
+        (error) => error instanceof Overloaded && isTaskId(id),
+        (error) => Effect.succeed(this.#notice(port, id, (error as Overloaded).message))
+      )
+    )
   }
 
   #follow(port: RequestPort, known: Detailed, creating?: Effect.Effect<void, unknown>): Run {
@@ -150,6 +164,9 @@ export class Waiting {
       Effect.andThen(ledger.persistently(ledger.get(id))),
       Effect.map((now) => void (task = now))
     )
+    /** The application may answer a question of its own while the user's form is open. */
+    const otherQuestions = (asking: Detailed): typeof nextChange =>
+      Effect.repeat(nextChange, { while: () => task !== undefined && askedIn(task) === askedIn(asking) })
     const closing = this.#isDurable ? context.closing : Effect.never
     /** Gives a reason to return, or undefined if `effect` ended first and gave none. */
     const within = (millis: number, effect: Effect.Effect<string | undefined, unknown>): typeof effect =>
@@ -157,25 +174,29 @@ export class Waiting {
 
     const following = Effect.gen({ self: this }, function* () {
       yield* watching
-      if (creating !== undefined) yield* creating
+      const isNew = creating !== undefined
+      yield* creating ?? Effect.void
+      creating = undefined
       const { requestTimeout } = this.#core.limits
-      let millisLeft = Math.min(this.#waitOf(known), requestTimeout / 2)
+      const waitMillis = Math.min(this.#waitOf(known), requestTimeout / 2)
+      let millisLeft = Math.max(waitMillis - context.queuedMillis, Math.min(waitMillis, leastWaitMillis))
       while (task !== undefined && !hasEnded(task)) {
         if (task.progress !== undefined) port.report(task.progress.value, task.progress.total, task.message)
         const questions = questionsIn(task)
         if (!questions.every((question) => canAnswer(port.can, question)))
-          return this.#notice(port, task, "It has a question that this client cannot ask")
+          return this.#notice(port, id, "It has a question that this client cannot ask")
         if (questions.length > 0 && isStateless(port.revision)) return this.#asking(task, questions)
         const startedAt = performance.now()
         // The call must return before the deadline of its ask would fail it, or its client would never learn the id.
         const reason = yield* questions.length > 0
-          ? within(0.9 * requestTimeout, Effect.raceFirst(this.#relay(port, task, questions), nextChange))
+          ? within(0.9 * requestTimeout, Effect.raceFirst(this.#relay(port, task, questions), otherQuestions(task)))
           : within(millisLeft, nextChange)
         if (questions.length === 0) millisLeft -= performance.now() - startedAt
-        if (reason !== undefined && task !== undefined && !hasEnded(task)) return this.#notice(port, task, reason)
+        if (reason !== undefined && task !== undefined && !hasEnded(task))
+          return this.#notice(port, id, reason || stateOf(task))
       }
       if (task === undefined) return errorText(unknownTask)
-      if (creating !== undefined) ledger.delivered(id)
+      if (isNew) ledger.delivered(id)
       return yield* outcomeOf(task)
     })
     // A call that is cut off by a stop, a timeout or a lack of room leaves its task alone.
@@ -226,15 +247,13 @@ export class Waiting {
     return Duration.toMillis(wait ?? 0) || defaultWaitMillis
   }
 
-  #notice({ name }: RequestPort, task: Detailed, reason: string): Result {
-    const isForOthers = task.status === "input_required" && questionsIn(task).length === 0
-    const state = reason || (isForOthers ? awaitsApplication : task.message)
+  #notice({ name }: RequestPort, id: string, state: string | undefined): Result {
     const text =
       `The task has not finished yet${state ? ` (${state})` : ""}. Do not start it again. ` +
-      `For its result, call ${waitToolName} with {"taskId":"${task.id}"}`
+      `For its result, call ${waitToolName} with {"taskId":"${id}"}`
     // Clients refuse a result that lacks the structured content which the list promises, unless it is an error.
     const isError = this.#core.catalog.collections.tools.get(name)?.output !== undefined
-    const fields = { content: [{ type: "text", text }], isError: isError || undefined, _meta: { [taskIdKey]: task.id } }
+    const fields = { content: [{ type: "text", text }], isError: isError || undefined, _meta: { [taskIdKey]: id } }
     return { ...resultOf(fields, isError), isPartial: true }
   }
 }

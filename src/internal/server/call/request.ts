@@ -174,6 +174,12 @@ export class RequestPort implements Port {
     })
   }
 
+  /** For a call that goes on only to wait. */
+  dropArguments(): void {
+    this.#arguments = undefined
+    this.context.dropArguments()
+  }
+
   /** The result that puts the questions of a held call to its client. */
   asking({ inputRequests, hold }: Asked): Result {
     const requestState = this.#settings.seal.close("v2", hold, bindingOf(this.context))
@@ -253,12 +259,14 @@ export const subscriberCall = (settings: CallSettings, peer: ClientInfo, sender:
     request,
     route: { method: request.method, kind: "handler", run: never },
     sender,
+    queuedMillis: 0,
     over: true,
     interruption: undefined,
     ask: never,
     hold: () => {
       throw new Error("A subscriber cannot be asked")
     },
+    dropArguments: () => {},
     suspend: never,
     closing: Effect.never,
     isClosing: false

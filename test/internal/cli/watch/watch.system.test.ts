@@ -52,6 +52,20 @@ describe("--watch", () => {
     expect((await client.listPrompts()).prompts.map(({ name }) => name)).toEqual(["first"])
   })
 
+  it("keeps the tasks in memory within reach of Task.Tasks", async () => {
+    const source = (word) =>
+      moduleOf(
+        `Tool.make("job", { task: true, execute: () => "done" }),
+        Tool.make("count", { handler: () => Task.Tasks.use(({ list }) => Effect.map(list(), ({ length }) => length + " ${word}")) })`,
+        'import { Task } from "sluice-mcp"; export const services = Task.layer({ url: "memory:" })'
+      )
+    const server = await watching({ "server.mjs": source("before") })
+    await server.text("job")
+    await server.resave("server.mjs", source("after"))
+    await server.text("job")
+    expect(await server.text("count")).toBe("2 after")
+  })
+
   it("follows imports of imports, CommonJS, a replaced file and one that was missing", async () => {
     const server = await watching({
       "server.mjs": moduleOf('tool("say", text)', 'import { text } from "./lib/a b.mjs"'),

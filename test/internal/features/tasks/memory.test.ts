@@ -6,8 +6,8 @@ import * as Tool from "../../../../src/Tool.ts"
 import { MiB } from "../../../../src/internal/base/bounds.ts"
 import { clock } from "../../../support/clock.ts"
 import { accept } from "../../../support/peer.ts"
-import { eventually } from "../../../support/wire.ts"
-import { confirm, onHttp, onStdio, task } from "./client.ts"
+import { eventually, textOf } from "../../../support/wire.ts"
+import { confirm, onHttp, onStdio, task, withoutTasks } from "./client.ts"
 
 const quick = task("quick", Effect.succeed("done"))
 /** 253 KiB as JSON. */
@@ -37,6 +37,16 @@ test("48 tasks of nested arrays take turns at the memory, beside a quiet caller'
   await ada.stop()
   await eventually(async () => (await clock.advance(6000), ada.memory.total === 0))
   expect(ada.memory.working).toBe(0)
+})
+
+test("a call that waits for its task leaves the memory for working to that task", async () => {
+  const peer = await withoutTasks("2025-11-25", { items: [quick], limits: { memory: 76 * MiB } })
+  clock.stop()
+  const replies = await Promise.all(
+    [1, 2, 3].map(() => peer.request("tools/call", { name: "quick", arguments: { nested } }))
+  )
+  expect(replies.map(textOf)).toEqual(["done", "done", "done"])
+  await eventually(() => peer.server.core.memory.working === 0)
 })
 
 test("one caller's tasks of prose leave working memory for another's call", async () => {

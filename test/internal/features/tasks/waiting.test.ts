@@ -80,6 +80,32 @@ describe.each(eras)("a call of %s", (revision) => {
     expect((await peer.wait(taskId)).error.message).toBe("Timed out: timeout (7000 ms)")
   })
 
+  test("counts its time in the queue against its wait", async () => {
+    const peer = await serve([task("run", Effect.never)])
+    clock.stop()
+    const replies = Array.from({ length: 18 }, () => peer.run())
+    await peer.holds({ running: 8, waiting: 10 })
+    await clock.advance(30_000)
+    expect(new Set((await Promise.all(replies)).map(idIn)).size).toBe(18)
+  })
+
+  test("gives the task's id if its answer finds no room, and wait_for_task asks again", async () => {
+    const items = [task("run", confirm()), task("stuck", Effect.never, brief)]
+    const peer = await withoutTasks(revision, { items }, { url: "memory:", maxWorking: 1 })
+    const tasks = (use) => peer.runtime.runPromise(Task.Tasks.use(use))
+    const { result } = await (revision === "2026-07-28" ? peer.request("tools/call", { name: "run" }) : {})
+    const first = result ?? peer.request("tools/call", { name: "run" })
+    const asked = result ?? (await peer.question())
+    const blocker = idIn(await peer.request("tools/call", { name: "stuck" }))
+    const reply = await (result
+      ? peer.request("tools/call", { name: "run", requestState: result.requestState, inputResponses: { confirm: yes } })
+      : (peer.respond(asked.id, yes), first))
+    expect(textOf(reply)).toContain("too many tasks are working")
+    await tasks(({ cancel }) => cancel(blocker))
+    const params = { name: "wait_for_task", arguments: { taskId: idIn(reply) } }
+    expect(textOf(await peer.converse(() => yes, "tools/call", params))).toBe("ok=true")
+  })
+
   test("gets the progress and the log messages of its task", async () => {
     const work = Effect.all([Call.progress(1, { total: 2 }), Call.log("error", "Oh"), Call.progress(2, { total: 2 })])
     const peer = await serve([task("run", Effect.as(work, "done"))], { logging: true })
@@ -166,6 +192,19 @@ describe("a question to a client with a session", () => {
     )
     send({ jsonrpc: "2.0", id: asked.id, error: { code: -32603, message: "No" } })
     expect(textOf(await reply)).toBe("unanswered")
+  })
+
+  test("stays open while the application answers another", async () => {
+    const approval = Ask.form("approval", { to: "application", message: "May she?", schema: Schema.Struct({}) })
+    const { reply, asked, runtime, respond } = await serve(
+      Effect.map(Effect.all([confirm(), approval], { concurrency: 2 }), ([said]) => said)
+    )
+    await runtime.runPromise(
+      Task.Tasks.use(({ list, answer }) => Effect.flatMap(list(), ([{ id }]) => answer(id, { approval: accept({}) })))
+    )
+    await clock.advance(1000)
+    respond(asked.id, yes)
+    expect(textOf(await reply)).toBe("ok=true")
   })
 
   test("is withdrawn if the application answers it", async () => {
