@@ -55,8 +55,6 @@ const failedBy = ({ id, tool }: Task, cause: Cause.Cause<unknown>): Effect.Effec
 }
 
 export class TaskRun {
-  /** Whether it has ended because another run of the same round has begun. */
-  isSuperseded = false
   readonly #setting: Setting
   /** As this run last wrote it, which saves reading it before the next write. */
   #task: Task
@@ -81,6 +79,11 @@ export class TaskRun {
     this.#bytes = task.bytes
   }
 
+  /** Whether it has stored the task's end, or its questions. */
+  get hasEndedRound(): boolean {
+    return this.#task.status !== "working"
+  }
+
   /** Runs the handler, and stores how that ended. */
   get toEnd(): Effect.Effect<void> {
     const store = (change: Change | undefined): Effect.Effect<void, unknown> =>
@@ -101,9 +104,7 @@ export class TaskRun {
   /** Stops the run if the task, which another may have changed, is no longer this run's to write. */
   heed(task: Task | undefined): boolean {
     const { run, round } = this.#task
-    const isThisRound = task?.status === "working" && task.round === round
-    if (isThisRound && task.run <= run) return true
-    this.isSuperseded = isThisRound
+    if (task?.status === "working" && task.round === round && task.run <= run) return true
     const isGoingOn = task !== undefined && task.status !== "cancelled"
     this.#stop(isGoingOn ? "suspended" : task === undefined ? "timed out" : "cancelled")
     return false

@@ -36,12 +36,17 @@ export class Watch {
 
   /** Looks for what other nodes have changed, until it is interrupted. */
   poll(store: Store): Effect.Effect<never> {
-    const look = (ids: ReadonlyArray<string>): Effect.Effect<void, unknown> =>
-      Effect.map(store.find(ids), (tasks) => {
+    const look = (ids: ReadonlyArray<string>): Effect.Effect<void, unknown> => {
+      // The answer may be from before a task was stored, so it is not for whoever has begun to watch since.
+      const asking = ids.map((id) => [id, [...(this.#watchers.get(id)?.keys() ?? [])]] as const)
+      return Effect.map(store.find(ids), (tasks) => {
         const now = Date.now()
         const found = new Map(tasks.filter(({ expiresAt }) => expiresAt > now).map((task) => [task.id, task]))
-        for (const id of ids) this.tell(id, found.get(id))
+        for (const [id, watchers] of asking) {
+          for (const watcher of watchers) if (this.#watchers.get(id)?.has(watcher)) watcher(found.get(id))
+        }
       })
+    }
     return Effect.suspend(() => Effect.forEach(Arr.chunksOf(this.#watchers.keys(), batchSize), look)).pipe(
       Effect.timeout("5 seconds"),
       Effect.ignoreCause,

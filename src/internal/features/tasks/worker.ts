@@ -22,6 +22,7 @@ const crashesToFail = 5
 /** How long a server that is starting gets to register a task's tool. */
 const toolGraceMillis = 1000
 const toolPollMillis = 250
+const attemptMillis = 100
 
 const gaveUp = new ServerFault({
   message: `The task was given up, because its process ended ${crashesToFail} times in a row while it ran`
@@ -45,11 +46,13 @@ export class Worker {
   }
 
   /**
-   * A node that has woken from a pause may begin a run before it learns that the task has moved. The round is then not over,
-   * so the node that has the task runs it again, and the other waits in `untilHere` until the cluster interrupts it.
+   * Only the stored task says that a round is over. A run may end without that, as when a node that has woken from a pause begins
+   * another. The node that has the task then runs it again, and the other waits in `untilHere` until the cluster interrupts it.
    */
   work(id: string, round: number, untilHere: Effect.Effect<void>): Effect.Effect<void> {
-    return Effect.asVoid(Effect.repeat(this.#attempt(id, round, untilHere), { while: (isSuperseded) => isSuperseded }))
+    return Effect.flatMap(this.#attempt(id, round, untilHere), (isOver) =>
+      isOver ? Effect.void : Effect.delay(this.work(id, round, untilHere), attemptMillis)
+    )
   }
 
   /** Gives this node the tasks that wait for a tool which it has. */
@@ -69,7 +72,7 @@ export class Worker {
     })
   }
 
-  /** The cluster may deliver a round again after it has ended, so the stored task is what decides. */
+  /** Gives whether the round is known to be over. The cluster may deliver one again after it has ended. */
   #attempt(id: string, round: number, untilHere: Effect.Effect<void>): Effect.Effect<boolean> {
     const ledger = this.#ledger
     const isDue = (task: Task | undefined): task is Task =>
@@ -77,7 +80,7 @@ export class Worker {
 
     return Effect.gen({ self: this }, function* () {
       const [found] = yield* ledger.persistently(ledger.find([id]))
-      if (!isDue(found)) return false
+      if (!isDue(found)) return true
       const changeIfDue = (change: (task: Task) => Change): ReturnType<Ledger["change"]> => {
         const decide = (task: Task): Effect.Effect<Change | undefined> =>
           Effect.succeed(isDue(task) ? change(task) : undefined)
@@ -112,7 +115,7 @@ export class Worker {
       if (task === undefined) return false
       run = new TaskRun({ core: this.#core, ledger, tool, admission, untilHere }, task)
       yield* run.toEnd
-      return run.isSuperseded
+      return run.hasEndedRound
     }).pipe(Effect.scoped, Effect.orDie)
   }
 

@@ -101,6 +101,11 @@ describeDatabases("stored tasks", (store) => {
     const messages = SqlMessageStorage.layerMigrations({ prefix: "sluice_cluster" })
     await Effect.runPromise(Effect.scoped(Layer.build(Layer.provide(messages, await clientFor(url)))))
     await query(url, ...sample)
+    const listing = Effect.provide(
+      Task.Tasks.use(({ list }) => list()),
+      Task.layer({ url })
+    )
+    await expect(Effect.runPromise(listing)).rejects.toThrow("upgrade and start a server first")
     const [ada, other] = await Promise.all([start(), store.kind === "postgres" ? start() : undefined])
     await ada.update(waiting, { confirm: yes })
     expect([await ada.text(done), await ada.text(waiting), await ada.text(working)]).toEqual([

@@ -5,6 +5,8 @@ import * as Schema from "effect/Schema"
 import { expect, test } from "vitest"
 import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
+import { TaskLayer } from "../../../../src/internal/features/tasks/layer.ts"
+import { Watch } from "../../../../src/internal/features/tasks/watch.ts"
 import { clock } from "../../../support/clock.ts"
 import { postStateless, replyIn } from "../../../support/http.ts"
 import { call, eventually, textOf } from "../../../support/wire.ts"
@@ -55,6 +57,34 @@ test("a server closes though the promise of a task never settles", async () => {
   await Promise.all([client.stop(), clock.runOut(5000)])
   expect(signal.aborted).toBe(true)
 }, 30_000)
+
+test("a poll that was sent before a task was stored tells no later watcher that the task is gone", async () => {
+  const [watch, heard, asked, answered] = [new Watch(), [], Latch.makeUnsafe(), Latch.makeUnsafe()]
+  const find = () => Effect.andThen(asked.open, Effect.as(answered.await, []))
+  const program = Effect.gen(function* () {
+    yield* watch.add("a", () => heard.push("early"))
+    yield* Effect.forkScoped(watch.poll({ find }))
+    yield* asked.await
+    yield* watch.add("a", () => heard.push("late"))
+    yield* answered.open
+    yield* Effect.promise(() => eventually(() => heard.length > 0))
+  })
+  await Effect.runPromise(Effect.scoped(program))
+  expect(heard).toEqual(["early"])
+})
+
+test("a run that is stopped by false news of its task's end begins again", async () => {
+  const log = []
+  const gate = Latch.makeUnsafe()
+  const client = await onStdio({ items: [task("run", noted(log, "step", gate.await))] })
+  const taskId = await client.start("run")
+  await eventually(() => log.length === 1)
+  const [ledger] = (await client.peer.runtime.runPromise(TaskLayer)).ledgers
+  ledger.watch.tell(taskId, undefined)
+  await eventually(() => log.length === 2)
+  gate.openUnsafe()
+  expect(await client.text(taskId)).toBe("step")
+})
 
 test("a task that waits for the node holds no slot of its tool", async () => {
   const log = []

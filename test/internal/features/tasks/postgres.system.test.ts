@@ -47,6 +47,18 @@ describePostgres("a database", (store) => {
     expect(await outcomeAt(asApp)).toBe("completed")
   })
 
+  test("times leases in the same way in every time zone", async () => {
+    const url = await store.create()
+    const inZone = (zone) => `${url}?options=-cTimeZone%3D${zone}`
+    await onStdio({ items: [quick] }, { url: inZone("Asia/Tokyo") })
+    const age = (column, table) =>
+      `SELECT MAX(ABS(EXTRACT(EPOCH FROM NOW() - ${column})))::int AS age FROM sluice_node_${table}`
+    const ages = () =>
+      query(inZone("UTC"), `${age("last_heartbeat", "runners")} UNION ALL ${age("acquired_at", "locks")}`)
+    await eventually(async () => (await ages()).every(({ age }) => age !== null))
+    for (const { age } of await ages()) expect(age).toBeLessThan(60)
+  })
+
   test("in LATIN1 refuses a call, and fails a task, that has a euro sign, and says why", async () => {
     const url = await store.create("ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
     const items = [quick, task("result", Effect.succeed("5 €")), task("step", noted([], "5 €"))]

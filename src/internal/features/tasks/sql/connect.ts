@@ -71,9 +71,11 @@ const attemptsFor = Effect.fnUntraced(function* (parameters: URLSearchParams) {
   const mode = parameters.get("sslmode") ?? implied
   if (mode === "disable") return [false]
   const [fs, os] = [yield* load<typeof Fs>("node:fs"), yield* load<typeof Os>("node:os")]
+  // A container may run as a user who has no home.
+  const home = yield* Effect.orElseSucceed(Effect.try(os.homedir), () => undefined)
   const read = (parameter: string, usualName: string): string | undefined => {
-    const usual = `${os.homedir()}/.postgresql/${usualName}`
-    const path = parameters.get(parameter) || (fs.existsSync(usual) ? usual : undefined)
+    const usual = home && `${home}/.postgresql/${usualName}`
+    const path = parameters.get(parameter) || (usual && fs.existsSync(usual) ? usual : undefined)
     return path && fs.readFileSync(path, "utf8")
   }
   const ca = root === "system" ? undefined : read("sslrootcert", "root.crt")

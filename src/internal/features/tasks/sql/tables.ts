@@ -53,7 +53,14 @@ const fenceFormat1 = Effect.fnUntraced(function* (sql: SqlClient, prefix: string
   yield* sql`INSERT INTO ${sql(`${nodesOf(prefix).prefix}_locks`)} (shard_id, address, acquired_at) VALUES ${sql.csv(locks)}`
 })
 
-const migrate = Effect.fnUntraced(function* (sql: SqlClient, prefix: string) {
+/** Effect stores the times of leases in local time, so in the hour that summer time repeats, a dead node's would last for an hour. */
+const useAbsoluteTimes = Effect.fnUntraced(function* (sql: SqlClient, prefix: string) {
+  const nodes = nodesOf(prefix).prefix
+  yield* sql`ALTER TABLE ${sql(`${nodes}_runners`)} ALTER COLUMN last_heartbeat TYPE TIMESTAMPTZ`
+  yield* sql`ALTER TABLE ${sql(`${nodes}_locks`)} ALTER COLUMN acquired_at TYPE TIMESTAMPTZ`
+})
+
+const migrate = Effect.fnUntraced(function* (sql: SqlClient, prefix: string, isServer: boolean) {
   const store = `${prefix}_task_store`
   // Effect's migrator would take the tables of another application, in a later schema of the search path, for ours.
   if (isPostgres(sql)) {
@@ -67,6 +74,8 @@ const migrate = Effect.fnUntraced(function* (sql: SqlClient, prefix: string) {
       `holds tasks in format ${found}, and this version of sluice-mcp reads format ${format}; upgrade it`
     )
   }
+  // The migration stops the older nodes, and only a server takes their tasks over.
+  if (found === 1 && !isServer) return yield* unusable("holds tasks in format 1; upgrade and start a server first")
   if (found < 1) yield* createFormat1(sql, prefix)
   if (found < 2) yield* migrateToFormat2(sql, prefix)
   const cluster = Layer.provide(
@@ -74,6 +83,7 @@ const migrate = Effect.fnUntraced(function* (sql: SqlClient, prefix: string) {
     SqlRunnerStorage.layerMigrations(nodesOf(prefix))
   )
   yield* Effect.scoped(Effect.provideService(Layer.build(Layer.fresh(cluster)), SqlClient, sql))
+  if (found < 2 && isPostgres(sql)) yield* useAbsoluteTimes(sql, prefix)
   if (found === 1) yield* fenceFormat1(sql, prefix)
 })
 
@@ -102,7 +112,7 @@ export const prepareTables = (
       id INTEGER PRIMARY KEY, format INTEGER NOT NULL, tasks INTEGER NOT NULL)`)
     if (Exit.isFailure(created)) yield* Effect.catch(sql`SELECT 1 FROM ${store}`, () => created)
     const claiming = server === undefined ? Effect.void : claim(sql, prefix, server)
-    yield* sql.withTransaction(Effect.andThen(migrate(sql, prefix), claiming))
+    yield* sql.withTransaction(Effect.andThen(migrate(sql, prefix, server !== undefined), claiming))
   }).pipe(
     Effect.sandbox,
     Effect.retry({
