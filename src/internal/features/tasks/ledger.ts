@@ -2,6 +2,7 @@
 import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { Overloaded, type WireError } from "../../../Errors.ts"
@@ -46,6 +47,14 @@ const refusalIn = (cause: Cause.Cause<unknown>): ServerFault | undefined => {
   const reason = state === "22P05" ? "its encoding lacks a character of this text, and should be UTF8" : "see the log"
   return new ServerFault({ message: `The database of tasks refuses the data (SQLSTATE ${state}): ${reason}` })
 }
+
+/** Does not wait for the operation to unwind: a transaction's `BEGIN` or `ROLLBACK` cannot be interrupted, and may get no reply. */
+const withDeadline = <A>(operation: Effect.Effect<A, unknown>): Effect.Effect<A, unknown> =>
+  Effect.acquireUseRelease(
+    Effect.forkDetach(operation, { startImmediately: true }),
+    (fiber) => fiber.pollUnsafe() ?? Effect.timeout(Fiber.join(fiber), patienceMillis),
+    (fiber) => Effect.sync(() => fiber.interruptUnsafe())
+  )
 
 export interface Setting {
   readonly store: Store
@@ -172,7 +181,7 @@ export class Ledger {
     const trying: Effect.Effect<A, unknown> = Effect.catchCause(effect, (cause) =>
       isConflict(cause) ? Effect.delay(trying, 10 * Math.random()) : Effect.failCause(cause)
     )
-    const reaching = Effect.catchCause(Effect.timeout(trying, patienceMillis), (cause) => {
+    const reaching = Effect.catchCause(withDeadline(trying), (cause) => {
       if (disclose(cause) !== undefined) return Effect.failCause(cause as Cause.Cause<WireError>)
       const failure = reject(refusalIn(cause) ?? new Away({ reason: "the database of tasks cannot be reached" }))
       if (Cause.hasInterruptsOnly(cause) || performance.now() - this.#loggedAt < patienceMillis) return failure

@@ -1,12 +1,16 @@
 import { AsyncLocalStorage } from "node:async_hooks"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import * as References from "effect/References"
 import * as Schema from "effect/Schema"
 import { expect, test } from "vitest"
 import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { TaskLayer } from "../../../../src/internal/features/tasks/layer.ts"
+import { Ledger } from "../../../../src/internal/features/tasks/ledger.ts"
 import { Watch } from "../../../../src/internal/features/tasks/watch.ts"
+import { Memory } from "../../../../src/internal/limits/memory.ts"
 import { clock } from "../../../support/clock.ts"
 import { postStateless, replyIn } from "../../../support/http.ts"
 import { call, eventually, textOf } from "../../../support/wire.ts"
@@ -57,6 +61,15 @@ test("a server closes though the promise of a task never settles", async () => {
   await Promise.all([client.stop(), clock.runOut(5000)])
   expect(signal.aborted).toBe(true)
 }, 30_000)
+
+test("a request is refused after 5 seconds, though its statement can neither end nor be interrupted", async () => {
+  const store = { get: () => Effect.uninterruptible(Effect.never) }
+  const services = Context.make(References.MinimumLogLevel, "None")
+  const ledger = new Ledger({ store, services, bounds: {}, memory: new Memory(2 ** 26) })
+  const failure = Effect.runPromise(Effect.flip(ledger.get("a")))
+  await clock.runOut(5000)
+  expect((await failure).message).toContain("the database of tasks cannot be reached")
+})
 
 test("a poll that was sent before a task was stored tells no later watcher that the task is gone", async () => {
   const [watch, heard, asked, answered] = [new Watch(), [], Latch.makeUnsafe(), Latch.makeUnsafe()]
