@@ -174,8 +174,10 @@ export class RequestPort implements Port {
     })
   }
 
-  /** For a call that goes on only to wait. */
+  /** For a call that goes on only to wait. It keeps what progress and logs need, which would otherwise parse the request again. */
   dropArguments(): void {
+    const needed = ["progressToken", metaKeys.logLevel].map((key) => [key, this._meta[key]] as const)
+    this.#meta = Object.fromEntries(needed.filter(([, value]) => typeof value !== "object"))
     this.#arguments = undefined
     this.context.dropArguments()
   }

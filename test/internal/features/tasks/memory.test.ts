@@ -1,7 +1,9 @@
 /** Tasks are charged to `limits.memory`. They wait for it, and are never cut. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { expect, test } from "vitest"
+import { expect, onTestFinished, test, vi } from "vitest"
+import * as Call from "../../../../src/Call.ts"
+import * as Task from "../../../../src/Task.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { MiB } from "../../../../src/internal/base/bounds.ts"
 import { clock } from "../../../support/clock.ts"
@@ -47,6 +49,23 @@ test("a call that waits for its task leaves the memory for working to that task"
   )
   expect(replies.map(textOf)).toEqual(["done", "done", "done"])
   await eventually(() => peer.server.core.memory.working === 0)
+})
+
+test("a waiting call that passes on progress does not parse its arguments again, since it no longer pays for that", async () => {
+  const gate = Latch.makeUnsafe()
+  const work = Effect.all([gate.await, Call.progress(1), Call.log("error", "Oh")])
+  const peer = await withoutTasks("2026-07-28", { items: [task("run", Effect.as(work, "done"))], logging: true })
+  const _meta = { progressToken: "p", "io.modelcontextprotocol/logLevel": "info" }
+  const reply = peer.request("tools/call", { name: "run", arguments: { nested }, _meta })
+  const tasks = () => peer.runtime.runPromise(Task.Tasks.use(({ list }) => list()))
+  await eventually(async () => (await tasks()).length === 1)
+  const parse = vi.spyOn(JSON, "parse")
+  onTestFinished(() => parse.mockRestore())
+  gate.openUnsafe()
+  expect(textOf(await reply)).toBe("done")
+  expect(parse.mock.calls.filter(([text]) => text.length > 200_000 && text.includes('"jsonrpc"')).length).toBe(0)
+  expect(await peer.heard("notifications/progress")).toMatchObject([{ progressToken: "p", progress: 1 }])
+  expect(await peer.heard("notifications/message")).toMatchObject([{ data: "Oh" }])
 })
 
 test("one caller's tasks of prose leave working memory for another's call", async () => {
