@@ -1,5 +1,6 @@
 /** Finds a request's row in the method table, and gives dispatch the route for it. */
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import { MethodNotFound } from "../../Errors.ts"
 import type { Entry } from "./catalog/entry.ts"
 import type { Methods, Route, Sender } from "../dispatch/contract.ts"
@@ -62,11 +63,9 @@ export const makeRouter = (getCore: () => ServerCore): ((request: Request, sende
 
 /** An answer passes no gate: the call that it is for has to, and might otherwise wait behind its own answer. */
 export const routingAnswers = (route: Methods["route"]): Methods["route"] => {
-  const routes = new WeakMap<Route, Route>()
+  const asAnswer = memoize((usual: Route): Route => ({ ...usual, kind: "answer" }))
   return (request, sender) => {
     const usual = route(request, sender)
-    if (usual.asks !== true || !namesHold(request)) return usual
-    if (!routes.has(usual)) routes.set(usual, { ...usual, kind: "answer" })
-    return routes.get(usual)!
+    return usual.asks === true && namesHold(request) ? asAnswer(usual) : usual
   }
 }

@@ -53,6 +53,10 @@ const failureLabelsOf = (failure: Failure | undefined): Record<string, string> =
   ...(typeof failure === "number" && { "rpc.response.status_code": String(failure) })
 })
 
+/** A span costs more than the rest of a small call, so there is none unless someone could see it. */
+export const isTraced = (services: Context.Context<never>): boolean =>
+  Context.get(services, Tracer.Tracer) !== Tracer.nativeTracer
+
 type Stopped = Pick<RequestContext, "stoppedBy" | "interruption">
 type Ending = WireError | Exclude<Failure, number>
 
@@ -145,10 +149,8 @@ export class Telemetry implements Monitor {
     })
   }
 
-  /** A span costs more than the rest of a small call, so there is none unless someone could see it. */
   run(route: Route, context: RequestContext): Effect.Effect<Result, unknown> {
-    if (Context.get(context.sender.services, Tracer.Tracer) === Tracer.nativeTracer)
-      return Eager.now(() => route.run(context))
+    if (!isTraced(context.sender.services)) return Eager.now(() => route.run(context))
     return Effect.withFiber(({ cache: { tracerEnabled, span } }) =>
       tracerEnabled ? traced(route, context, span) : route.run(context)
     )

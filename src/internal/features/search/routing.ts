@@ -1,4 +1,5 @@
 /** Routes `call_tool` as a call of the tool that it names, so that no part of that tool's policy has a second path. */
+import { memoize } from "effect/Function"
 import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { Outlet, RequestContext, Route } from "../../dispatch/contract.ts"
 import type { Request } from "../../protocol/messages.ts"
@@ -16,12 +17,6 @@ const namesTool = (args: unknown): boolean =>
 const unwrap = (params: JsonObject): JsonObject => {
   const { name, arguments: args } = objectOrEmpty(params.arguments)
   return { ...params, name, arguments: args }
-}
-
-/** Dispatch tells routes apart by their identity, as a gateway does requests, so each is derived only once. */
-const once = <K extends object, V>(derive: (key: K) => V): ((key: K) => V) => {
-  const known = new WeakMap<K, V>()
-  return (key) => known.get(key) ?? known.set(key, derive(key)).get(key)!
 }
 
 /** The job's context, with another request in the place of its own. */
@@ -55,10 +50,7 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
     },
     ask: (question) => job.ask(question),
     hold: (...args) => job.hold(...args),
-    dropArguments: () => {
-      request.shrink()
-      job.dropArguments()
-    },
+    dropArguments: () => job.dropArguments(),
     suspend: (result) => job.suspend(result)
   }
   return context
@@ -66,9 +58,10 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
 
 export const routing = (core: ServerCore): NonNullable<Hooks["route"]> => {
   const { limits } = core.config
-  const asCall = once((request: Request) => new CarriedRequest(request, "tools/call", unwrap, limits))
-  const asList = once((request: Request) => new CarriedRequest(request, "tools/list", () => ({}), limits))
-  const carrying = once((route: Route): Route => ({
+  // Dispatch tells routes apart by their identity, as a gateway does requests, so each is derived only once.
+  const asCall = memoize((request: Request) => new CarriedRequest(request, "tools/call", unwrap, limits))
+  const asList = memoize((request: Request) => new CarriedRequest(request, "tools/list", () => ({}), limits))
+  const carrying = memoize((route: Route): Route => ({
     ...route,
     run: (job) => route.run(contextWith(job, asCall(job.request))),
     ifForbidden: (sender) => {

@@ -14,6 +14,7 @@ import { openLedger } from "./engine.ts"
 import type { Storage } from "./layer.ts"
 import type { Ledger } from "./ledger.ts"
 import { unknownTask } from "./methods.ts"
+import { isSqlite } from "./sql/connect.ts"
 import { callKey, type Detailed, hasEnded, ownerOf, type Status, type StoredCall, type Task } from "./store.ts"
 import { isTaskId, pendingIn } from "./view.ts"
 
@@ -129,8 +130,7 @@ const oldest = Effect.fnUntraced(function* (ledgers: ReadonlyArray<Ledger>, filt
 const checkNotBlocked = ({ settings: { database } }: Storage): Effect.Effect<void> =>
   Effect.withFiber(({ context }) => {
     const sql = database.kind === "own" ? Context.getOrUndefined(database.services, SqlClient) : undefined
-    const isSqlite = sql?.onDialectOrElse({ sqlite: () => true, orElse: () => false })
-    return isSqlite && Context.getOrUndefined(context, sql!.transactionService) !== undefined
+    return sql !== undefined && isSqlite(sql) && Context.getOrUndefined(context, sql.transactionService) !== undefined
       ? Effect.die(
           new Mistake("Task.Tasks cannot be used inside a transaction of the SQLite client that stores the tasks")
         )

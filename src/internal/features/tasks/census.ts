@@ -83,6 +83,7 @@ export class Census {
     return Effect.gen({ self: this }, function* () {
       const { maxTasks, maxTasksPerCaller, maxWorking } = bounds
       const kept = isNew ? yield* this.#count(maxTasks, "kept") : 0
+      // Far below the bound, no caller can be at it. A small bound is always checked, since `kept` may be a second old.
       if (isNew && (kept >= maxTasks || kept >= maxTasksPerCaller / 2 || maxTasksPerCaller < maxWorking)) {
         const own = yield* this.#count(kept >= maxTasks ? 0 : maxTasksPerCaller, "kept", owner)
         if (own >= maxTasksPerCaller) return full("you have too many tasks", "maxTasksPerCaller")

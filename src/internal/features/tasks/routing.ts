@@ -1,4 +1,5 @@
 /** How the requests about tasks wait for their turn, and what runs around their middleware. */
+import { memoize } from "effect/Function"
 import type { Route } from "../../dispatch/contract.ts"
 import { Semaphore } from "../../limits/gate.ts"
 import type { Hooks, ServerCore } from "../../server/core.ts"
@@ -25,11 +26,7 @@ export const routing = (core: ServerCore, waiting: Waiting): NonNullable<Hooks["
       : { ...own, run: (context) => withRest(() => route.run(context)) }
   }
 
-  const [calls, answers] = [new WeakMap<Route, Route>(), new WeakMap<Route, Route>()]
-  return (request, next) => {
-    const route = next(request)
-    const isAnswer = bringsAnswers(request)
-    const known = isAnswer ? answers : calls
-    return known.get(route) ?? known.set(route, derive(route, isAnswer)).get(route)!
-  }
+  const forCall = memoize((route: Route) => derive(route, false))
+  const forAnswer = memoize((route: Route) => derive(route, true))
+  return (request, next) => (bringsAnswers(request) ? forAnswer : forCall)(next(request))
 }

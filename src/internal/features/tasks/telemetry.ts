@@ -1,5 +1,4 @@
 /** The span of each run of a task, and the metric and the log line of its end. */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Tracer from "effect/Tracer"
@@ -8,14 +7,11 @@ import { oneLine } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import { sourcesIn } from "../../protocol/source.ts"
 import type { Run, ServerCore } from "../../server/core.ts"
-import { inSpan } from "../../server/telemetry.ts"
+import { inSpan, isTraced } from "../../server/telemetry.ts"
 import type { TaskPort } from "./port.ts"
 import { type Detailed, hasEnded, type StoredCall } from "./store.ts"
 
 const seconds = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14_400, 86_400, 604_800]
-
-const isTraced = (services: Context.Context<never>): boolean =>
-  Context.get(services, Tracer.Tracer) !== Tracer.nativeTracer
 
 export const currentSpan: Effect.Effect<StoredCall["span"]> = Effect.withFiber(({ context, cache: { span } }) =>
   Effect.succeed(

@@ -15,7 +15,11 @@ export const pendingIn = ({ status, detail }: Detailed): ReadonlyArray<Pending> 
 export const questionsIn = (task: Detailed): ReadonlyArray<Pending> =>
   pendingIn(task).filter(([, , { method }]) => method !== applicationForm)
 
-export const awaitsApplication = "Waiting for someone else's answer"
+/** Its status and message for the client, to whom a task that waits for the application alone is still working. */
+export const standingOf = (task: Detailed, questions: ReadonlyArray<Pending>): Pick<Detailed, "status" | "message"> =>
+  task.status === "input_required" && questions.length === 0
+    ? { status: "working", message: "Waiting for someone else's answer" }
+    : task
 
 const detailOf = (task: Detailed, questions: ReadonlyArray<Pending>): string => {
   if (task.status === "completed") return `,"result":${task.detail}`
@@ -27,11 +31,11 @@ const detailOf = (task: Detailed, questions: ReadonlyArray<Pending>): string => 
 /** The task's fields as JSON text, without the braces. */
 export const membersOf = (task: Detailed): string => {
   const questions = questionsIn(task)
-  const isForOthers = task.status === "input_required" && questions.length === 0
+  const { status, message } = standingOf(task, questions)
   const fields = stringify({
     taskId: task.id,
-    status: isForOthers ? "working" : task.status,
-    statusMessage: isForOthers ? awaitsApplication : task.message,
+    status,
+    statusMessage: message,
     createdAt: new Date(task.createdAt).toISOString(),
     lastUpdatedAt: new Date(task.updatedAt).toISOString(),
     ttlMs: task.expiresAt === never ? null : task.expiresAt - task.createdAt,

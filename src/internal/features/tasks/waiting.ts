@@ -23,6 +23,7 @@ import { RequestPort } from "../../server/call/request.ts"
 import { responsesIn } from "../../server/call/rounds.ts"
 import type { ToolItem } from "../../server/catalog/item.ts"
 import type { Run, ServerCore } from "../../server/core.ts"
+import { errorResult } from "../../server/methods/tools.ts"
 import { afterwards } from "./afterwards.ts"
 import { answering, cancelling, withAnswers } from "./changes.ts"
 import type { Ledger } from "./ledger.ts"
@@ -30,7 +31,7 @@ import { ownTask, unknownTask } from "./methods.ts"
 import { noAnswer } from "./port.ts"
 import { taskIdKey, taskIn, waitToolName } from "./spec.ts"
 import { type Detailed, hasEnded, type Pending, type Task } from "./store.ts"
-import { awaitsApplication, isTaskId, questionsIn } from "./view.ts"
+import { isTaskId, questionsIn, standingOf } from "./view.ts"
 
 /** Clients give up on a call after 60 seconds. */
 const defaultWaitMillis = 25_000
@@ -61,11 +62,9 @@ const relayed = ([, , request]: Pending): Prepared<unknown> => {
   return () => Effect.succeed({ method, params: { ...params, elicitationId }, read: Effect.succeed })
 }
 
-const errorText = (text: string): Result => resultOf({ content: [{ type: "text", text }], isError: true }, true)
-
 /** What the call would have given, had it been an ordinary one. */
-const outcomeOf = ({ status, detail = "" }: Detailed): Run => {
-  if (status === "cancelled") return Effect.succeed(errorText("The task was cancelled"))
+const outcomeOf = (port: RequestPort, { status, detail = "" }: Detailed): Run => {
+  if (status === "cancelled") return Effect.succeed(errorResult(port, "The task was cancelled"))
   if (status === "failed") return Effect.fail(new ForwardedError(JSON.parse(detail) as ForwardedError))
   const sources = sourcesIn(detail.slice(1, -1))
   const meta = sources.get("_meta")?.slice(1, -1)
@@ -78,9 +77,6 @@ const outcomeOf = ({ status, detail = "" }: Detailed): Run => {
 }
 
 const askedIn = (task: Detailed): string => JSON.stringify([task.round, ...questionsIn(task).map(([key]) => key)])
-
-const stateOf = (task: Detailed): string | undefined =>
-  task.status === "input_required" && questionsIn(task).length === 0 ? awaitsApplication : task.message
 
 const isFirstCall = ({ name }: RequestPort): boolean => name !== waitToolName
 
@@ -100,7 +96,7 @@ export class Waiting {
   get tool(): ToolItem {
     const wait = (port: RequestPort, id: string): Run =>
       Effect.flatMap(ownTask(this.#ledger, id, port.context.sender), (task) =>
-        task === undefined ? Effect.succeed(errorText(unknownTask)) : this.#follow(port, task)
+        task === undefined ? Effect.succeed(errorResult(port, unknownTask)) : this.#follow(port, task)
       )
     return {
       _tag: "Tool",
@@ -193,11 +189,11 @@ export class Waiting {
           : within(millisLeft, nextChange)
         if (questions.length === 0) millisLeft -= performance.now() - startedAt
         if (reason !== undefined && task !== undefined && !hasEnded(task))
-          return this.#notice(port, id, reason || stateOf(task))
+          return this.#notice(port, id, reason || standingOf(task, questionsIn(task)).message)
       }
-      if (task === undefined) return errorText(unknownTask)
+      if (task === undefined) return errorResult(port, unknownTask)
       if (isNew) ledger.delivered(id)
-      return yield* outcomeOf(task)
+      return yield* outcomeOf(port, task)
     })
     // A call that is cut off by a stop, a timeout or a lack of room leaves its task alone.
     const cancel = Effect.suspend(() => {
@@ -254,6 +250,6 @@ export class Waiting {
     // Clients refuse a result that lacks the structured content which the list promises, unless it is an error.
     const isError = this.#core.catalog.collections.tools.get(name)?.output !== undefined
     const fields = { content: [{ type: "text", text }], isError: isError || undefined, _meta: { [taskIdKey]: id } }
-    return { ...resultOf(fields, isError), isPartial: true }
+    return resultOf(fields, isError)
   }
 }

@@ -133,7 +133,8 @@ const explaining =
 /** A failure that is meant for the model is a result with `isError`. */
 const explainToModel: Explain<Port> = explaining()
 
-const errorResult = (port: Port, content: string): Result => toolResult(port.revision, { content, isError: true })
+export const errorResult = (port: Port, content: string): Result =>
+  toolResult(port.revision, { content, isError: true })
 
 const checkArguments = (core: ServerCore, tool: ToolEntry, args: unknown, port: Port): Run => {
   const { input, options } = tool

@@ -15,9 +15,9 @@ import { type Backend, clusterOn } from "../cluster.ts"
 import type { Storage } from "../layer.ts"
 import { leaseMillis, renewalMillis } from "../settings.ts"
 import { hasEnded, type Store } from "../store.ts"
-import { asSetupError, invalid } from "./connect.ts"
+import { asSetupError, invalid, isPostgres, isSqlite } from "./connect.ts"
 import { sqlStore } from "./store.ts"
-import { isPostgres, messagesOf, nodesOf, prepareTables } from "./tables.ts"
+import { messagesOf, nodesOf, prepareTables } from "./tables.ts"
 
 /** How long after a renewal a node counts on its locks. The rest of the lease is a margin. */
 const trustMillis = leaseMillis - 1000
@@ -126,13 +126,12 @@ export const openDatabase = (
   Effect.gen(function* () {
     const { prefix } = settings
     const sql = withOwnTransactions(yield* client)
-    const isSqlite = sql.onDialectOrElse({ sqlite: () => true, orElse: () => false })
-    if (!isSqlite && !isPostgres(sql)) return yield* invalid("needs a SqlClient for PostgreSQL or SQLite")
+    if (!isSqlite(sql) && !isPostgres(sql)) return yield* invalid("needs a SqlClient for PostgreSQL or SQLite")
     yield* prepareTables(sql, prefix, node?.server)
 
     const lease = { trustedUntil: performance.now() + trustMillis }
     const runners = Effect.map(RunnerStorage, (storage) =>
-      withPatience(isSqlite ? withStandbys(storage) : storage, lease)
+      withPatience(isSqlite(sql) ? withStandbys(storage) : storage, lease)
     )
     const messages = Effect.map(MessageStorage, withRereads)
     const storage = Layer.merge(

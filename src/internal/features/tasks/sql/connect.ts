@@ -17,6 +17,9 @@ import type { Database } from "../settings.ts"
 
 export const invalid = (problem: string): InvalidConfig => new InvalidConfig({ field: "Task.layer", problem })
 
+export const isPostgres = (sql: SqlClient): boolean => sql.onDialectOrElse({ pg: () => true, orElse: () => false })
+export const isSqlite = (sql: SqlClient): boolean => sql.onDialectOrElse({ sqlite: () => true, orElse: () => false })
+
 /** A driver's errors say little until their causes are added. None of them holds the url. */
 const describe = (error: unknown, depth = 0): string => {
   if (!(error instanceof Error)) return String(error)

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
 import { batchSize, type Detailed, dueAt, hasEnded, shelfOf, stateOf, type Store, type Task } from "../store.ts"
-import { isPostgres } from "./tables.ts"
+import { isPostgres } from "./connect.ts"
 
 /** `state` is the whole `Task` as JSON. The other columns repeat what is searched by. */
 interface Row {

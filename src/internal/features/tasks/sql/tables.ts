@@ -11,14 +11,13 @@ import { InvalidConfig } from "../../../../Errors.ts"
 import { quote } from "../../../base/json.ts"
 import { shards } from "../settings.ts"
 import { format } from "../store.ts"
+import { isPostgres } from "./connect.ts"
 
 /** The prefixes of the cluster's tables: those of its messages, and those of its nodes and their locks. */
 export const messagesOf = (prefix: string): { readonly prefix: string } => ({ prefix: `${prefix}_cluster` })
 export const nodesOf = (prefix: string): { readonly prefix: string } => ({ prefix: `${prefix}_node` })
 
 const unusable = (problem: string): InvalidConfig => new InvalidConfig({ field: "The database of Task.layer", problem })
-
-export const isPostgres = (sql: SqlClient): boolean => sql.onDialectOrElse({ pg: () => true, orElse: () => false })
 
 const createFormat1 = Effect.fnUntraced(function* (sql: SqlClient, prefix: string) {
   const name = (suffix: string) => sql(`${prefix}_${suffix}`)
