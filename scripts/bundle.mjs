@@ -10,6 +10,8 @@ const conditional = [
   "internal/base/node.ts",
   "internal/base/web.ts",
   "internal/base/workerd.ts",
+  "internal/base/undici.ts",
+  "internal/base/fetch.ts",
   "internal/client/child/child.ts",
   "internal/features/skills/nodeFiles.ts",
   "internal/transport/stdio/index.ts",
@@ -23,7 +25,7 @@ const apartPaths = [
   "internal/(transport|client|cli|features/(gateway|openapi|skills|testing|toolkit))/",
   "internal/features/(tasks|paging|search)/(?!extension|layer|settings|spec)",
   "internal/features/apps/(?!link)",
-  "internal/base/(node|web|workerd|absent)",
+  "internal/base/(node|web|workerd|absent|outbound|undici|fetch)",
   "internal/store/(?!cluster)",
   "internal/schema/(raw|check|interpreter)"
 ]

@@ -1,6 +1,6 @@
 /**
- * Runs the official conformance suite against examples/everything.ts, alone and behind `sluice-mcp proxy`. Build first;
- * `npm run conformance` does. An argument, `direct` or `gateway`, picks one of the two.
+ * Runs the official conformance suite against examples/everything.ts, alone and behind `sluice-mcp proxy`, and against
+ * that proxy as a client. Build first; `npm run conformance` does. An argument, `direct`, `gateway` or `client`, picks one.
  */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
@@ -41,6 +41,9 @@ const runs = [
     extensions: { tasks, skills }
   }
 ]
+
+/** For each revision, how many scenarios the suite has for a client, apart from those of OAuth. */
+const clientRuns = { "2025-11-25": 5, "2026-07-28": 12 }
 
 const fromRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url))
 const suite = fromRoot("node_modules/@modelcontextprotocol/conformance")
@@ -85,10 +88,10 @@ const problemsOf = (scenario, results) => {
   // The name ends in a time, and a later run takes the place of an earlier one.
   const folder = readdirSync(results)
     .toSorted()
-    .findLast((name) => name.replace(/-\d{4}-\d\d-\d\dT.*/, "") === `server-${scenario}`)
+    .findLast((name) => name.replace(/^server-|-\d{4}-\d\d-\d\dT.*/g, "") === scenario)
   if (folder === undefined || readdirSync(join(results, folder)).length === 0) return ["it did not run to its end"]
   const checks = JSON.parse(readFileSync(join(results, folder, "checks.json"), "utf8"))
-  const failing = ["FAILURE", "WARNING", ...(skills.includes(scenario) ? ["SKIPPED"] : [])]
+  const failing = ["FAILURE", "WARNING", ...(scenario.startsWith("sep-2640") ? ["SKIPPED"] : [])]
   const problems = checks
     .filter(({ status }) => failing.includes(status))
     .map(({ id, errorMessage, description }) => `${id}: ${errorMessage ?? description}`)
@@ -137,13 +140,38 @@ const check = async (name, { revision, scored, unscored, extensions = {} }, [url
   return code === 0 && verdicts.every(Boolean)
 }
 
+const checkClient = async (scratch) => {
+  const program = join(suite, "dist/index.js")
+  const listing = start([program, "list", "--client"], scratch)
+  await listing.closed
+  const all = [...listing.output.matchAll(/- (?!auth\/)(\S+) \[(.*)\]/g)]
+  const command = `"${process.execPath}" "${fromRoot("scripts/conformance-client.mjs")}"`
+  const verdicts = []
+  for (const [revision, expected] of Object.entries(clientRuns)) {
+    const results = mkdtempSync(join(scratch, `${revision}-`))
+    const isFor = (tags) => tags.includes(revision) || (tags === "extension" && revision === "2026-07-28")
+    const scenarios = all.filter(([, , tags]) => isFor(tags)).map(([, scenario]) => scenario)
+    for (const scenario of scenarios) {
+      const flags = ["--scenario", scenario, "--spec-version", revision, "--force", "--output-dir", results]
+      await start([program, "client", "--command", command, ...flags], scratch).closed
+    }
+    verdicts.push(report(`client, ${revision}`, scenarios, expected, results, []))
+  }
+  return verdicts.every(Boolean)
+}
+
 if (Number.parseInt(process.versions.node) < 22) {
   console.error(`The conformance suite needs Node 22 or later, and this is Node ${process.versions.node}.`)
   process.exit(1)
 }
 
-for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(servers)) {
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : [...Object.keys(servers), "client"]) {
   const scratch = mkdtempSync(join(tmpdir(), "conformance-"))
+  if (name === "client") {
+    if (!(await checkClient(scratch))) process.exitCode = 1
+    rmSync(scratch, { recursive: true, force: true })
+    continue
+  }
   const { proxy } = servers[name]
   const programs = [start([everything, ...listen], scratch)]
   try {

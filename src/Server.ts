@@ -133,7 +133,7 @@ const pipeline = <E, R>(
     Frame.decode(core.limits),
     Rpc.filter(core.limits),
     Dispatch.run(core.limits, core),
-    Rpc.encode(core.limits, core.config),
+    Rpc.encode(core.limits, core.identity),
     Stream.run(output)
   )
 

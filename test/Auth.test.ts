@@ -3,6 +3,7 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Redacted from "effect/Redacted"
 import { generateKeyPair, UnsecuredJWT } from "jose"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
+import * as outbound from "../src/internal/base/undici.ts"
 import * as Auth from "../src/Auth.ts"
 import * as Call from "../src/Call.ts"
 import { InsufficientScope, Unauthorized } from "../src/Errors.ts"
@@ -209,7 +210,7 @@ describe("Auth.jwt", () => {
     [{ scopes: "read" }, "auth.scopes"],
     [{ scope: ["read"] }, "auth.scope"]
   ])("refuses to start with %j, before any request is made", async (options, field) => {
-    const fetch = vi.spyOn(globalThis, "fetch").mockRejectedValue(new Error("No request is expected"))
+    const fetch = vi.spyOn(outbound, "request").mockRejectedValue(new Error("No request is expected"))
     onTestFinished(() => fetch.mockRestore())
     const good = { issuer: "https://login.example", audience, jwksUrl: "https://login.example/jwks" }
     await expect(open(Auth.jwt({ ...good, ...options }))).rejects.toMatchObject({ _tag: "InvalidConfig", field })

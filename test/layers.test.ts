@@ -21,8 +21,8 @@ const rows = [
 /** The folders of `features`, each with what it may import of the others. All may import `features/options.ts`. */
 const features: Record<string, ReadonlyArray<string>> = {
   apps: [],
-  // It passes an upstream's pages and skills on, and must not declare tasks to one.
-  gateway: ["apps/host.ts", "apps/spec.ts", "skills/", "tasks/spec.ts"],
+  // It passes an upstream's apps, paged results and skills on, and must not declare tasks to one.
+  gateway: ["apps/host.ts", "apps/spec.ts", "paging/page.ts", "skills/", "tasks/spec.ts"],
   // It reads more of a response if the result will be paged.
   openapi: ["paging/settings.ts"],
   paging: [],

@@ -82,8 +82,13 @@ describe.each([olderOnStdio, newerOnStdio, olderOnHttp, newerOnHttp])("with $nam
     await eventually(async () =>
       (await client.listTools()).tools.some(({ name }) => name === "trigger-sampling-request")
     )
+    const { tools } = await direct.listTools()
+    expect((await client.listTools()).tools).toEqual(
+      tools
+        .filter(({ execution }) => execution?.taskSupport !== "required")
+        .map(({ execution, ...tool }) => expect.objectContaining(tool))
+    )
     await expectAlike(direct, client, [
-      ["listTools"],
       ["listPrompts"],
       ["listResources"],
       ["listResourceTemplates"],

@@ -57,3 +57,8 @@ export const withLowerCaseHost = (normalized: string): string =>
   normalized.replace(/^([a-z\d+.-]+:\/\/(?:[^/?#@]*@)?)([^/?#]*)/, (_, before: string, host: string) =>
     before.concat(host.replace(/%..|[A-Z]/g, (found) => (found.length === 1 ? found.toLowerCase() : found)))
   )
+
+const loopback = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/i
+
+/** `host` may have a port. */
+export const isLoopback = (host: string): boolean => loopback.test(host)

@@ -8,7 +8,7 @@ import { argumentsFor, givenOf } from "./arguments.ts"
 import { messageOf } from "./module.ts"
 import { answer, capabilities } from "./questions.ts"
 import { block, json, line, say, textOf } from "./terminal.ts"
-import { listOf, Mistaken, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
+import { itemsOf, Mistaken, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
 
 const table = {
   args: { type: "string", help: ["--args JSON", "the arguments as one object, which key=value adds to"] },
@@ -53,6 +53,30 @@ const waiterFor = (called: string, tools: ReadonlyArray<JsonObject>): string | u
     .filter((name) => name.endsWith(waitToolName) && called.startsWith(name.slice(0, -waitToolName.length)))
     .sort((a, b) => b.length - a.length)[0]
 
+const maxNamed = 12
+const maxNearest = 5
+
+/** The letters of a name in pairs, so that a slip of one letter, or words in another order, change few of them. */
+const pairsIn = (name: string): Set<string> => {
+  const letters = ` ${name.toLowerCase().replace(/[\s_.-]/g, "")} `
+  return new Set(Array.from({ length: letters.length - 1 }, (_, at) => letters.slice(at, at + 2)))
+}
+
+/** All of a few names, or those of many that are most like the one that was given. */
+const offered = (names: ReadonlyArray<string>, given: string | undefined): string => {
+  if (names.length <= maxNamed) return `The server has ${names.join(", ") || "none"}`
+  const all = `The command list shows all ${names.length}`
+  if (given === undefined) return all
+  const wanted = pairsIn(given)
+  const likeness = (pairs: Set<string>): number =>
+    [...pairs].filter((pair) => wanted.has(pair)).length / (pairs.size + wanted.size)
+  const nearest = names.map((name) => [name, likeness(pairsIn(name))] as const).sort(([, a], [, b]) => b - a)
+  return `The nearest are ${nearest
+    .slice(0, maxNearest)
+    .map(([name]) => name)
+    .join(", ")}. ${all}`
+}
+
 export const main = (name: string, args: ReadonlyArray<string>): void =>
   orUsage(name, () => {
     const parsed = parse(args, table)
@@ -65,12 +89,12 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
       name,
       where,
       Effect.fnUntraced(function* (connected) {
-        const tools = yield* listOf(connected, "tools", handlers)
+        const tools = yield* itemsOf(connected, "tools", handlers)
         const tool = tools.find((each) => wanted !== undefined && each.name === wanted)
         if (tool === undefined) {
           const problem = wanted === undefined ? "Name a tool" : `There is no tool ${quote(wanted)}`
-          const names = tools.map((each) => textOf(each.name)).join(", ")
-          return yield* new Mistaken({ message: `${problem}. The server has ${names || "none"}` })
+          const names = tools.map((each) => textOf(each.name))
+          return yield* new Mistaken({ message: `${problem}. ${offered(names, wanted)}` })
         }
         const input = yield* Effect.try({
           try: () => argumentsFor(tool, given),

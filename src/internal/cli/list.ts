@@ -5,7 +5,7 @@ import { cut, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import type { ListKind } from "../client/session.ts"
 import { type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
 import { json, line, textOf } from "./terminal.ts"
-import { listOf, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
+import { itemsOf, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
 
 const table = {
   json: { type: "boolean", help: ["--json", "print { tools, resources, resourceTemplates, prompts } in full"] },
@@ -81,7 +81,7 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
       where,
       Effect.fnUntraced(function* (connected) {
         const lists = yield* Effect.forEach(kinds, (kind) =>
-          Effect.map(listOf(connected, kind), (items) => [kind, items] as const)
+          Effect.map(itemsOf(connected, kind), (items) => [kind, items] as const)
         )
         if (parsed.values.json) return { text: json(Object.fromEntries(lists)), code: 0 }
         const shown = lists.filter(([, items]) => items.length > 0).map(([kind, items]) => sectionOf(kind, items))

@@ -95,7 +95,11 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
         timeout,
         limits: resultLimits
       }
-      return sourceOf(upstream.target, options, { rules, disabled: upstream.exclude })
+      return sourceOf(upstream.target, options, {
+        rules,
+        disabled: upstream.exclude,
+        isLone: upstream.prefix === undefined
+      })
     }
     read()
       .then(({ upstreams, absent }) => {

@@ -1,6 +1,6 @@
 /** The server that a command line names: a URL, or a command after `--`. */
 import { quote } from "../base/json.ts"
-import type { Target } from "../client/target.ts"
+import type { Address } from "../client/target.ts"
 import { isHeaderName } from "../protocol/headers.ts"
 import type { FlagTable, Parsed } from "./flags.ts"
 
@@ -56,7 +56,7 @@ const variableOf = (text: string): [string, string] => {
 }
 
 /** Undefined if the command line names neither. Throws an error whose message is fit to print. */
-export const targetOf = ({ values: { url, header, env }, rest }: Parsed<typeof targetFlags>): Target | undefined => {
+export const targetOf = ({ values: { url, header, env }, rest }: Parsed<typeof targetFlags>): Address | undefined => {
   if (url !== undefined && rest !== undefined) throw new Error("Give either --url or a command after --")
   if (header !== undefined && url === undefined) throw new Error("--header needs --url")
   if (env !== undefined && rest === undefined) throw new Error("--env needs a command after --")

@@ -5,9 +5,10 @@ import * as Cause from "effect/Cause"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { cut, isObject, type JsonObject, quote } from "../base/json.ts"
+import { cut, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import { connect, type Connected, type ConnectOptions } from "../client/connect.ts"
 import type { ClientError } from "../client/errors.ts"
+import { listOf } from "../client/negotiate.ts"
 import type { Handlers, ListKind } from "../client/session.ts"
 import type { Target } from "../client/target.ts"
 import { spawn } from "../client/child/child.ts"
@@ -16,8 +17,8 @@ import { boundStderr, exit, isHangUp } from "../transport/stdio/stdio.ts"
 import { identity } from "./identity.ts"
 import { withoutRepeats } from "./restarts.ts"
 import { secondsOf, targetFlags, targetOf } from "./target.ts"
-import { line, say } from "./terminal.ts"
-import { codes } from "../../Errors.ts"
+import { line, say, textOf } from "./terminal.ts"
+import { mirrorsIn } from "../protocol/headers.ts"
 
 /** The user's mistake, which ends the command with 2. */
 export class Mistaken extends Data.TaggedError("Mistaken")<{ readonly message: string }> {}
@@ -58,19 +59,20 @@ export const visitOf = (parsed: Parsed<typeof visitFlags>): Visit => {
   return { target: moduleTarget(path), words: words.slice(0, -1), seconds }
 }
 
-/** A list that the server does not offer is empty. Some offer resources, and know no templates. */
-export const listOf = (
-  { server, session }: Connected,
+/** Leaves out each tool whose `x-mcp-header` is invalid, as the specification says, and says so. */
+export const itemsOf = (
+  connected: Connected,
   kind: ListKind,
   handlers?: Handlers
 ): Effect.Effect<ReadonlyArray<JsonObject>, ClientError> =>
-  isObject(server.capabilities[kind === "resourceTemplates" ? "resources" : kind])
-    ? Effect.catchIf(
-        session.list(kind, handlers),
-        (error) => error._tag === "RpcError" && error.code === codes.MethodNotFound,
-        () => Effect.succeed([])
-      )
-    : Effect.succeed([])
+  Effect.map(listOf(connected, kind, handlers), ({ items }) =>
+    items.filter(({ name, inputSchema }) => {
+      const mirrors = kind === "tools" ? mirrorsIn(objectOrEmpty(inputSchema)) : []
+      if (typeof mirrors === "string")
+        say(`The tool ${quote(textOf(name))} is left out: its inputSchema ${cut(mirrors, 256)}`)
+      return typeof mirrors !== "string"
+    })
+  )
 
 export interface Printout {
   /** Already fit for a terminal. */

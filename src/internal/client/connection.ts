@@ -20,11 +20,11 @@ import { type Frame, type Refusal, refusal } from "../protocol/messages.ts"
 import { parsedBytes } from "../protocol/price.ts"
 import { metaKeys } from "../protocol/revision.ts"
 import { Scanner } from "../protocol/scanner.ts"
-import { type ClientError, Disconnected, noRoom, RpcError } from "./errors.ts"
+import { type ClientError, Disconnected, knowing, noRoom, RpcError } from "./errors.ts"
 import { type Incoming, makeReader, type Notification, type Read, type ServerRequest } from "./incoming.ts"
 import type { ClientLimits } from "./limits.ts"
 import { type Fork, Responder } from "./responder.ts"
-import type { OnReply, Send, Transport } from "./transport.ts"
+import type { Behalf, OnReply, Send, Transport } from "./transport.ts"
 
 type OnRequest = (request: ServerRequest) => Effect.Effect<JsonObject, RpcError>
 
@@ -50,6 +50,7 @@ export interface ConnectionOptions {
 export interface RequestHandlers {
   /** Its holder pays for the reply as it arrives. The parsed reply is then added to it, for the caller to release. */
   readonly lease?: Lease | undefined
+  readonly behalf?: Behalf | undefined
   /** Asks for progress, under a token of the connection's own that replaces any in `_meta`. */
   readonly onProgress?: ((notification: Notification) => void) | undefined
   /** Without it, they go to the connection's handler. */
@@ -111,8 +112,17 @@ export class ClientConnection {
   #ids = 0
   #unsentCancels = 0
 
-  /** Completes when the transport has ended, or the scope has closed. */
+  /** Completes when the connection takes no new request: it is retired, the transport has ended, or the scope has closed. */
   readonly ended: Effect.Effect<Disconnected> = Deferred.await(this.#ending)
+
+  get hasEnded(): boolean {
+    return Deferred.isDoneUnsafe(this.#ending)
+  }
+
+  /** Whether requests that it had taken before it ended can still be answered. */
+  get isRetired(): boolean {
+    return this.hasEnded && this.#ended === undefined
+  }
 
   static open<E>(transport: Transport<E>, options: ConnectionOptions): Effect.Effect<ClientConnection, E, Scope.Scope> {
     return Effect.gen(function* () {
@@ -121,6 +131,7 @@ export class ClientConnection {
       const send = yield* transport({
         receive: (frame, requestId, onReply) => connection.#receive(frame, requestId, onReply),
         lease: (requestId) => connection.#lease(requestId),
+        retire: (why) => connection.retire(why),
         end: (cause) => connection.#end(cause)
       })
       connection.#transport = send
@@ -138,6 +149,11 @@ export class ClientConnection {
     this.#responder = new Responder(this.#send, this.#fork, options.limits)
   }
 
+  /** Has its owner open another for new requests. */
+  retire(why: Disconnected): void {
+    Deferred.doneUnsafe(this.#ending, Effect.succeed(why))
+  }
+
   notify(method: string, params?: JsonObject): Effect.Effect<void, ClientError> {
     return this.#send({ jsonrpc: "2.0", method, params })
   }
@@ -145,7 +161,7 @@ export class ClientConnection {
   /** One request and its reply. Interrupting it cancels it. */
   request(method: string, params: JsonObject, handlers: RequestHandlers = {}): Effect.Effect<JsonObject, ClientError> {
     return Effect.contextWith((services: Context.Context<never>) => {
-      if (this.#ended !== undefined) return Effect.fail(this.#ended)
+      if (this.#ended !== undefined) return Effect.fail(knowing(this.#ended, { didNotRun: true }))
       const id = ++this.#ids
       const fork = handlers.onRequest === undefined ? this.#fork : forkWith(services, this.#scope)
       const pending: Pending = { method, handlers, reply: Deferred.makeUnsafe(), over: Deferred.makeUnsafe(), fork }
@@ -153,7 +169,8 @@ export class ClientConnection {
         this.#pending.add(String(id), pending)
         const progress = handlers.onProgress && { _meta: { ...objectOrEmpty(params._meta), progressToken: id } }
         const send = this.#transport ?? this.#send
-        const sending = send({ jsonrpc: "2.0", id, method, params: progress ? { ...params, ...progress } : params })
+        const message = { jsonrpc: "2.0", id, method, params: progress ? { ...params, ...progress } : params }
+        const sending = send(message, handlers.behalf)
         const reply = Deferred.await(pending.reply)
         // A race costs two fibers, and a pipe with room has taken the message already.
         return isSuccess(sending) ? reply : Effect.raceFirst(reply, Effect.andThen(sending, Effect.never))
@@ -167,9 +184,9 @@ export class ClientConnection {
   }
 
   /** A server may speak before its transport has finished opening, and the response then waits. */
-  readonly #send: Send = (message) =>
+  readonly #send: Send = (message, behalf) =>
     Effect.flatMap(Deferred.await(this.#opened), (send) =>
-      this.#ended === undefined ? send(message) : Effect.fail(this.#ended)
+      this.#ended === undefined ? send(message, behalf) : Effect.fail(this.#ended)
     )
 
   /** This is sent in the background, so that a server which does not read cannot hold up an interruption. */
@@ -285,7 +302,8 @@ export class ClientConnection {
     if (this.#ended !== undefined) return
     const ended = (this.#ended = cause instanceof Disconnected ? cause : new Disconnected({ cause }))
     this.#responder.withdrawAll()
-    for (const id of this.#pending.keys()) this.#settle(id, Effect.fail(ended))
-    Deferred.doneUnsafe(this.#ending, Effect.succeed(ended))
+    // What is known of the request that found the connection gone does not hold for the others.
+    for (const id of this.#pending.keys()) this.#settle(id, Effect.fail(knowing(ended, { didNotRun: false })))
+    this.retire(ended)
   }
 }

@@ -8,7 +8,7 @@ import type { Abilities } from "../protocol/peer.ts"
 import { isStateless, metaKeys, newest, newestHandshake, type Revision, revisions } from "../protocol/revision.ts"
 import type { ClientConnection } from "./connection.ts"
 import { BadReply, type ClientError, Disconnected, RpcError } from "./errors.ts"
-import { Session, type SessionOptions } from "./session.ts"
+import { type Handlers, type Listing, type ListKind, Session, type SessionOptions } from "./session.ts"
 
 const when = (able: boolean, settings: JsonObject = {}): JsonObject | undefined => (able ? settings : undefined)
 
@@ -31,7 +31,32 @@ export interface Negotiated {
   readonly server: ServerDescription
 }
 
-export type Introduction = Omit<SessionOptions, "revision">
+export interface Introduction extends Omit<SessionOptions, "revision"> {
+  /** Replaces `capabilities` in a handshake, which waits for it. */
+  readonly declared?: Effect.Effect<JsonObject> | undefined
+}
+
+const noListing: Listing = { items: [], ttlMs: undefined }
+
+/**
+ * A list that the server does not offer is empty. Some offer resources, and know no templates. One that declares nothing at
+ * all has forgotten to, and is asked anyway.
+ */
+export const listOf = (
+  { server: { capabilities }, session }: Negotiated,
+  kind: ListKind,
+  handlers?: Handlers
+): Effect.Effect<Listing, ClientError> => {
+  const declares = (name: string): boolean => isObject(capabilities[name])
+  const isOffered = declares(kind === "resourceTemplates" ? "resources" : kind)
+  if (!isOffered && ["tools", "prompts", "resources"].some(declares)) return Effect.succeed(noListing)
+  return Effect.catchIf(
+    session.list(kind, handlers),
+    (error) =>
+      isOffered ? error._tag === "RpcError" && error.code === codes.MethodNotFound : error._tag !== "Disconnected",
+    () => Effect.succeed(noListing)
+  )
+}
 
 /** How long a server has to answer `server/discover`, before it is sent `initialize` as well. */
 const probeMillis = 3000
@@ -56,10 +81,11 @@ export const handshake = (
   introduction: Introduction,
   revision: Revision = newestHandshake
 ): Effect.Effect<Negotiated, ClientError> =>
-  Effect.map(Effect.mapError(Session.open(connection, { ...introduction, revision }), ofHandshake), (session) => ({
-    session,
-    server: describe(objectOrEmpty(session.handshake))
-  }))
+  (introduction.declared ?? Effect.succeed(introduction.capabilities)).pipe(
+    Effect.flatMap((capabilities) => Session.open(connection, { ...introduction, capabilities, revision })),
+    Effect.mapError(ofHandshake),
+    Effect.map((session) => ({ session, server: describe(objectOrEmpty(session.handshake)) }))
+  )
 
 /** The newest revision with a handshake, out of those that a server has named. */
 const olderOf = (supported: ReadonlyArray<unknown>): Effect.Effect<Revision, BadReply> => {
@@ -72,7 +98,8 @@ const olderOf = (supported: ReadonlyArray<unknown>): Effect.Effect<Revision, Bad
 /** Gives the session of a stateless server, or else the revision to offer in a handshake. */
 const discover = (
   connection: ClientConnection,
-  introduction: Introduction
+  introduction: Introduction,
+  isRetry = false
 ): Effect.Effect<Negotiated | Revision, ClientError> =>
   Effect.flatMap(Session.open(connection, { ...introduction, revision: newest }), (session) =>
     Effect.matchEffect(session.round("server/discover", {}), {
@@ -82,10 +109,12 @@ const discover = (
         if (!Array.isArray(supported) || !isObject(capabilities)) return Effect.succeed(newestHandshake)
         return supported.includes(newest) ? Effect.succeed({ session, server: describe(result) }) : olderOf(supported)
       },
-      onFailure: (error): Effect.Effect<Revision, ClientError> => {
+      onFailure: (error): Effect.Effect<Negotiated | Revision, ClientError> => {
         if (error._tag !== "RpcError" || error.code !== codes.UnsupportedVersion) return Effect.succeed(newestHandshake)
         const { supported } = objectOrEmpty(error.data)
-        return Array.isArray(supported) ? olderOf(supported) : Effect.succeed(newestHandshake)
+        if (!Array.isArray(supported)) return Effect.succeed(newestHandshake)
+        // While a server is being upgraded, the node that refuses may name what the others speak.
+        return supported.includes(newest) && !isRetry ? discover(connection, introduction, true) : olderOf(supported)
       }
     })
   )

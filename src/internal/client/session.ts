@@ -4,10 +4,11 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { encode, isAbsent, isObject, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
+import { digest } from "../base/platform.ts"
 import type { Identity, LogLevel } from "../protocol/peer.ts"
 import { isRevision, isStateless, metaKeys, type Revision } from "../protocol/revision.ts"
 import type { ClientConnection, RequestHandlers } from "./connection.ts"
-import { BadReply, type ClientError, Disconnected, type RpcError } from "./errors.ts"
+import { BadReply, type ClientError, Disconnected, knowing, type RpcError } from "./errors.ts"
 import type { Notification, ServerRequest } from "./incoming.ts"
 
 /** What the client says of itself. */
@@ -30,6 +31,13 @@ export interface Handlers extends RequestHandlers {
 }
 
 export type ListKind = "tools" | "prompts" | "resources" | "resourceTemplates"
+
+/** The items of every page of a list. */
+export interface Listing {
+  readonly items: ReadonlyArray<JsonObject>
+  /** For how long the server says that it is good, if it does. */
+  readonly ttlMs: number | undefined
+}
 
 /** An open `subscriptions/listen`. */
 export interface Subscription {
@@ -102,7 +110,9 @@ export class Session {
       const { maxRounds } = this.#connection.options.limits
       let retry = {}
       for (let round = 0; round < maxRounds; round++) {
-        const result = yield* this.round(method, { ...params, ...retry }, handlers)
+        const result = yield* Effect.mapErrorEager(this.round(method, { ...params, ...retry }, handlers), (error) =>
+          round === 0 ? error : knowing(error, { didNotRun: false })
+        )
         if (result.resultType !== "input_required") return result
         retry = { inputResponses: yield* this.#responses(result, handlers), requestState: result.requestState }
       }
@@ -110,22 +120,26 @@ export class Session {
     })
   }
 
-  /** The items of every page of a list. */
-  list(kind: ListKind, handlers?: Handlers): Effect.Effect<ReadonlyArray<JsonObject>, ClientError> {
+  list(kind: ListKind, handlers?: Handlers): Effect.Effect<Listing, ClientError> {
     return Effect.gen({ self: this }, function* () {
       const { maxListPages, maxListBytes } = this.#connection.options.limits
       const method = kind === "resourceTemplates" ? "resources/templates/list" : `${kind}/list`
-      const pages: Array<ReadonlyArray<JsonObject>> = []
+      const pages = new Map<string, ReadonlyArray<JsonObject>>()
       let params = {}
       let bytes = 0
-      while (pages.length < maxListPages) {
-        const { [kind]: items, nextCursor: cursor } = yield* this.request(method, params, handlers)
+      while (pages.size < maxListPages) {
+        const { [kind]: items, nextCursor: cursor, ttlMs } = yield* this.request(method, params, handlers)
         if (!Array.isArray(items) || !items.every(isObject)) return yield* bad(`"${kind}" must be a list of objects`)
-        bytes += encode(items).bytes
+        const page = encode(items)
+        // Some servers ignore the cursor, and give their one page for ever.
+        const key = digest(items.length === 0 ? String(cursor) : page.text)
+        const isRepeat = pages.has(key)
+        bytes += isRepeat ? 0 : page.bytes
         if (bytes > maxListBytes) return yield* bad(`The list of ${kind} exceeds ${maxListBytes} bytes`)
-        pages.push(items)
+        pages.set(key, items)
         // Only 2026-07-28 says that an empty cursor is a cursor, and an older server may end a list with one.
-        if (typeof cursor !== "string" || (cursor === "" && !isStateless(this.revision))) return pages.flat()
+        if (isRepeat || typeof cursor !== "string" || (cursor === "" && !isStateless(this.revision)))
+          return { items: [...pages.values()].flat(), ttlMs: typeof ttlMs === "number" ? ttlMs : undefined }
         params = { cursor }
       }
       return yield* bad(`The list of ${kind} exceeds ${maxListPages} pages`)

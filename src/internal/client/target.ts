@@ -25,8 +25,25 @@ export interface UrlTarget {
   readonly headers?: Readonly<Record<string, string>> | undefined
 }
 
-/** The server that a gateway connects to, which is either a command to start or a URL. */
-export type Target = CommandTarget | UrlTarget
+/** What the gateway uses of an `McpServer` or a `Server` of either official SDK. */
+export interface SdkServer {
+  /** Takes an implementation of the SDK's `Transport`. */
+  connect(transport: never): PromiseLike<unknown>
+}
+
+/** A server of either official SDK, which runs in this process. */
+export interface ServerTarget {
+  /**
+   * Gives a server that is not connected to anything. Where it makes a new one each time, each session and each known
+   * caller gets its own.
+   */
+  readonly server: () => SdkServer | PromiseLike<SdkServer>
+}
+
+/** A server in another process, as a command line or a config file can name it. */
+export type Address = CommandTarget | UrlTarget
+
+export type Target = Address | ServerTarget
 
 export interface SpawnOptions {
   readonly maxFrameBytes: number

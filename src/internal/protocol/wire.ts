@@ -73,13 +73,19 @@ export type Writer = (message: Outgoing) => string
 export const makeWriter = (limits: Pick<FrameLimits, "maxMessageBytes" | "items">, identity?: Identity): Writer => {
   const { maxMessageBytes } = limits
   const server = identity && encode({ name: identity.name, version: identity.version })
-  const serverMeta = server === undefined ? "" : `"${metaKeys.server}":${server.text}`
+  let [name, version, meta] = ["", "", ""]
+  /** The identity of a gateway changes when its upstream has given its own. */
+  const serverMeta = (): string => {
+    if (identity === undefined || (identity.name === name && identity.version === version)) return meta
+    ;({ name, version } = identity)
+    return (meta = `"${metaKeys.server}":${stringify({ name, version })}`)
+  }
   // A result this small fits beside any id, unmeasured. Only `Rpc.encode` used alone can bring too long an identity.
   const surelyFits = maxMessageBytes - frameOverheadBytes - Math.max(0, (server?.bytes ?? 0) - maxIdentityBytes)
   const write: Writer = (message) => {
     switch (message._tag) {
       case "Reply": {
-        const text = writeReply(message, serverMeta)
+        const text = writeReply(message, serverMeta())
         if (message.result.bytes <= surelyFits || byteLength(text) <= maxMessageBytes) return text
         const error = new OutputLimit({ limit: "maxMessageBytes", value: maxMessageBytes })
         return write(refusal(error, message.id, message.revision))

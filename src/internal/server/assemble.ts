@@ -102,6 +102,14 @@ export const assemble = (
       scheduler: new Scheduler(memory),
       hasClients: false,
       hasOneClient: OneClient in options,
+      identity: {
+        name: config.name,
+        version: config.version,
+        title: options.title,
+        description: options.description,
+        websiteUrl: options.websiteUrl,
+        icons: options.icons
+      },
       notified: (method, sender) => catalog.notified(method, sender.sessionId ?? sender.session),
       route,
       contextFor: (transport) => Context.mergeAll(services, transport, ownServices()),

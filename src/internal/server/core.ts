@@ -13,6 +13,7 @@ import type { Item, ItemExtension } from "./catalog/item.ts"
 import type { ToolEntry } from "./catalog/tools.ts"
 import type { Methods, RequestContext, Route, Sender } from "../dispatch/contract.ts"
 import type { Request, Result } from "../protocol/messages.ts"
+import type { Identity } from "../protocol/peer.ts"
 import type { Era } from "../protocol/revision.ts"
 import type { AnyOptions, Config, Middleware } from "./config.ts"
 import type { Telemetry } from "./telemetry.ts"
@@ -37,6 +38,8 @@ export interface ServerCore extends Methods, CallSettings {
   readonly services: Context.Context<never>
   /** Whether it has one client for good, which is at the other end of the process's stdio. */
   readonly hasOneClient: boolean
+  /** What clients are told of the server. A gateway to one server assigns that one's. */
+  readonly identity: Identity & Pick<AnyOptions, "title" | "description" | "websiteUrl" | "icons">
   /** Whether it has begun to serve anyone but the test client. */
   hasClients: boolean
   /** Items can be changed freely until something is serving them. */

@@ -110,6 +110,25 @@ describe("call", () => {
     expect(await run("call", ...args, module)).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(text) })
   })
 
+  it.each([
+    ["creat_isue", "create_issue"],
+    ["listPullRequests", "list_pull_requests"]
+  ])("names the nearest few of many tools for %s", async (typed, meant) => {
+    const names = ["create_issue", "list_pull_requests", ...Array.from({ length: 466 }, (_, at) => `get_thing_${at}`)]
+    const defines = `DEFINES=${JSON.stringify({ tools: names.toReversed().map((name) => ({ name })) })}`
+    const { code, stderr } = await run(
+      "call",
+      typed,
+      "--env",
+      defines,
+      "--",
+      process.execPath,
+      fixture("upstream-older")
+    )
+    expect([code, stderr.length < 300]).toEqual([2, true])
+    expect(stderr).toContain(`The nearest are ${meant},`)
+  })
+
   it("shows progress, logs and the server's stderr, and lets none of its text steer the terminal", async () => {
     const { stdout, stderr } = await run("call", "loud", module)
     expect(stdout).toBe(`one\n\ttwo${String.raw`\u001b]0;title\u0007\u009b2J\u000d\u202eend`}\n`)

@@ -5,7 +5,7 @@ import { makeFolder } from "../../support/folder.ts"
 import { audience, bearer, startIssuer } from "../../support/issuer.ts"
 import { bin, start, startHttp, workbench } from "../../support/process.ts"
 import { fixture, repliesIn, runToEnd, runUntilAnswered } from "../../support/programs.ts"
-import { call, eventually, request, textOf } from "../../support/wire.ts"
+import { call, eventually, initialize, request, textOf } from "../../support/wire.ts"
 
 const plainEntry = { command: process.execPath, args: [fixture("plain-sdk")] }
 const plain = ["--", process.execPath, fixture("plain-sdk")]
@@ -74,14 +74,53 @@ describe("proxy", () => {
     expect((await read(fitting + 1)).error.message).toContain("maxOutputBytes")
   })
 
-  it("says that an upstream which pages needs --prefix, and then gives its pages", async () => {
+  it.each([
+    ["", "read_more"],
+    ["up_", "read_more"],
+    ["up_", "up_read_more"]
+  ])("with the prefix %j, gives the pages of an upstream that pages through %s", async (prefix, reader) => {
     const paging = ["--", process.execPath, bin, "proxy", "--page-bytes", "1000", ...plain]
-    expect((await namesBy(paging)).stderr).toMatch(/"read_more" is taken.*--prefix/)
-    const { call } = await connectClient(newer, { root: await listening(["--prefix", "up_", ...paging]) })
-    const first = await call("up_blob", { bytes: 1000 })
-    const second = await call("up_read_more", { cursor: first._meta["sluice-mcp/nextCursor"] })
-    expect(first.content[0].text.length + second.content[0].text.length).toBe(1000)
+    const { call } = await connectClient(newer, { root: await listening([`--prefix=${prefix}`, ...paging]) })
+    const pages = [await call(`${prefix}blob`, { bytes: 2000 })]
+    for (let cursor; (cursor = pages.at(-1)._meta["sluice-mcp/nextCursor"]);) {
+      expect(pages.at(-1).content[1].text).toContain(`call ${prefix}read_more with {"cursor":"${cursor}"}`)
+      pages.push(await call(reader, { cursor }))
+    }
+    expect(pages.length).toBeGreaterThan(2)
+    expect(pages.map(({ content }) => content[0].text).join("")).toHaveLength(2000)
   })
+
+  it.each([clients[0], clients[2], clients[3], clients[5]])("shows $name the name of a lone upstream", async (kind) => {
+    const info = { name: "notes", version: "2.1", title: "Notes", icons: [{ src: "https://example.com/a.png" }] }
+    const upstream = {
+      command: process.execPath,
+      args: [fixture("upstream-older")],
+      env: { INFO: JSON.stringify(info) }
+    }
+    const shownWith = async (servers) => {
+      const { cwd } = configOf(servers)
+      const args = ["--config", "hosts.json"]
+      const where =
+        kind.transport === "stdio" ? { args: [bin, "proxy", ...args], cwd } : { root: await listening(args, { cwd }) }
+      const { client } = await connectClient(kind, where)
+      await client.listTools()
+      return client.getServerVersion()
+    }
+    expect(await shownWith({ upstream })).toEqual(info)
+    expect((await shownWith({ upstream, other: plainEntry })).name).toBe("sluice-mcp")
+  })
+
+  it.each([{}, { elicitation: { form: {} } }, { sampling: {}, elicitation: { url: {} } }])(
+    "tells an upstream only what its stdio client can do: %j",
+    async (capabilities) => {
+      const args = [bin, "proxy", "--", process.execPath, fixture("upstream-older")]
+      for (const kind of [clients[0], clients[2]]) {
+        const { call } = await connectClient(kind, { args, capabilities })
+        const { extensions: _, ...told } = JSON.parse((await call("seen")).content[0].text).capabilities
+        expect(told).toEqual(capabilities)
+      }
+    }
+  )
 
   it("ends a call at --timeout", async () => {
     const { stdout } = await runUntilAnswered(
@@ -97,9 +136,9 @@ describe("proxy", () => {
   ])("with %j, declares roots: %s", async (flags, declared) => {
     const { stdout } = await runUntilAnswered(
       [bin, "proxy", ...flags, "--", process.execPath, fixture("upstream-older")],
-      [call(1, "seen")]
+      [initialize("2025-11-25", { roots: {} }), call(1, "seen")]
     )
-    expect("roots" in JSON.parse(textOf(repliesIn(stdout)[0])).capabilities).toBe(declared)
+    expect("roots" in JSON.parse(textOf(repliesIn(stdout).at(-1))).capabilities).toBe(declared)
   })
 
   it.each([

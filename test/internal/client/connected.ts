@@ -24,6 +24,6 @@ export const connected = async (target, options = {}) => {
     Effect.runPromise(client.session.request("tools/call", { name, arguments: args }, handlers), { signal }).then(
       ({ content }) => content[0].text
     )
-  const list = () => Effect.runPromise(client.session.list("tools"))
+  const list = () => Effect.runPromise(client.session.list("tools")).then(({ items }) => items)
   return { ...client, ...heard, call, list, close, ended: () => Effect.runPromise(client.connection.ended) }
 }

@@ -83,14 +83,25 @@ describe("a list", () => {
   it.effect("joins its pages, up to the bound", () =>
     Effect.gen(function* () {
       const { session } = yield* sessionOf(({ id }) => pagesOf(limits.maxListPages)[id - 1])
-      expect(yield* session.list("tools")).toEqual([{ at: 0 }, { at: 1 }, { at: 2 }])
+      expect((yield* session.list("tools")).items).toEqual([{ at: 0 }, { at: 1 }, { at: 2 }])
+    })
+  )
+
+  it.effect.each([
+    ["the same cursor", () => ({ tools: [{ at: 0 }], nextCursor: "next" })],
+    ["a new cursor each time", ({ id }) => ({ tools: [{ at: 0 }], nextCursor: `at ${id}` })],
+    ["empty pages", ({ id }) => ({ tools: id === 1 ? [{ at: 0 }] : [], nextCursor: "next" })]
+  ])("ends where it would go on for ever with %s", ([, pageFor]) =>
+    Effect.gen(function* () {
+      const { session } = yield* sessionOf(pageFor)
+      expect((yield* session.list("tools")).items).toEqual([{ at: 0 }])
     })
   )
 
   it.effect("ends at an empty cursor before 2026-07-28", () =>
     Effect.gen(function* () {
       const { session } = yield* sessionOf(() => ({ protocolVersion: "2025-11-25", ...pagesOf(2)[0] }), "2025-11-25")
-      expect(yield* session.list("tools")).toEqual([{ at: 0 }])
+      expect((yield* session.list("tools")).items).toEqual([{ at: 0 }])
     })
   )
 

@@ -1,12 +1,14 @@
-/** A file of JSON with comments, whose fields can say where they are. */
+/** A file of JSON with comments, or of TOML, whose fields can say where they are. */
 import * as jsonc from "jsonc-parser"
+import * as toml from "smol-toml"
 import { isAbsent, isObject, type JsonObject, own, typeOf } from "../../base/json.ts"
 import { readText } from "../text.ts"
 
 interface Document {
   readonly file: string
   readonly text: string
-  readonly tree: jsonc.Node
+  /** The parser of TOML keeps no positions. */
+  readonly tree: jsonc.Node | undefined
 }
 
 const placeOf = (file: string, text: string, offset: number): string => {
@@ -41,8 +43,8 @@ export class Field {
   /** A sentence about this field. */
   says(problem: string): string {
     const { file, text, tree } = this.#document
-    const { offset } = jsonc.findNodeAtLocation(tree, this.#path) ?? tree
-    return `${placeOf(file, text, offset)}: ${this.#path.map(stepOf).join("").replace(/^\./, "") || "the file"} ${problem}`
+    const place = tree === undefined ? file : placeOf(file, text, (this.#node ?? tree).offset)
+    return `${place}: ${this.#path.map(stepOf).join("").replace(/^\./, "") || "the file"} ${problem}`
   }
 
   /** The first of these members that is there. Hosts have different names for one thing. */
@@ -65,9 +67,9 @@ export class Field {
   /** People write a port or a switch without quotes. A number keeps its spelling, which for 3.10 matters. */
   text(): string {
     if (typeof this.value === "string") return this.value
-    if (typeof this.value !== "number" && typeof this.value !== "boolean") throw this.#mustBe("a string")
-    const node = jsonc.findNodeAtLocation(this.#document.tree, this.#path)
-    return node?.value === this.value
+    if (!["number", "bigint", "boolean"].includes(typeof this.value)) throw this.#mustBe("a string")
+    const node = this.#node
+    return node !== undefined && node.value === this.value
       ? this.#document.text.slice(node.offset, node.offset + node.length)
       : String(this.value)
   }
@@ -75,6 +77,11 @@ export class Field {
   flag(): boolean | undefined {
     if (this.present && typeof this.value !== "boolean") throw this.#mustBe("true or false")
     return (this.value ?? undefined) as boolean | undefined
+  }
+
+  get #node(): jsonc.Node | undefined {
+    const { tree } = this.#document
+    return tree && jsonc.findNodeAtLocation(tree, this.#path)
   }
 
   #object(): JsonObject {
@@ -88,8 +95,20 @@ export class Field {
   }
 }
 
+const readToml = (file: string, text: string): Field => {
+  try {
+    return new Field({ file, text, tree: undefined }, [], toml.parse(text, { integersAsBigInt: "asNeeded" }))
+  } catch (error) {
+    if (!(error instanceof toml.TomlError)) throw error
+    // The rest of the message quotes the file, which may hold a secret.
+    const problem = error.message.split("\n")[0]!.replace(/^Invalid TOML document: /, "")
+    throw new Error(`${file}:${error.line}:${error.column}: this is not TOML: ${problem}`)
+  }
+}
+
 export const readDocument = (file: string): Field => {
   const text = readText(file)
+  if (/\.toml$/i.test(file)) return readToml(file, text)
   const errors: Array<jsonc.ParseError> = []
   const tree = jsonc.parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true })
   const [first] = errors

@@ -2,7 +2,7 @@
 import { isObject } from "../../base/json.ts"
 import { prefixFor } from "../patterns.ts"
 import { type Field, readDocument } from "./document.ts"
-import { type Entry, entryOf, isEnabled } from "./entry.ts"
+import { type Entry, entryOf, isEnabled, isServer } from "./entry.ts"
 import { isServedAbove, isThisProxy, marked } from "./self.ts"
 import { projectOf, Unusable } from "./variables.ts"
 
@@ -19,14 +19,33 @@ export interface Config {
   readonly warnings: ReadonlyArray<string>
 }
 
-/** VS Code's settings nest their part under `mcp`, and may spell the nesting with a dot. */
-const partsOf = (root: Field): { servers: Array<Field>; inputs: Array<Field> } => {
+/** The keys that the hosts keep their servers under. */
+const serverKeys = ["mcpServers", "servers", "mcp.servers", "mcp_servers", "context_servers"]
+
+interface Parts {
+  readonly servers: Array<Field>
+  readonly inputs: Array<Field>
+  /** Whether Gemini's lists of servers let it run. */
+  readonly isChosen: (server: Field) => boolean
+}
+
+/** The settings of VS Code and Gemini nest their part under `mcp`. A plugin's file may have its servers at the top. */
+const partsOf = (root: Field): Parts => {
   const holders = isObject(root.get("mcp").value) ? [root, root.get("mcp")] : [root]
   const all = (...names: Array<string>): Array<Field> =>
     holders.flatMap((holder) => names.map((name) => holder.get(name)))
+  const namesUnder = (...keys: Array<string>): Array<string> | undefined => {
+    const lists = all(...keys).filter(({ value }) => Array.isArray(value))
+    return lists.length === 0
+      ? undefined
+      : lists.flatMap((list) => list.elements().map((name) => name.text().toLowerCase()))
+  }
+  const [allowed, excluded] = [namesUnder("allowed", "allowMCPServers"), namesUnder("excluded", "excludeMCPServers")]
+  const nested = all(...serverKeys).filter(({ present }) => present)
   return {
-    servers: all("mcpServers", "servers", "mcp.servers").flatMap((servers) => servers.members()),
-    inputs: all("inputs", "mcp.inputs").flatMap((inputs) => inputs.elements())
+    servers: nested.length > 0 ? nested.flatMap((servers) => servers.members()) : root.members().filter(isServer),
+    inputs: all("inputs", "mcp.inputs").flatMap((inputs) => inputs.elements()),
+    isChosen: ({ key }) => allowed?.includes(key.toLowerCase()) !== false && !excluded?.includes(key.toLowerCase())
   }
 }
 
@@ -35,12 +54,13 @@ const prefixOf = (entry: Field): string => prefixFor(entry.key)
 /** Throws an error that names the file and the field. `urls` are the roots at which this proxy listens. */
 export const readConfig = (file: string, env: NodeJS.ProcessEnv, urls: ReadonlyArray<string> = []): Config => {
   if (isServedAbove(file, env)) throw new Error(`${file} lists the proxy that serves it; disable that entry`)
-  const { servers, inputs } = partsOf(readDocument(file))
+  const { servers, inputs, isChosen } = partsOf(readDocument(file))
   if (servers.length === 0) throw new Error(`${file} has no server under "mcpServers" or "servers"`)
   const defaults = inputs.filter((input) => input.get("default").present)
   const warnings: Array<string> = []
   const around = {
     env,
+    file,
     project: projectOf(file),
     inputs: new Map(defaults.map((input) => [input.get("id").text(), input.get("default").text()])),
     warn: (message: string) => void warnings.push(message)
@@ -48,7 +68,7 @@ export const readConfig = (file: string, env: NodeJS.ProcessEnv, urls: ReadonlyA
 
   const usable: Array<readonly [Field, Entry]> = []
   const unusable: Array<string> = []
-  for (const field of servers.filter(isEnabled)) {
+  for (const field of servers.filter((server) => isChosen(server) && isEnabled(server))) {
     try {
       const entry = entryOf(field, around)
       if (!isThisProxy(entry.target, file, urls)) usable.push([field, entry])

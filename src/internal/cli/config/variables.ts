@@ -1,4 +1,4 @@
-/** The `${…}` variables of the hosts' config files. */
+/** The variables of the hosts' config files. */
 import { homedir } from "node:os"
 import { basename, dirname, resolve, sep } from "node:path"
 import type { Field } from "./document.ts"
@@ -8,6 +8,7 @@ export class Unusable extends Error {}
 
 export interface Surroundings {
   readonly env: NodeJS.ProcessEnv
+  readonly file: string
   /** The project that the file belongs to, if it belongs to one. */
   readonly project: string | undefined
   /** The defaults of VS Code's `inputs`. */
@@ -18,12 +19,12 @@ export interface Surroundings {
 /** A project keeps its file in an editor's folder, or as `.mcp.json`. Those in the home folder are for every project. */
 export const projectOf = (file: string): string | undefined => {
   const folder = dirname(resolve(file))
-  const isEditors = [".vscode", ".cursor", ".roo"].includes(basename(folder))
+  const isEditors = [".vscode", ".cursor", ".roo", ".gemini", ".codex", ".zed"].includes(basename(folder))
   const project = isEditors ? dirname(folder) : basename(file) === ".mcp.json" ? folder : undefined
   return project === homedir() ? undefined : project
 }
 
-const predefined = (name: string, project = process.cwd()): string | undefined =>
+const predefined = (name: string, { env, file, project = process.cwd() }: Surroundings): string | undefined =>
   new Map([
     ["workspaceFolder", project],
     ["workspaceRoot", project],
@@ -31,18 +32,26 @@ const predefined = (name: string, project = process.cwd()): string | undefined =
     ["workspaceFolderBasename", basename(project)],
     ["userHome", homedir()],
     ["pathSeparator", sep],
-    ["/", sep]
+    ["/", sep],
+    ["extensionPath", dirname(resolve(file))],
+    ["CLAUDE_PLUGIN_ROOT", env.CLAUDE_PLUGIN_ROOT || dirname(resolve(file))],
+    ["CLAUDE_PROJECT_DIR", env.CLAUDE_PROJECT_DIR || process.cwd()]
   ]).get(name)
 
-const variable = /\$\{([^{}]+)\}/g
+/** Gemini takes `$NAME` anywhere. In another host's file it may be part of a password or a script, unless it stands alone. */
+const geminiVariable = /\$\{([^{}]+)\}|\$([A-Za-z_]\w*)/g
+const variable = /\$\{([^{}]+)\}|(?<=^(?:Bearer )?)\$([A-Z_][A-Z\d_]*)$/g
 
-/**
- * The field's text with its variables filled in. With `mayBeUnset`, an unset `${env:X}` is empty, as it is to a host.
- * Elsewhere that would change the meaning: `${env:DATA}/` would be the root folder.
- */
-export const expand = (field: Field, around: Surroundings, mayBeUnset = false): string =>
-  field.text().replace(variable, (whole, name: string) => {
-    const { env, inputs, project, warn } = around
+const isGeminis = (file: string): boolean => /(?:^|[\\/])(?:\.gemini[\\/]|gemini-extension\.json$)/.test(resolve(file))
+
+/** What an unset variable means in a field. To a host it is empty, but `${env:DATA}/` would then be the root folder. */
+export type Unset = "may be empty" | "may be for a shell" | "is needed"
+
+/** The field's text with its variables filled in. */
+export const expand = (field: Field, around: Surroundings, unset: Unset = "may be for a shell"): string =>
+  field.text().replace(isGeminis(around.file) ? geminiVariable : variable, (whole, braced?: string, plain?: string) => {
+    const { env, inputs, warn } = around
+    const name = (braced ?? plain)!
     const [, kind, key = ""] = /^(env|input|config|command|workspaceFolder):(?!-)(.*)$/s.exec(name) ?? []
     const lacks = (problem: string): Unusable => new Unusable(field.says(`needs ${whole}; ${problem}`))
     if (kind === "input") {
@@ -55,9 +64,10 @@ export const expand = (field: Field, around: Surroundings, mayBeUnset = false): 
 
     const [, bare, fallback] = /^([\w()]+)(?::-(.*))?$/s.exec(kind === "env" ? key : name) ?? []
     const given = bare === undefined ? undefined : env[bare]
-    const value = (kind === undefined ? predefined(name, project) : undefined) ?? (given || (fallback ?? given))
+    const value =
+      (kind === undefined && braced ? predefined(name, around) : undefined) ?? (given || (fallback ?? given))
     if (value !== undefined) return value
-    if (kind === "env" && !mayBeUnset) throw lacks("set that variable")
+    if (unset === "is needed" || (kind === "env" && unset !== "may be empty")) throw lacks("set that variable")
     if (kind === "env" || bare !== undefined) warn(field.says(`names ${whole}, which is not set`))
     // Without `env:` it may be meant for a shell that the entry starts.
     return kind === "env" ? "" : whole

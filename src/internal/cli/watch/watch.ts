@@ -83,7 +83,7 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
       restore(Layer.buildWithScope(services, scope)).pipe(
         // The server's tasks stay where the first version put them.
         Effect.map((built) => versionOf(options, { services: Context.merge(built, Context.pick(Tasks)(own)), close })),
-        Effect.tap((next) => swap(catalog, old, next)),
+        Effect.tap((next) => catalog.reload(swap(catalog, old, next))),
         Effect.onError(() => close),
         Effect.map((next) => (current = next)),
         Effect.andThen(Effect.forkIn(old.calls.withPermits(allCalls)(old.close), lifetime))

@@ -12,9 +12,15 @@ import type { CommandTarget } from "../target.ts"
 const isWindows = process.platform === "win32"
 
 /** What a program needs in order to find its tools, its home and its language. None of them holds a secret. */
-const inherited = isWindows
+const forSystem = isWindows
   ? "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROCESSOR_ARCHITECTURE PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE"
   : "HOME LANG LC_ALL LOGNAME PATH SHELL TERM TMPDIR TZ USER"
+
+/** Without these, nothing behind a company's proxy reaches the network, `npx` included. */
+const proxies = "ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY"
+const forNetwork = `${proxies} NODE_USE_ENV_PROXY NODE_EXTRA_CA_CERTS SSL_CERT_DIR SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE`
+
+const inherited = [forSystem, forNetwork, ...(isWindows ? [] : [proxies.toLowerCase()])].join(" ").split(" ")
 
 /** Together these are under the two seconds that a host gives us, after it has closed our own stdin. */
 const afterStdinMillis = 500
@@ -22,9 +28,10 @@ const afterTermMillis = 1000
 const pollMillis = 10
 
 const environment = (own: CommandTarget["env"] = {}): NodeJS.ProcessEnv => {
-  // Windows has one variable for `Path` and `PATH`.
-  const given = Object.keys(own).map((name) => (isWindows ? name.toUpperCase() : name))
-  const kept = inherited.split(" ").filter((name) => !given.includes(name))
+  // Windows has one variable for `Path` and `PATH`, and anywhere our `https_proxy` would win over a given `HTTPS_PROXY`.
+  const folded = (name: string): string => (isWindows || /_proxy$/i.test(name) ? name.toUpperCase() : name)
+  const given = Object.keys(own).map(folded)
+  const kept = inherited.filter((name) => !given.includes(folded(name)))
   return { ...Object.fromEntries(kept.map((name) => [name, process.env[name]])), ...own }
 }
 

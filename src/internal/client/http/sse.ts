@@ -2,17 +2,18 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { stringify } from "../../base/json.ts"
-import { type ClientError, Disconnected } from "../errors.ts"
+import type { HttpResponse } from "../../base/outbound.ts"
+import { type ClientError, Disconnected, knowing } from "../errors.ts"
 import type { UrlTarget } from "../target.ts"
 import type { Send, Transport } from "../transport.ts"
 import { isEventStream } from "./bodies.ts"
-import { Remote } from "./remote.ts"
+import { Remote, type RemoteOptions } from "./remote.ts"
 
 export const sseTransport =
-  (target: UrlTarget, maxFrameBytes: number): Transport<ClientError> =>
-  ({ receive, lease, end }) =>
+  (target: UrlTarget, options: RemoteOptions): Transport<ClientError> =>
+  ({ receive, lease, retire, end }) =>
     Effect.gen(function* () {
-      const remote = yield* Remote.make(target, maxFrameBytes)
+      const remote = yield* Remote.make(target, options)
       const endpoint = Deferred.makeUnsafe<URL, ClientError>()
 
       const stream = async (signal: AbortSignal): Promise<never> => {
@@ -33,18 +34,25 @@ export const sseTransport =
 
       const url = yield* Deferred.await(endpoint)
       const headers = { "content-type": "application/json" }
-      const send: Send = (message) => {
-        const post = async (signal: AbortSignal): Promise<Response> => {
-          const response = await remote.fetch({ method: "POST", url, headers, body: stringify(message), signal })
+      const send: Send = (message, behalf) => {
+        const post = async (signal: AbortSignal): Promise<HttpResponse> => {
+          const response = await remote.fetch({
+            method: "POST",
+            url,
+            headers,
+            behalf,
+            body: stringify(message),
+            signal
+          })
           if (response.ok) return response
           const { failure, error } = await remote.refused(response)
           if (response.status !== 404) throw error ?? failure
-          end(failure)
-          throw failure
+          retire(failure)
+          throw knowing(failure, { didNotRun: true })
         }
         // Some servers answer the POST of a request only when they have done its work.
         return message.id !== undefined && message.method !== undefined
-          ? Effect.tryPromise({ try: async (signal) => (await post(signal)).body?.cancel(), catch: remote.failure })
+          ? Effect.tryPromise({ try: async (signal) => (await post(signal)).discard(), catch: remote.failure })
           : remote.deliver(post)
       }
       return send

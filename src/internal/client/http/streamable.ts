@@ -2,17 +2,19 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { codes } from "../../../Errors.ts"
 import { type JsonObject, objectOrEmpty, stringify } from "../../base/json.ts"
+import type { HttpResponse } from "../../base/outbound.ts"
 import { inBackground, later } from "../../base/platform.ts"
 import type { Frame, Refusal } from "../../protocol/messages.ts"
 import { isRevision, metaKeys, type Revision } from "../../protocol/revision.ts"
-import { BadReply, type ClientError, Disconnected, statusOf } from "../errors.ts"
+import { BadReply, type ClientError, Disconnected, knowing, statusOf } from "../errors.ts"
 import type { UrlTarget } from "../target.ts"
-import type { Receiver, Send, Transport } from "../transport.ts"
-import { discard, isEventStream } from "./bodies.ts"
+import type { Behalf, Receiver, Send, Transport } from "../transport.ts"
+import { isEventStream } from "./bodies.ts"
 import type { Position } from "./events.ts"
 import { Mirrors } from "./mirrors.ts"
-import { type HeaderValues, Remote } from "./remote.ts"
+import { type HeaderValues, Remote, type RemoteOptions } from "./remote.ts"
 
 /** A stream is opened again after the server's `retry`, kept within these, or else after a second. */
 const minRetryMillis = 100
@@ -21,6 +23,10 @@ const maxRetryMillis = 60_000
 const lingerMillis = 100
 /** How long opening waits for the GET stream, and closing for the DELETE. */
 const courtesyMillis = 500
+const checkMillis = 5000
+
+/** The specification says 404 for a session that is gone, but servers that follow the official SDK's examples say 400. */
+const mayMeanGone = (status: number): boolean => status === 400 || status === 404
 
 const retryMillisOf = ({ retryMillis = 1000 }: Position, failures = 0): number =>
   Math.min(maxRetryMillis, Math.max(minRetryMillis, retryMillis) * 2 ** failures)
@@ -41,6 +47,11 @@ class Streamable {
   /** What the handshake settled on, if there was one. */
   #revision: Revision | undefined
   #session: string | undefined
+  /** Set once the server is known to have forgotten the session, or to speak another revision. */
+  #gone: Disconnected | undefined
+  /** The method of a list that the server has served on this connection. */
+  #listed: string | undefined
+  #checking: Promise<void> | undefined
 
   constructor(remote: Remote, receiver: Receiver, scope: Scope.Scope) {
     this.#remote = remote
@@ -48,26 +59,29 @@ class Streamable {
     this.#scope = scope
   }
 
-  readonly send: Send = (message) => {
+  readonly send: Send = (message, behalf) => {
     const { id, method } = message
-    if (id !== undefined && method !== undefined) return this.#request(message)
+    if (id !== undefined && method !== undefined) return this.#request(message, behalf)
     // A stateless request is cancelled by closing its response.
     if (method === "notifications/cancelled" && this.#revision === undefined) return Effect.void
-    const sent = this.#remote.deliver((signal) => this.#post(message, signal))
+    const sent = this.#remote.deliver((signal) => this.#post(message, behalf, signal))
     return method === "notifications/initialized" ? Effect.andThen(sent, this.#startListening()) : sent
   }
 
   async close(): Promise<void> {
-    if (this.#session === undefined) return
+    if (this.#session === undefined || this.#gone !== undefined) return
     const signal = AbortSignal.timeout(courtesyMillis)
-    await this.#remote.fetch({ method: "DELETE", headers: this.#sessionHeaders(), signal }).then(discard, () => {})
+    await this.#remote.fetch({ method: "DELETE", headers: this.#sessionHeaders(), signal }).then(
+      ({ discard }) => discard(),
+      () => {}
+    )
   }
 
   #sessionHeaders(): HeaderValues {
     return { "mcp-protocol-version": this.#revision, "mcp-session-id": this.#session }
   }
 
-  async #post(message: JsonObject, signal: AbortSignal): Promise<Response> {
+  #fetch(message: JsonObject, behalf: Behalf | undefined, signal: AbortSignal): Promise<HttpResponse> {
     const params = objectOrEmpty(message.params)
     const revision = objectOrEmpty(params._meta)[metaKeys.version]
     const headers = {
@@ -77,40 +91,65 @@ class Streamable {
         ? { "mcp-protocol-version": revision, ...this.#mirrors.headersOf(String(message.method), params) }
         : this.#sessionHeaders())
     }
-    const response = await this.#remote.fetch({ method: "POST", headers, body: stringify(message), signal })
+    return this.#remote.fetch({ method: "POST", headers, behalf, body: stringify(message), signal })
+  }
+
+  async #post(message: JsonObject, behalf: Behalf | undefined, signal: AbortSignal): Promise<HttpResponse> {
+    if (this.#gone !== undefined) throw this.#gone
+    const response = await this.#fetch(message, behalf, signal)
     if (response.ok) return response
-    const { failure, error } = await this.#refused(response, true)
+    const { failure, error } = await this.#remote.refused(response)
     // The status of a refused handshake tells whether to try HTTP+SSE.
-    throw message.method === "initialize" ? failure : (error ?? failure)
+    if (message.method === "initialize") throw failure
+    if (error?.code === codes.HeaderMismatch) throw knowing(error, { didNotRun: true })
+    const isOrdinary = message.id !== undefined && message.method !== undefined && message.method !== "server/discover"
+    if (isOrdinary && mayMeanGone(response.status)) await this.#check(objectOrEmpty(message.params)._meta, behalf)
+    throw (isOrdinary ? this.#gone : undefined) ?? error ?? failure
   }
 
-  /** `isServed` says that the server is known to take this kind of request, so that a 404 can only be about the session. */
-  async #refused(response: Response, isServed: boolean): ReturnType<Remote["refused"]> {
-    const refused = await this.#remote.refused(response)
-    const { status } = response
-    // The specification says 404, but servers that follow the official SDK's examples say 400.
-    const isLost = status === 404 || (status === 400 && /\bsession/i.test(refused.text))
-    if (this.#session === undefined || !isServed || !isLost) return refused
-    this.#session = undefined
-    const reason = `${this.#remote.url.origin} has ended the session (HTTP ${status})`
-    // The status is not that of the other requests, which may have run.
-    this.#receiver.end(new Disconnected({ reason }))
-    throw new Disconnected({ reason, status })
+  /**
+   * No status or wording tells the refusal of one request from that of the whole connection, as when the server has
+   * forgotten the session or changed its revision. So it is sent what it has served before. A ping goes first, being cheap.
+   */
+  #check(_meta: unknown, behalf: Behalf | undefined): Promise<void> {
+    const questions =
+      this.#revision === undefined
+        ? [{ method: "server/discover", params: { _meta } }]
+        : ["ping", ...(this.#listed === undefined ? [] : [this.#listed])].map((method) => ({ method, params: {} }))
+    const ask = async (): Promise<void> => {
+      const signal = AbortSignal.timeout(checkMillis)
+      for (const question of questions) {
+        const response = await this.#fetch({ jsonrpc: "2.0", id: crypto.randomUUID(), ...question }, behalf, signal)
+        response.discard()
+        // With nothing to compare, a server that knows no ping must not be taken for gone.
+        const isUntried = this.#revision !== undefined && this.#listed === undefined
+        if (isUntried ? response.status !== 404 || !this.#session : !mayMeanGone(response.status)) return
+      }
+      const what = this.#session === undefined ? "has changed its revision" : "has ended the session"
+      this.#gone = new Disconnected({
+        reason: `${this.#remote.url.origin} ${what}`,
+        didNotRun: true
+      })
+      this.#receiver.retire(this.#gone)
+    }
+    return (this.#checking ??= ask()
+      .catch(() => {})
+      .finally(() => (this.#checking = undefined)))
   }
 
-  async #get({ lastEventId }: Position, signal: AbortSignal, isServed: boolean): Promise<Response> {
+  async #get({ lastEventId }: Position, behalf: Behalf | undefined, signal: AbortSignal): Promise<HttpResponse> {
     const headers = { accept: "text/event-stream", "last-event-id": lastEventId, ...this.#sessionHeaders() }
-    const response = await this.#remote.fetch({ method: "GET", headers, signal })
+    const response = await this.#remote.fetch({ method: "GET", headers, behalf, signal })
     if (response.ok && isEventStream(response)) return response
-    throw (await this.#refused(response, isServed)).failure
+    throw (await this.#remote.refused(response)).failure
   }
 
-  #request(message: JsonObject): Effect.Effect<void, ClientError> {
+  #request(message: JsonObject, behalf: Behalf | undefined): Effect.Effect<void, ClientError> {
     return Effect.suspend(() => {
       const exchange: Exchange = { message, position: {}, abort: new AbortController(), isAnswered: false }
       const { signal } = exchange.abort
       let reading = 0
-      const read = (open: () => Promise<Response>): Effect.Effect<void, ClientError> =>
+      const read = (open: () => Promise<HttpResponse>): Effect.Effect<void, ClientError> =>
         Effect.tryPromise({
           try: () => {
             reading++
@@ -130,13 +169,13 @@ class Streamable {
         }
         // A refusal of the GET is no refusal of the request, so its status is not passed on.
         const rest = Effect.mapError(
-          read(() => this.#get(exchange.position, signal, false)),
+          read(() => this.#get(exchange.position, behalf, signal)),
           (error) => (error._tag === "Disconnected" ? new Disconnected({ reason: error.message, cause: error }) : error)
         )
         return Effect.andThen(Effect.delay(rest, retryMillisOf(exchange.position)), resume)
       })
       const abandon = (): void => (reading > 0 ? exchange.abort.abort() : undefined)
-      return read(() => this.#post(message, signal)).pipe(
+      return read(() => this.#post(message, behalf, signal)).pipe(
         Effect.andThen(resume),
         Effect.onInterrupt(() =>
           Effect.sync(() => (exchange.isAnswered ? void inBackground(later(abandon, lingerMillis)) : abandon()))
@@ -149,12 +188,13 @@ class Streamable {
     return position.lastEventId !== undefined && (this.#revision !== undefined || message.method === "initialize")
   }
 
-  async #read(response: Response, exchange: Exchange): Promise<void> {
+  async #read(response: HttpResponse, exchange: Exchange): Promise<void> {
     const { id, method, params } = exchange.message
-    if (method === "initialize") this.#session ??= response.headers.get("mcp-session-id") ?? undefined
+    if (method === "initialize") this.#session ??= response.header("mcp-session-id")
     const onReply = (result: JsonObject | undefined): void => {
       exchange.isAnswered = true
       if (method === "initialize" && isRevision(result?.protocolVersion)) this.#revision = result.protocolVersion
+      if (result && String(method).endsWith("s/list")) this.#listed ??= String(method)
       if (method === "tools/list" && result && this.#revision === undefined) {
         this.#mirrors.learn(objectOrEmpty(params), result)
       }
@@ -197,7 +237,7 @@ class Streamable {
     let isServed = false
     let failures = 0
     const stream = async (signal: AbortSignal): Promise<void> => {
-      const response = await this.#get(position, signal, isServed).finally(onTried)
+      const response = await this.#get(position, undefined, signal).finally(onTried)
       isServed = true
       failures = 0
       await this.#remote.bodies.events(response, this.#receiver.lease(), position, ({ type, data }) => {
@@ -217,7 +257,9 @@ class Streamable {
             position.lastEventId = undefined
           }
           failures++
-          return again
+          if (!mayMeanGone(status ?? 0)) return again
+          const checked = Effect.promise(() => this.#check(undefined, undefined))
+          return Effect.andThen(checked, () => (this.#gone === undefined ? again : Effect.void))
         }
       }
     )
@@ -225,12 +267,12 @@ class Streamable {
   }
 }
 
-/** A session that the server has ended ends the connection, since what was subscribed to and listed has gone with it. */
+/** A session that the server has ended retires the connection, since what was subscribed to and listed has gone with it. */
 export const httpTransport =
-  (target: UrlTarget, maxFrameBytes: number): Transport<ClientError> =>
+  (target: UrlTarget, options: RemoteOptions): Transport<ClientError> =>
   (receiver) =>
     Effect.gen(function* () {
-      const streamable = new Streamable(yield* Remote.make(target, maxFrameBytes), receiver, yield* Effect.scope)
+      const streamable = new Streamable(yield* Remote.make(target, options), receiver, yield* Effect.scope)
       yield* Effect.addFinalizer(() => Effect.promise(() => streamable.close()))
       return streamable.send
     })

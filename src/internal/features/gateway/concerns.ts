@@ -4,12 +4,15 @@ import type { View } from "../../server/catalog/collection.ts"
 import type { Request } from "../../protocol/messages.ts"
 import { getSkill, listSkills, readDirectory } from "../skills/spec.ts"
 
+/** A name that is too long is cut, which may take the end of a long prefix. */
+const keptOfPrefix = 48
+
 export const isGreeting = ({ method }: Request): boolean => method === "initialize" || method === "server/discover"
 
 export const needsLists = (known: View, prefix: string, request: Request): boolean => {
   const { tools, prompts, resources, templates } = known
   const isNewName = (entries: View["tools" | "prompts"], name: unknown): boolean =>
-    typeof name === "string" && name.startsWith(prefix) && entries.get(name) === undefined
+    typeof name === "string" && name.startsWith(prefix.slice(0, keptOfPrefix)) && entries.get(name) === undefined
   const isNewUri = (uri: unknown): boolean =>
     typeof uri === "string" &&
     resources.get(uri) === undefined &&

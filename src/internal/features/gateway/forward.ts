@@ -1,14 +1,19 @@
-/** Sends one request to an upstream, once, and relays what passes between the two ends until it is answered. */
+/**
+ * Sends one request to an upstream, and relays what passes between the two ends until it is answered. It is sent again only
+ * if it is known not to have run.
+ */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { arrayOrEmpty } from "../../base/arrays.ts"
 import { ForwardedError } from "../../base/errors.ts"
 import { isAbsent, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { tell } from "../../server/call/port.ts"
 import { RequestPort, subscriberCall } from "../../server/call/request.ts"
-import { BadReply, type ClientError, type RpcError } from "../../client/errors.ts"
+import { BadReply, type ClientError, didNotRun, type RpcError } from "../../client/errors.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { Handlers, Question } from "../../client/session.ts"
+import type { Behalf } from "../../client/transport.ts"
 import { reject } from "../../dispatch/failure.ts"
 import { lostHold } from "../../dispatch/holds.ts"
 import { sendingBytes } from "../../limits/body.ts"
@@ -16,26 +21,44 @@ import { memoryFull } from "../../limits/memory.ts"
 import type { Lease } from "../../limits/pool.ts"
 import { has, isStateless, metaKeys } from "../../protocol/revision.ts"
 import type { ServerCore } from "../../server/core.ts"
+import type { Instance } from "./instance.ts"
 import type { Link, Live } from "./link.ts"
-import type { Mounts } from "./mounts.ts"
-import { type Failure, failureFor, failureOf } from "./outcome.ts"
+import { type Failure, failureFor, failureOf, needsVisit } from "./outcome.ts"
 import { paramsFor } from "./params.ts"
 import { type Peer, peerOf } from "./peers.ts"
 import type { Use } from "./pool.ts"
 import { noSuchMethod, prepare, unanswered } from "./questions.ts"
+import type { Values } from "./target.ts"
 import type { Flight } from "./traffic.ts"
 
 type Forwarded = Effect.Effect<JsonObject, unknown>
+
+/** How often one request is sent. A user may come back from a URL before they have finished there. */
+const maxAttempts = 4
+
+/** One request, as each attempt sends it. */
+interface Forwarding {
+  readonly core: ServerCore
+  readonly instance: Instance
+  readonly port: RequestPort
+  readonly peer: Peer
+  /** The params that name the item, as the upstream knows it. */
+  readonly names: JsonObject
+  readonly values: Values | undefined
+  attempts: number
+}
 
 /** A call of the upstream, which lives and dies with the handler that made it. */
 class UpstreamCall implements Flight {
   /** Pays for the request's copies, and for its parsed reply. */
   readonly lease: Lease
   readonly peer: Peer
+  readonly behalf: Behalf
   readonly over = Latch.makeUnsafe()
   readonly #port: RequestPort
 
-  constructor(port: RequestPort, peer: Peer, lease: Lease) {
+  constructor({ port, peer, values }: Forwarding, lease: Lease) {
+    this.behalf = { headers: values, auth: port.auth }
     this.lease = lease
     this.peer = peer
     this.#port = port
@@ -65,6 +88,7 @@ const handlersFor = (
   const refusesRoots = isStateless(live.session.revision) ? !link.relaysRoots : live.roots === undefined
   return {
     lease: flight.lease,
+    behalf: flight.behalf,
     onLateReply,
     onProgress: wantsProgress ? (notification) => flight.hear(notification) : undefined,
     onNotification: (notification) => link.hear(notification, live.traffic, flight),
@@ -85,10 +109,7 @@ const tracked = (
   how: "round" | "request"
 ): Effect.Effect<JsonObject, ClientError> =>
   live.traffic.track(flight, (onLateReply) =>
-    Effect.tapError(
-      live.session[how](method, params, handlersFor(link, live, flight, wantsProgress, onLateReply)),
-      (error) => Effect.sync(() => link.failed(method, error))
-    )
+    live.session[how](method, params, handlersFor(link, live, flight, wantsProgress, onLateReply))
   )
 
 const fail = (port: RequestPort, failure: Failure): Effect.Effect<never, ForwardedError> =>
@@ -123,14 +144,33 @@ const resumeOnOlderNode = ({ holds }: ServerCore, port: RequestPort, hold: strin
 const standingPort = (core: ServerCore, { context: { request, sender } }: RequestPort): RequestPort =>
   new RequestPort(core, { ...subscriberCall(core, request.peer, sender).context, over: false }, "")
 
-const send = (
-  { core }: Mounts,
-  { link }: Use,
+/** Sends the user to each URL that an upstream wants visited first, and says whether they have agreed to all. */
+const askToVisit = Effect.fnUntraced(function* (port: RequestPort, { data }: RpcError) {
+  const visits = arrayOrEmpty(objectOrEmpty(data).elicitations).map(objectOrEmpty)
+  for (const { url, message } of visits) {
+    const question = yield* prepare({ method: "elicitation/create", params: { mode: "url", url, message } })
+    if ((yield* port.ask("url", question, true)).action !== "accept") return false
+  }
+  return visits.length > 0
+})
+
+/** Removes what kept a request from running, if that can be done, and says whether to send it again. */
+const remedy = (
+  { instance, port, attempts }: Forwarding,
   live: Live,
-  port: RequestPort,
-  peer: Peer,
-  names: JsonObject
-): Forwarded => {
+  error: ClientError
+): Effect.Effect<boolean, unknown> => {
+  if (error._tag === "RpcError" && error.code === needsVisit && isStateless(port.revision) && port.context.route.asks)
+    return attempts < maxAttempts ? askToVisit(port, error) : Effect.succeed(false)
+  if (!didNotRun(error)) return Effect.succeed(false)
+  if (error._tag === "Disconnected") return Effect.succeed(live.connection.hasEnded && attempts < maxAttempts)
+  // Its headers did not match, and the list says which it wants.
+  return attempts === 1 ? Effect.as(instance.lists.refetch("tools"), true) : Effect.succeed(false)
+}
+
+const send = (forwarding: Forwarding, live: Live): Forwarded => {
+  const { core, port, names, instance } = forwarding
+  const { link } = instance
   const { method, context } = port
   const { revision } = live.session
   const params = paramsFor(revision, port, names, { logging: core.logging, roots: link.relaysRoots })
@@ -139,7 +179,7 @@ const send = (
 
   const lease = core.memory.take(port.caller, link.isRemote ? sendingBytes(context.request.frame.bytes) : 0)
   if (lease === undefined) return reject(memoryFull())
-  const call = new UpstreamCall(port, peer, lease)
+  const call = new UpstreamCall(forwarding, lease)
   // Under `replay` the upstream's rounds pass through. Otherwise its questions are asked as our own.
   const relays = isStateless(revision) && isStateless(port.revision) && context.route.asks === true && port.replays
   const { requestState, inputResponses } = context.request.params
@@ -154,38 +194,47 @@ const send = (
     call.over.openUnsafe()
     lease.release()
   })
-  return Effect.matchEffect(Effect.ensuring(tracked(link, live, call, { ...request, ...retry }, how), finish), {
-    onFailure: (error) => fail(port, failureOf(error, method)),
-    onSuccess: (result) => {
-      if (!relays || result.resultType !== "input_required") return finished(port, result)
-      const { resultType: _, requestState: state, _meta, ...asked } = result
-      return askInRound(port, { ...asked, _meta: { ...objectOrEmpty(_meta), [metaKeys.server]: undefined } }, { state })
-    }
+  const failed = (error: ClientError): Effect.Effect<undefined, unknown> =>
+    Effect.flatMap(remedy(forwarding, live, error), (isMended) => {
+      if (isMended) return Effect.undefined
+      link.failed(method, error)
+      return fail(port, failureOf(error, method))
+    })
+  const sending = Effect.catch(tracked(link, live, call, { ...request, ...retry }, how), failed)
+  return Effect.flatMap(Effect.ensuring(sending, finish), (result) => {
+    if (result === undefined) return attempt(forwarding)
+    if (!relays || result.resultType !== "input_required") return finished(port, result)
+    const { resultType: _, requestState: state, _meta, ...asked } = result
+    return askInRound(port, { ...asked, _meta: { ...objectOrEmpty(_meta), [metaKeys.server]: undefined } }, { state })
   })
 }
 
+const attempt = (forwarding: Forwarding): Forwarded =>
+  Effect.flatMapEager(forwarding.instance.link.ready(forwarding.values), (live) => {
+    const { port, peer } = forwarding
+    if (
+      port.method === "completion/complete" &&
+      live.server.capabilities.completions === undefined &&
+      has(live.session.revision, "completionsCapability")
+    ) {
+      return Effect.succeed({ completion: { values: [], total: 0, hasMore: false } })
+    }
+    forwarding.attempts++
+    const first = live.roots?.before(port, peer, live.connection)
+    return first === undefined ? send(forwarding, live) : Effect.andThen(first, () => send(forwarding, live))
+  })
+
 /** Gives the upstream's finished result. `names` has the params that name the item, as the upstream knows it. */
 export const forward = (
-  mounts: Mounts,
+  core: ServerCore,
   use: Effect.Effect<Use, unknown>,
   port: RequestPort,
-  names: JsonObject
+  names: JsonObject,
+  values: Values | undefined
 ): Forwarded => {
   const hold = port.rounds?.relayed?.hold
-  if (typeof hold === "string") return resumeOnOlderNode(mounts.core, port, hold)
+  if (typeof hold === "string") return resumeOnOlderNode(core, port, hold)
   const peer = peerOf(port.context.sender) ?? {}
-  const through = (held: Use): Forwarded =>
-    Effect.flatMapEager(held.link.ready, (live) => {
-      if (
-        port.method === "completion/complete" &&
-        live.server.capabilities.completions === undefined &&
-        has(live.session.revision, "completionsCapability")
-      ) {
-        return Effect.succeed({ completion: { values: [], total: 0, hasMore: false } })
-      }
-      const run = (): Forwarded => send(mounts, held, live, port, peer, names)
-      const first = live.roots?.before(port, peer, live.connection)
-      return first === undefined ? run() : Effect.andThen(first, run)
-    })
+  const through = ({ instance }: Use): Forwarded => attempt({ core, instance, port, peer, names, values, attempts: 0 })
   return Effect.acquireUseRelease(use, through, ({ release }) => Effect.sync(release))
 }

@@ -21,6 +21,8 @@ export interface Keeper {
   /** Its first lists have come, or are no longer waited for. */
   started(instance: Instance): void
   listChanged(instance: Instance, name: string): void
+  /** It is about to be taken from its caller. */
+  stopped(instance: Instance): void
 }
 
 export class Instance {
@@ -33,40 +35,46 @@ export class Instance {
    * allows only so many listens.
    */
   followsModel = false
-  readonly #keeper: Keeper
+  readonly #owner: { readonly keeper: Keeper }
+  readonly #shelving = Semaphore.makeUnsafe(1)
   #stopWaiting: (() => void) | undefined
 
   /** With a `model`, it is started for a call, and serves that one's lists until it has its own. */
-  constructor(keeper: Keeper, options: LinkOptions, model?: Instance) {
-    const shelving = Semaphore.makeUnsafe(1)
+  constructor(owner: { readonly keeper: Keeper }, options: LinkOptions, model?: Instance) {
     const isRemoteCopy = model !== undefined && "url" in options.target
-    this.#keeper = keeper
+    this.#owner = owner
     this.shelf = model?.shelf
     this.lists = new Lists({
       budget: options.budget,
       log: options.log,
       first: this.shelf?.definitions,
-      usual: () => keeper.model.shelf?.definitions,
-      publish: (definitions) => shelving.withPermit(keeper.shelve(this, definitions)),
-      delay: () => keeper.delay(this, refreshMillis)
+      usual: () => owner.keeper.model.shelf?.definitions,
+      before: Effect.suspend(() => this.link.terms.settled.await),
+      publish: () => this.shelve,
+      delay: (onEnd) => owner.keeper.delay(this, refreshMillis, onEnd)
     })
     this.link = new Link({
       ...options,
       isCopy: model !== undefined,
       whileUp: (live) => {
-        keeper.connected(this, live)
+        owner.keeper.connected(this, live)
         this.followsModel = isRemoteCopy && isStateless(live.session.revision)
         return Effect.map(this.lists.follow(live, !this.followsModel), () => this.#stopWaiting?.())
       },
       onDown: () => this.#stopWaiting?.(),
-      onListChanged: (method) => keeper.listChanged(this, method.split("/")[1]!)
+      onListChanged: (method) => owner.keeper.listChanged(this, method.split("/")[1]!)
     })
+  }
+
+  /** Has its mount make entries of its present lists. */
+  get shelve(): Effect.Effect<void> {
+    return this.#shelving.withPermit(Effect.suspend(() => this.#owner.keeper.shelve(this, this.lists.definitions)))
   }
 
   /** Keeps the upstream running until this is interrupted. */
   get run(): Effect.Effect<never> {
     return Effect.suspend(() => {
-      this.#stopWaiting = this.#keeper.delay(this, startWaitMillis, () => this.#keeper.started(this))
+      this.#stopWaiting = this.#owner.keeper.delay(this, startWaitMillis, () => this.#owner.keeper.started(this))
       this.lists.open()
       const close = Effect.sync(() => {
         this.#stopWaiting?.()

@@ -1,52 +1,67 @@
-/** Which instance of an upstream serves which caller. */
+/** Which instance of an upstream serves which caller. They may outlive a mount, and serve the one that replaces it. */
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
 import type { InvalidParams, Overloaded } from "../../../Errors.ts"
+import type { Budget } from "../../client/connection.ts"
+import type { Spawn } from "../../client/target.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import type { Sender } from "../../dispatch/contract.ts"
-import type { Holder, Pool } from "../../limits/pool.ts"
-import type { Instance } from "./instance.ts"
-import type { UpstreamLog } from "./log.ts"
+import type { Holder } from "../../limits/pool.ts"
+import type { ServerCore } from "../../server/core.ts"
+import { Instance, type Keeper } from "./instance.ts"
+import { UpstreamLog } from "./log.ts"
+import { NamedUris } from "./named.ts"
 import { callerPeer, peerOf } from "./peers.ts"
 import { OwnInstances, type Use } from "./pool.ts"
 import type { Settings } from "./settings.ts"
 
 export interface InstancesOptions {
+  readonly core: ServerCore
   readonly settings: Settings
-  readonly log: UpstreamLog
-  readonly memory: Pool
-  /** `isOwn` says that it is for one caller alone. `holder` pays for what belongs to none of its calls. */
-  readonly make: (isOwn: boolean, holder: Holder, model?: Instance) => Instance
-  /** Runs an instance until the mount closes. */
-  readonly fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
-  /** Called before a caller's instance is taken from it. */
-  readonly onStop: (instance: Instance) => void
+  readonly spawn: Spawn | undefined
+  /** What the instances run with. */
+  readonly services: Context.Context<never>
 }
 
 const nothing = (): void => {}
 
 export class Instances {
+  keeper: Keeper
+  readonly log: UpstreamLog
+  readonly named: NamedUris
   readonly pool: OwnInstances
   /** Whether a request has come from a caller who gets an instance of its own. */
   hasSeparateCallers = false
   readonly #options: InstancesOptions
+  readonly #scope = Scope.makeUnsafe("parallel")
   /** The holder for the instances that are no caller's own. */
   readonly #holder: Holder
-  /** It takes no calls, so its lists show nothing of any caller. They serve those who have no instance yet. */
+  /**
+   * It takes no calls, so its lists show nothing of any caller. They serve those who have no instance yet. Where the target
+   * takes values from calls, it has none to start with, and never runs.
+   */
   #untouched: Instance | undefined
   /** For the callers who are not kept apart. */
   #shared: Instance | undefined
+  #sharedFiber: Fiber.Fiber<never> | undefined
 
-  constructor(options: InstancesOptions) {
+  constructor(keeper: Keeper, options: InstancesOptions) {
+    const { core, settings } = options
+    this.keeper = keeper
     this.#options = options
-    this.#holder = `the upstream ${options.settings.name}`
+    this.#holder = `the upstream ${settings.name}`
+    this.log = new UpstreamLog(core, settings.name)
+    this.named = new NamedUris(core.memory, settings.isolation === "caller")
     this.pool = new OwnInstances(
-      options.settings,
-      options.log,
-      options.memory,
-      (holder) => options.make(true, holder, this.model),
-      options.onStop,
-      options.fork
+      settings,
+      this.log,
+      core.memory,
+      (holder) => this.#make(true, holder, this.model),
+      (instance) => this.keeper.stopped(instance),
+      (run) => this.#fork(run)
     )
   }
 
@@ -59,8 +74,17 @@ export class Instances {
   }
 
   start(): void {
-    this.#untouched = this.#options.make(this.#options.settings.isolation === "caller", this.#holder)
-    this.#options.fork(this.#untouched.run)
+    const { isolation, values } = this.#options.settings
+    this.#untouched = this.#make(isolation === "caller", this.#holder)
+    if (values === undefined) this.#fork(this.#untouched.run)
+  }
+
+  /** Stops them all at once, and waits for those that have no calls to finish. */
+  get close(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      this.named.close()
+      return Effect.all([this.pool.close, Scope.close(this.#scope, Exit.void)], { concurrency: 2, discard: true })
+    })
   }
 
   /** Called for each request before it is routed. */
@@ -77,29 +101,56 @@ export class Instances {
 
   use(viewer: Viewer): Effect.Effect<Use, InvalidParams | Overloaded> {
     return Effect.suspend(() => {
-      const { sender } = viewer
+      const { sender, request } = viewer
       this.expect(sender)
-      if (this.#isSeparate(sender)) return this.pool.use(viewer)
-      const { link } = this.#shared ?? this.#share()
-      link.usedBy(sender.caller === undefined ? (peerOf(sender) ?? {}) : callerPeer(sender.caller))
-      return Effect.succeed({ link, release: nothing })
+      if (!this.#isSeparate(sender)) {
+        const instance = this.#shared ?? this.#share()
+        instance.link.usedBy(sender.caller === undefined ? (peerOf(sender) ?? {}) : callerPeer(sender.caller))
+        return Effect.succeed({ instance, release: nothing })
+      }
+      // A known caller may come with several clients, but a session is one.
+      if (sender.caller !== undefined) return this.pool.use(viewer)
+      return Effect.map(this.pool.use(viewer), (use) => (use.instance.link.introduce(request.peer.can), use))
     })
   }
 
-  #isSeparate({ caller }: Sender): boolean {
-    const { isolation } = this.#options.settings
-    return isolation === "caller" || (isolation === undefined && caller !== undefined)
+  /** Forgets an instance that was made for a request, and got no values to start with. */
+  abandon(instance: Instance, viewer: Viewer): void {
+    if (instance !== this.#shared) return this.pool.abandon(viewer)
+    this.#shared = undefined
+    this.#sharedFiber?.interruptUnsafe()
+  }
+
+  #isSeparate(sender: Sender): boolean {
+    const { isolation, target } = this.#options.settings
+    if (isolation !== undefined) return isolation === "caller"
+    // A server of the SDK is written for one session, and costs little.
+    return sender.caller !== undefined || ("server" in target && peerOf(sender) !== undefined)
   }
 
   /** While nobody else needs the untouched instance, it becomes the shared one, so most servers run only one. */
   #share(): Instance {
     const { model } = this
-    if (this.hasSeparateCallers) {
-      this.#shared = this.#options.make(false, this.#holder, model)
-      this.#options.fork(this.#shared.run)
+    if (this.hasSeparateCallers || this.#options.settings.values !== undefined) {
+      this.#shared = this.#make(false, this.#holder, model)
+      this.#sharedFiber = this.#fork(this.#shared.run)
       return this.#shared
     }
     this.#untouched = undefined
     return (this.#shared = model)
+  }
+
+  /** `isOwn` says that it is for one caller alone. `holder` pays for what belongs to none of its calls. */
+  #make(isOwn: boolean, holder: Holder, model?: Instance): Instance {
+    const { core, spawn, settings } = this.#options
+    const { target, values, roots: relaysRoots } = settings
+    const budget: Budget = { memory: core.memory, holder }
+    const needsValues = values !== undefined
+    const options = { core, spawn, target, needsValues, isOwn, relaysRoots, budget, log: this.log }
+    return new Instance(this, options, needsValues ? undefined : model)
+  }
+
+  #fork(run: Effect.Effect<never>): Fiber.Fiber<never> {
+    return Fiber.runIn(Effect.runForkWith(this.#options.services)(run), this.#scope)
   }
 }

@@ -1,12 +1,12 @@
 /** Makes an entry of each of an upstream's definitions. */
 import * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
-import type { SetupError } from "../../../Errors.ts"
+import { InvalidConfig, type SetupError } from "../../../Errors.ts"
 import * as Limits from "../../../Limits.ts"
 import * as Prompt from "../../../Prompt.ts"
 import * as Resource from "../../../Resource.ts"
 import * as Tool from "../../../Tool.ts"
-import { isObject, type JsonObject } from "../../base/json.ts"
+import { cut, isObject, type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
 import { withSuffix } from "../../base/names.ts"
 import { hasDotSegment, normalize } from "../../base/uri.ts"
 import { climbs, isTemplate, looseMatcherFor } from "../../base/uriTemplate.ts"
@@ -22,20 +22,24 @@ import type { ToolEntry } from "../../server/catalog/tools.ts"
 import type { ListKind } from "../../client/session.ts"
 import { isAppOnly, isPageUri } from "../apps/spec.ts"
 import type { ForwardedResult } from "../../protocol/forwarded.ts"
+import { mirrorsIn } from "../../protocol/headers.ts"
+import { readMoreName } from "../paging/page.ts"
 import { respell } from "../skills/uris.ts"
-import { inputOf, outputSchemaFor, tidied } from "./definitions.ts"
+import { type OwnNames, untagged } from "./aliases.ts"
+import { asObjectSchema, faultIn, outputSchemaFor, tidied } from "./definitions.ts"
 import type { Listed } from "./exclusions.ts"
 import type { Definitions } from "./lists.ts"
 import { pageBytesFor, pagesOf, Unlisted, withPages } from "./pages.ts"
 import type { Settings } from "./settings.ts"
 
-const maxNameLength = 128
+/** The APIs of models refuse a tool with a longer name. */
+const maxNameLengths = { tools: 64, others: 128 }
 
 /**
  * Gives the served name of each of `names`. One that has to be changed never takes the place of another: it gets a
  * suffix.
  */
-const namerFor = (prefix: string, names: ReadonlyArray<string>): ((name: string) => string) => {
+const namerFor = (prefix: string, names: ReadonlyArray<string>, maxNameLength: number): ((name: string) => string) => {
   if (prefix === "") return (name) => name
   const plain = (name: string): string => prefix + name.replace(/[^\w.-]/gu, "_")
   const uses = new Map<string, number>()
@@ -51,13 +55,16 @@ const namerFor = (prefix: string, names: ReadonlyArray<string>): ((name: string)
 export interface Upstream {
   readonly settings: Settings
   readonly narrow: Entry["narrow"]
+  readonly cursorTag: string
   /** Forwards the current request, with these params in the place of the client's. */
   forward(names: JsonObject): Effect.Effect<ForwardedResult, unknown>
   changes(uri: string): Stream.Stream<unknown, unknown>
 }
 
 /** The entries for the lists of one instance. It never changes, so instances with equal lists share one. */
-export interface Shelf extends Collections {
+export interface Shelf extends Collections, OwnNames {
+  /** What made it. A mount that replaces another makes its own entries. */
+  readonly maker: object
   readonly definitions: Definitions
   readonly listed: Listed
   /** By the text of what each was made from, so that a list which is fetched again changes only what differs. */
@@ -119,7 +126,8 @@ export class Items {
   }
 
   /** It takes what it can from the `earlier` shelves. A definition with no name or URI cannot be asked for, and is left out. */
-  shelfOf(given: Definitions, earlier: ReadonlyArray<Shelf>): Effect.Effect<Shelf> {
+  shelfOf(given: Definitions, others: ReadonlyArray<Shelf | undefined>): Effect.Effect<Shelf> {
+    const earlier = others.filter((shelf): shelf is Shelf => shelf?.maker === this)
     const same = earlier.find(({ definitions }) => kinds.every((kind) => definitions[kind] === given[kind]))
     if (same !== undefined) return Effect.succeed(same)
     const { prefix, filter, excludesServed } = this.#upstream.settings
@@ -133,6 +141,7 @@ export class Items {
       const made = new Map<string, Entry>()
       const objections: Array<SetupError> = []
       const withheld: Array<Matcher> = []
+      const ownTools = new Map<string, ToolEntry | undefined>()
       const listed = { names: [...pagesOf(given.tools)], templates: [] as Array<string> }
       for (const kind of kinds) {
         const name = kind === "resourceTemplates" ? "templates" : kind
@@ -143,13 +152,15 @@ export class Items {
         })
         const rename = namerFor(
           isNamed ? prefix : "",
-          keyed.map(([key]) => key)
+          keyed.map(([key]) => key),
+          kind === "tools" ? maxNameLengths.tools : maxNameLengths.others
         )
         const entries = new Map<string, Entry>()
         for (const [key, definition] of keyed) {
           const served = rename(key)
           const aliases = isNamed ? [prefix + key, served].filter(excludesServed) : []
           listed.names.push(key, ...aliases)
+          if (kind === "tools" && !ownTools.has(key)) ownTools.set(key, undefined)
           if (name === "templates") {
             listed.templates.push(key)
             withheld.push(yield* filter.excludes(key) ? matcherOf(key) : matcherOf(key, climbs))
@@ -160,7 +171,7 @@ export class Items {
           if (made.has(text)) continue
           const namesake = earlier.map((shelf) => shelf[name].get(served)).find(Boolean)
           const fresh = Effect.flatMap(
-            Effect.suspend(() => this.#make(kind, key, served, definition)),
+            Effect.suspend(() => this.#make(kind, key, served, definition, objections)),
             (item) => (entries.has(served) ? Effect.fail(duplicate(item, served)) : this.#compile(item, namesake))
           )
           const known = entries.has(served) ? undefined : earlier.map((shelf) => shelf.made.get(text)).find(Boolean)
@@ -168,13 +179,25 @@ export class Items {
           if (entry === undefined) continue
           entries.set(served, entry)
           made.set(text, entry)
+          if (kind === "tools") ownTools.set(key, entry as ToolEntry)
         }
         const collection: Collection<Entry> = collections[name]
         for (const entry of [...entries.values()].sort((a, b) => a.order - b.order)) collection.put(entry)
       }
       const withholds: Matcher = (uri) =>
         withheld.length > 0 && spellingsOf(uri).some((spelling) => withheld.some((matches) => matches(spelling)))
-      return { ...collections, definitions: given, listed, made, withholds, objections }
+      const hasPages = pages.size > 0
+      return {
+        ...collections,
+        maker: this,
+        definitions: given,
+        listed,
+        made,
+        withholds,
+        objections,
+        ownTools,
+        hasPages
+      }
     })
   }
 
@@ -189,18 +212,39 @@ export class Items {
     }))
   }
 
-  #make(kind: ListKind, key: string, served: string, given: JsonObject): Effect.Effect<Item<unknown>> {
+  #make(
+    kind: ListKind,
+    key: string,
+    served: string,
+    given: JsonObject,
+    objections: Array<SetupError>
+  ): Effect.Effect<Item<unknown>, SetupError> {
     const definition = tidied(given)
-    if (kind === "tools") return Effect.succeed(this.#tool(key, served, definition))
+    if (kind === "tools") return this.#tool(key, served, definition, objections)
     if (kind === "prompts") return Effect.succeed(this.#prompt(key, served, definition))
     const named = typeof definition.name === "string" ? definition : { ...definition, name: key }
     if (kind === "resources") return Effect.succeed(this.#resource(key, named, Unlisted in given))
     return Effect.map(matcherOf(key), (matches) => this.#template(key, named, matches))
   }
 
-  #tool(name: string, served: string, definition: JsonObject): Item<unknown> {
-    const { schema, mirrors } = inputOf(definition)
-    const { outputSchema } = definition
+  /** An `outputSchema` that cannot be used is left out alone, and named among the `objections`. */
+  #tool(
+    name: string,
+    served: string,
+    definition: JsonObject,
+    objections: Array<SetupError>
+  ): Effect.Effect<Item<unknown>, SetupError> {
+    const objection = (part: string, problem: string): InvalidConfig =>
+      new InvalidConfig({ field: `${part} ${quote(name)}`, problem: cut(problem, 256) })
+    if (objectOrEmpty(definition.execution).taskSupport === "required")
+      return objection("The tool", "runs only as a task, and tasks are not passed on")
+    const schema = asObjectSchema(objectOrEmpty(definition.inputSchema))
+    const mirrors = mirrorsIn(schema)
+    if (typeof mirrors === "string") return objection("The inputSchema of", mirrors)
+    const fault = faultIn(definition.outputSchema)
+    if (fault !== undefined)
+      objections.push(objection("The outputSchema of", `is invalid, so the tool is served without it: ${fault}`))
+    const outputSchema = fault === undefined ? definition.outputSchema : undefined
     const foreign: Partial<ToolEntry> = {
       narrow: this.#upstream.narrow,
       mirrors,
@@ -212,9 +256,12 @@ export class Items {
         outputSchema: outputSchemaFor(revision, outputSchema)
       }))
     }
-    const result = asHandled(this.#upstream.forward({ name }))
-    const tool = Tool.make(served, { ...this.#upstream.settings.policy, strict: true, handler: () => result })
-    return { ...tool, foreign, onlyIf: isAppOnly(definition._meta) ? hostHasApps : undefined }
+    const upstream = this.#upstream
+    const result = asHandled(upstream.forward({ name }))
+    const handler = (args: JsonObject): Effect.Effect<never, unknown> =>
+      name === readMoreName ? asHandled(upstream.forward({ name, ...untagged(args, upstream.cursorTag) })) : result
+    const tool = Tool.make(served, { ...upstream.settings.policy, strict: true, handler })
+    return Effect.succeed({ ...tool, foreign, onlyIf: isAppOnly(definition._meta) ? hostHasApps : undefined })
   }
 
   #prompt(name: string, served: string, definition: JsonObject): Item<unknown> {

@@ -2,24 +2,27 @@
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
 import { ServerFault } from "../../base/errors.ts"
 import { cut, type JsonObject, stringify } from "../../base/json.ts"
 import { type Port, tell } from "../../server/call/port.ts"
 import { connect, type Connected } from "../../client/connect.ts"
 import type { Budget } from "../../client/connection.ts"
-import type { ClientError, RpcError } from "../../client/errors.ts"
+import { type ClientError, didNotRun, Disconnected, type RpcError } from "../../client/errors.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { Question } from "../../client/session.ts"
 import type { Spawn, Target } from "../../client/target.ts"
+import type { Abilities } from "../../protocol/peer.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import type { ServerCore } from "../../server/core.ts"
-import { relayed } from "./extensions.ts"
 import type { UpstreamLog } from "./log.ts"
 import type { Peer } from "./peers.ts"
 import { noSuchMethod } from "./questions.ts"
 import { Roots } from "./roots.ts"
 import { Subscriptions } from "./subscriptions.ts"
+import type { Values } from "./target.ts"
+import { capabilitiesOf, type Started, Terms } from "./terms.ts"
 import { type Flight, Traffic } from "./traffic.ts"
 
 /** How long a request waits for an upstream that is starting. */
@@ -49,10 +52,12 @@ export interface LinkOptions {
   readonly core: ServerCore
   readonly budget: Budget
   readonly target: Target
+  /** Whether the target's headers or variables come from calls, so that it cannot start before the first. */
+  readonly needsValues: boolean
+  /** Whether it serves one caller alone. */
+  readonly isOwn: boolean
   readonly spawn: Spawn | undefined
   readonly log: UpstreamLog
-  /** Only a link that serves at most one client may have roots. */
-  readonly hasRoots: boolean
   /** False if not even a question within one call may ask for roots. */
   readonly relaysRoots: boolean
   /** Whether it is started for a call, beside another process or connection of the same upstream. */
@@ -67,6 +72,14 @@ export interface LinkOptions {
 export interface Live extends Connected {
   readonly traffic: Traffic
   readonly roots: Roots | undefined
+  readonly started: Started
+}
+
+/** How a connection has ended. It has no `live` if it never started. */
+interface Ending {
+  readonly why: string
+  readonly ranMillis: number
+  readonly live?: Live
 }
 
 const unavailable: Effect.Effect<never, ServerFault> = Effect.suspend(() =>
@@ -79,6 +92,7 @@ const unavailable: Effect.Effect<never, ServerFault> = Effect.suspend(() =>
 
 export class Link {
   readonly subscriptions: Subscriptions
+  readonly terms: Terms
   readonly relaysRoots: boolean
   readonly isRemote: boolean
   /** Takes the log messages that come between calls, where there is only one client that they can be for. */
@@ -89,10 +103,13 @@ export class Link {
   #isShared = false
   /** The outcome of the attempt that is under way, or about to be. */
   #next: Deferred.Deferred<Live | undefined> | undefined = Deferred.makeUnsafe()
+  /** Completes when the connection that was last replaced has finished its calls. */
+  #finishing: Effect.Effect<void> = Effect.void
 
   constructor(options: LinkOptions) {
     this.#options = options
     this.subscriptions = new Subscriptions(options.log)
+    this.terms = new Terms(options)
     this.relaysRoots = options.relaysRoots
     this.isRemote = "url" in options.target
   }
@@ -101,38 +118,78 @@ export class Link {
     return this.#live?.roots?.wereGiven === true
   }
 
-  /** The connection. One that is on its way is waited for. */
-  get ready(): Effect.Effect<Live, ServerFault> {
-    if (this.#live !== undefined) return Effect.succeed(this.#live)
+  /** The connection, if there is one at the moment. */
+  get live(): Live | undefined {
+    return this.#live
+  }
+
+  /** A connection that suits a call with these values. One that is on its way is waited for. */
+  ready(values: Values | undefined): Effect.Effect<Live, ServerFault> {
+    if (values !== undefined) this.supply(values)
+    if (this.#live?.connection.hasEnded === false) return Effect.succeed(this.#live)
+    if (this.#live !== undefined) this.#next ??= Deferred.makeUnsafe()
     if (this.#next === undefined) return unavailable
     // The call that a copy was started for has nothing else to wait for.
-    const millis = this.#options.isCopy ? startMillis : startWaitMillis
-    return Effect.flatMap(Effect.timeoutOption(Deferred.await(this.#next), millis), (outcome) =>
-      outcome._tag === "Some" && outcome.value !== undefined ? Effect.succeed(outcome.value) : unavailable
-    )
+    const millis = this.#options.isCopy || this.#options.needsValues ? startMillis : startWaitMillis
+    return Effect.flatMap(Effect.timeoutOption(Deferred.await(this.#next), millis), (outcome) => {
+      if (outcome._tag === "None" || outcome.value === undefined) return unavailable
+      // It was started for another call, which goes first.
+      const isOthers = this.terms.needsRestart(outcome.value.started, values)
+      return isOthers ? Effect.andThen(Effect.yieldNow, () => this.ready(values)) : Effect.succeed(outcome.value)
+    })
+  }
+
+  /** Takes the headers or variables that a call has given. New ones are tried at once, whatever has failed before. */
+  supply(values: Values): void {
+    if (this.#live === undefined && this.terms.areNew(values)) this.#next ??= Deferred.makeUnsafe()
+    this.terms.supply(values)
+    if (this.#live && this.terms.needsRestart(this.#live.started, values)) this.#replace("its env has changed")
+  }
+
+  /** Called with what the client can do, on a link that serves one client alone. */
+  introduce(can: Abilities | undefined): void {
+    if (can !== undefined && !this.terms.introduce(can)) return
+    const live = this.#live
+    if (live === undefined || isStateless(live.session.revision)) return
+    if (this.terms.misinforms(live.started, live.traffic.wasUsed)) this.#replace("its client has other capabilities")
   }
 
   /** Keeps the upstream running until this is interrupted. */
   get run(): Effect.Effect<never> {
     const { log, onDown } = this.#options
     return Effect.gen({ self: this }, function* () {
+      if (this.#options.needsValues) yield* this.terms.renewed(undefined)
       for (let pause = firstPauseMillis; ; pause = Math.min(2 * pause, longestPauseMillis)) {
         this.#next ??= Deferred.makeUnsafe()
-        const problem = yield* Effect.scoped(
-          Effect.map(this.#once, ({ why, ranMillis, wasCalled }) => {
-            if (ranMillis >= steadyMillis) pause = firstPauseMillis
-            // A call may have ended it, and one caller must not be able to lock the others out.
-            if (wasCalled) pause = Math.min(pause, shortPauseMillis)
-            this.#settle(undefined)
-            if (pause <= shortPauseMillis) this.#next = Deferred.makeUnsafe()
-            onDown?.()
-            return why
-          })
-        )
-        log.warn(`${problem}. It is tried again in ${pause / 1000} s`)
-        yield* Effect.sleep(pause)
+        const { values } = this.terms
+        const scope = Scope.makeUnsafe()
+        const ending = Effect.map(Scope.provide(this.#once, scope), ({ why, ranMillis, live }) => {
+          const [isSteady, wasCalled] = [ranMillis >= steadyMillis, live?.traffic.wasUsed === true]
+          if (isSteady) pause = firstPauseMillis
+          // A call may have ended it, and one caller must not be able to lock the others out.
+          if (wasCalled) pause = Math.min(pause, shortPauseMillis)
+          const isRoutine = live?.connection.isRetired === true && (isSteady || wasCalled)
+          const isSoon = pause <= shortPauseMillis || values !== this.terms.values
+          if (live === undefined || !isSoon) this.#settle(undefined)
+          if (isSoon) this.#next ??= Deferred.makeUnsafe()
+          if (!live?.connection.isRetired) onDown?.()
+          return { why, isRoutine }
+        })
+        const { why, isRoutine } = yield* Effect.onExit(ending, (exit) => this.#close(scope, Exit.isSuccess(exit)))
+        if (isRoutine) log.said(() => `${why}. It is connected to anew`)
+        else {
+          log.warn(`${why}. It is tried again in ${pause / 1000} s`)
+          yield* Effect.raceFirst(Effect.sleep(pause), this.terms.renewed(values))
+        }
       }
-    }).pipe(Effect.ensuring(Effect.sync(() => this.#settle(undefined))))
+    }).pipe(
+      Effect.ensuring(
+        Effect.sync(() => {
+          this.#settle(undefined)
+          this.subscriptions.close()
+        })
+      )
+    )
   }
 
   /** Called before each use of a link that is not one caller's own. */
@@ -142,8 +199,8 @@ export class Link {
 
   /** Logs why a request got no answer, which its client is not told. */
   failed(method: string, error: ClientError): void {
-    if (error._tag === "RpcError") return
-    const kind = error._tag === "Disconnected" ? `lost ${error.status}` : "bad reply"
+    if (error._tag === "RpcError" && !didNotRun(error)) return
+    const kind = error._tag === "Disconnected" ? `lost ${error.status}` : error._tag
     this.#options.log.fold(kind, `failed a ${method}: ${error.message}`)
   }
 
@@ -162,6 +219,10 @@ export class Link {
     else this.#options.log.said(() => `logged: ${stringify(params)}`)
   }
 
+  #replace(reason: string): void {
+    this.#live?.connection.retire(new Disconnected({ reason }))
+  }
+
   #settle(live: Live | undefined): void {
     const next = this.#next
     this.#live = live
@@ -169,55 +230,77 @@ export class Link {
     if (next !== undefined) Deferred.doneUnsafe(next, Effect.succeed(live))
   }
 
+  /** Closes a connection. One that has calls finishes them first, in the background, unless the server itself is closing. */
+  #close(scope: Scope.Closeable, goesOn: boolean): Effect.Effect<void> {
+    const [live, earlier] = [this.#live, this.#finishing]
+    const close = Scope.close(scope, Exit.void)
+    this.#live = undefined
+    if (live === undefined || live.traffic.isQuiet || (goesOn && !live.connection.isRetired)) return close
+    const remainder = Scope.forkUnsafe(this.#options.core.catalog.settings.lifetime.scope)
+    this.#finishing = live.traffic.quiet
+    return Scope.addFinalizer(remainder, close).pipe(
+      Effect.andThen(Effect.forkDetach(Effect.andThen(live.traffic.quiet, Scope.close(remainder, Exit.void)))),
+      // However often its env changes, a caller has at most two processes that are finishing.
+      Effect.andThen(goesOn && !this.isRemote ? Effect.interruptible(earlier) : Effect.void)
+    )
+  }
+
   /** One connection, from its start to its end. */
-  get #once(): Effect.Effect<
-    { readonly why: string; readonly ranMillis: number; readonly wasCalled: boolean },
-    never,
-    Scope.Scope
-  > {
-    const serve = Effect.fnUntraced({ self: this }, function* (this: Link, live: Live) {
-      const since = performance.now()
-      yield* Effect.forkScoped(this.subscriptions.keep(live), { startImmediately: true })
-      yield* Effect.forkScoped(this.#options.whileUp?.(live) ?? Effect.void)
-      this.subscriptions.refresh()
-      this.#settle(live)
-      const { message } = yield* live.connection.ended
-      return { why: `has stopped: ${message}`, ranMillis: performance.now() - since, wasCalled: live.traffic.wasUsed }
-    })
-    return Effect.matchCauseEffect(Effect.timeout(this.#connect(), startMillis), {
-      onSuccess: serve,
-      onFailure: (cause) => {
-        const error = Cause.squash(cause)
-        const why = Cause.isTimeoutError(error)
-          ? `no answer to server/discover or initialize came in ${startMillis / 1000} s`
-          : (error as Error).message
-        const advice = this.#options.isCopy && "command" in this.#options.target ? runsOnce : ""
-        return Effect.succeed({ why: `did not start: ${why}${advice}`, ranMillis: 0, wasCalled: false })
+  get #once(): Effect.Effect<Ending, never, Scope.Scope> {
+    const serve = Effect.fnUntraced(
+      { self: this },
+      function* (this: Link, live: Live) {
+        const since = performance.now()
+        yield* Effect.forkScoped(this.subscriptions.keep(live), { startImmediately: true })
+        yield* Effect.forkScoped(this.#options.whileUp?.(live) ?? Effect.void)
+        this.subscriptions.refresh()
+        this.#settle(live)
+        this.introduce(undefined)
+        const { message } = yield* live.connection.ended
+        return { why: `has stopped: ${message}`, ranMillis: performance.now() - since, live }
+      },
+      Effect.scoped
+    )
+    return Effect.matchCauseEffect(
+      Effect.timeout(
+        Effect.suspend(() => this.#connect()),
+        startMillis
+      ),
+      {
+        onSuccess: serve,
+        onFailure: (cause) => {
+          const error = Cause.squash(cause)
+          const why = Cause.isTimeoutError(error)
+            ? `no answer to server/discover or initialize came in ${startMillis / 1000} s`
+            : (error as Error).message
+          const advice = this.#options.isCopy && "command" in this.#options.target ? runsOnce : ""
+          return Effect.succeed({ why: `did not start: ${why}${advice}`, ranMillis: 0 })
+        }
       }
-    })
+    )
   }
 
   #connect(): Effect.Effect<Live, unknown, Scope.Scope> {
-    const { core, budget, target, spawn, log, hasRoots, isCopy } = this.#options
+    const { core, budget, spawn, log, isOwn, isCopy, needsValues } = this.#options
     const traffic = new Traffic(() => this.#isShared)
-    const roots = hasRoots ? new Roots() : undefined
+    const isShared = !isOwn && !core.hasOneClient
+    const roots = this.relaysRoots && !isShared ? new Roots() : undefined
     const onRequest = (question: Question): Effect.Effect<JsonObject, RpcError> => {
       if (question.method === "roots/list") return roots?.answer(question, traffic) ?? Effect.fail(noSuchMethod())
       if (traffic.isCrowded) log.fold("crowded", crowded(this.#isShared))
       return Effect.map(traffic.ask(question), ([answer]) => answer)
     }
+    const { target, started, abilities } = this.terms.start()
     const connecting = connect(target, {
       spawn,
       budget,
       limits: { maxQuestions },
       clientInfo: { name: core.config.name, version: core.config.version },
-      // An older server is told once, for all clients. A question that its client cannot answer is refused.
-      capabilities: {
-        elicitation: { form: {}, url: {} },
-        sampling: { tools: {} },
-        roots: roots && { listChanged: true },
-        extensions: relayed
-      },
+      capabilities: capabilitiesOf(undefined, roots !== undefined),
+      declared: Effect.map(abilities, (can) => capabilitiesOf(can, roots !== undefined)),
+      behalf: () => ({ headers: this.terms.values }),
+      isShared,
+      keepsCookies: !(isShared && needsValues),
       logLevel: core.logging ? "debug" : undefined,
       onRequest,
       onNotification: (notification) => this.hear(notification, traffic),
@@ -226,7 +309,7 @@ export class Link {
       onStderr: (line) => log.said(() => `wrote: ${line}`)
     })
     return Effect.flatMap(connecting, (connected) => {
-      const live = { ...connected, traffic, roots }
+      const live = { ...connected, traffic, roots, started }
       if (isStateless(connected.session.revision)) {
         // A call may come at once, and a URL's transport learns its headers from the list.
         const listsFirst = isCopy && this.isRemote

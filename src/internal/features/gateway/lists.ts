@@ -2,13 +2,13 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
-import { codes } from "../../../Errors.ts"
 import { KiB } from "../../base/bounds.ts"
-import { encode, isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import { encode, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { ListName } from "../../server/catalog/collection.ts"
 import type { Connected } from "../../client/connect.ts"
 import type { Budget } from "../../client/connection.ts"
 import { noRoom } from "../../client/errors.ts"
+import { listOf } from "../../client/negotiate.ts"
 import type { ListKind } from "../../client/session.ts"
 import type { Lease } from "../../limits/pool.ts"
 import { isStateless } from "../../protocol/revision.ts"
@@ -31,7 +31,7 @@ const fetchMillis = 30_000
 /** An upstream that keeps saying that a list has changed is asked no more often than this. */
 const restMillis = 100
 const retryMillis = 5000
-/** The copy of a list whose changes the upstream does not announce is good for this long. */
+/** The copy of a list whose changes the upstream does not announce is good for this long, unless it says less. */
 const freshMillis = 5000
 
 /** The entry that serves a definition, besides its text as a key and as it is listed. */
@@ -52,19 +52,24 @@ export interface ListsOptions {
   readonly first: Definitions | undefined
   /** A list that equals one of these is not kept a second time. */
   readonly usual: () => Definitions | undefined
+  /** Each fetch waits for this. */
+  readonly before: Effect.Effect<void>
   /** Serves the lists. */
-  readonly publish: (definitions: Definitions) => Effect.Effect<void>
+  readonly publish: () => Effect.Effect<void>
   /** Makes clients' requests wait while a list is fetched, and gives the function that ends the wait. */
-  readonly delay: () => () => void
+  readonly delay: (onEnd: () => void) => () => void
 }
 
 /** The fetching of one list, with its templates. */
 interface Fetcher {
   readonly stale: Latch.Latch
-  readonly isAnnounced: boolean
+  /** Whether a change would reach us at the moment. */
+  isAnnounced: boolean
   /** Infinite while a fetch is under way. */
-  fetchedAt: number
+  goodUntil: number
   failed?: boolean
+  /** Opens when the next fetch to begin has ended. */
+  next: Latch.Latch
   endDelay?: (() => void) | undefined
 }
 
@@ -72,6 +77,8 @@ export class Lists {
   readonly #options: ListsOptions
   readonly #fetchers = new Map<string, Fetcher>()
   readonly #heard = new Set<ListName>()
+  /** The delays that have not been ended. Those of a connection that is lost end with the next one's lists. */
+  readonly #delays = new Set<() => void>()
   #definitions: Definitions
 
   constructor(options: ListsOptions) {
@@ -87,6 +94,10 @@ export class Lists {
     for (const list of Object.values(this.#definitions)) count(list, -1)
   }
 
+  get definitions(): Definitions {
+    return this.#definitions
+  }
+
   /** Whether each list has been asked for, and has come or failed. */
   get areIn(): boolean {
     return this.#heard.size === names.length
@@ -95,33 +106,50 @@ export class Lists {
   changed(name: string): void {
     const fetcher = this.#fetchers.get(name)
     if (fetcher === undefined) return
-    fetcher.endDelay ??= this.#options.delay()
+    if (fetcher.endDelay === undefined) {
+      const end = this.#options.delay(() => this.#delays.delete(end))
+      this.#delays.add((fetcher.endDelay = end))
+    }
     fetcher.stale.openUnsafe()
+  }
+
+  /** Fetches a list again, and waits for that. */
+  refetch(name: ListName): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      const next = this.#fetchers.get(name)?.next
+      this.changed(name)
+      return next?.await ?? Effect.void
+    })
   }
 
   /** A client is about to be given this list. */
   wanted(name: string): void {
     const fetcher = this.#fetchers.get(name)
     if (fetcher === undefined || (fetcher.isAnnounced && !fetcher.failed)) return
-    if (performance.now() - fetcher.fetchedAt > freshMillis) this.changed(name)
+    if (performance.now() > fetcher.goodUntil) this.changed(name)
   }
 
   /** Fetches every list, and goes on following them in the scope. One that is slow holds up no other. */
   follow(live: Connected, listens: boolean): Effect.Effect<void, never, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
       const { capabilities } = live.server
+      const left = [...this.#delays]
       yield* Effect.addFinalizer(() =>
         Effect.sync(() => {
-          for (const { endDelay } of this.#fetchers.values()) endDelay?.()
+          for (const { next } of this.#fetchers.values()) next.openUnsafe()
           this.#fetchers.clear()
         })
       )
-      const announced = names.filter((name) => listens && objectOrEmpty(capabilities[name]).listChanged === true)
-      if (isStateless(live.session.revision) && announced.length > 0)
-        yield* Effect.forkScoped(this.#listen(live, announced), { startImmediately: true })
+      const declared = names.filter((name) => listens && objectOrEmpty(capabilities[name]).listChanged === true)
+      const hasListens = isStateless(live.session.revision)
+      for (const name of names) {
+        const isAnnounced = !hasListens && live.isContinuous && declared.includes(name)
+        this.#fetchers.set(name, { stale: Latch.makeUnsafe(), next: Latch.makeUnsafe(), isAnnounced, goodUntil: 0 })
+      }
+      if (hasListens && declared.length > 0)
+        yield* Effect.forkScoped(this.#listen(live, declared), { startImmediately: true })
       const start = (name: ListName): Effect.Effect<unknown, never, Scope.Scope> => {
-        const fetcher: Fetcher = { stale: Latch.makeUnsafe(), isAnnounced: announced.includes(name), fetchedAt: 0 }
-        this.#fetchers.set(name, fetcher)
+        const fetcher = this.#fetchers.get(name)!
         const fetch = this.#fetch(live, name, fetcher)
         const again = Effect.forever(
           Effect.andThen(fetcher.stale.await, Effect.andThen(fetch, Effect.sleep(restMillis)))
@@ -129,52 +157,63 @@ export class Lists {
         return Effect.andThen(fetch, Effect.forkScoped(again))
       }
       yield* Effect.forEach(names, start, { concurrency: "unbounded" })
+      for (const end of left) end()
     })
   }
 
   /** A change may be missed while no listen is open, so each new one is taken for a change. */
-  #listen({ session }: Connected, announced: ReadonlyArray<ListName>): Effect.Effect<never> {
-    const notifications = Object.fromEntries(announced.map((name) => [`${name}ListChanged`, true]))
-    const once = Effect.flatMap(session.subscribe({ notifications }), ({ ended }) => {
-      for (const name of announced) this.changed(name)
-      return ended
+  #listen({ session }: Connected, declared: ReadonlyArray<ListName>): Effect.Effect<never> {
+    const notifications = Object.fromEntries(declared.map((name) => [`${name}ListChanged`, true]))
+    const fetchers = declared.map((name) => [name, this.#fetchers.get(name)!] as const)
+    const trust = (honoured: JsonObject): void => {
+      for (const [name, fetcher] of fetchers) fetcher.isAnnounced = honoured[`${name}ListChanged`] === true
+    }
+    const once = Effect.flatMap(session.subscribe({ notifications }), ({ acknowledged, ended }) => {
+      trust(objectOrEmpty(acknowledged.notifications))
+      for (const [name, { isAnnounced }] of fetchers) if (isAnnounced) this.changed(name)
+      return Effect.ensuring(
+        ended,
+        Effect.sync(() => trust({}))
+      )
     })
     return Effect.forever(Effect.andThen(Effect.ignore(Effect.scoped(once)), Effect.sleep(retryMillis)))
   }
 
   /** A list that cannot be had stays as it was, and is tried again when a client wants it. */
-  #fetch({ session, server }: Connected, name: ListName, fetcher: Fetcher): Effect.Effect<void> {
-    const { log, publish, budget } = this.#options
-    const listOf = (kind: ListKind, lease: Lease): Effect.Effect<List, Error> =>
-      isObject(server.capabilities[name])
-        ? Effect.catchIf(
-            Effect.timeout(session.list(kind, { lease }), fetchMillis),
-            (error) => error._tag === "RpcError" && error.code === codes.MethodNotFound,
-            () => Effect.succeed([])
-          )
-        : Effect.succeed([])
-    const refresh = (kind: ListKind): Effect.Effect<void, Error> =>
+  #fetch(live: Connected, name: ListName, fetcher: Fetcher): Effect.Effect<void> {
+    const { log, before, publish, budget } = this.#options
+    /** Gives how long the list is good for. */
+    const refresh = (kind: ListKind): Effect.Effect<number, Error> =>
       Effect.acquireUseRelease(
         Effect.sync(() => budget.memory.lease(budget.holder)),
         (lease) =>
-          Effect.flatMap(listOf(kind, lease), (list) => (this.#keep(kind, list, lease) ? Effect.void : noRoom())),
+          Effect.flatMap(Effect.timeout(listOf(live, kind, { lease }), fetchMillis), ({ items, ttlMs }) =>
+            this.#keep(kind, items, lease) ? Effect.succeed(ttlMs ?? freshMillis) : noRoom()
+          ),
         (lease) => Effect.sync(() => lease.release())
       )
     return Effect.gen({ self: this }, function* () {
-      const { endDelay } = fetcher
-      Object.assign(fetcher, { endDelay: undefined, failed: false, fetchedAt: Number.POSITIVE_INFINITY })
+      yield* before
+      const { endDelay, next } = fetcher
+      Object.assign(fetcher, { endDelay: undefined, next: Latch.makeUnsafe(), failed: false, goodUntil: Infinity })
       fetcher.stale.closeUnsafe()
+      yield* Effect.addFinalizer(() => next.open)
+      let goodFor = freshMillis
       for (const kind of kindsIn[name]) {
         const fetched = yield* Effect.result(refresh(kind))
-        if (fetched._tag === "Success") continue
-        log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
-        fetcher.failed = true
+        if (fetched._tag === "Success") goodFor = Math.min(goodFor, fetched.success)
+        // The next connection fetches them all again.
+        else if (live.connection.isRetired) return yield* Effect.never
+        else {
+          log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
+          fetcher.failed = true
+        }
       }
       this.#heard.add(name)
-      yield* publish(this.#definitions)
-      fetcher.fetchedAt = performance.now()
+      yield* publish()
+      fetcher.goodUntil = performance.now() + goodFor
       endDelay?.()
-    })
+    }).pipe(Effect.scoped)
   }
 
   /** `parsed` has paid for the list's pages so far. False if there is no room to serve it. */

@@ -1,39 +1,46 @@
 /** One upstream in one server: its instances, and the entries that stand for their lists. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Call } from "../../../Call.ts"
 import { InsufficientScope, type SetupError } from "../../../Errors.ts"
 import type { Gate } from "../../limits/gate.ts"
 import { isObject, type JsonObject } from "../../base/json.ts"
-import type { RequestPort } from "../../server/call/request.ts"
+import { digest } from "../../base/platform.ts"
+import type { Spawn } from "../../client/target.ts"
+import { type RequestPort, subscriberCall } from "../../server/call/request.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
-import type { Entry } from "../../server/catalog/entry.ts"
+import { asItem, type Entry, isVisible } from "../../server/catalog/entry.ts"
 import type { Changed } from "../../server/catalog/hub.ts"
 import type { TemplateEntry } from "../../server/catalog/resources.ts"
 import type { Place } from "../../server/catalog/source.ts"
-import type { Route, Sender } from "../../dispatch/contract.ts"
+import { type Route, type Sender, tokenIn } from "../../dispatch/contract.ts"
+import { logCause } from "../../dispatch/failure.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
 import { lacksScopes } from "../../server/methods/tools.ts"
+import { readMoreName } from "../paging/page.ts"
 import { providersOf } from "../skills/providers.ts"
+import { hasNextPage, withTaggedCursor } from "./aliases.ts"
 import { isGreeting, needsLists } from "./concerns.ts"
 import type { Exclusion } from "./exclusions.ts"
 import { relayedIn } from "./extensions.ts"
 import { forward } from "./forward.ts"
-import { Instance, type Keeper } from "./instance.ts"
+import { speakFor } from "./identity.ts"
+import type { Instance, Keeper } from "./instance.ts"
 import { Instances } from "./instances.ts"
 import { Items, type Shelf, type Upstream } from "./items.ts"
-import type { LinkOptions, Live } from "./link.ts"
+import { type Live, startWaitMillis } from "./link.ts"
 import type { Definitions } from "./lists.ts"
-import { UpstreamLog } from "./log.ts"
 import { type Mounted, type Mounts, mountsOf } from "./mounts.ts"
-import { NamedUris } from "./named.ts"
+import type { NamedUris } from "./named.ts"
+import { callerPeer, peerOf } from "./peers.ts"
 import type { Use } from "./pool.ts"
 import type { Settings } from "./settings.ts"
 import { UpstreamSkills } from "./skills.ts"
+import type { Values } from "./target.ts"
 import { emptyView, reserving } from "./view.ts"
 
 /** Keeps the calls of one upstream to a portion of every shared limit, so that one which hangs leaves room for the rest. */
@@ -63,80 +70,92 @@ const onlyIn = (shelf: Shelf | undefined, other: Shelf | undefined): ReadonlyArr
 export class Mount implements Mounted, Upstream, Keeper {
   readonly settings: Settings
   readonly narrow: Upstream["narrow"]
-  readonly named: NamedUris
+  readonly cursorTag: string
   readonly viewer: Effect.Effect<Viewer> = Effect.map(currentPort, ({ context }) => context)
   hasResources: boolean | undefined
   instructions: string | undefined
   extensions: Mounted["extensions"] = {}
   readonly #mounts: Mounts
-  readonly #log: UpstreamLog
   readonly #items: Items
-  readonly #upstream: Pick<LinkOptions, "target" | "spawn">
+  /** The requests for which an instance has been given its values. */
+  readonly #prepared = new WeakSet<Request>()
   #instances!: Instances
   #lastResort: TemplateEntry | undefined
   /** What has been logged of the items that are left out, so that a new list does not say it all again. */
   #objections = new Set<string>()
+  #ownObjections: Shelf["objections"] = []
   /** True while no client can have had a list without this upstream's items, so that none need hear of a change. */
   #unseen = false
   /** False until each pattern of `exclude` that guards it has matched. */
   #isServed: boolean
   #stopGreeting: (() => void) | undefined
 
-  constructor(settings: Settings, place: Place, upstream: Pick<LinkOptions, "target" | "spawn">) {
+  constructor(settings: Settings, place: Place) {
     const mounts = mountsOf(place.catalog)
     this.settings = settings
     this.narrow = portioner(() => mounts.servesOthers)
-    this.named = new NamedUris(mounts.core.memory, settings.isolation === "caller")
+    this.cursorTag = `${digest(JSON.stringify([settings.name, settings.prefix, mounts.all.size])).slice(0, 6)}~`
     this.#mounts = mounts
-    this.#upstream = upstream
-    this.#log = new UpstreamLog(mounts.core, settings.name)
     this.#items = new Items(this, place, mounts.core.catalog.settings.largest.maxOutputBytes, mounts.nextOrder())
     this.#isServed = this.#slip === undefined
   }
 
-  /** Starts the upstream, and does not wait for it. */
-  get open(): Effect.Effect<void, SetupError, Scope.Scope> {
-    const { core, all, delays } = this.#mounts
+  /** Starts the upstream, and does not wait for it. During a reload, it takes over the same one if that is running. */
+  open(spawn: Spawn | undefined): Effect.Effect<void, SetupError, Scope.Scope> {
+    const { core, all, delays, vacant } = this.#mounts
+    const { settings } = this
     return Effect.gen({ self: this }, function* () {
       this.#lastResort = yield* this.#items.lastResort
-      const run = Effect.runForkWith(yield* Effect.context<never>())
-      const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
-      const { roots } = this.settings
-      const { memory } = core
-      const options = { ...this.#upstream, core, log: this.#log, relaysRoots: roots }
-      const instances = (this.#instances = new Instances({
-        settings: this.settings,
-        log: this.#log,
-        memory,
-        make: (isOwn, holder, model) =>
-          new Instance(
-            this,
-            { ...options, budget: { memory, holder }, hasRoots: roots && (isOwn || core.hasOneClient) },
-            model
-          ),
-        fork: (effect) => Fiber.runIn(run(effect), scope),
-        onStop: (instance) => this.#announce(instance, instance.shelf, this.model.shelf)
-      }))
-      this.#stopGreeting = delays.begin(greetingMillis, isGreeting)
-      this.#unseen = core.catalog.serving === 0
-      all.add(this)
-      instances.start()
-      yield* providersOf(core.catalog).add(new UpstreamSkills(this, this.#mounts, this.#log))
-      yield* Scope.addFinalizer(scope, instances.pool.close)
-      yield* Effect.addFinalizer(() =>
-        Effect.sync(() => {
-          all.delete(this)
-          this.named.close()
-          this.#stopGreeting?.()
-          for (const instance of instances.all) this.#announce(instance, instance.shelf, undefined)
-          this.#isServed = false
-        })
-      )
+      const services = yield* Effect.context<never>()
+      const [running] = [...vacant].find(([, key]) => key === settings.upstreamKey) ?? []
+      this.#instances = running ?? new Instances(this, { core, settings, spawn, services })
+      yield* Effect.addFinalizer(() => this.#close())
+      if (running !== undefined) yield* this.#takeOver(running)
+      else {
+        const startsNow = settings.values === undefined
+        if (startsNow || core.hasOneClient) this.#stopGreeting = delays.begin(greetingMillis, isGreeting)
+        this.#unseen = startsNow && core.catalog.serving === 0
+        all.add(this)
+        this.#instances.start()
+      }
+      yield* providersOf(core.catalog).add(new UpstreamSkills(this, this.#mounts, this.#instances.log))
     })
+  }
+
+  #takeOver(instances: Instances): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      this.#mounts.vacant.delete(instances)
+      instances.keeper = this
+      for (const instance of instances.all) {
+        if (instance.link.live !== undefined) this.connected(instance, instance.link.live)
+        if (instance.shelf !== undefined) yield* instance.shelve
+      }
+      this.#mounts.all.add(this)
+      yield* this.#mounts.review(false)
+    })
+  }
+
+  #close(): Effect.Effect<void> {
+    const { core, all, vacant } = this.#mounts
+    const [instances, { upstreamKey }, { reloading }] = [this.#instances, this.settings, core.catalog]
+    all.delete(this)
+    this.#stopGreeting?.()
+    for (const instance of instances.all) this.#announce(instance, instance.shelf, undefined)
+    this.#isServed = false
+    if (reloading === undefined || upstreamKey === undefined) return instances.close
+    vacant.set(instances, upstreamKey)
+    return Scope.addFinalizer(
+      reloading,
+      Effect.suspend(() => (vacant.delete(instances) ? instances.close : Effect.void))
+    )
   }
 
   get model(): Instance {
     return this.#instances.model
+  }
+
+  get named(): NamedUris {
+    return this.#instances.named
   }
 
   get usualShelf(): Shelf | undefined {
@@ -161,7 +180,8 @@ export class Mount implements Mounted, Upstream, Keeper {
 
   forward(names: JsonObject): Effect.Effect<ForwardedResult, unknown> {
     return Effect.flatMap(currentPort, (port) =>
-      Effect.map(this.#relay(port, names), (result) => {
+      Effect.map(this.#relay(port, names), (given) => {
+        const result = hasNextPage(given) ? this.#readableOn(given, port) : given
         this.named.learn(port.context.sender, result)
         const isPersonal = result.cacheScope === "public" && this.#differsByCaller
         return new ForwardedResult(isPersonal ? { ...result, cacheScope: "private" } : result)
@@ -172,18 +192,24 @@ export class Mount implements Mounted, Upstream, Keeper {
   changes(uri: string): Stream.Stream<unknown, unknown> {
     const watching = Effect.gen({ self: this }, function* () {
       const port = yield* currentPort
-      const { link } = yield* Effect.acquireRelease(this.#permitted(port) ?? this.#use(port), ({ release }) =>
+      const { instance } = yield* Effect.acquireRelease(this.#permitted(port) ?? this.#use(port), ({ release }) =>
         Effect.sync(release)
       )
-      return link.subscriptions.watch(uri, this.#mounts.core.memory.lease(port.caller))
+      const holder = port.caller === undefined ? (peerOf(port.context.sender) ?? port) : callerPeer(port.caller)
+      return instance.link.subscriptions.watch(uri, holder, this.#mounts.core.memory.lease(port.caller))
     })
     return Stream.unwrap(Effect.orElseSucceed(watching, () => Stream.empty))
   }
 
   expect(viewer: Viewer): void {
-    const { method } = viewer.request
-    this.#instances.expect(viewer.sender)
-    if (method.endsWith("/list")) this.#instances.of(viewer)?.lists.wanted(method.split("/")[0]!)
+    const { request, sender } = viewer
+    const { method } = request
+    this.#instances.expect(sender)
+    if (this.settings.values !== undefined) this.#prepare(viewer, this.settings.values)
+    if (this.#mounts.core.hasOneClient && method !== "ping")
+      this.#instances.of(viewer)?.link.introduce(request.peer.can)
+    if (method.endsWith("/list") && !request.params.cursor)
+      this.#instances.of(viewer)?.lists.wanted(method.split("/")[0]!)
   }
 
   /** A name that only some callers have must look like an unknown one to the others. */
@@ -213,26 +239,27 @@ export class Mount implements Mounted, Upstream, Keeper {
   shelve(instance: Instance, definitions: Definitions): Effect.Effect<void> {
     return Effect.suspend(() => {
       const before = instance.shelf
-      const earlier = [before, this.model.shelf].filter((shelf) => shelf !== undefined)
-      return Effect.flatMap(this.#items.shelfOf(definitions, earlier), (shelf) => {
+      return Effect.flatMap(this.#items.shelfOf(definitions, [before, this.model.shelf]), (shelf) => {
         instance.shelf = shelf
         this.#announce(instance, before, shelf)
-        if (instance !== this.model) return Effect.void
-        this.#judge(instance.lists.areIn)
-        return shelf === before ? Effect.void : this.#mounts.review(this.#unseen)
+        if (!this.#speaksForAll(instance)) return Effect.void
+        this.#judge(shelf, instance.lists.areIn)
+        if (shelf === before) return Effect.void
+        this.#ownObjections = shelf.objections
+        return this.#mounts.review(this.#unseen)
       })
     })
   }
 
   review(taken: ReadonlyArray<string>, isUnseen: boolean): void {
-    const objections = new Set([...taken, ...(this.usualShelf?.objections.map(({ message }) => message) ?? [])])
+    const objections = new Set([...taken, ...this.#ownObjections.map(({ message }) => message)])
     for (const message of objections) {
-      if (!this.#objections.has(message)) this.#log.said(() => `has an item that is left out: ${message}`)
+      if (!this.#objections.has(message)) this.#instances.log.said(() => `has an item that is left out: ${message}`)
     }
     this.#objections = objections
     if (this.#isServed || this.#slip !== undefined) return
     this.#isServed = true
-    if (!isUnseen) this.#announce(this.model, undefined, this.usualShelf)
+    if (!isUnseen) for (const instance of this.#instances.all) this.#announce(instance, undefined, instance.shelf)
   }
 
   delay(instance: Instance, millis: number, onEnd?: () => void): () => void {
@@ -248,22 +275,30 @@ export class Mount implements Mounted, Upstream, Keeper {
     return mounts.delays.begin(millis, concerns, onEnd)
   }
 
-  /** Instructions go to every client, so a mount that some may not see has none. */
-  connected(instance: Instance, { server: { capabilities, instructions } }: Live): void {
-    if (instance !== this.model) return
-    const { prefix, policy } = this.settings
-    const heading = prefix === "" ? "" : `For the tools and prompts whose names begin with ${prefix}:\n`
+  connected(instance: Instance, { server: { info, capabilities, instructions } }: Live): void {
+    if (!this.#speaksForAll(instance)) return
+    const { core } = this.#mounts
+    const { prefix, policy, isLone } = this.settings
     this.hasResources = isObject(capabilities.resources)
     this.extensions = relayedIn(capabilities)
-    this.instructions = instructions && policy.visible === undefined ? heading + instructions : undefined
+    // These go to every client, so they come neither from a mount that some may not see, nor from one caller's instance.
+    if (policy.visible === undefined && (instance === this.model || core.hasOneClient)) {
+      const heading = prefix === "" ? "" : `For the tools and prompts whose names begin with ${prefix}:\n`
+      this.instructions = instructions && heading + instructions
+      if (isLone || !(core.options.name || this.#mounts.servesOthers)) speakFor(core, info)
+    }
     this.#stopGreeting?.()
   }
 
   started(instance: Instance): void {
-    if (instance !== this.model || !this.#mounts.all.has(this)) return
+    if (!this.#speaksForAll(instance) || !this.#mounts.all.has(this)) return
     this.#unseen = false
     this.#stopGreeting?.()
-    if (instance.shelf === undefined) this.#judge(true)
+    if (instance.shelf === undefined) this.#judge(undefined, true)
+  }
+
+  stopped(instance: Instance): void {
+    this.#announce(instance, instance.shelf, this.model.shelf)
   }
 
   listChanged(instance: Instance, name: string): void {
@@ -280,8 +315,52 @@ export class Mount implements Mounted, Upstream, Keeper {
     return this.#instances.hasSeparateCallers || (this.settings.policy.scopes?.length ?? 0) > 0
   }
 
+  /** Where the target takes values from calls, the model never runs, and all that is known comes from the others. */
+  #speaksForAll(instance: Instance): boolean {
+    return instance === this.model || this.settings.values !== undefined
+  }
+
   #relay(port: RequestPort, names: JsonObject): Effect.Effect<JsonObject, unknown> {
-    return this.#permitted(port) ?? forward(this.#mounts, this.#use(port), port, names)
+    const { values } = this.settings
+    const send = (given?: Values): Effect.Effect<JsonObject, unknown> =>
+      forward(this.#mounts.core, this.#use(port), port, names, given)
+    return this.#permitted(port) ?? (values === undefined ? send() : Effect.flatMap(values, send))
+  }
+
+  /** A request that needs lists gets its values as a call does, since its instance cannot start or list without them. */
+  #prepare(viewer: Viewer, values: Effect.Effect<Values, unknown>): void {
+    const { request, sender } = viewer
+    const { core } = this.#mounts
+    if (this.#prepared.has(request) || lacksScopes(this.settings.policy.scopes, sender)) return
+    if (
+      isGreeting(request) ? !core.hasOneClient : !needsLists(this.#mounts.seenBy(viewer), this.settings.prefix, request)
+    )
+      return
+    this.#prepared.add(request)
+    const entry = this.#lastResort!
+    const getting = Effect.flatMap(isVisible(entry), (isShown) => (isShown ? asItem(entry, values) : Effect.undefined))
+    const supply = ({ instance }: Use): Effect.Effect<unknown> => {
+      const { link } = instance
+      if (!link.terms.settled.closeUnsafe()) return Effect.void
+      return Effect.timeout(Effect.scoped(getting), startWaitMillis).pipe(
+        Effect.map((given) => given && link.supply(given)),
+        Effect.catchCause((cause) =>
+          logCause(`A function of the mount ${this.settings.name} failed`, cause, tokenIn(sender.headers))
+        ),
+        Effect.andThen(link.terms.settled.open),
+        Effect.map(() => link.terms.values ?? this.#instances.abandon(instance, viewer))
+      )
+    }
+    const services = Context.add(sender.services, Call, subscriberCall(core, request.peer, sender, request.method))
+    const using = Effect.acquireUseRelease(this.#instances.use(viewer), supply, ({ release }) => Effect.sync(release))
+    Effect.runForkWith(services)(Effect.ignore(using))
+  }
+
+  /** A page of a long result, with a cursor that leads back here if `read_more` is another's. */
+  #readableOn(page: JsonObject, { context }: RequestPort): JsonObject {
+    const reader = this.shelfFor(context)?.ownTools.get(readMoreName)
+    const first = [...this.#mounts.seenBy(context).tools.values()].find(({ key }) => key === readMoreName)
+    return reader === undefined || reader === first ? page : withTaggedCursor(page, this.cursorTag, reader.key)
   }
 
   #use({ context }: RequestPort): Effect.Effect<Use, unknown> {
@@ -301,7 +380,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     this.#mounts.core.catalog.hub.announce(changes, (viewer) => this.#instances.of(viewer) === instance)
   }
 
-  #judge(isFinal: boolean): void {
-    for (const rule of this.settings.rules) rule.exclusion.judge(rule, this.usualShelf?.listed, isFinal, this.#log)
+  #judge(shelf: Shelf | undefined, isFinal: boolean): void {
+    for (const rule of this.settings.rules) rule.exclusion.judge(rule, shelf?.listed, isFinal, this.#instances.log)
   }
 }

@@ -9,8 +9,11 @@ import type { Gate } from "../../limits/gate.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
 import type { Extension, Hooks, ServerCore } from "../../server/core.ts"
+import { readMoreName } from "../paging/page.ts"
+import { type Aliased, AliasedTools } from "./aliases.ts"
 import { Delays } from "./delays.ts"
 import { relayedIds, settingsFor } from "./extensions.ts"
+import type { Instances } from "./instances.ts"
 import type { Shelf } from "./items.ts"
 import { Unlisted } from "./pages.ts"
 import { type Readable, viewOfUri } from "./uris.ts"
@@ -32,7 +35,7 @@ const sessionIn = (message: string): string | undefined => {
 }
 
 /** One mount, as the server sees it. */
-export interface Mounted extends Readable {
+export interface Mounted extends Readable, Pick<Aliased, "cursorTag"> {
   readonly instructions: string | undefined
   /** The entries that it has for a caller who has changed nothing. */
   readonly usualShelf: Shelf | undefined
@@ -56,8 +59,7 @@ const placesEach = 1e10
 
 const takenProblem = (collection: string, key: string): string => {
   if (collection === "resources" || collection === "templates") return `${quote(key)} is taken by an earlier item`
-  const loss = key === "read_more" ? ", so its long results end after their first page" : ""
-  return `The name ${quote(key)} is taken${loss}. Give the upstream a prefix (--prefix)`
+  return `The name ${quote(key)} is taken. Give the upstream a prefix (--prefix)`
 }
 
 export class Mounts implements SourceHooks {
@@ -65,6 +67,8 @@ export class Mounts implements SourceHooks {
   /** In the order in which they were registered, which decides who has a name. */
   readonly all: Set<Mounted> = new Set()
   readonly delays: Delays = new Delays()
+  /** While items are being reloaded: the upstreams of the mounts that have closed, for new ones to take over. */
+  readonly vacant: Map<Instances, string> = new Map()
   #opened = 0
 
   constructor(core: ServerCore) {
@@ -89,7 +93,15 @@ export class Mounts implements SourceHooks {
     if (uri !== undefined) return viewOfUri(own, [...this.all], viewer, uri)
     const views: Array<View> = [own]
     for (const mount of this.all) views.push(mount.shelfFor(viewer) ?? mount.reserved)
-    return layered(views)
+    if (viewer.request.method !== "tools/call") return layered(views)
+    return {
+      ...layered(views),
+      tools: new AliasedTools(
+        views.map(({ tools }) => tools),
+        this.all,
+        viewer
+      )
+    }
   }
 
   /** What a request can have whatever else `mount` turns out to list. A listed resource would win over any mount's template. */
@@ -107,7 +119,8 @@ export class Mounts implements SourceHooks {
       const problems: Array<string> = []
       for (const [name, keys] of taken) {
         for (const key of mount.usualShelf?.[name].keys() ?? []) {
-          if (keys.has(key)) problems.push(takenProblem(name, key))
+          // A cursor says which `read_more` it is for.
+          if (keys.has(key) && key !== readMoreName) problems.push(takenProblem(name, key))
           keys.add(key)
         }
       }

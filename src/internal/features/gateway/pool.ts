@@ -9,14 +9,13 @@ import { reject } from "../../dispatch/failure.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Holder, Lease, Pool } from "../../limits/pool.ts"
 import type { Instance } from "./instance.ts"
-import type { Link } from "./link.ts"
 import type { UpstreamLog } from "./log.ts"
 import { callerPeer, type Peer, peerOf } from "./peers.ts"
 import type { Settings } from "./settings.ts"
 
 /** When all processes are taken, one that has been idle this long makes room. Many clients never end their sessions. */
 export const abandonedMillis = 60_000
-/** How many callers may have a connection to one URL. */
+/** How many callers may have a connection to one URL, or a server in this process. */
 export const maxConnections = 1024
 /** What an instance takes in this process, besides its lists and its messages. */
 export const instanceBytes: number = 96 * KiB
@@ -30,9 +29,9 @@ interface Member {
   timer?: ReturnType<typeof setTimeout>
 }
 
-/** A link that is not stopped until `release` is called. */
+/** An instance that is not stopped for being idle until `release` is called. */
 export interface Use {
-  readonly link: Link
+  readonly instance: Instance
   readonly release: () => void
 }
 
@@ -101,8 +100,12 @@ export class OwnInstances {
       }
       member.uses++
       cancelLater(member.timer)
-      return Effect.succeed({ link: member.instance.link, release })
+      return Effect.succeed({ instance: member.instance, release })
     })
+  }
+
+  abandon(viewer: Viewer): void {
+    this.stop(this.#keyOf(viewer) ?? {})
   }
 
   stop(key: Peer): void {

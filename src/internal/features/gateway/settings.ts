@@ -1,14 +1,14 @@
 /** The target and the options of a mount, checked once. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { InvalidConfig } from "../../../Errors.ts"
+import type { InvalidConfig } from "../../../Errors.ts"
 import { count, millis } from "../../base/bounds.ts"
-import { isObject, objectOrEmpty } from "../../base/json.ts"
+import { canonical } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
 import { type Filter, filterOf } from "../../server/catalog/filter.ts"
 import { type Policy, policyTypes } from "../options.ts"
-import type { Target } from "../../client/target.ts"
 import { Exclusion, type Rule } from "./exclusions.ts"
+import { type CheckedTarget, checkTarget, checkTexts, invalid, owner, type Target } from "./target.ts"
 
 /** The options of `Gateway.mount`. Tool options, such as `timeout`, apply to each of the other server's tools. */
 export interface Options<R = never> extends Policy<R> {
@@ -36,7 +36,7 @@ export interface Options<R = never> extends Policy<R> {
    * The default is `true` on stdio, and `false` elsewhere.
    */
   readonly roots?: boolean | undefined
-  /** How many callers may have their own process at once. The default is 16. Connections to a URL do not count. */
+  /** How many callers may have their own process at once. The default is 16. Connections to a URL, and servers in this process, do not count. */
   readonly maxProcesses?: number | undefined
   /**
    * How long a caller's process may go unused before it is stopped. By default it stays until another caller needs its
@@ -45,16 +45,20 @@ export interface Options<R = never> extends Policy<R> {
   readonly idleTimeout?: Duration.Input | undefined
 }
 
-/** What the command leaves out, in the place of `exclude`. */
-export interface Omitted {
-  /** The patterns of its flags, which also match the names that clients see. */
+/** What only the command gives. */
+export interface FromCommand {
+  /** Whether the command serves no other upstream, and so goes by this one's name. */
+  readonly isLone: boolean
+  /** In the place of `exclude`: the patterns of its flags, which also match the names that clients see. */
   readonly rules: ReadonlyArray<Rule>
   /** A host's own list, which may name tools that are gone. */
   readonly disabled: ReadonlyArray<string>
 }
 
-export interface Settings {
-  readonly name: string
+export interface Settings extends Omit<CheckedTarget, "isSingle"> {
+  /** Equal for two mounts that one running upstream can serve in turn. */
+  readonly upstreamKey: string | undefined
+  readonly isLone: boolean
   readonly prefix: string
   readonly filter: Filter
   /** Whether a tool or a prompt is left out by the name under which it would be served. */
@@ -62,7 +66,7 @@ export interface Settings {
   readonly rules: ReadonlyArray<Rule>
   readonly isolation: Options["isolation"]
   readonly roots: boolean
-  /** Undefined for a URL. */
+  /** Undefined unless the target is a command. */
   readonly maxProcesses: number | undefined
   readonly idleMillis: number
   readonly policy: Policy<unknown>
@@ -80,77 +84,69 @@ const types: Types<Options> = {
   ...policyTypes
 }
 
-export const owner = "Gateway.mount"
-
-const invalid = (field: string, problem: string): InvalidConfig =>
-  new InvalidConfig({ field: `${owner}.${field}`, problem })
-
-const checkTexts = (given: object, fields: ReadonlyArray<string>): Effect.Effect<void, InvalidConfig> => {
-  const isTexts = (field: string): boolean =>
-    Object.values(objectOrEmpty(given)[field] ?? []).every((value) => typeof value === "string")
-  const wrong = fields.find((field) => !isTexts(field))
-  return wrong === undefined ? Effect.void : invalid(wrong, "must hold only strings")
+/** One server object cannot be kept apart, and a process that has a caller's variables cannot be shared. */
+const isolationOf = (
+  given: Options["isolation"],
+  { target, values, isSingle }: CheckedTarget
+): Effect.Effect<Options["isolation"], InvalidConfig> => {
+  const hasOwnEnv = "command" in target && values !== undefined
+  if (hasOwnEnv && given === "shared")
+    return invalid("env", 'cannot be a function of the call with isolation: "shared"')
+  if (isSingle && given === "caller")
+    return invalid("server", 'must make a new server each time, with isolation: "caller"')
+  return Effect.succeed(hasOwnEnv ? "caller" : isSingle ? "shared" : given)
 }
-
-/** Gives a name for the log, without the arguments, path or query, any of which may hold a secret. */
-const checkTarget = Effect.fnUntraced(function* (target: Target) {
-  if (!isObject(target))
-    return yield* new InvalidConfig({ field: owner, problem: "takes { command } or { url } first" })
-  yield* checkOptions(
-    target,
-    "url" in target
-      ? { url: "other", headers: "object" }
-      : { command: "string", args: "array", env: "object", cwd: "string" },
-    owner
-  )
-  yield* checkTexts(target, ["args", "env", "headers"])
-  if (!("url" in target))
-    return target.command ? String(target.command) : yield* invalid("command", "is needed, or url")
-  const url = URL.canParse(String(target.url)) ? new URL(String(target.url)) : undefined
-  if (url?.protocol === "http:" || url?.protocol === "https:") return url.host
-  return yield* invalid("url", "must be an http or https URL")
-})
 
 export const settingsOf: (
   target: Target,
   options: Options<unknown>,
   hasOneClient: boolean,
-  omitted?: Omitted
+  command?: FromCommand
 ) => Effect.Effect<Settings, InvalidConfig> = Effect.fnUntraced(function* (
   target: Target,
   options: Options<unknown>,
   hasOneClient: boolean,
-  omitted?: Omitted
+  command?: FromCommand
 ) {
-  const place = yield* checkTarget(target)
+  const checked = yield* checkTarget(target)
   yield* checkOptions(options, types, owner)
-  yield* checkTexts(options, ["include", "exclude"])
+  yield* checkTexts("include", options.include)
+  yield* checkTexts("exclude", options.exclude)
   const { name, prefix = "", include, exclude = [], isolation, roots, maxProcesses, idleTimeout, ...policy } = options
   if (!/^[\w.-]{0,64}$/.test(prefix)) {
     return yield* invalid("prefix", "must be at most 64 letters, digits, underscores, hyphens and dots")
   }
   if (isolation !== undefined && isolation !== "caller" && isolation !== "shared")
     return yield* invalid("isolation", 'must be "caller" or "shared"')
-  const rules = omitted?.rules ?? exclude.map((pattern) => new Exclusion("exclude", pattern).rule([pattern], true))
+  const rules = command?.rules ?? exclude.map((pattern) => new Exclusion("exclude", pattern).rule([pattern], true))
   const patterns = rules.flatMap(({ spellings }) => spellings)
   const processes = yield* count(`${owner}.maxProcesses`, maxProcesses, 16)
-  return {
-    name: name ?? place,
-    prefix,
-    filter: filterOf(include, patterns, omitted?.disabled),
-    excludesServed: filterOf(
-      undefined,
-      omitted?.rules.map(({ spellings }) => spellings[0]!)
-    ).excludes,
-    rules,
-    isolation: hasOneClient ? "shared" : isolation,
+  const usable = yield* isolationOf(isolation, checked)
+  const running = {
+    target: checked.target,
+    name: name ?? checked.name,
+    isolation: hasOneClient ? "shared" : usable,
     roots: roots ?? hasOneClient,
-    maxProcesses: "url" in target ? undefined : processes,
+    maxProcesses: "command" in target ? processes : undefined,
     idleMillis: yield* millis(
       `${owner}.idleTimeout`,
       idleTimeout,
-      isolation === "caller" ? 600_000 : Number.POSITIVE_INFINITY
-    ),
+      usable === "caller" ? 600_000 : Number.POSITIVE_INFINITY
+    )
+  } as const
+  return {
+    ...running,
+    values: checked.values,
+    // A function cannot be compared, and that of a server in this process is its code.
+    upstreamKey: "server" in target ? undefined : canonical(JSON.parse(JSON.stringify([running, !checked.values]))),
+    isLone: command?.isLone === true,
+    prefix,
+    filter: filterOf(include, patterns, command?.disabled),
+    excludesServed: filterOf(
+      undefined,
+      command?.rules.map(({ spellings }) => spellings[0]!)
+    ).excludes,
+    rules,
     policy
   }
 })

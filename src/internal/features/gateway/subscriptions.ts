@@ -1,46 +1,37 @@
 /** The resources that clients watch through one link. The upstream gets one subscription for each, again after a restart. */
+import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
-import * as Scope from "effect/Scope"
+import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { KiB, maxSubscriptionBytes, maxSubscriptions } from "../../base/bounds.ts"
+import { KiB } from "../../base/bounds.ts"
 import { objectOrEmpty } from "../../base/json.ts"
-import { byteLength } from "../../base/platform.ts"
 import { normalize } from "../../base/uri.ts"
 import type { Connected } from "../../client/connect.ts"
 import type { Session } from "../../client/session.ts"
 import type { Lease } from "../../limits/pool.ts"
 import { isStateless } from "../../protocol/revision.ts"
+import { Listens, replyMillis } from "./listens.ts"
 import type { UpstreamLog } from "./log.ts"
+import type { Peer } from "./peers.ts"
 
-const replyMillis = 10_000
-const retryMillis = 1000
 /** The stream and the fibers of one watch, besides its URI. */
 const watchBytes = 8 * KiB
-
-/** Groups that each fit one listen of a server with our own limits. */
-const inGroups = (uris: ReadonlyArray<string>): Array<Array<string>> => {
-  const groups: Array<Array<string>> = []
-  let room = 0
-  for (const uri of uris) {
-    room -= byteLength(uri)
-    if (room < 0 || (groups.at(-1)?.length ?? maxSubscriptions) === maxSubscriptions) {
-      groups.push([])
-      room = maxSubscriptionBytes - byteLength(uri)
-    }
-    groups.at(-1)!.push(uri)
-  }
-  return groups
-}
 
 const isWithin = (uri: string, whole: string): boolean =>
   uri.startsWith(whole) && (whole.endsWith("/") || /^[/?#]?$/.test(uri.charAt(whole.length)))
 
+interface Watcher {
+  readonly holder: Peer
+  readonly queue: Queue.Queue<void, Cause.Done>
+}
+
+const tell = ({ queue }: Watcher): void => void Queue.offerUnsafe(queue, undefined)
+
 export class Subscriptions {
   /** By normalized URI. Each subscription is within its client's bounds already. */
-  readonly #watched = new Map<string, { readonly uri: string; readonly watchers: Set<() => void> }>()
+  readonly #watched = new Map<string, { readonly uri: string; readonly watchers: Set<Watcher> }>()
   readonly #changed = Latch.makeUnsafe()
   readonly #log: UpstreamLog
 
@@ -48,10 +39,10 @@ export class Subscriptions {
     this.#log = log
   }
 
-  /** Emits when the resource has changed. `lease` is empty, and pays for the watch while it lasts. */
-  watch(uri: string, lease: Lease): Stream.Stream<void> {
+  /** Emits when the resource has changed, until the link closes. `lease` is empty, and pays for the watch meanwhile. */
+  watch(uri: string, holder: Peer, lease: Lease): Stream.Stream<void> {
     const key = normalize(uri)
-    const join = (watcher: () => void): (() => void) => {
+    const join = (watcher: Watcher): (() => void) => {
       if (!lease.resize(watchBytes + 2 * (uri.length + key.length))) {
         this.#log.fold(
           "unwatched",
@@ -72,7 +63,7 @@ export class Subscriptions {
     return Stream.callback<void>(
       (queue) =>
         Effect.acquireRelease(
-          Effect.sync(() => join(() => Queue.offerUnsafe(queue, undefined))),
+          Effect.sync(() => join({ holder, queue })),
           (leave) => Effect.sync(leave)
         ),
       { bufferSize: 1, strategy: "sliding" }
@@ -82,13 +73,16 @@ export class Subscriptions {
   /** An upstream may name a part of what was subscribed to. The client hears of the whole, since the part may be excluded. */
   updated(uri: string): void {
     const changed = normalize(uri)
-    for (const [key, { watchers }] of this.#watched)
-      if (isWithin(changed, key)) for (const watcher of watchers) watcher()
+    for (const [key, { watchers }] of this.#watched) if (isWithin(changed, key)) watchers.forEach(tell)
   }
 
   /** After a gap, anything may have changed. */
   refresh(): void {
-    for (const { watchers } of this.#watched.values()) for (const watcher of watchers) watcher()
+    for (const { watchers } of this.#watched.values()) watchers.forEach(tell)
+  }
+
+  close(): void {
+    for (const { watchers } of this.#watched.values()) for (const { queue } of watchers) Queue.endUnsafe(queue)
   }
 
   /** Keeps the upstream's subscriptions equal to ours, until it is interrupted. */
@@ -97,9 +91,27 @@ export class Subscriptions {
     const bringInLine = isStateless(session.revision) ? this.#byListening(session) : this.#byRequests(session)
     const step = Effect.suspend(() => {
       this.#changed.closeUnsafe()
-      return Effect.andThen(bringInLine([...this.#watched.values()].map(({ uri }) => uri)), this.#changed.await)
+      return Effect.andThen(bringInLine(this.#byRank()), this.#changed.await)
     })
     return Effect.forever(step)
+  }
+
+  /** Those of the callers who watch least come first, so that if the upstream cannot take all, the greediest lose. */
+  #byRank(): Array<string> {
+    const loads = new Map<Peer, number>()
+    const all = [...this.#watched.values()].map(({ uri, watchers }) => ({
+      uri,
+      holders: [...watchers].map(({ holder }) => holder)
+    }))
+    for (const { uri, holders } of all)
+      for (const holder of holders) loads.set(holder, (loads.get(holder) ?? 0) + uri.length + 64)
+    return all
+      .map(({ uri, holders }) => ({
+        uri,
+        load: holders.reduce((least: number, holder) => Math.min(least, loads.get(holder)!), Infinity)
+      }))
+      .sort((a, b) => a.load - b.load)
+      .map(({ uri }) => uri)
   }
 
   /** The client has had its acknowledgement by now, so only the log can tell. A URI may hold a secret, and is left out. */
@@ -130,28 +142,12 @@ export class Subscriptions {
     }
   }
 
-  /** The new listens open before the old ones close, so that no update falls between them. */
   #byListening(session: Session): (uris: ReadonlyArray<string>) => Effect.Effect<void, never, Scope.Scope> {
-    let open: Scope.Closeable | undefined
-    const again = Effect.map(Effect.sleep(retryMillis), () => this.#changed.openUnsafe())
-    const listen = (resourceSubscriptions: ReadonlyArray<string>): Effect.Effect<unknown, never, Scope.Scope> =>
-      session.subscribe({ notifications: { resourceSubscriptions } }).pipe(
-        Effect.timeout(replyMillis),
-        Effect.match({
-          onSuccess: ({ acknowledged, ended }) => {
-            const taken = objectOrEmpty(acknowledged.notifications).resourceSubscriptions
-            if (!Array.isArray(taken) || taken.length < resourceSubscriptions.length)
-              this.#refused("its acknowledgement leaves out a URI")
-            return Effect.map(Effect.ignore(ended), () => this.refresh())
-          },
-          onFailure: ({ message }) => Effect.sync(() => this.#refused(message))
-        }),
-        Effect.flatMap((ended) => Effect.forkScoped(Effect.andThen(ended, again)))
-      )
-    return Effect.fnUntraced(function* (uris) {
-      const [before, scope] = [open, (open = yield* Scope.fork(yield* Effect.scope))]
-      yield* Scope.provide(Effect.forEach(inGroups(uris), listen), scope)
-      if (before !== undefined) yield* Scope.close(before, Exit.void)
+    const listens = new Listens(session, {
+      onRefused: (why) => this.#refused(why),
+      onGap: (uris) => uris.forEach((uri) => this.#watched.get(normalize(uri))?.watchers.forEach(tell)),
+      onDue: () => this.#changed.openUnsafe()
     })
+    return (uris) => listens.cover(uris)
   }
 }

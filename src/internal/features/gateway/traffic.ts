@@ -1,10 +1,10 @@
 /** The calls in flight on one connection, which decide who may hear a message that names no call. */
 import * as Effect from "effect/Effect"
-import type * as Latch from "effect/Latch"
+import * as Latch from "effect/Latch"
 import { codes } from "../../../Errors.ts"
 import type { JsonObject } from "../../base/json.ts"
 import { TransientSet } from "../../base/transient.ts"
-import { BadReply, RpcError } from "../../client/errors.ts"
+import { BadReply, didNotRun, Disconnected, RpcError } from "../../client/errors.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { Question } from "../../client/session.ts"
 import type { Peer } from "./peers.ts"
@@ -38,6 +38,7 @@ export class Traffic {
   /** The calls that were in flight as another peer's ended, each with the time until which a question may be that one's. */
   readonly #doubted = new WeakMap<Flight, number>()
   #crowdedUntil = 0
+  #emptied: Latch.Latch | undefined
   /** Whether it has asked with no call to ask for, so that a later question may be for a call that has ended too. */
   #asksBetweenCalls = false
 
@@ -58,7 +59,8 @@ export class Traffic {
           Effect.sync(() => {
             this.#flights.delete(flight)
             if (this.#isShared()) this.#doubtOthers(flight.peer)
-            if (exit._tag === "Failure" && !wasAnswered(exit.cause.reasons)) forget = this.#remember(flight.peer)
+            if (exit._tag === "Failure" && !isOver(exit.cause.reasons)) forget = this.#remember(flight.peer)
+            if (this.isQuiet) this.#emptied?.openUnsafe()
           })
       )
     })
@@ -66,6 +68,11 @@ export class Traffic {
 
   get isQuiet(): boolean {
     return this.#flights.size === 0
+  }
+
+  /** Completes when no call is in flight, on a connection that takes no new ones. */
+  get quiet(): Effect.Effect<void> {
+    return Effect.suspend(() => (this.isQuiet ? Effect.void : (this.#emptied ??= Latch.makeUnsafe()).await))
   }
 
   /** Whether there are calls in flight, and a question could be for more than one peer. */
@@ -138,5 +145,8 @@ export class Traffic {
 }
 
 /** After any other failure, such as a lost stream, the upstream may still be working on the call. */
-const wasAnswered = (reasons: ReadonlyArray<object>): boolean =>
-  reasons.some((reason) => "error" in reason && (reason.error instanceof RpcError || reason.error instanceof BadReply))
+const isOver = (reasons: ReadonlyArray<object>): boolean =>
+  reasons.some((reason) => {
+    const error = "error" in reason ? reason.error : undefined
+    return error instanceof Disconnected ? didNotRun(error) : error instanceof RpcError || error instanceof BadReply
+  })

@@ -108,7 +108,7 @@ export const open = (
     return {
       revision,
       request,
-      list: (kind) => run((handlers) => session.list(kind, handlers)),
+      list: (kind) => run((handlers) => Effect.map(session.list(kind, handlers), ({ items }) => items)),
       listen: (uris) => run((handlers) => session.listen(uris, handlers)),
       notifications
     }

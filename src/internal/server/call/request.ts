@@ -254,8 +254,13 @@ const loggable = (data: unknown): string => {
 }
 
 /** A call for the code that runs on a subscriber's behalf between its requests. Nothing can be sent through it. */
-export const subscriberCall = (settings: CallSettings, peer: ClientInfo, sender: Sender): RequestPort => {
-  const request = new Request("0", "resources/subscribe", {}, peer, { _tag: "Frame", text: "{}", bytes: 2 })
+export const subscriberCall = (
+  settings: CallSettings,
+  peer: ClientInfo,
+  sender: Sender,
+  method = "resources/subscribe"
+): RequestPort => {
+  const request = new Request("0", method, {}, peer, { _tag: "Frame", text: "{}", bytes: 2 })
   const never = (): Effect.Effect<never> => Effect.interrupt
   const context: RequestContext = {
     request,

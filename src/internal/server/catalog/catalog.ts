@@ -55,6 +55,8 @@ export class Catalog implements Registrar {
   changes: boolean
   /** How many transports are serving. */
   serving = 0
+  /** Set while sources are being replaced. A source that closes may leave in it what its successor could take over. */
+  reloading: Scope.Scope | undefined
   /** All that has ever been offered. A capability is not taken back from a client that has been told of it. */
   readonly #offered = new Set<Capability>()
   readonly #sources = new Map<Source<unknown>, { scope: Scope.Closeable; services: Entry["services"] }>()
@@ -155,6 +157,17 @@ export class Catalog implements Registrar {
       `Only the first ${fitting.length} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
         "first page. Shorten their descriptions, or raise maxMessageBytes with Limits.raised"
     )
+  }
+
+  /** Runs work that removes sources and adds those that replace them. */
+  reload<A, E>(work: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return Effect.scopedWith((scope) => {
+      this.reloading = scope
+      return Effect.ensuring(
+        work,
+        Effect.sync(() => (this.reloading = undefined))
+      )
+    })
   }
 
   reopenSources(): Effect.Effect<void, SetupError> {

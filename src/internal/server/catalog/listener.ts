@@ -31,6 +31,8 @@ interface Topic {
   readonly subject: string
   readonly lease: Lease
   fiber?: Fiber.Fiber<void>
+  /** The entry whose `changes` has ended. Another may take its place, as when a mount is replaced. */
+  spent?: Entry | undefined
 }
 
 /** What a listener needs of its catalog. */
@@ -103,9 +105,7 @@ export class Listener implements Subscriber {
   /** Subscribes to a resource, and says whether there is one that the subscriber can see. */
   watch(uri: string): Effect.Effect<boolean, unknown> {
     if (this.#topics.has(uri)) return Effect.succeed(true)
-    const registered = registeredSpelling(this.#catalog.seenBy(this.viewer, uri), uri)
-    const view = this.#catalog.seenBy(this.viewer, registered)
-    const found = Effect.provideContext(Effect.scoped(findResource(view, registered)), this.#context)
+    const [registered, found] = this.#find(uri)
     return Effect.flatMap(found, (resource) =>
       resource === undefined ? Effect.succeed(false) : this.#add(uri, normalize(registered), resource)
     )
@@ -129,6 +129,7 @@ export class Listener implements Subscriber {
   }
 
   listChanged(list: ListName, entry?: Entry): void {
+    if (list === "resources") for (const topic of this.#topics.values()) this.#followAgain(topic)
     const key = this.#lists.get(list)
     if (key === undefined) return
     const tell = (): void => this.#offer(() => this.notice(`notifications/${list}/list_changed`), key)
@@ -187,11 +188,36 @@ export class Listener implements Subscriber {
     this.#topics.set(uri, topic)
     if (subject !== uri) this.#aliases.set(subject, (this.#aliases.get(subject) ?? new Set<Topic>()).add(topic))
     this.#uris.add(bytes)
-    if (changes !== undefined) {
-      const forward = Stream.runForEachArray(changes, () => Effect.sync(() => this.#announce(topic)))
-      topic.fiber = this.#fork(`changes of ${found.entry.key}`, forward)
-    }
+    if (changes !== undefined) topic.fiber = this.#fork(`changes of ${found.entry.key}`, this.#follow(topic, found))
     return Effect.succeed(true)
+  }
+
+  #find(uri: string): readonly [registered: string, found: Effect.Effect<Found | undefined, unknown>] {
+    const registered = registeredSpelling(this.#catalog.seenBy(this.viewer, uri), uri)
+    const view = this.#catalog.seenBy(this.viewer, registered)
+    return [registered, Effect.provideContext(Effect.scoped(findResource(view, registered)), this.#context)]
+  }
+
+  #follow(topic: Topic, found: Found): Effect.Effect<void, unknown> {
+    const forward = Stream.runForEachArray(changesOf(found) ?? Stream.empty, () =>
+      Effect.sync(() => this.#announce(topic))
+    )
+    return Effect.andThen(forward, () => this.#followSuccessor(topic, found.entry))
+  }
+
+  #followSuccessor(topic: Topic, spent: Entry): Effect.Effect<void, unknown> {
+    return Effect.flatMap(this.#find(topic.uri)[1], (found) => {
+      if (found === undefined || found.entry === spent) return Effect.sync(() => void (topic.spent = spent))
+      this.#announce(topic)
+      return this.#follow(topic, found)
+    })
+  }
+
+  #followAgain(topic: Topic): void {
+    const { spent } = topic
+    if (spent === undefined) return
+    topic.spent = undefined
+    topic.fiber = this.#fork(`changes of ${spent.key}`, this.#followSuccessor(topic, spent))
   }
 
   #fork(what: string, effect: Effect.Effect<unknown, unknown>): Fiber.Fiber<void> {

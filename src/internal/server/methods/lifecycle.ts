@@ -28,8 +28,8 @@ const capabilitiesFor = (core: ServerCore, revision: Revision, notifies = true):
   }
 }
 
-const serverInfoFor = ({ config: { name, version }, options }: ServerCore, revision: Revision): JsonObject => {
-  const { title, description, websiteUrl, icons } = options
+const serverInfoFor = ({ identity }: ServerCore, revision: Revision): JsonObject => {
+  const { name, version, title, description, websiteUrl, icons } = identity
   return {
     name,
     version,
@@ -39,8 +39,8 @@ const serverInfoFor = ({ config: { name, version }, options }: ServerCore, revis
 }
 
 /** The server's own instructions, and then those of its sources that fit the handshake's frame. */
-const instructionsOf = ({ catalog, config, options }: ServerCore): string | undefined => {
-  const { title, description, websiteUrl, icons } = options
+const instructionsOf = ({ catalog, config, identity }: ServerCore): string | undefined => {
+  const { title, description, websiteUrl, icons } = identity
   const room = config.limits.maxMessageBytes - frameOverheadBytes
   let text = config.instructions
   for (const more of catalog.hooks.flatMap((hooks) => hooks.instructions?.() ?? [])) {

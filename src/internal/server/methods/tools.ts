@@ -28,7 +28,8 @@ export const callTool = (core: ServerCore, context: RequestContext): Run => {
   const { name } = context.request.params
   if (typeof name !== "string") return invalidParams('"name" must be a string')
   const tool = core.catalog.seenBy(context).tools.get(name)
-  return withPort(core, context, name, (port) =>
+  // A source may know a tool by a second name, which must not get a call past middleware.
+  return withPort(core, context, tool?.key ?? name, (port) =>
     tool === undefined
       ? invoke(core, port, () => unknownTool(core, name), explainToModel)
       : runTool(core, tool, port, () => runIfVisible(core, tool, port))

@@ -1,8 +1,10 @@
 /** Reads what an issuer publishes, and finds its keys from its metadata: RFC 8414 and OpenID Connect Discovery. */
+import { request } from "#outbound"
 import { MiB } from "../../base/bounds.ts"
 import { type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
+import type { HttpRequest, HttpResponse } from "../../base/outbound.ts"
+import { isLoopback } from "../../base/uri.ts"
 import { readBody } from "../../limits/body.ts"
-import { isLoopback } from "../http/headers.ts"
 
 const maxDocumentBytes = MiB
 export const fetchMillis: number = 5000
@@ -14,17 +16,20 @@ export const isSafe = (address: unknown): address is string => {
   return protocol === "https:" || (protocol === "http:" && isLoopback(host))
 }
 
-const textOf = async ({ body }: Response): Promise<string> => {
+const textOf = async ({ body }: HttpResponse): Promise<string> => {
   const bytes = await readBody(body, maxDocumentBytes)
   if (typeof bytes === "string") throw new Error(`the document is longer than ${maxDocumentBytes} bytes`)
   return new TextDecoder().decode(bytes)
 }
 
 /** A redirect is not followed, since it could lead to an address that is not safe. */
-export const documentAt = async (address: string, init: RequestInit): Promise<JsonObject> => {
-  const response = await fetch(address, { ...init, redirect: "manual" })
+export const documentAt = async (
+  address: string,
+  init: Pick<HttpRequest, "headers" | "signal">
+): Promise<JsonObject> => {
+  const response = await request(new URL(address), { ...init, method: "GET" })
   if (response.status === 200) return objectOrEmpty(JSON.parse(await textOf(response)))
-  await response.body?.cancel()
+  response.discard()
   throw new Error(`the issuer answered with status ${response.status}`)
 }
 
@@ -46,7 +51,7 @@ const keysAddressIn = ({ issuer: named, jwks_uri: address }: JsonObject, issuer:
   throw new Error("its jwks_uri is missing, or is not a public https URL")
 }
 
-/** `fetch` says only that it failed, and keeps the reason in `cause`. */
+/** A request that failed may keep the reason in `cause`. */
 const reasonFor = (error: unknown): string =>
   error instanceof Error ? (error.cause instanceof Error && error.cause.message) || error.message : String(error)
 

@@ -13,7 +13,10 @@ const remoteKeys = (name: string, locate: () => string | Promise<string>): JWTVe
       if (performance.now() < failedAt + pauseMillis) throw new Overloaded({ reason: "the key server has just failed" })
       try {
         const address = await locate()
-        const keys: unknown = await documentAt(address, { headers, signal: AbortSignal.timeout(fetchMillis) })
+        const keys: unknown = await documentAt(address, {
+          headers: Object.fromEntries(headers),
+          signal: AbortSignal.timeout(fetchMillis)
+        })
         // A document that is no key set has to fail here, to count as a failure.
         createLocalJWKSet(keys as JSONWebKeySet)
         return Response.json(keys)

@@ -5,15 +5,13 @@
 import { InvalidRequest } from "../../../Errors.ts"
 import { quote } from "../../base/json.ts"
 import { type Headers, isHeaderName } from "../../protocol/headers.ts"
+import { isLoopback } from "../../base/uri.ts"
 import type { Settings } from "./settings.ts"
 
-const loopback = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/i
 const address = /^(?:\d{1,3}(?:\.\d{1,3}){3}|\[[\da-f:.]+\])(?::\d+)?$/i
 
 /** Stands in `allowedHosts` for every IP address. DNS rebinding needs a name, so an address cannot be its vehicle. */
 export const anyAddress = "\0address"
-
-export const isLoopback = (host: string): boolean => loopback.test(host)
 
 const allowsHost = ({ hosts }: Settings, host: string): boolean =>
   isLoopback(host) ||

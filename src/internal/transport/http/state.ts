@@ -152,7 +152,7 @@ export const makeHttpState: (
     relay,
     holdBus: relay.shared ? new HoldBus(core.holds, relay, core.services, ordinaryFrameBytes(core.limits)) : undefined,
     attendance: yield* makeAttendance(relay),
-    write: makeWriter(core.limits, core.config),
+    write: makeWriter(core.limits, core.identity),
     phase: "open",
     draining: Latch.makeUnsafe(),
     drained: Latch.makeUnsafe(),

@@ -114,6 +114,119 @@ describe("this very proxy", () => {
   })
 })
 
+describe("a file as a host really has it", () => {
+  const inFile = (name, content, env = {}) => {
+    const file = makeFolder().save(name, typeof content === "string" ? content : JSON.stringify(content))
+    return { file, targets: targetsIn(file, env), ...readConfig(file, env) }
+  }
+  const good = { url: "https://example.com/mcp" }
+
+  it.each([
+    [{ type: "http", url: "" }, "a.url is empty"],
+    [{ url: "  " }, "a.url is empty"],
+    [{ type: "http", url: "${NOT_SET}" }, "needs ${NOT_SET}"],
+    [{ url: "https://${NOT_SET}/mcp" }, "needs ${NOT_SET}"],
+    [{ url: "${NOT_SET:-}" }, "a.url is empty"],
+    [{ command: " " }, "a.command is empty"],
+    [{ source: "extension", settings: {} }, "is started by an extension"],
+    [{ ...good, bearer_token_env_var: "NOT_SET" }, "names NOT_SET"]
+  ])("leaves out %j, and serves the others", (a, why) => {
+    const { targets, warnings, absent } = inFile("mcp.json", { mcpServers: { a, b: good } })
+    expect([Object.keys(targets), absent]).toEqual([["b_"], ["a"]])
+    expect(warnings).toEqual([expect.stringContaining(why)])
+  })
+
+  it("finds a plugin's servers at the top, and its folder", () => {
+    const own = { command: "${CLAUDE_PLUGIN_ROOT}/serve", args: ["${CLAUDE_PROJECT_DIR}"] }
+    const { file, targets } = inFile(".mcp.json", { _comment: "Ours", own, remote: good, other: { a: 1 } })
+    expect(targets).toMatchObject({ own_: { command: join(file, "../serve"), args: [process.cwd()] }, remote_: good })
+    expect(Object.keys(targets)).toHaveLength(2)
+  })
+
+  it.each([
+    [{ mcp: { excluded: ["B"] } }, ["a_", "c_"]],
+    [{ mcp: { allowed: ["a", "b", "c"], excluded: ["a"] } }, ["b_", "c_"]],
+    [{ allowMCPServers: ["a", "b"] }, ["a_", "b_"]]
+  ])("honours Gemini's %j", (choice, names) => {
+    const { targets } = inFile("settings.json", { ...choice, mcpServers: { a: good, b: good, c: good } })
+    expect(Object.keys(targets)).toEqual(names)
+  })
+
+  it("fills in $NAME anywhere for Gemini, and for others only where it stands alone", () => {
+    const a = { command: "x", args: ["echo $TOKEN"], env: { A: "$TOKEN", B: "pa$TOKEN" } }
+    const file = { mcpServers: { a, b: { ...good, headers: { Authorization: "Bearer $TOKEN" } } } }
+    const b_ = { headers: { Authorization: "Bearer t" } }
+    expect(inFile(".gemini/settings.json", file, { TOKEN: "t" }).targets).toMatchObject({
+      a_: { args: ["echo t"], env: { A: "t", B: "pat" } },
+      b_
+    })
+    expect(inFile("mcp.json", file, { TOKEN: "t" }).targets).toMatchObject({
+      a_: { args: ["echo $TOKEN"], env: { A: "t", B: "pa$TOKEN" } },
+      b_
+    })
+  })
+
+  it.each([
+    [{ tools: ["read"] }, ["read"]],
+    [{ tools: ["*"] }, ["*"]],
+    [{ tools: [] }, []],
+    [{ tools: { read: { approve: true } } }, undefined]
+  ])("takes %j for the tools to serve", (more, include) => {
+    expect(inFile("mcp.json", { mcpServers: { a: { ...good, ...more } } }).upstreams[0].include).toEqual(include)
+  })
+
+  it("reads Codex's TOML", () => {
+    const text = `\ufeffmodel = "any"\r
+[mcp_servers.files]\r
+command = 'C:\\Tools\\npx'\r
+args = ["-y", 8080, 12345678901234567890]\r
+env_vars = ["PASSED", "NOT_SET"]\r
+enabled_tools = ["read"]\r
+disabled_tools = ["write"]\r
+[mcp_servers.files.env]\r
+LEVEL = "debug"\r
+[mcp_servers."the tracker"]\r
+url = "https://example.com/mcp"\r
+bearer_token_env_var = "TOKEN"\r
+http_headers = { "X-Team" = "a" }\r
+env_http_headers = { "X-Key" = "PASSED", "X-None" = "NOT_SET" }\r
+[mcp_servers.off]\r
+command = "x"\r
+enabled = false`
+    const { targets, upstreams } = inFile("config.toml", text, { PASSED: "p", TOKEN: "t" })
+    expect(targets).toEqual({
+      files_: {
+        command: "C:\\Tools\\npx",
+        args: ["-y", "8080", "12345678901234567890"],
+        env: { PASSED: "p", LEVEL: "debug" }
+      },
+      the_tracker_: { ...good, headers: { "X-Team": "a", "X-Key": "p", Authorization: "Bearer t" } }
+    })
+    expect(upstreams[0]).toMatchObject({ include: ["read"], exclude: ["write"] })
+    expect(() => inFile("config.toml", '[mcp_servers.a]\ncommand = "secret')).toThrow(
+      /config.toml:2:\d+: this is not TOML: (?!.*secret)/s
+    )
+    expect(() => inFile("config.toml", '[mcp_servers.a]\ncommand = "x"\nargs = "-y"')).toThrow(
+      "config.toml: mcp_servers.a.args must be an array"
+    )
+  })
+
+  it("reads both forms of Zed's context_servers", () => {
+    const program = { args: ["-y"], env: { A: "1" } }
+    const context_servers = {
+      a: { source: "custom", command: "x", ...program },
+      b: { command: { path: "x", ...program }, settings: {} },
+      c: good
+    }
+    const { targets } = inFile("settings.json", { theme: "One Dark", context_servers })
+    expect(targets).toEqual({
+      a_: { command: "x", ...program },
+      b_: { command: "x", ...program },
+      c_: { ...good, headers: {} }
+    })
+  })
+})
+
 describe("a bad file", () => {
   it.each([
     ["", "hosts.json is empty"],
@@ -132,7 +245,6 @@ describe("a bad file", () => {
     [{}, "a needs either a command or a url"],
     [{ command: "x", url: "https://example.com" }, "a needs either a command or a url"],
     [{ url: "https://example.com", headers: { A: "Bearer\u00a0secret" } }, "a.headers.A must be one line of ASCII"],
-    [{ command: " " }, "a.command is empty"],
     [{ command: ["x"] }, "a.command must be a string, not array"],
     [{ command: "x", args: "-y" }, "a.args must be an array, not string"],
     [{ command: "x", args: [null] }, "a.args[0] must be a string, not null"],

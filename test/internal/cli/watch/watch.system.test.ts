@@ -3,6 +3,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { clients, connectClient } from "../../../support/clients.ts"
 import { makeFolder } from "../../../support/folder.ts"
+import { isRunning, older } from "../../../support/gateway.ts"
 import { bin, startHttp, startStdio } from "../../../support/process.ts"
 import { fixture, runToEnd } from "../../../support/programs.ts"
 import { call, eventually, initialize, notification, request, textOf } from "../../../support/wire.ts"
@@ -50,6 +51,41 @@ describe("--watch", () => {
     await eventually(() => heard > 0)
     expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(["new"])
     expect((await client.listPrompts()).prompts.map(({ name }) => name)).toEqual(["first"])
+  })
+
+  it.each([
+    ["keeps an upstream that is unchanged", "a", true],
+    ["replaces one that has changed", "b", false]
+  ])("%s, and loses neither a call nor a subscription", async (_, next, isKept) => {
+    const source = (name, more = "") => {
+      const target = older({ resources: [{ uri: "notes://a", name: "a" }] }, { NAME: name })
+      return moduleOf(
+        `Gateway.mount(${JSON.stringify(target)}, { visible: () => true, ${more} })`,
+        'import * as Gateway from "sluice-mcp/Gateway"'
+      )
+    }
+    const server = await watching({ "server.mjs": source("a") })
+    const seen = async () => JSON.parse(await server.text("seen"))
+    await server.ask(request("subscribe", "resources/subscribe", { uri: "notes://a" }))
+    const before = await seen()
+    const reply = server.ask(call("held", "chat", { tag: "", times: 0, linger: true }))
+    await eventually(async () => (await seen()).calls.includes("chat"))
+    expect(await server.resave("server.mjs", source(next, 'exclude: ["crash"]'))).toContain("Reloaded")
+    expect(await server.names("tools")).not.toContain("crash")
+    expect((await seen()).pid === before.pid).toBe(isKept)
+
+    await eventually(async () => (await seen()).subscribed.length === 1)
+    const updates = () =>
+      server.inbox.messages.filter(({ method }) => method === "notifications/resources/updated").length
+    const earlier = updates()
+    await server.ask(
+      call("notify", "notify", { method: "notifications/resources/updated", params: { uri: "notes://a" } })
+    )
+    await eventually(() => updates() > earlier)
+
+    process.kill(before.pid, "SIGUSR2")
+    expect(textOf(await reply)).toBe("[]")
+    await eventually(() => isRunning(before.pid) === isKept)
   })
 
   it("keeps the tasks in memory within reach of Task.Tasks", async () => {

@@ -70,6 +70,22 @@ describe("starting", () => {
     expect([env.OUR_SECRET, env.VITEST, cwd]).toEqual([undefined, undefined, folder])
   })
 
+  it("passes on the settings for a proxy and for certificates, unless the target has its own", async () => {
+    const ours = {
+      HTTP_PROXY: "http://127.0.0.1:1",
+      no_proxy: "a",
+      https_proxy: "http://127.0.0.1:2",
+      SSL_CERT_FILE: "b.pem",
+      NODE_EXTRA_CA_CERTS: "c.pem"
+    }
+    for (const [name, value] of Object.entries(ours)) vi.stubEnv(name, value)
+    onTestFinished(() => void vi.unstubAllEnvs())
+    const environmentWith = async (env) =>
+      JSON.parse(await (await connected({ ...rogue().target, env })).call("environment")).env
+    expect(await environmentWith({})).toMatchObject(ours)
+    expect((await environmentWith({ HTTPS_PROXY: "http://127.0.0.1:3" })).https_proxy).toBeUndefined()
+  })
+
   it("says why a command does not start", async () => {
     const folder = temporaryFolder()
     writeFileSync(join(folder, "plain"), "")

@@ -4,7 +4,7 @@ import { createServer } from "node:http"
 import { json } from "node:stream/consumers"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { Pool } from "../../../../src/internal/limits/pool.ts"
-import { maxRedirects } from "../../../../src/internal/client/http/remote.ts"
+import { maxCookieBytes, maxRedirects } from "../../../../src/internal/client/http/remote.ts"
 import { fromRoot, start, startHttp } from "../../../support/process.ts"
 import { clock } from "../../../support/clock.ts"
 import { eventually } from "../../../support/wire.ts"
@@ -46,9 +46,9 @@ const withSession =
 
 describe("real servers", () => {
   it.each([
-    ["streamableHttp", "mcp", true],
-    ["sse", "sse", false]
-  ])("speaks to the official everything server over %s", async (transport, path, tiesMessages) => {
+    ["streamableHttp", "mcp", false],
+    ["sse", "sse", true]
+  ])("speaks to the official everything server over %s", async (transport, path, isContinuous) => {
     const spare = await listen(() => {})
     spare.close()
     const { port } = new URL(spare.url)
@@ -59,7 +59,7 @@ describe("real servers", () => {
     program.child.stdout.resume()
     await eventually(() => program.stderr.includes(port))
     const client = await connected({ url: `http://127.0.0.1:${port}/${path}` })
-    expect([client.session.revision, client.tiesMessages]).toEqual(["2025-11-25", tiesMessages])
+    expect([client.session.revision, client.isContinuous]).toEqual(["2025-11-25", isContinuous])
     const steps = []
     const onProgress = ({ params }) => steps.push(params.progress)
     await client.call("trigger-long-running-operation", { duration: 0.1, steps: 2 }, { onProgress })
@@ -102,20 +102,14 @@ describe("a session", () => {
     expect(seen.every(({ headers }) => headers.authorization === "Bearer k")).toBe(true)
   })
 
-  it.each([404, 400])("ends the connection when the server says with %i that it is lost", async (status) => {
-    const call = ({ response }) => response.writeHead(status).end("No valid session ID")
-    const client = await connected(await listen(withSession({ call })))
-    await expect(client.call("any")).rejects.toThrow("has ended the session")
-    expect(await client.ended()).toMatchObject({ message: expect.stringContaining(`HTTP ${status}`) })
-    expect((await client.ended()).status).toBeUndefined()
-  })
-
   it("opens the GET stream again from its last event, and learns there that the session is lost", async () => {
     const get = ({ headers, response }) =>
       headers["last-event-id"] === "7"
         ? response.writeHead(404).end()
         : stream(response).end(`id: 7\nretry: 1\n${event({ method: "notifications/tools/list_changed" })}`)
-    const client = await connected(await listen(withSession({ get })))
+    const forgetful = (received) =>
+      received.message?.method === "ping" ? received.response.writeHead(404).end() : withSession({ get })(received)
+    const client = await connected(await listen(forgetful))
     expect((await client.ended()).message).toContain("has ended the session")
     expect(client.notifications).toHaveLength(1)
   })
@@ -206,6 +200,28 @@ describe("a bad response costs its call alone", () => {
     abort.abort()
     await expect(held).rejects.toThrow()
     await eventually(() => memory.total === 0)
+  })
+})
+
+describe("cookies", () => {
+  const setting = (...cookies) =>
+    listen((received) => {
+      if (received.message?.method === "initialize") received.response.setHeader("set-cookie", cookies)
+      withSession()(received)
+    })
+  const sentAfter = async ({ url, seen }, headers = {}) => {
+    await (await connected({ url, headers })).call("any")
+    return seen.at(-1).headers.cookie
+  }
+
+  it("go back with each later request, after the target's own", async () => {
+    const server = await setting("lb=a%2Fb/c=; Path=/; HttpOnly", "old=1; Max-Age=0", "other=1; Path=/other", "node=2")
+    expect(await sentAfter(server, { Cookie: "mine=1" })).toBe("mine=1; lb=a%2Fb/c=; node=2")
+  })
+
+  it("are kept within a bound, newest first", async () => {
+    const value = "x".repeat(maxCookieBytes / 2)
+    expect(await sentAfter(await setting(`a=${value}`, `b=${value}`, "c=1"))).toBe(`b=${value}; c=1`)
   })
 })
 

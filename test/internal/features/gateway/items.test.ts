@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { describe, expect, test } from "vitest"
+import { clients, connectClient } from "../../../support/clients.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
 import { maxInstructionsLength } from "../../../../src/internal/features/gateway/mounts.ts"
 import * as Limits from "../../../../src/Limits.ts"
@@ -84,13 +85,50 @@ describe.each(eras)("for a client of %s", (revision) => {
 })
 
 test("a definition is mended only where a client would refuse the whole list", async () => {
-  const misplaced = { type: "object", properties: { a: { type: "array", "x-mcp-header": "A" }, b: true } }
-  const tools = [{ name: "bare", description: null }, { name: "header", inputSchema: misplaced }, { title: "no name" }]
+  const tools = [
+    { name: "bare", description: null, annotations: { readOnlyHint: "true", title: "Bare" }, icons: [{}] },
+    { name: "loose", inputSchema: { properties: { b: true } }, icons: [{ src: "a.png", sizes: "48x48" }] },
+    { title: "no name" }
+  ]
   const peer = await through("2026-07-28", older({ tools }))
   expect((await peer.list("tools")).slice(-2)).toEqual([
-    { name: "bare", inputSchema: { type: "object" } },
-    { name: "header", inputSchema: { type: "object", properties: { a: { type: "array" }, b: {} } } }
+    { name: "bare", inputSchema: { type: "object" }, annotations: { title: "Bare" } },
+    { name: "loose", inputSchema: { type: "object", properties: { b: {} } }, icons: [{ src: "a.png" }] }
   ])
+})
+
+test.each([clients[3], clients[5]])("$name takes the list, whatever an outputSchema is", async (kind) => {
+  const schemas = {
+    dangling: { properties: { a: { $ref: "#/$defs/Gone" } } },
+    remote: { properties: { a: { $ref: "https://example.invalid/a.json" } } },
+    type: { properties: { a: { type: "int" } } },
+    pattern: { properties: { a: { pattern: "(?P<name>a)" } } },
+    sound: { properties: { a: { $ref: "#/$defs/A" } }, $defs: { A: { type: "string" } } }
+  }
+  const tools = Object.entries(schemas).map(([name, schema]) => ({ name, outputSchema: { type: "object", ...schema } }))
+  const { root, logs } = await listen({ items: [Gateway.mount(older({ tools }))] })
+  const { client, call } = await connectClient(kind, { root })
+  const listed = (await client.listTools()).tools.slice(-tools.length)
+  expect(listed.map(({ name, outputSchema }) => [name, outputSchema !== undefined])).toEqual(
+    tools.map(({ name }) => [name, name === "sound"])
+  )
+  expect((await call("dangling")).isError).toBeFalsy()
+  expect(logs.filter((line) => line.includes("The outputSchema of"))).toHaveLength(4)
+})
+
+test.each([
+  [{ execution: { taskSupport: "required" } }, "runs only as a task"],
+  [{ inputSchema: { properties: { a: { type: "array", "x-mcp-header": "A" } } } }, "x-mcp-header"],
+  [{ inputSchema: { properties: { a: { type: "string", "x-mcp-header": "A B" } } } }, "x-mcp-header"]
+])("a tool with %j is left out, and named in the log", async (definition, why) => {
+  const tools = [
+    { name: "odd", ...definition },
+    { name: "fine", execution: { taskSupport: "optional" } }
+  ]
+  const peer = await through("2026-07-28", older({ tools }))
+  expect((await peer.names()).slice(-2)).toEqual(["impatient", "fine"])
+  expect((await peer.call("odd")).error.message).toContain("Unknown tool")
+  expect(peer.logs.filter((line) => line.includes('"odd"') && line.includes(why))).toHaveLength(1)
 })
 
 test("an output that is no object is wrapped for an older client, and left out for the oldest", async () => {
@@ -102,11 +140,16 @@ test("an output that is no object is wrapped for an older client, and left out f
 })
 
 test("with a prefix, every name is one that hosts take, and none takes another's place", async () => {
-  const given = ["a b", "a/b", "a_b", "tea 🍵", "x".repeat(200)]
+  const given = ["a b", "a/b", "a_b", "tea 🍵", "x".repeat(61), "x".repeat(73), "x".repeat(74), "x".repeat(200)]
   const peer = await through("2025-11-25", older({ tools: given.map((name) => ({ name })) }), { prefix: "up_" })
   const names = (await peer.names()).slice(-given.length)
   expect(names.slice(2, 4)).toEqual(["up_a_b", "up_tea__"])
-  for (const name of names) expect(name).toMatch(/^up_\w{1,125}$/)
+  for (const name of names) expect(name).toMatch(/^up_\w{1,61}$/)
+  expect(names[4]).toBe(`up_${given[4]}`)
+  const reversed = older({ tools: given.toReversed().map((name) => ({ name })) })
+  expect((await (await through("2025-11-25", reversed, { prefix: "up_" })).names()).slice(-given.length)).toEqual(
+    names.toReversed()
+  )
   expect(await Promise.all(names.map(async (name) => (await peer.value(name)).name))).toEqual(given)
 })
 
@@ -194,7 +237,7 @@ test("an upstream's instructions follow the server's own, within a bound", async
 })
 
 test.each([
-  [undefined, {}, "takes { command } or { url } first"],
+  [undefined, {}, "takes { command }, { url } or { server } first"],
   [{}, {}, "command is needed"],
   [{ url: "file:///x" }, {}, "url must be an http or https URL"],
   [{ command: "x", env: { A: 1 } }, {}, "env must hold only strings"],

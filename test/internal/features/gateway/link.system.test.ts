@@ -7,6 +7,7 @@ import * as Gateway from "../../../../src/Gateway.ts"
 import * as Limits from "../../../../src/Limits.ts"
 import { isRunning, older, serving, through } from "../../../support/gateway.ts"
 import { listen, openSession } from "../../../support/http.ts"
+import { fromRoot } from "../../../support/process.ts"
 import { clock } from "../../../support/clock.ts"
 import { call, eventually } from "../../../support/wire.ts"
 
@@ -82,7 +83,7 @@ test("an HTTP error is told to the client by its status, and logged once with it
       "tools/list": { tools: [{ name: "fail" }] }
     }[method]
     if (result) response.end(JSON.stringify({ jsonrpc: "2.0", id, result }))
-    else response.writeHead(id === undefined ? 202 : (params.arguments?.status ?? 400)).end()
+    else response.writeHead(id === undefined ? 202 : (params?.arguments?.status ?? 400)).end()
   })
   await once(upstream.listen(0, "127.0.0.1"), "listening")
   onTestFinished(() => upstream.close().closeAllConnections())
@@ -194,3 +195,44 @@ test("a call for an upstream that never started says so, unless the mount may be
   expect((await peer.request("prompts/get", { name: "absent_x" })).error.message).toContain(excuse)
   for (const name of ["hidden_x", "up_x"]) expect((await peer.call(name)).error.message).toBe(`Unknown tool: "${name}"`)
 })
+
+test.each(["stdio", "mcp"])("a mount on %s that is removed lets its call finish, and then stops", async (transport) => {
+  const { root } = transport === "mcp" ? await listen({ items: [Gateway.mount(older())] }) : {}
+  const mount = Gateway.mount(root ? { url: `${root}/mcp` } : older())
+  const peer = await serving("2025-11-25", [mount], { listChanged: true })
+  const held = peer.value("hold")
+  const { pid } = await eventually(async () => {
+    const seen = await peer.value("seen")
+    return seen.calls.includes("hold") && seen
+  })
+  expect(await Effect.runPromise(peer.server.registry.remove(mount))).toBe(true)
+  expect(await peer.names()).toEqual([])
+  process.kill(pid, "SIGUSR2")
+  expect(await held).toBe("released")
+  if (transport === "stdio") await eventually(() => !isRunning(pid))
+})
+
+test("a removed mount that is still finishing a call stops with its server", async () => {
+  const mount = Gateway.mount(older())
+  const peer = await serving("2025-11-25", [mount], { listChanged: true })
+  peer.start("tools/call", { name: "hold" })
+  const { pid } = await peer.value("seen")
+  await Effect.runPromise(peer.server.registry.remove(mount))
+  expect(isRunning(pid)).toBe(true)
+  await peer.runtime.dispose()
+  await eventually(() => !isRunning(pid))
+})
+
+test.skipIf(!process.env.MCP_PYTHON)(
+  "what Python's SDK writes about our probe is not logged, and the rest is",
+  async () => {
+    const script = `import sys; print("Starting", file=sys.stderr); exec(open(sys.argv[1]).read())`
+    const peer = await through("2025-11-25", {
+      command: process.env.MCP_PYTHON,
+      args: ["-c", script, fromRoot("test/fixtures/upstream.py")]
+    })
+    await eventually(async () => (await peer.call("add", { a: 1 }), linesWith(peer, "CallToolRequest").length > 0))
+    expect(linesWith(peer, "wrote: Starting")).toHaveLength(1)
+    expect(peer.logs.filter((line) => /valid|server\/discover|lines a second/.test(line))).toEqual([])
+  }
+)

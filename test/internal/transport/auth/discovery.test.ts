@@ -2,6 +2,7 @@ import { once } from "node:events"
 import { createServer } from "node:http"
 import { expect, it, onTestFinished, vi } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
+import * as outbound from "../../../../src/internal/base/undici.ts"
 import { discoverKeys } from "../../../../src/internal/transport/auth/discovery.ts"
 import { clock } from "../../../support/clock.ts"
 import { listen, postStateless } from "../../../support/http.ts"
@@ -112,10 +113,9 @@ it("follows keys that move, and keeps their address while the metadata is down",
 
 it.each(["http://login.example/jwks", "https://127.0.0.1/jwks"])("refuses %s from a remote issuer", async (address) => {
   const issuer = "https://login.example"
-  const fetch = vi
-    .spyOn(globalThis, "fetch")
-    .mockImplementation(async () => Response.json({ issuer, jwks_uri: address }))
-  onTestFinished(() => fetch.mockRestore())
+  const body = [Buffer.from(JSON.stringify({ issuer, jwks_uri: address }))]
+  const request = vi.spyOn(outbound, "request").mockResolvedValue({ status: 200, body })
+  onTestFinished(() => request.mockRestore())
   await expect(discoverKeys(issuer)).rejects.toThrow("jwks_uri")
 })
 

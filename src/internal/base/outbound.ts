@@ -1,0 +1,45 @@
+/** The HTTP requests that we make. `package.json` maps `#outbound` to the `request` of `undici.ts` or of `fetch.ts`. */
+import { objectOrEmpty } from "./json.ts"
+
+export interface HttpRequest {
+  readonly method: string
+  /** By name, in lower case. */
+  readonly headers: Readonly<Record<string, string>>
+  readonly body?: string | Uint8Array<ArrayBuffer> | undefined
+  /** The only deadline that there is, once a connection has been made. */
+  readonly signal: AbortSignal
+}
+
+export interface HttpResponse {
+  readonly status: number
+  /** Whether the status is from 200 to 299. */
+  readonly ok: boolean
+  /** `name` is in lower case. */
+  readonly header: (name: string) => string | undefined
+  /** The value of each `Set-Cookie` header. */
+  readonly cookies: ReadonlyArray<string>
+  /** Decompressed. It must be read, or discarded. */
+  readonly body: AsyncIterable<Uint8Array>
+  readonly discard: () => void
+}
+
+/** Makes one request, and follows no redirect. It rejects with a `NotSent` if none of the request can have arrived. */
+export type Request = (url: URL, request: HttpRequest) => Promise<HttpResponse>
+
+/** No connection was made. Every other failure leaves it open whether the server has acted. */
+export class NotSent extends Error {
+  constructor(cause: unknown) {
+    super("No connection could be made", { cause })
+  }
+}
+
+/** The runtime's name for a failure, such as `ECONNREFUSED`. Its message may quote the URL or a header, and so a key. */
+export const codeOf = (thrown: unknown): string | undefined => {
+  const { code, cause } = objectOrEmpty(thrown)
+  const deeper = cause === undefined ? undefined : codeOf(cause)
+  return deeper ?? (typeof code === "string" && /^\w{1,48}$/.test(code) ? code : undefined)
+}
+
+/** Where a response sends its request on to, if it does. */
+export const redirectOf = ({ status, header }: HttpResponse): string | undefined =>
+  [301, 302, 303, 307, 308].includes(status) ? header("location") : undefined

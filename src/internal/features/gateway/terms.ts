@@ -1,0 +1,100 @@
+/** What a link's connections take from its callers: the headers or variables of their calls, and their capabilities. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { canonical, type JsonObject } from "../../base/json.ts"
+import { capabilitiesFor } from "../../client/negotiate.ts"
+import type { Target } from "../../client/target.ts"
+import type { Abilities } from "../../protocol/peer.ts"
+import type { ServerCore } from "../../server/core.ts"
+import { relayed } from "./extensions.ts"
+import type { Values } from "./target.ts"
+
+/** How long a handshake waits to hear what the client on stdio can do. A host says so at once. */
+const clientMillis = 1000
+
+/** What a server is told where it may serve any client. A question that its client cannot answer is then refused. */
+const everything: Abilities = { form: true, url: true, model: true, modelTools: true, roots: true }
+const abilityNames = Object.keys(everything) as Array<keyof Abilities>
+
+export const capabilitiesOf = (can: Abilities | undefined, hasRoots: boolean): JsonObject => ({
+  ...capabilitiesFor(can ?? everything),
+  roots: hasRoots && can?.roots !== false ? { listChanged: true } : undefined,
+  extensions: relayed
+})
+
+/** What one connection was made with, and cannot be told again. */
+export interface Started {
+  readonly values: Values | undefined
+  can: Abilities
+}
+
+const areEqual = (a: Values | undefined, b: Values | undefined): boolean => a === b || canonical(a) === canonical(b)
+
+export class Terms {
+  /** Those of the latest call. It is the same object for as long as they are equal. */
+  values: Values | undefined
+  /** Closed while a request that is no call is getting its values. */
+  readonly settled: Latch.Latch = Latch.makeUnsafe(true)
+  readonly #target: Target
+  readonly #supplied = Latch.makeUnsafe()
+  readonly #introduced: Latch.Latch
+  /** All that the link's one client has ever declared. */
+  #can: Abilities | undefined
+
+  constructor({ target, core }: { readonly target: Target; readonly core: ServerCore }) {
+    this.#target = target
+    this.#introduced = Latch.makeUnsafe(!core.hasOneClient)
+  }
+
+  areNew(values: Values): boolean {
+    return !areEqual(values, this.values)
+  }
+
+  supply(values: Values): void {
+    if (!this.areNew(values)) return
+    this.values = values
+    this.#supplied.openUnsafe()
+    this.#supplied.closeUnsafe()
+  }
+
+  /** Completes when the values are other than these. */
+  renewed(values: Values | undefined): Effect.Effect<void> {
+    return Effect.suspend(() => (this.values === values ? this.#supplied.await : Effect.void))
+  }
+
+  /** False if there is nothing new in it. */
+  introduce(can: Abilities): boolean {
+    const known = this.#can
+    if (known !== undefined && abilityNames.every((name) => known[name] || !can[name])) return false
+    const all = abilityNames.map((name) => [name, can[name] || known?.[name] === true])
+    this.#can = Object.fromEntries(all) as Abilities
+    this.#introduced.openUnsafe()
+    return true
+  }
+
+  /** For a new connection. `abilities` is for its handshake, if it has one. */
+  start(): { readonly target: Target; readonly started: Started; readonly abilities: Effect.Effect<Abilities> } {
+    const [given, { values }] = [this.#target, this]
+    const started: Started = { values, can: everything }
+    const heard = this.#introduced.isOpen() ? Effect.void : Effect.timeoutOption(this.#introduced.await, clientMillis)
+    return {
+      target: "command" in given && values !== undefined ? { ...given, env: values } : given,
+      started,
+      abilities: Effect.andThen(
+        heard,
+        Effect.sync(() => (started.can = this.#can ?? everything))
+      )
+    }
+  }
+
+  /** Headers go with each request, but a process keeps the variables that it was started with. */
+  needsRestart(started: Started, values: Values | undefined): boolean {
+    return "command" in this.#target && !areEqual(started.values, values)
+  }
+
+  /** Whether a handshake has to be made again. One that promised too much stands once a call may have left state there. */
+  misinforms({ can: told }: Started, wasUsed: boolean): boolean {
+    const can = this.#can
+    return can !== undefined && abilityNames.some((name) => (can[name] ? !told[name] : told[name] && !wasUsed))
+  }
+}
