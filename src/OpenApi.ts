@@ -7,7 +7,7 @@ export type { Options }
 
 /**
  * Makes an item that serves one tool for each operation of an API. `document` is either an Effect `HttpApi` or a
- * Swagger 2.0, OpenAPI 3.0 or OpenAPI 3.1 document, given as an object or as JSON or YAML text. It is read when the
+ * Swagger 2.0 or OpenAPI 3.0 to 3.2 document, given as an object or as JSON or YAML text. It is read when the
  * server starts.
  *
  * @example

@@ -59,7 +59,7 @@ describe("a tool", () => {
       annotations: { readOnlyHint: true },
       inputSchema: {
         type: "object",
-        properties: { id: { type: "integer" }, query_id: { type: "string" } },
+        properties: { id: { type: "integer" }, query_id: { type: "string" }, body: {} },
         required: ["id"]
       }
     })

@@ -10,8 +10,7 @@ const stateless = kinds.find((kind) => kind.stateless)
 const soon = { timeout: 30_000 }
 
 it("leaves our code for Node out of a bundle for workerd, even if the bundler also asks for `node`", async () => {
-  // The package `yaml` chooses its own build, and knows only the condition `node`.
-  const options = { conditions: ["workerd", "node"], external: ["cloudflare:*", "yaml"] }
+  const options = { conditions: ["workerd", "node"], external: ["cloudflare:*"] }
   const { metafile } = await bundleWorker({ write: false, metafile: true, ...options })
   expect(Object.keys(metafile.inputs).filter((path) => /internal\/node\/|platform-node/.test(path))).toEqual([])
 })

@@ -8,7 +8,7 @@ export const request: Request = async (url, { body = null, ...rest }) => {
   // Some of these runtimes would drop the body, and so ask another question than the one that was meant.
   if (body !== null && /^(?:GET|HEAD)$/.test(rest.method)) throw new NotSent({ code: "GET_WITH_BODY_NEEDS_NODE" })
   // Without `timeout`, Bun gives up after five minutes.
-  const init = { ...rest, body, redirect: "manual", timeout: false } as const
+  const init = { ...rest, body: body as string | null, redirect: "manual", timeout: false } as const
   const response = await fetch(url, init).catch((thrown: unknown) => {
     throw beforeConnecting.test(codeOf(thrown) ?? "") ? new NotSent(thrown) : thrown
   })

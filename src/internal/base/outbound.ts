@@ -5,7 +5,7 @@ export interface HttpRequest {
   readonly method: string
   /** By name, in lower case. */
   readonly headers: Readonly<Record<string, string>>
-  readonly body?: string | Uint8Array<ArrayBuffer> | undefined
+  readonly body?: string | Uint8Array | undefined
   /** The only deadline that there is, once a connection has been made. */
   readonly signal: AbortSignal
 }

@@ -31,9 +31,11 @@ const notingProgress: Dispatcher.DispatcherComposeInterceptor = (dispatch) => (o
   return dispatch(options, Object.assign(handler, { onRequestStart }))
 }
 
+const variable = (name: string): string => (process.env[name.toLowerCase()] || process.env[name] || "").trim()
+
 /** People leave out the scheme, since curl lets them. */
 const proxyIn = (name: string): string => {
-  const value = (process.env[name.toLowerCase()] || process.env[name] || "").trim()
+  const value = variable(name)
   return value === "" || value.includes("://") ? value : `http://${value}`
 }
 
@@ -50,6 +52,7 @@ const load = async (): Promise<(url: URL) => Dispatcher> => {
           ...options,
           httpProxy: proxyIn("HTTP_PROXY"),
           httpsProxy: proxyIn("HTTPS_PROXY"),
+          noProxy: variable("NO_PROXY"),
           // Many proxies open a tunnel only to port 443.
           proxyTunnel: false
         }).compose(notingProgress))
@@ -86,8 +89,9 @@ export const request: Request = async (url, { method, headers, body = null, sign
     const value = Object.hasOwn(received, name) ? received[name] : undefined
     return Array.isArray(value) ? value.join(", ") : value
   }
+  const isEmpty = method === "HEAD" || status === 204 || status === 304 || header("content-length") === "0"
   // A failure before anyone reads it would otherwise be an uncaught exception.
-  const content = decoded(response.body, header("content-encoding")).on("error", () => {})
+  const content = decoded(response.body, isEmpty ? undefined : header("content-encoding")).on("error", () => {})
   return {
     status,
     ok: status >= 200 && status < 300,

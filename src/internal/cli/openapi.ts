@@ -19,7 +19,7 @@ const apiFlags = {
     multiple: true,
     help: ["--header 'NAME: VALUE'", "a header for the API's origin; ${env:X} in it is read from the environment"]
   },
-  "read-only": { type: "boolean", help: ["--read-only", "serve only GET, HEAD and OPTIONS"] },
+  "read-only": { type: "boolean", help: ["--read-only", "serve only GET, HEAD, OPTIONS and QUERY"] },
   timeout: { type: "string", help: ["--timeout SECONDS", "give up on a request after this long (default: 30)"] }
 } as const satisfies FlagTable
 
@@ -27,7 +27,7 @@ const table = { ...apiFlags, ...servingFlags } as const
 
 const help = (name: string): string => `Usage: ${name} [options] FILE|URL
 
-Serves each operation of a REST API as a tool. The document is Swagger 2.0, OpenAPI 3.0 or OpenAPI 3.1, in JSON or YAML.
+Serves each operation of a REST API as a tool. The document is Swagger 2.0 or OpenAPI 3.0 to 3.2, in JSON or YAML.
 
 ${helpOn("The API", apiFlags)}
 
@@ -65,10 +65,10 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
       const isOfApi = header.length > 0 && baseUrl !== undefined && new URL(baseUrl).origin === url.origin
       const loaded = await fromUrl(url, isOfApi ? headers : undefined)
       // A relative server would take the headers to wherever a redirect has led, such as a CDN.
-      return header.length === 0 || isSameSite(url, new URL(loaded.url!)) ? loaded : { text: loaded.text }
+      return header.length === 0 || isSameSite(url, new URL(loaded.url!)) ? loaded : { ...loaded, url: undefined }
     }
     const options = { baseUrl, headers, include, exclude, readOnly, timeout, limits: resultLimits }
     load()
-      .then(({ text, url }) => start([sourceOf(text, options, { documentUrl: url, keys })]))
+      .then(({ text, url, folder }) => start([sourceOf(text, options, { documentUrl: url, folder, keys })]))
       .catch((error: unknown) => fail(name, messageOf(error), 1))
   })

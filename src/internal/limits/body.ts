@@ -35,5 +35,5 @@ export const readBody = async (
   return whole.subarray(0, length)
 }
 
-/** What `fetch` holds until its response has come: its own state and socket, and the body as it was given and as it is sent. */
+/** What a request holds until its response has come: its own state and socket, and the body as it was given and as it is sent. */
 export const sendingBytes = (bodyBytes: number): number => 32 * KiB + 2 * bodyBytes

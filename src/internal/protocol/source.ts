@@ -78,14 +78,14 @@ export const sourceAt = (json: string, path: ReadonlyArray<string>): string =>
   }, json)
 
 /** The value of valid JSON with its large integers carried, for `toJson` to write again. Undefined if it has none. */
-export const exactly = (json: string): unknown => {
+export const exactly = (json: string, carries: (digits: string) => boolean = () => true): unknown => {
   if (!/(?<![\d.])\d{16}/.test(json)) return undefined
   const tokens = /"|-?\d[\d.eE+-]*/g
   let [changed, from] = ["", 0]
   for (let found = tokens.exec(json); found !== null; found = tokens.exec(json)) {
     const [token] = found
     if (token === '"') tokens.lastIndex = endOfString(json, found.index)
-    else if (/^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token))) {
+    else if (/^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) && carries(token)) {
       changed += json.slice(from, found.index) + carried(token)
       from = tokens.lastIndex
     }
@@ -94,7 +94,7 @@ export const exactly = (json: string): unknown => {
 }
 
 /** A float may be written as an integer, with all of its digits or with just enough of them to be read back. */
-const isRounded = (digits: string): boolean => {
+export const isRounded = (digits: string): boolean => {
   const value = Number(digits)
   if (!Number.isFinite(value)) return true
   const significant = (text: string): string => text.replace(/e.*|\D/g, "").replace(/0+$/, "")

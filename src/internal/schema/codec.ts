@@ -46,6 +46,8 @@ export interface Codec {
    * published one does not. An input that takes any object has none.
    */
   readonly declared?: (() => JsonObject) | undefined
+  /** Whether it takes an integer that a number would round, in the form of `base/digits.ts`. */
+  readonly keepsDigits?: boolean | undefined
   readonly convert: (value: unknown) => Effect.Effect<unknown, Mismatch>
 }
 

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { arrayOrEmpty } from "../base/arrays.ts"
+import { digitsOf } from "../base/digits.ts"
 import * as Eager from "../base/eager.ts"
 import { isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import {
@@ -17,6 +18,7 @@ import {
 } from "./codec.ts"
 import { fromEffect } from "./effect.ts"
 import { lostKey } from "./losses.ts"
+import { mapElements, mapMembers } from "./members.ts"
 import { mapSchema } from "./publish.ts"
 import { type Blanks, repair } from "./repair.ts"
 import { finderOf, type Refused, Undeclared } from "./slips.ts"
@@ -24,9 +26,18 @@ import { fromStandard } from "./standard.ts"
 
 const loadRaw = Effect.promise(() => import("./raw.ts"))
 
+/** The value with a number for each integer that is carried as its digits. */
+const rounded = (value: unknown): unknown => {
+  if (Array.isArray(value)) return mapElements(value, rounded)
+  if (isObject(value)) return mapMembers(value, rounded)
+  const digits = typeof value === "string" ? digitsOf(value) : undefined
+  return digits === undefined ? value : Number(digits)
+}
+
 /** Raw JSON Schema of an input that is known to be valid, and is prepared when it first checks a value. */
 export class Deferred implements Codec {
   readonly json: JsonObject
+  readonly keepsDigits = true
   readonly #enforced: (json: JsonObject) => JsonObject
   #check: Codec["convert"] | undefined
 
@@ -48,9 +59,9 @@ export class Deferred implements Codec {
     this.#check === undefined
       ? Effect.flatMap(loadRaw, ({ checkOf }) => {
           this.#check ??= checkOf(this.#enforced(this.json)).check
-          return this.#check(value)
+          return this.convert(value)
         })
-      : this.#check(value)
+      : Effect.mapEager(this.#check(rounded(value)), () => value)
 }
 
 /** `hot` is false for a schema that may be used only once. */
@@ -137,7 +148,7 @@ export const decodeLeniently = (
   return Effect.catchEager(decoded, (mismatch) => {
     if (repairs === maxRepairs || (repairs > 0 && !isBlankAt(value, mismatch))) return Effect.fail(mismatch)
     // The envelope and its params are two levels.
-    const mended = repair(codec.json, value, maxDepth - 2, leniency.blanks, mismatch.path)
+    const mended = repair(codec.json, value, maxDepth - 2, leniency.blanks, mismatch.path, codec.keepsDigits)
     return mended === value ? Effect.fail(mismatch) : decodeLeniently(codec, mended, maxDepth, leniency, repairs + 1)
   })
 }

@@ -3,6 +3,7 @@
  * an integer for a string, and `null` or `""` for an optional field. It reads the published schema, so it serves every
  * kind of schema alike.
  */
+import { carried, digitsOf } from "../base/digits.ts"
 import { holdsUnsafeNumber, isDeeperThan, isObject, type JsonObject, objectOrEmpty, own, typeOf } from "../base/json.ts"
 import { type Branch, branchesOf, jsonTypes, perNode, selector, tagsOf, valuesOf } from "./branches.ts"
 import { wordingOf } from "./keywords.ts"
@@ -93,6 +94,7 @@ type Path = ReadonlyArray<PropertyKey>
 interface Pass {
   readonly root: JsonObject
   readonly blanks: Blanks
+  readonly keepsDigits: boolean
   /** A peer's value chooses which nodes are joined, so none outlives the repair. */
   readonly both: (a: JsonObject, root: JsonObject) => (b: JsonObject, root: JsonObject) => JsonObject
   /** The field whose `""` the check refused. It is dropped wherever it recurs, as in the other rows of an array. */
@@ -118,7 +120,11 @@ const mend = (pass: Pass, value: unknown, node: unknown, depth: number, missed: 
   if (!isObject(node)) return value
   if (typeof value === "number") return choicesOf(node, root).wantsDigits && hasAllDigits(value) ? String(value) : value
   if (typeof value === "string") {
+    const digits = pass.keepsDigits ? digitsOf(value) : undefined
+    if (digits !== undefined) return choicesOf(node, root).wantsDigits ? digits : value
     if (allows(node, "string", root)) return value
+    const isLong = pass.keepsDigits && /^-?[1-9]\d{15,}$/.test(value) && !Number.isSafeInteger(Number(value))
+    if (isLong) return JSON.parse(carried(value))
     const parsed = spelled(value, depth)
     const fits = typeof parsed !== "string" && allows(node, typeOf(parsed), root)
     return fits ? mend(pass, parsed, node, depth, undefined) : value
@@ -153,5 +159,6 @@ export const repair = (
   value: unknown,
   depth: number,
   blanks: Blanks = "any",
-  missed?: Path
-): unknown => mend({ root, blanks, both: joiner() }, value, root, depth, missed)
+  missed?: Path,
+  keepsDigits = false
+): unknown => mend({ root, blanks, keepsDigits, both: joiner() }, value, root, depth, missed)

@@ -47,7 +47,7 @@ const expectAgreement = (schema, values) => {
     expect(miss === undefined, JSON.stringify(value)).toBe(ajvs(value))
     if (miss === undefined) continue
     const pointer = pathOf(miss).map((step) => `/${escapeToken(String(step))}`)
-    expect(ajvs.errors.map(worded)).toContain(`${pointer.join("")} ${miss.expected}`)
+    expect(ajvs.errors.map(worded)).toContain(`${pointer.join("")} ${miss.expected.replace(/\. Also missing.*/, "")}`)
   }
 }
 

@@ -1,7 +1,8 @@
 /** What a model is shown of one operation, and how its request is made. */
 import type { Annotations } from "../../../Tool.ts"
 import { cut, isObject, type JsonObject } from "../../base/json.ts"
-import { bodyOf } from "./body.ts"
+import { isHeaderName } from "../../protocol/headers.ts"
+import { bodiesOf } from "./body.ts"
 import { onlyReads, type Operation } from "./operation.ts"
 import { parametersOf } from "./parameters.ts"
 import type { Located } from "./place.ts"
@@ -29,16 +30,16 @@ const annotationsFor = (method: string): Annotations =>
     : { readOnlyHint: false, destructiveHint: true, idempotentHint: method === "PUT" || method === "DELETE" }
 
 /** Responses are not checked, so a fault in one is no reason to leave its operation out. */
-const producedBy = (operation: Located): Array<string> => {
+const declaredIn = (operation: Located, field: "content" | "headers", statuses: RegExp): Array<string> => {
   const responses = operation.at("responses")
-  const types = (isObject(responses.value) ? responses.children("object") : []).flatMap((status) => {
+  const members = (isObject(responses.value) ? responses.children("object") : []).flatMap((status) => {
     try {
-      return status.key.startsWith("2") ? status.resolved().at("content").children("object") : []
+      return statuses.test(status.key) ? status.resolved().at(field).children("object") : []
     } catch {
       return []
     }
   })
-  return [...new Set(types.map(({ key }) => key))].filter((type) => /^[ -~]+$/.test(type))
+  return [...new Set(members.map(({ key }) => key))]
 }
 
 export const definitionOf = (
@@ -50,10 +51,10 @@ export const definitionOf = (
   const { method, item } = route
   const place = route.operation.resolved().expect("object")
   if (method === "TRACE") throw place.fault("TRACE is not sent, since its response would show the request's headers")
+  if (!/^(?!CONNECT$|TRACK$)[A-Z][A-Z-]*$/.test(method)) throw place.fault("its method cannot be sent")
   // Documents tell apart the operations of one path by a fragment, which is never sent.
   const path = route.path.replace(/#.*/s, "").replace(/^(?!\/)/, "/")
-  // `fetch` cannot send a body with these.
-  const body = method === "GET" || method === "HEAD" ? undefined : bodyOf(place.at("requestBody"), schemas)
+  const body = bodiesOf(place.at("requestBody"), method, schemas)
   const parameters = parametersOf(path, [...new Set([item, route.given]), place], {
     schemas,
     preset: destination.isForeign ? new Set() : settings.preset,
@@ -62,18 +63,22 @@ export const definitionOf = (
   const all = [...parameters, ...(body ? [body] : [])].map(([, argument]) => argument)
   const required = all.filter((argument) => argument.required).map(({ name }) => name)
   const [summary, details] = ["summary", "description"].map((key) => (place.at(key).text ?? item.at(key).text)?.trim())
-  const paragraphs = new Set([place.fields.deprecated === true && "Deprecated.", summary, details].filter(Boolean))
+  const repeats = summary && details?.toLowerCase().startsWith(summary.toLowerCase())
+  const paragraphs = [place.fields.deprecated === true && "Deprecated.", !repeats && summary, details].filter(Boolean)
+  // Some hosts show a model no title, so the description has the summary, and the title goes if it would be all of that.
+  const saysMore = details && (!repeats || details.length > summary.length + 1)
   return {
     operation: {
       method,
       ...destination,
       path,
       parameters: parameters.map(([parameter]) => parameter),
-      body: body?.[0],
-      produces: producedBy(place)
+      bodies: body?.[0] ?? [],
+      produces: declaredIn(place, "content", /^2/),
+      responseHeaders: declaredIn(place, "headers", /^/).filter(isHeaderName)
     },
-    title: summary && cut(summary, maxTitleLength),
-    description: cut([...paragraphs].join("\n\n") || `${method} ${path}`, maxDescriptionLength),
+    title: saysMore && summary ? cut(summary, maxTitleLength) : undefined,
+    description: cut(paragraphs.join("\n\n") || `${method} ${path}`, maxDescriptionLength),
     annotations: annotationsFor(method),
     input: {
       type: "object",

@@ -24,7 +24,11 @@ const factsOf = (schema: JsonObject): Facts => {
 }
 
 /** How often each definition is used, of the nearest ones that fit `room` together. */
-const usesIn = (root: JsonObject, schemas: Schemas, room: number): { uses: Map<string, number>; isWhole: boolean } => {
+const usesIn = (
+  root: JsonObject,
+  schemas: Pick<Schemas, "definition">,
+  room: number
+): { uses: Map<string, number>; left: number } => {
   const uses = new Map<string, number>()
   const queue = [root]
   let left = room
@@ -37,15 +41,19 @@ const usesIn = (root: JsonObject, schemas: Schemas, room: number): { uses: Map<s
       uses.set(ref, (uses.get(ref) ?? 0) + 1)
     }
   }
-  return { uses, isWhole: left >= 0 }
+  return { uses, left }
 }
 
 /** A definition that is used once takes the place of its reference, since some hosts show a model no `$defs`. */
-const assemble = (root: JsonObject, schemas: Schemas, uses: ReadonlyMap<string, number>): JsonObject => {
+const assemble = (
+  root: JsonObject,
+  schemas: Pick<Schemas, "definition">,
+  uses: ReadonlyMap<string, number>
+): JsonObject => {
   const names = new Map<string, string>()
   const taken = new Set<string>()
   const nameOf = (ref: string): string => {
-    const last = ref.slice(ref.lastIndexOf("/") + 1).replace(/[^\w.-]|__/g, "-")
+    const last = ref.replace(/^.*(?:\/|~1)|\.(?:json|ya?ml)$/gis, "").replace(/[^\w.-]|__/g, "-")
     const name = names.get(ref) ?? (taken.has(last) ? `${last}__${taken.size}` : last)
     names.set(ref, name)
     taken.add(name)
@@ -90,23 +98,44 @@ export interface Input {
   readonly schema: JsonObject
   /** Whether parts were left out. They take any value, which the API then judges. */
   readonly isShortened: boolean
-  /** The bytes of all that was tried. */
-  readonly spent: number
+  readonly bytes: number
 }
 
+/** About how many bytes a schema has: by itself, and with what it refers to, which is counted up to `room`. */
+export const sizeOf = (
+  root: JsonObject,
+  schemas: Schemas,
+  room: number
+): { readonly own: number; readonly whole: number } => {
+  const own = factsOf(root).bytes
+  return { own, whole: own + room - usesIn(root, schemas, room).left }
+}
+
+const bare = new WeakMap<JsonObject, JsonObject>()
+
+const bareIn = (schemas: Schemas): Pick<Schemas, "definition"> => ({
+  definition: (ref) => {
+    const full = schemas.definition(ref)
+    return bare.get(full) ?? bare.set(full, withoutProse(full)).get(full)!
+  }
+})
+
+/** It gives up the prose of what the arguments refer to, then the most distant of that, and then the arguments' own prose. */
 export const inputOf = (root: JsonObject, schemas: Schemas, room: number): Input => {
-  let spent = 0
-  const fits = (schema: JsonObject): boolean => {
+  const own = factsOf(root).bytes
+  const attempts = [
+    () => [root, schemas, 2 * room] as const,
+    () => [root, bareIn(schemas), 0.9 * (room - own)] as const,
+    () => [withoutProse(root), bareIn(schemas), 0.5 * room] as const
+  ]
+  for (const [at, attempt] of attempts.entries()) {
+    const [top, definitions, share] = attempt()
+    const { uses, left } = usesIn(top, definitions, share)
+    if (left < 0 && (at === 0 || share < 0)) continue
+    const schema = assemble(top, definitions, uses)
     const { bytes } = encode(schema)
-    spent += bytes
-    return bytes <= room
+    if (bytes <= room) return { schema, bytes, isShortened: at > 0 }
   }
-  for (const share of [2, 0.5]) {
-    const { uses, isWhole } = usesIn(root, schemas, room * share)
-    const full = assemble(root, schemas, uses)
-    if (fits(full)) return { schema: full, isShortened: !isWhole, spent }
-    const bare = withoutProse(full)
-    if (fits(bare)) return { schema: bare, isShortened: true, spent }
-  }
-  return { schema: outlineOf(root), isShortened: true, spent }
+  const schema = outlineOf(root)
+  return { schema, bytes: encode(schema).bytes, isShortened: true }
 }

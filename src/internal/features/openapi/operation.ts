@@ -24,18 +24,28 @@ export interface Parameter extends Serialization {
   readonly name: string
   /** Its name among the tool's arguments, which differs if two parameters share a name. */
   readonly argument: string
-  readonly in: "path" | "query" | "header" | "cookie"
+  /** A `querystring` is the whole query. */
+  readonly in: "path" | "query" | "querystring" | "header" | "cookie"
+  /** What is sent if the call leaves it out. */
+  readonly fallback?: unknown
   /** The names that an exploded object may add to the query or the cookies. Absent if its schema takes any name. */
   readonly members?: ReadonlySet<string> | undefined
 }
 
-/** One field of a form or of a multipart body. A binary one is given in base64. */
+/** Whether a field takes only files, or other values too. In one that has no type, a string is a file. */
+export type Upload = "only" | "or other" | "untyped"
+
+/** One field of a form or of a multipart body. */
 export interface Field extends Serialization {
-  readonly binary: boolean
+  /** Whether the document has chosen its style. */
+  readonly isStyled: boolean
+  readonly upload: Upload | undefined
 }
 
-/** What the argument `body` is sent as. A binary body is given in base64. */
+/** What the argument `body` is sent as. */
 export interface Body {
+  /** Present if it is only for a value that holds files, or that is a list. */
+  readonly onlyFor?: "files" | "a list"
   readonly kind: "json" | "form" | "multipart" | "text" | "binary"
   readonly contentType: string
   /** A field that is not named here takes the defaults. */
@@ -51,15 +61,18 @@ export interface Operation {
   /** Such as `/pets/{id}`. */
   readonly path: string
   readonly parameters: ReadonlyArray<Parameter>
-  readonly body: Body | undefined
+  /** The first that suits the value is used. */
+  readonly bodies: ReadonlyArray<Body>
   /** The media types of its successful responses. */
   readonly produces: ReadonlyArray<string>
+  /** The headers that its responses declare. */
+  readonly responseHeaders: ReadonlyArray<string>
 }
 
 /** A call's checked arguments. */
 export type Arguments = JsonObject
 
-export const onlyReads = (method: string): boolean => method === "GET" || method === "HEAD" || method === "OPTIONS"
+export const onlyReads = (method: string): boolean => ["GET", "HEAD", "OPTIONS", "QUERY"].includes(method)
 
 /** These say where a request goes and where it ends, so no argument sets one, whatever the document declares. */
 export const isReservedHeader = (name: string): boolean =>

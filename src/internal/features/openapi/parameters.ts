@@ -1,8 +1,10 @@
 /** An operation's parameters, as arguments of its tool. */
+import { arrayOrEmpty } from "../../base/arrays.ts"
 import { type JsonObject, own, quote } from "../../base/json.ts"
+import { withSuffix } from "../../base/names.ts"
 import { isHeaderName } from "../../protocol/headers.ts"
 import { isReservedHeader, type Parameter, type Serialization, type Style } from "./operation.ts"
-import { membersOf } from "./parts.ts"
+import { membersOf, partsOf } from "./parts.ts"
 import type { Located } from "./place.ts"
 import type { Schemas } from "./schemas.ts"
 
@@ -16,6 +18,7 @@ export interface Argument {
 const styles: Readonly<Record<Parameter["in"], ReadonlyArray<Style>>> = {
   path: ["simple", "label", "matrix"],
   query: ["form", "spaceDelimited", "pipeDelimited", "deepObject"],
+  querystring: ["form"],
   header: ["simple"],
   cookie: ["form"]
 }
@@ -76,6 +79,26 @@ export const described = (schema: JsonObject, place: Located): JsonObject => {
   }
 }
 
+const maxNameLength = 64
+const signs: JsonObject = { "<": "_lt", ">": "_gt", "<=": "_lte", ">=": "_gte" }
+
+/** The APIs of models refuse a tool if the name of an argument has any other character, as `page[size]` has. */
+const argumentFor = (name: string): string => {
+  const spelled = name.replace(/[<>]=?/g, (sign) => signs[sign] as string)
+  const plain = /^[\w.-]+$/.test(name) ? name : (spelled.match(/[\w.-]+/g) ?? ["value"]).join("_")
+  return plain.length > maxNameLength ? withSuffix(plain, name, maxNameLength) : plain
+}
+
+/** The value of a required parameter that has a default, or can have only one. Part of a path names a record, and is never guessed. */
+const fallbackOf = ({ in: where, place }: Declared): unknown => {
+  if (where === "path" || place.fields.required !== true) return undefined
+  const values = partsOf(place.at("schema"), ["allOf"]).map(({ fields }) => {
+    const [only, another] = arrayOrEmpty(fields.enum)
+    return fields.default ?? fields.const ?? (another === undefined ? only : undefined)
+  })
+  return values.find((value) => value !== undefined && value !== null && value !== "")
+}
+
 export const parametersOf = (
   path: string,
   owners: ReadonlyArray<Located>,
@@ -89,16 +112,34 @@ export const parametersOf = (
   const declared = declaredFor(path, owners).filter((each) => !isGiven(each))
   const names = new Set(declared.map(({ name }) => name))
   const taken = new Set(hasBody ? ["__proto__", "body"] : ["__proto__"])
-  return declared.map(({ name, in: where, place }) => {
-    let argument = name
-    while (taken.has(argument) || (argument !== name && names.has(argument))) argument = `${where}_${argument}`
+  return declared.map((each) => {
+    const { name, in: where, place } = each
+    let argument = argumentFor(name)
+    while (taken.has(argument) || (argument !== name && names.has(argument)))
+      argument = argumentFor(`${where}_${argument}`)
     taken.add(argument)
     const [content] = place.at("content").children("object")
-    const schema = place.value === undefined ? { type: "string" } : schemas.convert((content ?? place).at("schema"))
+    const schema =
+      place.value === undefined ? { type: "string" } : schemas.convert((content?.resolved() ?? place).at("schema"))
     const members = membersOf(place.at("schema"))
+    const fallback = fallbackOf(each)
+    const required = where === "path" || (place.fields.required === true && fallback === undefined)
+    const shown = described(schema, place)
+    // The description may speak of the parameter by its own name, and nothing else says what that was.
+    const isRespelled = argumentFor(name) !== name
+    const description =
+      isRespelled && `${shown.description ? `${shown.description as string}\n\n` : ""}It is sent as ${name}.`
     return [
-      { name, argument, in: where, ...serializationOf(place.fields, where), contentType: content?.key, members },
-      { name: argument, schema: described(schema, place), required: where === "path" || place.fields.required === true }
+      {
+        name,
+        argument,
+        in: where,
+        ...serializationOf(place.fields, where),
+        contentType: content?.key,
+        members,
+        fallback
+      },
+      { name: argument, schema: description ? { ...shown, description } : shown, required }
     ]
   })
 }

@@ -5,23 +5,30 @@ import { maxDepth, maxDocumentBytes, maxValues } from "./bounds.ts"
 import { Excess, Fault } from "./place.ts"
 
 const tooLong = (): Excess => new Excess(`is longer than ${maxDocumentBytes} bytes`)
-const tooMany = (): Excess => new Excess(`has over ${maxValues} values`)
+const tooMany = (): Excess => new Excess(`has over ${maxValues} values, with its aliases expanded`)
 const tooDeep = (): Excess => new Excess(`nests more than ${maxDepth} levels deep`)
 
-/** An object that is reached twice counts twice, and one that holds itself is too deep. */
-export const checkSize = (document: unknown): void => {
-  let values = 0
-  let characters = 0
-  const visit = (value: unknown, depth: number): void => {
-    if (++values > maxValues) throw tooMany()
-    if (typeof value === "string") characters += value.length
-    if (characters > maxDocumentBytes) throw new Excess(`expands to over ${maxDocumentBytes} characters of text`)
+/** Holds a document and its files to the bounds together. */
+export class SizeCheck {
+  #bytes = 0
+  #values = 0
+  #characters = 0
+
+  text(text: string): string {
+    if ((this.#bytes += byteLength(text)) > maxDocumentBytes) throw tooLong()
+    return text
+  }
+
+  /** An object that is reached twice counts twice, and one that holds itself is too deep. */
+  value(value: unknown, depth = 1): void {
+    if (++this.#values > maxValues) throw tooMany()
+    if (typeof value === "string") this.#characters += value.length
+    if (this.#characters > maxDocumentBytes) throw new Excess(`expands to over ${maxDocumentBytes} characters of text`)
     if (typeof value !== "object" || value === null) return
     if (depth > maxDepth) throw tooDeep()
-    if (!Array.isArray(value)) for (const key in value) characters += key.length
-    for (const inner of Object.values(value)) visit(inner, depth + 1)
+    if (!Array.isArray(value)) for (const key in value) this.#characters += key.length
+    for (const inner of Object.values(value)) this.value(inner, depth + 1)
   }
-  visit(document, 1)
 }
 
 /** Parsing can take twenty times the size of a text, so one that is surely too large is refused first. */
@@ -56,8 +63,12 @@ const parseLeniently = async (text: string): Promise<unknown> => {
 }
 
 export const parseText = async (given: string): Promise<unknown> => {
-  if (byteLength(given) > maxDocumentBytes) throw tooLong()
   const text = given.replace(/^\ufeff/, "")
+  if (/^\s*<(?:!doctype html|!--|html|head|meta|script)/i.test(text)) {
+    throw new Fault(
+      "is a page of HTML, such as Swagger UI. Give the JSON or YAML that it shows, which is often at /openapi.json"
+    )
+  }
   if (!/^\s*(?:\{\s*["}/]|\/[/*])/.test(text)) return (await import("./yaml.ts")).parseYaml(text)
   checkPunctuation(text)
   try {

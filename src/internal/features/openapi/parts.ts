@@ -2,11 +2,14 @@
 import { isObject } from "../../base/json.ts"
 import type { Located } from "./place.ts"
 
-/** A schema, and those that it refers to or combines. */
-export const partsOf = (schema: Located): Array<Located> => {
+/** A schema, and those that it refers to or combines by these keywords. */
+export const partsOf = (
+  schema: Located,
+  keywords: ReadonlyArray<string> = ["allOf", "anyOf", "oneOf"]
+): Array<Located> => {
   const parts = new Map([[schema.value, schema]])
   for (const part of parts.values()) {
-    const lists = ["allOf", "anyOf", "oneOf"].filter((keyword) => Array.isArray(part.fields[keyword]))
+    const lists = keywords.filter((keyword) => Array.isArray(part.fields[keyword]))
     const inner = lists.flatMap((keyword) => part.at(keyword).children("array"))
     if (part.at("$ref").text?.startsWith("#/")) inner.push(part.target())
     for (const each of inner) if (!parts.has(each.value)) parts.set(each.value, each)

@@ -10,7 +10,7 @@ export class Fault extends Error {}
 /** A fault that ends the reading of a document, where another costs only its operation. */
 export class Excess extends Fault {}
 
-const decoded = (step: string): string => {
+export const decoded = (step: string): string => {
   try {
     return decodeURIComponent(step)
   } catch {
@@ -22,19 +22,19 @@ export class Located {
   readonly value: unknown
   readonly key: string
   readonly #parent: Located | undefined
-  readonly #root: Located
+  readonly root: Located
   #reads = 0
 
   constructor(value: unknown, key = "#", parent?: Located) {
     this.value = value
     this.key = key
     this.#parent = parent
-    this.#root = parent === undefined ? this : parent.#root
+    this.root = parent === undefined ? this : parent.root
     this.countReads(stepsFor(value) + (key.length >> 6))
   }
 
   countReads(reads: number): void {
-    if ((this.#root.#reads += reads) <= maxReads) return
+    if ((this.root.#reads += reads) <= maxReads) return
     throw new Excess(`has references that expand to over ${maxReads} values; choose operations with include or exclude`)
   }
 
@@ -74,14 +74,22 @@ export class Located {
     return Object.keys(this.expect(type).value ?? {}).map((key) => this.at(key))
   }
 
-  /** What its `$ref` points to. Nothing outside the document is ever read. */
+  /** What its `$ref` points to. Nothing outside the document is read here. */
   target(): Located {
     const ref = this.at("$ref").text ?? ""
     if (!ref.startsWith("#/")) throw this.fault(`refers to ${quote(ref)}, outside the document, which is not read`)
     const steps = ref.slice(2).split("/")
-    const found = steps.reduce((place, step) => place.at(unescapeToken(decoded(step))), this.#root)
-    if (found.value === undefined) throw this.fault(`refers to ${quote(ref)}, which does not exist`)
-    return found
+    for (const base of [...this.#bases(steps[0] === "$defs"), this.root]) {
+      const found = steps.reduce((place, step) => place.at(unescapeToken(decoded(step))), base)
+      if (found.value !== undefined) return found
+    }
+    throw this.fault(`refers to ${quote(ref)}, which does not exist`)
+  }
+
+  /** A pointer begins at the nearest schema with an `$id`. One that is pasted in with its `$defs` often has none. */
+  #bases(isToDefs: boolean): Array<Located> {
+    const outer = this.#parent === undefined ? [] : this.#parent.#bases(isToDefs)
+    return typeof this.fields.$id === "string" || (isToDefs && isObject(this.fields.$defs)) ? [this, ...outer] : outer
   }
 
   /** Itself, or the end of its references. */
@@ -89,5 +97,15 @@ export class Located {
     if (!isObject(this.value) || typeof this.value.$ref !== "string") return this
     if (hops === maxHops) throw this.fault(`its references go on without end, or for over ${maxHops} steps`)
     return this.target().resolved(hops + 1)
+  }
+}
+
+/** What a reference leads to. One that leads nowhere stays, and costs only the operations that use it. */
+export const followed = (place: Located): Located => {
+  try {
+    return place.resolved()
+  } catch (error) {
+    if (!(error instanceof Fault) || error instanceof Excess) throw error
+    return place
   }
 }

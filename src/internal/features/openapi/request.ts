@@ -1,7 +1,9 @@
 /** Makes the request of a call, and follows its redirects. */
+import { request as send } from "#outbound"
 import { ToolError } from "../../../Errors.ts"
-import { isObject, own } from "../../base/json.ts"
-import { type Arguments, onlyReads, type Operation } from "./operation.ts"
+import { isAbsent, isObject, own } from "../../base/json.ts"
+import { type HttpResponse, NotSent, redirectOf } from "../../base/outbound.ts"
+import type { Arguments, Operation } from "./operation.ts"
 import { type Payload, payloadOf } from "./requestBody.ts"
 import { acceptOf, headersOf } from "./requestHeaders.ts"
 import { refusal } from "./requestStyles.ts"
@@ -19,36 +21,43 @@ export interface Outgoing {
   readonly payload: Payload | undefined
 }
 
-const payloadFor = ({ method, body }: Operation, args: Arguments): Payload | undefined => {
+const payloadFor = ({ method, bodies }: Operation, args: Arguments): Payload | undefined => {
   const value = own(args, "body")
-  if (body === undefined || value === undefined || (value === null && body.kind !== "json")) return undefined
-  if (method !== "GET" && method !== "HEAD") return payloadOf(body, value)
-  if (value === null || value === "" || (isObject(value) && Object.keys(value).length === 0)) return undefined
-  // `fetch` cannot send it, and to drop it would answer another question than the one that was asked.
-  throw refusal("body", `cannot be sent with ${method}. Leave it out, or leave it empty`)
+  if (bodies.length === 0 || value === undefined || (value === null && bodies.at(-1)!.kind !== "json")) return undefined
+  // Some proxies refuse a GET with a body, so an empty one is left out.
+  const isEmpty = value === null || value === "" || (isObject(value) && Object.keys(value).length === 0)
+  return isEmpty && (method === "GET" || method === "HEAD") ? undefined : payloadOf(bodies, value)
 }
 
-/** Parsing has rounded such an integer, and an id would then name another record. A larger number is no 64-bit integer. */
+/** The host may have rounded such an integer, and an id would then name another record. A larger number is no 64-bit integer. */
 const holdsRounded = (value: unknown): boolean =>
   typeof value === "number"
     ? Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 64
     : typeof value === "object" && value !== null && Object.values(value).some(holdsRounded)
 
-const checkArguments = ({ method, parameters, body }: Operation, args: Arguments): void => {
-  const known = new Set([...parameters.map(({ argument }) => argument), ...(body ? ["body"] : [])])
+const checkArguments = ({ parameters, bodies }: Operation, args: Arguments): void => {
+  const known = [...parameters.map(({ argument }) => argument), ...(bodies.length > 0 ? ["body"] : [])]
   for (const [name, value] of Object.entries(args)) {
-    if (known.has(name)) {
-      if (holdsRounded(value)) throw refusal(name, "has an integer of 2^53 or more, which cannot be sent exactly")
-    } else if (value !== null && !onlyReads(method)) {
-      // Without a misspelled filter or a misplaced field, the request would make another change than the one that was meant.
-      throw refusal(name, `is not an argument of this tool${body ? '. The fields of the request go in "body"' : ""}`)
+    if (known.includes(name)) {
+      if (holdsRounded(value))
+        throw refusal(name, "has an integer of 2^53 or more, which may have been rounded. Give it as a string")
+    } else if (value !== null) {
+      // Without a misspelt filter or a misplaced field, the request would be another than the one that was meant.
+      const advice = bodies.length > 0 ? '. The fields of the request go in "body"' : ""
+      throw refusal(name, `is not an argument of this tool, which takes ${known.join(", ") || "none"}${advice}`)
     }
   }
 }
 
+const withFallbacks = ({ parameters }: Operation, args: Arguments): Arguments => {
+  const missing = parameters.filter(({ argument, fallback }) => fallback !== undefined && isAbsent(own(args, argument)))
+  return { ...args, ...Object.fromEntries(missing.map(({ argument, fallback }) => [argument, fallback])) }
+}
+
 /** Throws a `ToolError` for arguments that cannot be sent. */
-export const requestOf = (operation: Operation, args: Arguments, configured: Headers): Outgoing => {
-  checkArguments(operation, args)
+export const requestOf = (operation: Operation, given: Arguments, configured: Headers): Outgoing => {
+  checkArguments(operation, given)
+  const args = withFallbacks(operation, given)
   return {
     method: operation.method,
     url: urlOf(operation, args),
@@ -88,8 +97,8 @@ const redirected = (request: Outgoing, status: number, location: string, secrets
   }
 }
 
-/** `fetch` would follow redirects itself, but would take a header such as `X-Api-Key` to any origin. */
-export const perform = async (first: Outgoing, secrets: Secrets, signal: AbortSignal): Promise<Response> => {
+/** A library would follow redirects itself, but would take a header such as `X-Api-Key` to any origin. */
+export const perform = async (first: Outgoing, secrets: Secrets, signal: AbortSignal): Promise<HttpResponse> => {
   let request = first
   for (let redirects = 0; redirects <= maxRedirects; redirects++) {
     const { method, url, payload } = request
@@ -98,10 +107,14 @@ export const perform = async (first: Outgoing, secrets: Secrets, signal: AbortSi
     if (payload !== undefined && (!headers.has("content-type") || payload.type.startsWith("multipart/"))) {
       headers.set("content-type", payload.type)
     }
-    const response = await fetch(url, { method, headers, body: payload?.data ?? null, redirect: "manual", signal })
-    const location = response.headers.get("location")
-    if (location === null || ![301, 302, 303, 307, 308].includes(response.status)) return response
-    response.body?.cancel().catch(() => {})
+    const sending = send(url, { method, headers: Object.fromEntries(headers), body: payload?.bytes, signal })
+    // A request that has been redirected has arrived somewhere.
+    const response = await sending.catch((error: unknown) =>
+      Promise.reject(redirects > 0 && error instanceof NotSent ? error.cause : error)
+    )
+    const location = redirectOf(response)
+    if (location === undefined) return response
+    response.discard()
     request = redirected(request, response.status, location, secrets)
   }
   throw notFollowed(`more than ${maxRedirects} times`)

@@ -1,34 +1,28 @@
 /** Writes the argument `body` as the type that the operation takes. */
-import { isAbsent, isObject, toJson } from "../../base/json.ts"
-import { decodeBase64 } from "../../base/platform.ts"
-import { toBase64 } from "../../protocol/content.ts"
+import { isAbsent, isObject, objectOrEmpty, toJson } from "../../base/json.ts"
+import { toUtf8 } from "../../base/platform.ts"
 import type { Body, Field } from "./operation.ts"
+import { fileOf, isMediaType, isNamedFile } from "./requestFile.ts"
 import { assignment, documentOf, isJsonType, pairsOf, refusal, textOf, verbatim } from "./requestStyles.ts"
 
-/** A blob can be sent again after a redirect, and its length is known. */
 export interface Payload {
   readonly type: string
-  readonly data: Blob
+  readonly bytes: Uint8Array
 }
 
-type Data = string | Uint8Array<ArrayBuffer>
+type Data = string | Uint8Array
 
 const octets = "application/octet-stream"
-const plainField: Field = { style: "form", explode: true, binary: false }
+
+/** For a field that the document does not name. */
+const plainField: Field = { style: "form", explode: true, isStyled: false, upload: "or other" }
 
 /** A document may give a list of types, or a range such as `image/*`. */
 const concrete = (types: string | undefined, fallback: string): string =>
   types
     ?.split(",")
     .map((type) => type.trim())
-    .find((type) => /^[\w.+-]+\/[\w.+-]+(?:\s*;[ -~]*)?$/.test(type)) ?? fallback
-
-const bytesOf = (argument: string, value: unknown): Data => {
-  const text = typeof value === "string" ? toBase64(value) : undefined
-  const isBase64 = text !== undefined && text.length % 4 === 0 && /^[A-Za-z\d+/]*={0,2}$/.test(text)
-  if (!isBase64) throw refusal(argument, "must be in base64")
-  return decodeBase64(text) as Uint8Array<ArrayBuffer>
-}
+    .find(isMediaType) ?? fallback
 
 const fieldsOf = (body: Body, value: unknown): Array<readonly [string, unknown, Field]> => {
   if (!isObject(value)) throw refusal("body", "must be an object")
@@ -37,32 +31,40 @@ const fieldsOf = (body: Body, value: unknown): Array<readonly [string, unknown, 
     .map(([name, member]) => [name, member, body.fields.get(name) ?? plainField])
 }
 
-const escapeBytes = (bytes: Data): string =>
-  Array.from(bytes as Uint8Array, (byte) => `%${byte.toString(16).padStart(2, "0")}`).join("")
-
+/** An object with no style is JSON, as the specification says. Spread out, two of them would mix their members. */
 const form = (body: Body, value: unknown): string =>
   fieldsOf(body, value)
     .flatMap(([name, member, field]) =>
-      field.binary
-        ? [member].flat().map((file) => [name, escapeBytes(bytesOf(`body.${name}`, file))] as const)
-        : pairsOf(name, member, field)
+      pairsOf(name, member, isObject(member) && !field.isStyled ? { ...field, contentType: "application/json" } : field)
     )
     .map(assignment)
     .join("&")
 
-const part = (name: string, data: Data, type?: string): Array<Data> => {
-  const quoted = `"${name.replace(/["\\\p{Cc}]/gu, encodeURIComponent)}"`
-  const file = typeof data === "string" ? "" : `; filename=${quoted}`
+const quoted = (text: string): string => `"${text.replace(/["\\\p{Cc}]/gu, encodeURIComponent)}"`
+
+const part = (name: string, data: Data, type?: string, fileName?: string): Array<Data> => {
+  const file = fileName === undefined ? "" : `; filename=${quoted(fileName)}`
   const typed = type === undefined ? "" : `Content-Type: ${type}\r\n`
-  return [`Content-Disposition: form-data; name=${quoted}${file}\r\n${typed}\r\n`, data]
+  return [`Content-Disposition: form-data; name=${quoted(name)}${file}\r\n${typed}\r\n`, data]
 }
 
+const isFile = (value: unknown, { upload }: Field): boolean =>
+  upload === "only" ||
+  (upload !== undefined && isNamedFile(value)) ||
+  (upload === "untyped" && typeof value === "string")
+
+const itemsOf = (value: unknown): Array<unknown> => [value].flat().filter((item) => !isAbsent(item))
+
 const partsOf = (name: string, value: unknown, field: Field): Array<Array<Data>> => {
-  const items = [value].flat().filter((item) => !isAbsent(item))
-  if (field.binary) {
-    return items.map((file) => part(name, bytesOf(`body.${name}`, file), concrete(field.contentType, octets)))
+  const items = itemsOf(value)
+  if (items.some((item) => isFile(item, field))) {
+    return items.map((item) => {
+      if (!isFile(item, field)) return part(name, textOf(item))
+      const file = fileOf(`body.${name}`, item)
+      return part(name, file.bytes, file.type ?? concrete(field.contentType, octets), file.name ?? name)
+    })
   }
-  if (field.contentType !== undefined) {
+  if (field.contentType !== undefined && field.upload === undefined) {
     const type = concrete(field.contentType, "text/plain")
     return (isJsonType(type) ? [value] : items).map((item) => part(name, documentOf(item, type), type))
   }
@@ -72,22 +74,38 @@ const partsOf = (name: string, value: unknown, field: Field): Array<Array<Data>>
   return items.map((item) => part(name, textOf(item), typeof item === "object" ? "application/json" : undefined))
 }
 
+const joined = (pieces: ReadonlyArray<Data>): Uint8Array => {
+  const all = pieces.map((piece) => (typeof piece === "string" ? toUtf8(piece) : piece))
+  const whole = new Uint8Array(all.reduce((sum, { length }) => sum + length, 0))
+  all.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0)
+  return whole
+}
+
 /** `FormData` cannot give a part a type without making it a file, and it rewrites line breaks. */
 const multipart = (body: Body, value: unknown): Payload => {
   const boundary = crypto.randomUUID()
   const parts = fieldsOf(body, value).flatMap((field) => partsOf(...field))
   return {
     type: `${body.contentType.split(";")[0]}; boundary=${boundary}`,
-    data: new Blob([...parts.flatMap((each) => [`--${boundary}\r\n`, ...each, "\r\n"]), `--${boundary}--\r\n`])
+    bytes: joined([...parts.flatMap((each) => [`--${boundary}\r\n`, ...each, "\r\n"]), `--${boundary}--\r\n`])
   }
 }
 
-export const payloadOf = (body: Body, value: unknown): Payload => {
-  const payload = (data: Data, fallback: string): Payload => ({
-    type: concrete(body.contentType, fallback).replace(/charset=[^;]*/i, (declared) =>
-      typeof data === "string" ? "charset=utf-8" : declared
-    ),
-    data: new Blob([data])
+const suits = ({ onlyFor, fields }: Body, value: unknown): boolean => {
+  if (onlyFor !== "files") return onlyFor === undefined || Array.isArray(value)
+  // What has no type may be any JSON, so there only a named file counts.
+  return Object.entries(objectOrEmpty(value)).some(([name, member]) => {
+    const upload = fields.get(name)?.upload
+    return upload !== undefined && itemsOf(member).some((item) => upload === "only" || isNamedFile(item))
+  })
+}
+
+/** The last of `bodies` suits any value. */
+export const payloadOf = (bodies: ReadonlyArray<Body>, value: unknown): Payload => {
+  const body = bodies.find((each) => suits(each, value))!
+  const payload = (text: string, fallback: string): Payload => ({
+    type: concrete(body.contentType, fallback).replace(/charset=[^;]*/i, "charset=utf-8"),
+    bytes: toUtf8(text)
   })
   switch (body.kind) {
     case "json":
@@ -98,7 +116,9 @@ export const payloadOf = (body: Body, value: unknown): Payload => {
       return multipart(body, value)
     case "text":
       return payload(textOf(value), "text/plain")
-    case "binary":
-      return payload(bytesOf("body", value), octets)
+    case "binary": {
+      const { bytes, type } = fileOf("body", value)
+      return { type: type ?? concrete(body.contentType, octets), bytes }
+    }
   }
 }

@@ -1,5 +1,6 @@
 /** Writes a value in one of OpenAPI's styles. URI templates cover only some of them, and leave `.` and `..` to the caller. */
 import { ToolError } from "../../../Errors.ts"
+import { digitsOf } from "../../base/digits.ts"
 import { isAbsent, isObject, quote, toJson } from "../../base/json.ts"
 import type { Serialization, Style } from "./operation.ts"
 
@@ -14,7 +15,7 @@ export const refusal = (argument: string, problem: string): ToolError =>
 export const verbatim: Escape = (text) => text
 
 /** Half a surrogate pair, on which `encodeURIComponent` throws, becomes U+FFFD. */
-const percentEncode: Escape = (text) =>
+export const percentEncode: Escape = (text) =>
   encodeURIComponent(text.replace(/\p{Cs}/gu, "\ufffd")).replace(
     /[!'()*]/g,
     (character) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`
@@ -23,7 +24,8 @@ const percentEncode: Escape = (text) =>
 export const isJsonType = (type: string): boolean => /^[^;]*[/+]json\s*(?:;|$)/i.test(type)
 
 /** No style says how to write what is nested, so that is JSON. */
-export const textOf = (value: unknown): string => (typeof value === "string" ? value : toJson(value))
+export const textOf = (value: unknown): string =>
+  typeof value === "string" ? (digitsOf(value) ?? value) : toJson(value)
 
 export const documentOf = (value: unknown, type: string): string => (isJsonType(type) ? toJson(value) : textOf(value))
 
@@ -52,14 +54,17 @@ const deepPairs = (name: string, value: unknown, escape: Escape): Array<Pair> =>
 export const spreads = (value: unknown, { style, explode, contentType }: Serialization): boolean =>
   isObject(value) && explode && style !== "deepObject" && contentType === undefined
 
+const repeated = (name: string, list: unknown, escape: Escape): Array<Pair> =>
+  itemsOf(list).map((item) => [name, escape(item)])
+
 /** For a query, a cookie or a form. */
 export const pairsOf = (name: string, value: unknown, how: Serialization, escape = percentEncode): Array<Pair> => {
   if (how.contentType !== undefined) return [[name, escape(documentOf(value, how.contentType))]]
   if (how.style === "deepObject") return deepPairs(name, value, escape)
   if (!how.explode) return itemsOf(value).length === 0 ? [] : [[name, joined(value, how.style, escape)]]
   return isObject(value)
-    ? membersOf(value).map(([key, member]) => [key, escape(textOf(member))])
-    : itemsOf(value).map((item) => [name, escape(item)])
+    ? membersOf(value).flatMap(([key, member]) => repeated(key, Array.isArray(member) ? member : [member], escape))
+    : repeated(name, value, escape)
 }
 
 export const assignment = ([name, value]: Pair): string => `${percentEncode(name)}=${value}`

@@ -1,7 +1,16 @@
 /** The URL of a call. Arguments go only into its path and query, each within its own place. */
-import { isAbsent, own, quote } from "../../base/json.ts"
+import { isAbsent, isObject, own, quote } from "../../base/json.ts"
 import type { Arguments, Operation, Parameter } from "./operation.ts"
-import { assignment, expand, pairsOf, refusal, spreads } from "./requestStyles.ts"
+import {
+  assignment,
+  documentOf,
+  expand,
+  isJsonType,
+  pairsOf,
+  percentEncode,
+  refusal,
+  spreads
+} from "./requestStyles.ts"
 
 /** How many times a chain of proxies is taken to decode a path. */
 const decodings = 4
@@ -42,6 +51,7 @@ export const assignmentsIn = (
   fixed: ReadonlyArray<string>
 ): Array<string> => {
   const parameters = operation.parameters.filter((parameter) => parameter.in === place)
+  const senders = new Map<string, Parameter>()
   return parameters.flatMap((parameter) => {
     const value = own(args, parameter.argument)
     if (isAbsent(value) || fixed.includes(parameter.name)) return []
@@ -51,6 +61,12 @@ export const assignmentsIn = (
       const taken = new Set(["", ...fixed, ...(parameter.members ? [] : others)].map(rootOf))
       const stray = pairs.find(([name]) => taken.has(rootOf(name)) || parameter.members?.has(name) === false)
       if (stray !== undefined) throw refusal(parameter.argument, `cannot have the property ${quote(stray[0])}`)
+    }
+    for (const [name] of pairs) {
+      const other = senders.get(name) ?? parameter
+      if (other !== parameter)
+        throw refusal(parameter.argument, `and ${quote(other.argument)} would both be sent as ${quote(name)}`)
+      senders.set(name, parameter)
     }
     return pairs.map(assignment)
   })
@@ -66,6 +82,18 @@ const fillPair = (pair: string, { parameters }: Operation, args: Arguments): str
   return filled.includes("{") ? "" : filled
 }
 
+/** The parameter of OpenAPI 3.2 that is the whole query: a form, or one document. */
+const wholeQueryOf = ({ parameters }: Operation, args: Arguments, fixed: ReadonlyArray<string>): Array<string> => {
+  const parameter = parameters.find((each) => each.in === "querystring")
+  const value = parameter && own(args, parameter.argument)
+  if (parameter === undefined || isAbsent(value)) return []
+  const { contentType = "" } = parameter
+  if (!isObject(value) || isJsonType(contentType)) return [percentEncode(documentOf(value, contentType))]
+  return pairsOf("", value, { style: "form", explode: true })
+    .filter(([name]) => !fixed.map(rootOf).includes(rootOf(name)))
+    .map(assignment)
+}
+
 export const urlOf = (operation: Operation, args: Arguments): URL => {
   const url = new URL(operation.baseUrl)
   // Some documents tell operations apart by a query or a fragment in the path.
@@ -76,7 +104,11 @@ export const urlOf = (operation: Operation, args: Arguments): URL => {
     Boolean
   )
   const names = [...new URLSearchParams(fixed.join("&")).keys()]
-  url.search = [...fixed, ...assignmentsIn("query", operation, args, names)].join("&")
+  url.search = [
+    ...fixed,
+    ...assignmentsIn("query", operation, args, names),
+    ...wholeQueryOf(operation, args, names)
+  ].join("&")
   url.hash = ""
   return url
 }

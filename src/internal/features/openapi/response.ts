@@ -1,7 +1,9 @@
 /** Reads a response under a bound, and makes a tool's result of it. */
 import * as Content from "../../../Content.ts"
 import { ToolError } from "../../../Errors.ts"
+import type { Blocks } from "../../../Tool.ts"
 import { MiB } from "../../base/bounds.ts"
+import type { HttpResponse } from "../../base/outbound.ts"
 import { readBody } from "../../limits/body.ts"
 import type { Lease } from "../../limits/pool.ts"
 import type { Redact } from "./responseSecrets.ts"
@@ -42,20 +44,36 @@ const textOf = (bytes: Uint8Array, type: string, contentType: string): string | 
   return text === undefined || /[^\P{Cc}\t\n\r]/u.test(text) ? undefined : text
 }
 
-const statusOf = ({ status, headers }: Response): string => {
-  const wait = /^\d{1,7}$/.exec(headers.get("retry-after") ?? "")
+const statusOf = ({ status, header }: HttpResponse): string => {
+  const wait = /^\d{1,7}$/.exec(header("retry-after") ?? "")
   return `The API answered with HTTP ${status}${wait === null ? "" : ` (retry after ${wait[0]} seconds)`}`
+}
+
+/** A cookie is a credential, and the others describe bytes that the model does not get. */
+const unshown = /^(?:set-cookie|content-(?:type|length|encoding)|transfer-encoding)$/i
+
+/** An API may say only here where a new record is, or how to get the next page. Each is one line. */
+const headersIn = ({ header }: HttpResponse, declared: ReadonlyArray<string>): string => {
+  const names = new Map([...declared, "Location", "Link"].map((name) => [name.toLowerCase(), name]))
+  const lines = [...names].flatMap(([key, name]) =>
+    unshown.test(key) || !header(key) ? [] : `\n${name}: ${header(key)}`
+  )
+  return lines.length === 0 ? "" : `Response headers:${lines.join("")}`
 }
 
 /** Rejects with a `ToolError` for a failing status. JSON is never parsed, so its numbers stay as they were written. */
 export const resultOf = async (
-  response: Response,
+  response: HttpResponse,
+  declared: ReadonlyArray<string>,
   maxBytes: number,
   lease: Lease,
   redact: Redact
-): Promise<string | Content.Content> => {
+): Promise<Blocks> => {
   const status = statusOf(response)
-  const failure = (rest: string): ToolError => new ToolError({ message: status + rest })
+  const headers = redact(headersIn(response, declared))
+  const said = (rest: string): string => status + rest + (headers && `\n\n${headers}`)
+  const failure = (rest: string): ToolError => new ToolError({ message: said(rest) })
+  const success = (body: string | Content.Content): Blocks => (headers ? [body, headers] : body)
   const bytes = await readBody(response.body, maxBytes, lease)
   if (bytes === "no room") {
     const advice = "Do not repeat a change that it made; to get data, ask for less"
@@ -63,19 +81,19 @@ export const resultOf = async (
   }
   if (bytes === "too long") throw failure(`, but its response is longer than ${maxBytes} bytes. Ask for less`)
   if (bytes.length === 0) {
-    if (response.ok) return `${status} and no body`
+    if (response.ok) return said(" and no body")
     throw failure(" and no body")
   }
-  const contentType = response.headers.get("content-type") ?? ""
+  const contentType = response.header("content-type") ?? ""
   const type = /^[\w.+-]{1,64}\/[\w.+-]{1,128}/.exec(redact(contentType))?.[0].toLowerCase() ?? ""
   const text = textOf(bytes, type, contentType)
   if (!response.ok)
     throw failure(text === undefined ? ` and ${bytes.length} bytes of binary data` : `:\n${redact(text)}`)
-  if (text !== undefined) return redact(text)
+  if (text !== undefined) return success(redact(text))
   const raw = decode(bytes, "utf-8") ?? ""
   if (redact(raw) !== raw) throw failure(", but its response holds a configured header or key, and is not shown")
   const mimeType = type || "application/octet-stream"
-  if (type.startsWith("image/")) return Content.image({ data: bytes, mimeType })
-  if (type.startsWith("audio/")) return Content.audio({ data: bytes, mimeType })
-  return Content.resource({ uri: "openapi:response", mimeType, blob: bytes })
+  if (type.startsWith("image/")) return success(Content.image({ data: bytes, mimeType }))
+  if (type.startsWith("audio/")) return success(Content.audio({ data: bytes, mimeType }))
+  return success(Content.resource({ uri: "openapi:response", mimeType, blob: bytes }))
 }

@@ -1,15 +1,17 @@
 /** The operations that a document has, and the names of their tools. */
+import { arrayOrEmpty } from "../../base/arrays.ts"
 import { withSuffix } from "../../base/names.ts"
 import { maxOperations } from "./bounds.ts"
-import { Excess, Fault, type Located } from "./place.ts"
+import { Excess, Fault, followed, type Located } from "./place.ts"
 
-export const methods: ReadonlySet<string> = new Set("get put post patch delete head options trace".split(" "))
+export const methods: ReadonlySet<string> = new Set("get put post patch delete head options trace query".split(" "))
 
 export interface Route {
   /** In upper case. */
   readonly method: string
   readonly path: string
   readonly id: string | undefined
+  readonly tags: ReadonlyArray<string>
   readonly item: Located
   /** The path as it is written, which may have parameters beside its `$ref`. */
   readonly given: Located
@@ -24,17 +26,12 @@ export const routesOf = (root: Located, onFault: (path: string, fault: Fault) =>
     if (path.startsWith("x-")) continue
     try {
       const item = given.resolved().expect("object")
-      for (const method of methods) {
-        const operation = (given.fields[method] === undefined ? item : given).at(method)
+      const usual = [...methods].map((method) => (given.fields[method] === undefined ? item : given).at(method))
+      for (const operation of [...usual, ...item.at("additionalOperations").children("object")]) {
         if (operation.value === undefined) continue
-        routes.push({
-          method: method.toUpperCase(),
-          path,
-          id: operation.at("operationId").text,
-          item,
-          given,
-          operation
-        })
+        const own = followed(operation)
+        const [id, tags] = [own.at("operationId").text, arrayOrEmpty(own.fields.tags).map(String)]
+        routes.push({ method: operation.key.toUpperCase(), path, id, tags, item, given, operation })
       }
     } catch (error) {
       if (!(error instanceof Fault)) throw error
@@ -47,8 +44,13 @@ export const routesOf = (root: Located, onFault: (path: string, fault: Fault) =>
 
 const maxNameLength = 64
 
+/** An id in another script would be nothing but underscores. */
+const isSpellable = (id: string): boolean => /[a-z\d]/i.test(id) && !/\P{ASCII}{2}/u.test(id)
+
 const plainName = ({ id, method, path }: Route): string =>
-  id?.replace(/[^\w-]/gu, "_") ?? [method.toLowerCase(), ...(path.match(/[\w-]+/g) ?? [])].join("_")
+  id !== undefined && isSpellable(id)
+    ? id.replace(/[^\w-]/gu, "_")
+    : [method.toLowerCase(), ...(path.match(/[\w-]+/g) ?? [])].join("_")
 
 /** A name that is shared or too long gets a suffix from its method and path, so the order of a document changes none. */
 export const namerFor = (routes: ReadonlyArray<Route>): ((route: Route) => string) => {

@@ -1,11 +1,12 @@
 /** A document's schemas as JSON Schema 2020-12 for requests. One that is referred to is converted once. */
+import { arrayOrEmpty } from "../../base/arrays.ts"
 import { isObject, type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
 import { weigh } from "../../schema/effort.ts"
 import { keepPatterns, type Node, rulesOf, wordingOf } from "../../schema/keywords.ts"
 import { subschemasOf } from "../../schema/publish.ts"
 import { maxFanOut, maxHops } from "./bounds.ts"
 import { plainKeywords } from "./keywords.ts"
-import { propertiesOf } from "./parts.ts"
+import { partsOf, propertiesOf } from "./parts.ts"
 import { Excess, type Located } from "./place.ts"
 
 /** The references that lead to a schema without entering a property or an element, and how many it follows in turn. */
@@ -29,6 +30,7 @@ export class Schemas {
   /** By the `$ref` of a converted schema, which is a pointer into the document. */
   readonly #targets = new Map<string, Located>()
   readonly #converted = new Map<string, { readonly schema: JsonObject; readonly followed: number }>()
+  readonly #copying = new Set<string>()
 
   constructor(warn: (text: string) => void) {
     this.#warn = warn
@@ -39,16 +41,20 @@ export class Schemas {
     return this.#define(ref, []).schema
   }
 
-  /** `trail` is present for a schema that applies to the same value as the definition that it is in. */
-  convert(place: Located, trail?: Trail): JsonObject {
+  /**
+   * `trail` is present for a schema that applies to the same value as the definition that it is in. It must not require the
+   * properties in `outer`, which a schema around it keeps for responses.
+   */
+  convert(place: Located, trail?: Trail, outer: ReadonlyArray<unknown> = []): JsonObject {
     const given = place.fields
     if (place.value === false) return { not: {} }
     place.countReads(Object.keys(given).length + weigh([given.type, given.enum, given.required, given.pattern]))
     const node = plainKeywords(given)
     this.#addMembers(node, place)
-    this.#addBranches(node, place, trail)
-    if (typeof given.$ref === "string") this.#addReference(node, place, trail)
-    if (node.allOf ?? node.$ref) excuseReadOnly(node, place)
+    const excused = [...outer, ...excusedIn(place)]
+    this.#addBranches(node, place, trail, excused)
+    if (typeof given.$ref === "string") this.#addReference(node, place, trail, excused)
+    if (Array.isArray(node.required)) node.required = node.required.filter((key) => !excused.includes(key))
     if (given.nullable !== true || !(node.$ref ?? node.allOf ?? node.anyOf)) return node
     return { ...wordingOf(node), anyOf: [rulesOf(node), { type: "null" }] }
   }
@@ -65,7 +71,7 @@ export class Schemas {
     return converted
   }
 
-  #addReference(node: Node, place: Located, trail: Trail | undefined): void {
+  #addReference(node: Node, place: Located, trail: Trail | undefined, excused: ReadonlyArray<unknown>): void {
     const given = place.fields.$ref as string
     if (!isInside(given)) return this.#warn(place.describe(`${quote(given)} is not read, so any value passes there`))
     const target = place.target()
@@ -75,6 +81,18 @@ export class Schemas {
       // A subtype includes its parent, which lists its subtypes. A check would go round for ever, so the circle is cut.
       // One of nothing but references describes no value, and is a fault.
       return void place.resolved()
+    }
+    if (excused.length > 0 && !this.#copying.has(ref) && requiredIn(target).some((key) => excused.includes(key))) {
+      // The definition is shared with places where the property is needed, so this one gets a copy.
+      if (this.#copying.add(ref).size > maxHops) throw place.fault(`its references go on for over ${maxHops} steps`)
+      try {
+        const inner = trail && Object.assign(newTrail(), { through: [...trail.through, ref] })
+        node.allOf = [...arrayOrEmpty(node.allOf), this.convert(target, inner, excused)]
+        if (trail !== undefined) trail.followed += inner!.followed
+      } finally {
+        this.#copying.delete(ref)
+      }
+      return
     }
     if (trail !== undefined) trail.followed += 1 + this.#define(ref, trail.through).followed
     node.$ref = ref
@@ -106,14 +124,14 @@ export class Schemas {
     keepPatterns(node)
   }
 
-  #addBranches(node: Node, place: Located, trail: Trail | undefined): void {
+  #addBranches(node: Node, place: Located, trail: Trail | undefined, excused: ReadonlyArray<unknown>): void {
     const given = place.fields
     const list = (keyword: string): Array<JsonObject> =>
       Array.isArray(given[keyword])
         ? place
             .at(keyword)
             .children("array")
-            .map((one) => this.convert(one, trail))
+            .map((one) => this.convert(one, trail, excused))
         : []
     // The branches of a `oneOf` often overlap, and are told apart by a discriminator, which JSON Schema ignores.
     const [union, other] = [list("anyOf"), list("oneOf")].filter((members) => members.length > 0)
@@ -131,18 +149,25 @@ const saysReadOnly = (schema: Located): boolean =>
   schema.fields.readOnly === true || (isInside(schema.fields.$ref) && schema.target().fields.readOnly === true)
 
 /** OpenAPI 3.0 allows nothing beside a `$ref`, so generators wrap one in `allOf`. */
-const isReadOnly = (property: Located): boolean =>
+export const isReadOnly = (property: Located): boolean =>
   saysReadOnly(property) ||
   (Array.isArray(property.fields.allOf) && property.at("allOf").children("array").some(saysReadOnly))
 
-/** One part of a schema may require a property that another part keeps for responses. */
-const excuseReadOnly = (node: Node, place: Located): void => {
-  const requiring = [node, ...((node.allOf ?? []) as Array<Node>)].filter(({ required }) => Array.isArray(required))
-  if (requiring.length === 0) return
-  const unsent = new Set(
-    propertiesOf(place)
-      .filter(isReadOnly)
-      .map(({ key }) => key)
-  )
-  for (const part of requiring) part.required = (part.required as Array<string>).filter((key) => !unsent.has(key))
+/** The properties that one part of a schema requires, and another part keeps for responses. */
+const excusedIn = (place: Located): ReadonlyArray<unknown> => {
+  const { allOf, anyOf, oneOf, $ref, properties, required } = place.fields
+  const counts = [allOf, anyOf && 1, oneOf && 1, $ref, properties ?? required].flat().filter(Boolean)
+  if (counts.length < 2) return []
+  const demanded = new Set(requiredIn(place))
+  return demanded.size === 0
+    ? []
+    : propertiesOf(place)
+        .filter((each) => demanded.has(each.key) && isReadOnly(each))
+        .map(({ key }) => key)
 }
+
+/** What the parts of a schema require, and do not themselves declare to be read-only. */
+const requiredIn = (place: Located): Array<unknown> =>
+  partsOf(place).flatMap((part) =>
+    arrayOrEmpty(part.fields.required).filter((key) => !isReadOnly(part.at("properties").at(String(key))))
+  )

@@ -2,23 +2,21 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { Call } from "../../../Call.ts"
-import type { Content } from "../../../Content.ts"
 import { ToolError } from "../../../Errors.ts"
-import { objectOrEmpty } from "../../base/json.ts"
+import type { Blocks } from "../../../Tool.ts"
+import { codeOf, NotSent } from "../../base/outbound.ts"
 import { reject } from "../../dispatch/failure.ts"
 import { sendingBytes } from "../../limits/body.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Pool } from "../../limits/pool.ts"
+import { headersFor, type PerCall } from "../../server/call/perCall.ts"
 import type { Arguments, Operation } from "./operation.ts"
 import { perform, requestOf } from "./request.ts"
-import { configuredHeaders, type HeadersOption } from "./requestHeaders.ts"
 import { resultOf } from "./response.ts"
 import { secretsOf } from "./responseSecrets.ts"
 
-export type { HeadersOption, HeaderValues } from "./requestHeaders.ts"
-
 export interface SendOptions {
-  readonly headers?: HeadersOption | undefined
+  readonly headers?: PerCall | undefined
   /** Keys in the base URL, besides those that its query shows. */
   readonly keys: ReadonlyArray<string>
   /** For the request, its redirects and the whole response. 30 seconds by default. */
@@ -31,30 +29,31 @@ export interface SendOptions {
 
 const mayHaveRun = "It may have acted on the request"
 
-const reasons: ReadonlyArray<readonly [code: RegExp, reason: string]> = [
-  [/^(?:ECONNREFUSED|ConnectionRefused)$/, "The API refused the connection, so the request was not sent"],
-  [/^(?:ENOTFOUND|EAI_AGAIN)$/, "The API's host name was not found, so the request was not sent"],
-  [/UNREACH$|CONNECT_TIMEOUT$/, "The API could not be reached, so the request was not sent"],
+const reasonsNotSent: ReadonlyArray<readonly [code: RegExp, reason: string]> = [
+  [/^(?:ECONNREFUSED|ConnectionRefused)$/, "The API refused the connection"],
+  [/^(?:ENOTFOUND|EAI_AGAIN)$/, "The API's host name was not found"],
   [/CERT|TLS|SSL|SIGNATURE/, "A secure connection to the API could not be made"],
-  [/^Z_|^ERR__ERROR_|^HPE_/, `The API's response could not be decoded. ${mayHaveRun}`]
+  [/^GET_WITH_BODY/, "This runtime cannot send a body with GET"],
+  [/^/, "The API could not be reached"]
 ]
 
-/** The runtime's error names the address, and may quote a header or the URL. Only its code is kept. */
 const networkFailure = (thrown: unknown): ToolError => {
   if (thrown instanceof ToolError) return thrown
-  const { code } = objectOrEmpty(objectOrEmpty(thrown).cause ?? thrown)
-  const name = typeof code === "string" && /^\w{1,48}$/.test(code) ? code : ""
-  const reason = reasons.find(([known]) => known.test(name))?.[1] ?? `The connection to the API failed. ${mayHaveRun}`
-  return new ToolError({ message: name === "" ? reason : `${reason} (${name})` })
+  const code = codeOf(thrown) ?? ""
+  const reason =
+    thrown instanceof NotSent
+      ? `${reasonsNotSent.find(([known]) => known.test(code))![1]}, so the request was not sent`
+      : `${/^Z_|^ERR__ERROR_|^HPE_/.test(code) ? "The API's response could not be decoded" : "The connection to the API failed"}. ${mayHaveRun}`
+  return new ToolError({ message: code === "" ? reason : `${reason} (${code})` })
 }
 
 export const send = (
   operation: Operation,
   args: Arguments,
   { headers, keys, timeout = "30 seconds", maxBytes, memory }: SendOptions
-): Effect.Effect<string | Content, unknown, Call> =>
+): Effect.Effect<Blocks, unknown, Call> =>
   Effect.gen(function* () {
-    const configured = yield* configuredHeaders(headers)
+    const configured = yield* headersFor(headers)
     const sent = operation.isForeign ? new Headers() : configured
     const secrets = secretsOf(configured, operation.baseUrl, keys)
     const request = yield* Effect.try({ try: () => requestOf(operation, args, sent), catch: (error) => error })
@@ -63,11 +62,12 @@ export const send = (
         message: `The API did not finish its response in ${Duration.toMillis(timeout)} ms. ${mayHaveRun}`
       })
     const { caller } = yield* Call
-    const exchange = async (signal: AbortSignal): Promise<string | Content | undefined> => {
-      const lease = memory.take(caller, sendingBytes(request.payload?.data.size ?? 0))
+    const exchange = async (signal: AbortSignal): Promise<Blocks | undefined> => {
+      const lease = memory.take(caller, sendingBytes(request.payload?.bytes.length ?? 0))
       if (lease === undefined) return undefined
       try {
-        return await resultOf(await perform(request, secrets, signal), maxBytes, lease, secrets.redact)
+        const response = await perform(request, secrets, signal)
+        return await resultOf(response, operation.responseHeaders, maxBytes, lease, secrets.redact)
       } finally {
         lease.release()
       }

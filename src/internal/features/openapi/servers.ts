@@ -5,7 +5,7 @@ import type { Route } from "./routes.ts"
 import { isBaseUrl, type Settings } from "./settings.ts"
 
 /** The first server of the nearest list. Of Swagger's schemes, each of which has become a server, HTTPS is preferred. */
-const serverOf = (owners: ReadonlyArray<Located>, documentUrl: string | undefined): string => {
+const firstServer = (owners: ReadonlyArray<Located>): readonly [url: string, server: Located | undefined] => {
   const servers = owners.map((owner) => owner.at("servers").children("array")).find((list) => list.length > 0) ?? []
   const secure = servers[0]?.at("url").text?.replace(/^http:/, "https:")
   const server = servers.find((each) => each.fields.url === secure) ?? servers[0]
@@ -13,11 +13,23 @@ const serverOf = (owners: ReadonlyArray<Located>, documentUrl: string | undefine
     const value = server?.at("variables").at(name).fields.default
     return typeof value === "string" || typeof value === "number" ? String(value) : whole
   })
+  return [url, server]
+}
+
+const serverOf = (owners: ReadonlyArray<Located>, documentUrl: string | undefined): string => {
+  const [url, server] = firstServer(owners)
   const base = documentUrl ?? (url.startsWith("//") ? `https:${url}` : undefined)
   const absolute = !url.includes("{") && URL.canParse(url, base) ? new URL(url, base).href : ""
   if (isBaseUrl(absolute)) return absolute
   const problem = server ? `${quote(url)} is not a whole http or https URL` : "names no server"
   throw (server ?? owners.at(-1)!).fault(`${problem}; give baseUrl, or --base-url to the command`)
+}
+
+/** A server that is only a path needs an origin, and a base URL that is only an origin gives that. */
+const onOrigin = (given: string, owners: ReadonlyArray<Located>): string => {
+  const [, origin, query = ""] = /^(https?:\/\/[^/?#]+)\/?(\?.*)?$/i.exec(given) ?? []
+  const [path] = origin === undefined ? [""] : firstServer(owners)
+  return /^\/(?![/\\])[^{?#]+$/.test(path) ? origin + path + query : given
 }
 
 export interface Destination {
@@ -41,8 +53,9 @@ export const destinationsIn = (
   routes: ReadonlyArray<Route>,
   { baseUrl: given, documentUrl, hasHeaders }: Settings
 ): ((route: Route) => Destination) => {
-  if (given !== undefined) return () => ({ baseUrl: given, isForeign: false })
-  const urlOf = ({ operation, item }: Route): string => serverOf([operation.resolved(), item, root], documentUrl)
+  const ownersOf = ({ operation, item }: Route): Array<Located> => [operation.resolved(), item, root]
+  if (given !== undefined) return (route) => ({ baseUrl: onOrigin(given, ownersOf(route)), isForeign: false })
+  const urlOf = (route: Route): string => serverOf(ownersOf(route), documentUrl)
   if (!hasHeaders) return (route) => ({ baseUrl: urlOf(route), isForeign: false })
 
   const ownOrigin = (): string | undefined => {

@@ -3,26 +3,26 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import { isObject, typeOf } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
+import { isPerCall, type PerCall } from "../../server/call/perCall.ts"
 import { type Policy, policyTypes } from "../options.ts"
-import type { HeadersOption } from "./send.ts"
+import type { Folder } from "./files.ts"
 
 /** The options of `OpenApi.tools`. Tool options, such as `timeout`, apply to each operation. */
 export interface Options<R = never> extends Policy<R> {
-  /** The URL that requests go to, such as `"https://api.example.com/v2"`. It replaces the document's servers. */
+  /** The URL that requests go to, such as `"https://api.example.com/v2"`. It replaces the document's servers, but a bare origin keeps the path of a relative one. */
   readonly baseUrl?: string | undefined
   /**
    * Headers to send to the API's own origin, and to no other. They are never shown to clients. A function of the call
    * can return each caller's own key.
    */
-  readonly headers?: HeadersOption | undefined
-  /** Serves only these, by tool name or `operationId`. `*` stands for any text. */
+  readonly headers?: PerCall | undefined
+  /** Serves only these, by tool name, `operationId`, `tag:NAME` or `method:GET`. `*` stands for any text. */
   readonly include?: ReadonlyArray<string> | undefined
   /**
-   * Leaves these out, even if they are included. Case is ignored, and `method:DELETE` stands for every operation of that
-   * method. A name that matches no operation fails the start.
+   * Leaves these out, even if they are included. Case is ignored. A name or a tag that matches no operation fails the start.
    */
   readonly exclude?: ReadonlyArray<string> | undefined
-  /** Serves only GET, HEAD and OPTIONS. */
+  /** Serves only GET, HEAD, OPTIONS and QUERY. */
   readonly readOnly?: boolean | undefined
 }
 
@@ -30,11 +30,12 @@ export interface Options<R = never> extends Policy<R> {
 export interface FromCommand {
   /** Where the document came from. Its servers may be relative to it. */
   readonly documentUrl: string | undefined
+  readonly folder: Folder | undefined
   /** The parts of `baseUrl` that are known to be keys. */
   readonly keys: ReadonlyArray<string>
 }
 
-export interface Settings extends Omit<Options, keyof Policy>, FromCommand {
+export interface Settings extends Omit<Options, keyof Policy>, Omit<FromCommand, "folder"> {
   /** What the user calls `exclude`. */
   readonly excludeField: string
   readonly hasHeaders: boolean
@@ -43,6 +44,8 @@ export interface Settings extends Omit<Options, keyof Policy>, FromCommand {
   readonly policy: Policy<unknown>
   /** With paging, this much of a response is read even if one result cannot hold it. */
   readonly leastResponseBytes?: number
+  /** False under tool search, where clients are not given the list. */
+  readonly isListed?: boolean
 }
 
 const types: Types<Options> = {
@@ -79,7 +82,7 @@ export const settingsOf: (
   if (headers !== undefined && !isObject(headers) && typeof headers !== "function") {
     return yield* invalid("headers", `must be of type object or function, not ${typeOf(headers)}`)
   }
-  const isFixed = isObject(headers) && !Effect.isEffect(headers)
+  const isFixed = isObject(headers) && !isPerCall(headers)
   const fixed = isFixed ? [...(headers instanceof Headers ? headers : Object.entries(headers))] : []
   const preset = new Set(fixed.flatMap(([name, value]) => (value === undefined ? [] : [name.toLowerCase()])))
   const hasHeaders = isFixed ? preset.size > 0 : headers !== undefined

@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import * as Tool from "../../../Tool.ts"
-import { cut, oneLine } from "../../base/json.ts"
+import { cut, objectOrEmpty, oneLine } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
-import type { Source } from "../../server/catalog/source.ts"
+import type { Source, SourceHooks } from "../../server/catalog/source.ts"
 import { pagingIn } from "../paging/settings.ts"
-import { readDocument } from "./document.ts"
+import { introductionOf, readDocument } from "./document.ts"
 import { Fault } from "./place.ts"
 import { maxPagedResponseBytes } from "./response.ts"
 import { type FromCommand, type Options, owner, settingsOf } from "./settings.ts"
@@ -20,6 +20,9 @@ const refusalOf = (error: unknown): InvalidConfig => {
   return new InvalidConfig({ field: "The OpenAPI document", problem })
 }
 
+/** Apart from `open`, whose closures would keep the document alive. */
+const instructing = (text: string): SourceHooks => ({ instructions: () => [text] })
+
 export const sourceOf = <R>(document: unknown, options: Options<R>, command?: FromCommand): Source<R> => ({
   _tag: "Source",
   name: owner,
@@ -29,12 +32,17 @@ export const sourceOf = <R>(document: unknown, options: Options<R>, command?: Fr
   open: Effect.fnUntraced(function* (place) {
     const given = yield* settingsOf(options, command)
     const paging = given.policy.paging ?? pagingIn(place.catalog.settings.options)
-    const settings = { ...given, leastResponseBytes: paging ? maxPagedResponseBytes : 0 }
+    const isListed = !objectOrEmpty(place.catalog.settings.options).toolSearch
+    const settings = { ...given, leastResponseBytes: paging ? maxPagedResponseBytes : 0, isListed }
     // A mistake in the policy is reported once, under this name.
     const sample = Tool.make(owner, { ...settings.policy, handler: () => Effect.succeed("") })
     yield* place.catalog.compile({ ...sample, foreign: {} })
-    const { tools, notes } = yield* Effect.tryPromise({
-      try: async () => toolsOf(await readDocument(document), settings, place.limits, place.catalog.settings.memory),
+    const notes = new Set<string>()
+    const [tools, introduction] = yield* Effect.tryPromise({
+      try: async () => {
+        const root = await readDocument(document, command?.folder, (text) => notes.add(text))
+        return [toolsOf(root, settings, place, notes), introductionOf(root)] as const
+      },
       catch: refusalOf
     })
     const objections = yield* place.replace(tools)
@@ -43,5 +51,7 @@ export const sourceOf = <R>(document: unknown, options: Options<R>, command?: Fr
     const lines = [...notes, ...objections.map(({ message }) => `leaves out a tool: ${message}`)]
     for (const line of lines.slice(0, maxNotes)) yield* warn(`${owner} ${line}`)
     if (lines.length > maxNotes) yield* warn(`${owner} has ${lines.length - maxNotes} more such warnings`)
+    // Instructions go to every client, so an API that some may not see has none.
+    return introduction && settings.policy.visible === undefined ? instructing(introduction) : undefined
   })
 })

@@ -7,7 +7,7 @@ import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { weigh } from "../../schema/effort.ts"
 import type { Node } from "../../schema/keywords.ts"
 import { mapSchema } from "../../schema/publish.ts"
-import { Excess, Fault, type Located } from "./place.ts"
+import { followed, type Located } from "./place.ts"
 import { methods } from "./routes.ts"
 
 const mapValues = (object: unknown, change: (value: unknown) => unknown): JsonObject =>
@@ -37,16 +37,6 @@ const valueOf = (parameter: JsonObject): JsonObject => {
 /** OpenAPI 3 has no style for some of the formats. */
 const formatOf = ({ type, collectionFormat }: JsonObject): JsonObject =>
   type === "array" ? { "x-collectionFormat": collectionFormat ?? "csv" } : {}
-
-/** What a reference leads to. One that leads nowhere stays, and costs only the operations that use it. */
-const followed = (place: Located): Located => {
-  try {
-    return place.resolved()
-  } catch (error) {
-    if (!(error instanceof Fault) || error instanceof Excess) throw error
-    return place
-  }
-}
 
 const parametersIn = (owner: Located): Array<JsonObject> =>
   owner
@@ -141,7 +131,7 @@ const pathOf = (given: Located, root: Located): JsonObject => {
   const operations = owners
     .flatMap((owner) => owner.children("object"))
     .filter(({ key }) => methods.has(key))
-    .map((one) => [one.key, one.value === null ? undefined : operationOf(one, shared, root)])
+    .map((one) => [one.key, one.value === null ? undefined : operationOf(followed(one), shared, root)])
   const fields = withExtensions(owners[0]!.fields, "summary description servers")
   return { ...fields, ...Object.fromEntries(operations), parameters: outsideBody(shared) }
 }

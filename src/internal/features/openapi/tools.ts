@@ -4,23 +4,28 @@ import type { Limits } from "../../../Limits.ts"
 import * as Tool from "../../../Tool.ts"
 import { cut, encode, oneLine } from "../../base/json.ts"
 import type { Pool } from "../../limits/pool.ts"
+import { bytesOf } from "../../server/catalog/collection.ts"
 import { pageBytes } from "../../server/catalog/entry.ts"
-import { filterOf, isMethodPattern, unmatched, unmatchedError } from "../../server/catalog/filter.ts"
 import type { Item } from "../../server/catalog/item.ts"
+import type { Place } from "../../server/catalog/source.ts"
 import { Deferred } from "../../schema/compile.ts"
-import { maxDefinitionBytes } from "./bounds.ts"
-import { definitionOf } from "./definition.ts"
-import { inputOf, withoutPatterns } from "./input.ts"
-import { type Arguments, onlyReads, type Operation } from "./operation.ts"
+import { maxDefinitionBytes, maxListPages } from "./bounds.ts"
+import { type Definition, definitionOf } from "./definition.ts"
+import { inputOf, sizeOf, withoutPatterns } from "./input.ts"
+import type { Arguments, Operation } from "./operation.ts"
 import { Excess, Fault, type Located } from "./place.ts"
-import { methods, namerFor, type Route, routesOf } from "./routes.ts"
+import { listShareOf, pagesOf, shareOf, type Size } from "./room.ts"
+import { namerFor, type Route, routesOf } from "./routes.ts"
 import { Schemas } from "./schemas.ts"
+import { selector } from "./selection.ts"
 import { send } from "./send.ts"
 import { destinationsIn } from "./servers.ts"
 import type { Settings } from "./settings.ts"
 
 /** Room in a list entry for the names of its fields. */
 const entryOverheadBytes = 64
+
+const advice = "choose some with include or exclude, or turn on tool search (--tool-search)"
 
 /** Apart from `toolsOf`, so that a handler does not keep the document alive. */
 const handlerOf =
@@ -34,82 +39,88 @@ const handlerOf =
       maxBytes: Math.max(policy.limits?.maxOutputBytes || limits.maxOutputBytes, leastResponseBytes)
     })
 
-/** Throws if a pattern of `exclude` matches none of `routes`, or names no method that there is. */
-const selector = (
-  routes: ReadonlyArray<Route>,
-  nameOf: (route: Route) => string,
-  { include, exclude = [], excludeField, readOnly }: Settings
-): ((route: Route) => boolean) => {
-  const namesOf = (route: Route): Array<string> => [nameOf(route), ...(route.id === undefined ? [] : [route.id])]
-  const ofMethods = exclude.filter(isMethodPattern)
-  const hasMethod = (patterns: ReadonlyArray<string>, method: string): boolean =>
-    filterOf(undefined, patterns).excludes(`method:${method}`)
-  const slips = [
-    ...(routes.length === 0 || exclude.length === 0 ? [] : unmatched(exclude, routes.flatMap(namesOf))),
-    ...ofMethods.filter((pattern) => ![...methods].some((method) => hasMethod([pattern], method)))
-  ]
-  if (slips.length > 0) throw unmatchedError(excludeField, slips)
-  const { allows, excludes } = filterOf(include, exclude)
-  return (route) => {
-    const names = namesOf(route)
-    const isLeftOut = (readOnly && !onlyReads(route.method)) || hasMethod(ofMethods, route.method)
-    return !isLeftOut && names.some(allows) && !names.some(excludes)
-  }
+/** A tool whose schema has not yet been fitted to the list. */
+interface Draft extends Size {
+  readonly route: Route
+  readonly name: string
+  readonly definition: Definition
 }
 
-/** `notes` are for the log. A document is refused if it has faults and nothing to serve. */
+/** It adds to `notes`, which are for the log. A document is refused if it has faults and nothing to serve. */
 export const toolsOf = (
   root: Located,
   settings: Settings,
-  limits: Limits,
-  memory: Pool
-): { readonly tools: ReadonlyArray<Item<unknown>>; readonly notes: ReadonlySet<string> } => {
-  const tools: Array<Item<unknown>> = []
-  const notes = new Set<string>()
+  { limits, catalog }: Place,
+  notes: Set<string>
+): ReadonlyArray<Item<unknown>> => {
   let firstFault: Fault | undefined
   const leaveOut = (what: string, fault: Fault): void => {
     firstFault ??= fault
     notes.add(`leaves out ${oneLine(cut(what, 256))}, for a fault ${fault.message}`)
   }
+  const unlessFaulty = <A>({ method, path }: Route, make: () => A): Array<A> => {
+    try {
+      return [make()]
+    } catch (error) {
+      if (!(error instanceof Fault) || error instanceof Excess) throw error
+      leaveOut(`${method} ${path}`, error)
+      return []
+    }
+  }
   const schemas = new Schemas((text) => notes.add(`has a reference to another document ${text}`))
   const routes = routesOf(root, leaveOut)
   const nameOf = namerFor(routes)
-  const isSelected = selector(routes, nameOf, settings)
   const destinationOf = destinationsIn(root, routes, settings)
+  const page = pageBytes(limits)
   let spent = 0
 
-  const toolOf = (route: Route, name: string): Item<unknown> => {
-    const { operation, input, ...shown } = definitionOf(route, destinationOf(route), schemas, settings)
-    const bytes = encode({ name, ...shown }).bytes + entryOverheadBytes
-    const fitted = inputOf(input, schemas, pageBytes(limits) - bytes)
-    spent += bytes + fitted.spent
-    if (spent > maxDefinitionBytes) {
+  const draftOf = (route: Route): Draft => {
+    const [name, definition] = [nameOf(route), definitionOf(route, destinationOf(route), schemas, settings)]
+    const { operation, input, ...shown } = definition
+    const fixed = encode({ name, ...shown }).bytes + entryOverheadBytes
+    const { own, whole } = sizeOf(input, schemas, page)
+    if ((spent += fixed + own) > maxDefinitionBytes) {
       throw new Excess(`expands to over ${maxDefinitionBytes} bytes of tools; choose some with include or exclude`)
     }
-    if (fitted.isShortened) notes.add(`shortens the schema of ${name} to fit a list; raise maxMessageBytes to keep it`)
     if (operation.isForeign) {
       const { origin } = new URL(operation.baseUrl)
       notes.add(`sends no configured header to ${oneLine(cut(origin, 256))}, which is not the API's own origin`)
     }
-    const handler = handlerOf(operation, settings, limits, memory)
+    return { route, name, definition, fixed, wanted: whole }
+  }
+  const drafts = routes
+    .filter(selector(routes, nameOf, settings))
+    .flatMap((route) => unlessFaulty(route, () => draftOf(route)))
+
+  const lengths = [...catalog.collections.tools.values()].map(bytesOf)
+  const share = settings.isListed
+    ? listShareOf(drafts, page, catalog.collections.tools.bytes)
+    : Math.min(page, shareOf(drafts, maxDefinitionBytes))
+  const shortened: Array<string> = []
+  const toolOf = ({ name, fixed, definition: { operation, input, ...shown } }: Draft): Item<unknown> => {
+    const { schema, bytes, isShortened } = inputOf(input, schemas, share - fixed)
+    lengths.push(fixed + bytes)
+    if (isShortened) shortened.push(name)
     return Tool.make(name, {
       ...settings.policy,
       ...shown,
-      input: new Deferred(fitted.schema, withoutPatterns) as unknown as Arguments,
-      handler
+      input: new Deferred(schema, withoutPatterns) as unknown as Arguments,
+      handler: handlerOf(operation, settings, limits, catalog.settings.memory)
     })
   }
+  const tools = drafts.flatMap((draft) => unlessFaulty(draft.route, () => toolOf(draft)))
 
-  for (const route of routes) {
-    try {
-      if (isSelected(route)) tools.push(toolOf(route, nameOf(route)))
-    } catch (error) {
-      if (!(error instanceof Fault) || error instanceof Excess) throw error
-      leaveOut(`${route.method} ${route.path}`, error)
-    }
+  if (settings.isListed && pagesOf(lengths, page) > maxListPages)
+    throw new Excess(`has more operations than a client would list; ${advice}`)
+  if (shortened.length > 0) {
+    const names =
+      cut(shortened.slice(0, 3).join(", "), 256) + (shortened.length > 3 ? ` and ${shortened.length - 3} more` : "")
+    notes.add(
+      `shortens the schema of ${names} to fit a list; ${share < page ? advice : "raise maxMessageBytes to keep it"}`
+    )
   }
   if (tools.length === 0 && firstFault !== undefined) throw firstFault
   if (tools.length === 0)
     notes.add(routes.length === 0 ? "finds no operation" : "has left out every operation, as asked")
-  return { tools, notes }
+  return tools
 }

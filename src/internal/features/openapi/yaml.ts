@@ -1,82 +1,44 @@
 /** Parses YAML within bounds. This module is loaded on first need. */
-import {
-  Composer,
-  type CST,
-  type Document,
-  isAlias,
-  isCollection,
-  isNode,
-  isPair,
-  Lexer,
-  LineCounter,
-  Parser
-} from "yaml"
+import { CORE_SCHEMA, loadAll, Type, YAMLException } from "js-yaml"
 import { cut, oneLine } from "../../base/json.ts"
-import { maxDepth, maxValues, maxYamlAliases, maxYamlTokens } from "./bounds.ts"
+import { maxDepth, maxValues, maxYamlMarks } from "./bounds.ts"
 import { Excess, Fault } from "./place.ts"
 
-/** The parser's own loop, with a look at how much it holds after each token. */
-function* treesOf(text: string, lines: LineCounter): Generator<CST.Token> {
-  const parser = new Parser(lines.addNewLine)
-  let tokens = 0
-  lines.addNewLine(0)
-  for (const token of new Lexer().lex(text)) {
-    if (++tokens > maxYamlTokens) throw new Excess(`has over ${maxYamlTokens} tokens of YAML; give it as JSON`)
-    yield* parser.next(token)
-    // The stack also holds the document and a scalar.
-    if (parser.stack.length > maxDepth + 2) throw new Excess(`nests more than ${maxDepth} levels deep`)
-  }
-  yield* parser.end()
+/** A tag of another program, such as CloudFormation's `!Sub`, is passed over. */
+const anyTags = (["scalar", "sequence", "mapping"] as const).flatMap((kind) =>
+  ["!", "tag:"].map((start) => new Type(start, { kind, multi: true }))
+)
+const merge = new Type("tag:yaml.org,2002:merge", { kind: "scalar", resolve: (text) => text === "<<" })
+
+/** As in JSON, the last of two equal keys wins. */
+const options = {
+  schema: CORE_SCHEMA.extend({ implicit: [merge], explicit: anyTags }),
+  json: true,
+  maxDepth: maxDepth + 2,
+  maxTotalMergeKeys: maxValues
 }
 
-type Position = number | ReadonlyArray<number> | { readonly offset: number }
+/** YAML forbids these, and they get into descriptions by way of a wrong encoding. */
+const unprintable = /[^\P{Cc}\t\n\r\x85]|[\p{Cs}\ufffe\uffff]/gu
 
-/** The first document of a text. The library would collect an error for every mistake, so the first one ends it. */
-const compose = (text: string): Document.Parsed => {
-  const lines = new LineCounter()
-  let first: Fault | undefined
-  const fail = (at: Position, message: string): never => {
-    const { line, col } = lines.linePos(typeof at === "number" ? at : "offset" in at ? at.offset : at[0]!)
-    throw (first ??= new Fault(`is not valid YAML: ${oneLine(cut(message, 256))} at line ${line}, column ${col}`))
+/** Parsing can take a hundred times the size of a text, and each key and element needs one of these marks. */
+const checkMarks = (text: string): void => {
+  const mark = /[,[{]|[-?:](?=\s|$)/g
+  for (let count = 0; mark.test(text);) {
+    if (++count > maxYamlMarks) throw new Excess(`has over ${maxYamlMarks} keys and elements of YAML; give it as JSON`)
   }
-  // To find a repeated key, the library compares each with all before it. As in JSON, the last one wins.
-  const composer = new Composer({ merge: true, uniqueKeys: false, stringKeys: true, schema: "core" })
-  const onError = (at: Position, _code: string, message: string, isWarning = false): void =>
-    isWarning ? undefined : fail(at, message)
-  Object.assign(composer, { onError })
-  for (const tree of treesOf(text, lines)) {
-    if (tree.type === "error") fail(tree, tree.message)
-    for (const document of composer.next(tree)) return document
-  }
-  return [...composer.end(true)][0]!
 }
 
-/** The library's own guard refuses an anchor that is merely used often, so what aliases stand for is counted here. */
-const checkAliases = (root: unknown): void => {
-  const anchors = new Map<string, { values: number }>()
-  let aliases = 0
-  const count = (node: unknown): number => {
-    if (isPair(node)) return count(node.key) - 1 + count(node.value)
-    if (isAlias(node)) {
-      if (++aliases > maxYamlAliases) throw new Excess(`has over ${maxYamlAliases} aliases`)
-      return anchors.get(node.source)?.values ?? 1
-    }
-    // An alias inside its own anchor finds it still infinite.
-    const size = { values: Infinity }
-    if (isNode(node) && node.anchor !== undefined) anchors.set(node.anchor, size)
-    const items: ReadonlyArray<unknown> = isCollection(node) ? node.items : []
-    size.values = items.reduce((sum: number, item) => sum + count(item), 1)
-    if (size.values > maxValues) throw new Excess(`has aliases that expand to over ${maxValues} values`)
-    return size.values
-  }
-  count(root)
-}
-
+/** The first document of a text. An alias shares the value of its anchor, so `checkSize` counts what they expand to. */
 export const parseYaml = (text: string): unknown => {
-  // YAML ends a line at a lone carriage return too, and the library does not.
-  const document = compose(text.replace(/\r(?!\n)/g, "\n"))
-  const [error] = document.errors
-  if (error) throw new Fault(`is not valid YAML: ${oneLine(error.message)}`)
-  checkAliases(document.contents)
-  return document.toJS({ maxAliasCount: -1 })
+  checkMarks(text)
+  try {
+    return loadAll(text.replace(unprintable, "\ufffd"), null, options)[0] ?? null
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error
+    if (error.reason.includes("maxDepth")) throw new Excess(`nests more than ${maxDepth} levels deep`)
+    const { mark } = error
+    const place = mark ? ` at line ${mark.line + 1}, column ${mark.column + 1}` : ""
+    throw new Fault(`is not valid YAML: ${oneLine(cut(error.reason, 256))}${place}`)
+  }
 }

@@ -35,12 +35,21 @@ const exactly = (key: string, value: unknown): unknown => {
 }
 
 const toJson = async (path: string, yaml: string): Promise<string> => {
-  const { parse } = await import("yaml")
+  const { CORE_SCHEMA, load } = await import("js-yaml")
+  let room = 4 * maxFrontmatterBytes
+  /** Aliases can make a short text stand for any amount. */
+  const bounded = (key: string, value: unknown): void => {
+    room -= 1 + key.length + (typeof value === "string" ? value.length : 0)
+    if (room < 0) throw new Error(`it expands to more than ${maxFrontmatterBytes} bytes`)
+  }
   try {
-    return JSON.stringify(parse(yaml, { logLevel: "error" }), exactly)
+    return JSON.stringify(
+      load(yaml, { schema: CORE_SCHEMA }) ?? null,
+      (key, value: unknown) => (bounded(key, value), exactly(key, value))
+    )
   } catch (error) {
-    const reason = (error as Error).message.split("\n")[0]!.replace(/:$/, "")
-    const hint = reason.startsWith("Nested mappings") ? '; put a value that has ": " in quotes' : ""
+    const reason = (error as Error).message.split("\n")[0]!.replace(/\((\d+):(\d+)\)$/, "at line $1, column $2")
+    const hint = reason.startsWith("bad indentation of a mapping entry") ? '; put a value that has ": " in quotes' : ""
     throw fault(path, `has frontmatter that cannot be read: ${reason}${hint}`)
   }
 }

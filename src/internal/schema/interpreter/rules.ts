@@ -209,10 +209,18 @@ const ofArrays: Keywords<List> = {
 const required =
   (keys: ReadonlyArray<string>): Rule<JsonObject> =>
   (object) => {
-    for (let at = 0; at < keys.length; at++)
-      if (!Object.hasOwn(object, keys[at]!)) return { expected: "Missing key", key: keys[at]! }
+    for (let at = 0; at < keys.length; at++) if (!Object.hasOwn(object, keys[at]!)) return missing(keys, at, object)
     return undefined
   }
+
+/** The others are looked for only if the miss is reported, so that a model can mend them all in one try. */
+const missing = (keys: ReadonlyArray<string>, at: number, object: JsonObject): Miss => ({
+  key: keys[at]!,
+  get expected() {
+    const others = keys.slice(at + 1).filter((key) => !Object.hasOwn(object, key))
+    return others.length === 0 ? "Missing key" : `Missing key. Also missing: ${others.join(", ")}`
+  }
+})
 
 const dependencies = (byKey: JsonObject, _: JsonObject, build: Builder): Rule<JsonObject> =>
   all(

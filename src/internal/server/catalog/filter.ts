@@ -42,15 +42,12 @@ export const filterOf = (
   return { excludes, allows: (name) => include.some((pattern) => matches(pattern, name)) && !excludes(name) }
 }
 
-/** Such as `method:DELETE`. It states a rule, which holds for an API that has no such operation too. */
-export const isMethodPattern = (pattern: string): boolean => /^method:/i.test(pattern)
-
 /** The patterns of `exclude` that match none of `names`, which are all that the source has, before any filter. */
 export const unmatched = (exclude: ReadonlyArray<string>, names: ReadonlyArray<string>): Array<string> => {
   const texts = exclude.length === 0 ? [] : names.map(folded)
   return [...new Set(exclude)].filter((given) => {
     const pattern = folded(given)
-    return !isMethodPattern(given) && !texts.some((text) => matches(pattern, text))
+    return !texts.some((text) => matches(pattern, text))
   })
 }
 

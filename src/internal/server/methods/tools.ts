@@ -18,9 +18,10 @@ import { has, isIn, isStateless } from "../../protocol/revision.ts"
 import type { Mismatch } from "../../schema/codec.ts"
 import { decodeLeniently, decodeStrictly } from "../../schema/compile.ts"
 import { repair } from "../../schema/repair.ts"
+import { roundedInteger } from "../../schema/slips.ts"
 import { CarriedRequest } from "../call/carried.ts"
 import type { Port } from "../call/port.ts"
-import { roundedArgument } from "../arguments.ts"
+import { exactArguments, roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore, Shortener, ToolCall } from "../core.ts"
 import { type Explain, invoke, shownText, withPort } from "../invoke.ts"
 
@@ -71,6 +72,7 @@ const argumentsIn = ({ context }: RequestPort): unknown => context.request.param
 
 const runIfExact = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run => {
   const args = argumentsIn(port)
+  if (tool.input.keepsDigits) return runWith(core, tool, port, exactArguments(port.context.request, args))
   const rounded = tool.isForwarded ? undefined : roundedArgument(port.context.request, args)
   return rounded === undefined ? runWith(core, tool, port, args) : invalidArguments(tool, port, rounded)
 }
@@ -158,7 +160,8 @@ const refuseArguments = (tool: ToolEntry, port: Port, args: unknown, miss: Misma
     : invalidArguments(tool, port, miss)
 
 const invalidArguments = (tool: ToolEntry, port: Port, miss: Mismatch): Effect.Effect<never, unknown> => {
-  const message = `Invalid arguments for ${tool.key}: ${miss.message}`
+  const advice = tool.input.keepsDigits && miss.expected === roundedInteger ? ". Give its digits as a string" : ""
+  const message = `Invalid arguments for ${tool.key}: ${miss.message}${advice}`
   return has(port.revision, "schemaMissAsResult") ? Effect.fail(new ToolError({ message })) : invalidParams(message)
 }
 

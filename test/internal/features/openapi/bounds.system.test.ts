@@ -1,7 +1,7 @@
 import { describe, expect, it, vi } from "vitest"
-import { Lexer } from "yaml"
 import * as bounds from "../../../../src/internal/features/openapi/bounds.ts"
-import { checkSize, parseText } from "../../../../src/internal/features/openapi/parse.ts"
+import { parseText, SizeCheck } from "../../../../src/internal/features/openapi/parse.ts"
+import { readDocument } from "../../../../src/internal/features/openapi/document.ts"
 import { Located } from "../../../../src/internal/features/openapi/place.ts"
 import { routesOf } from "../../../../src/internal/features/openapi/routes.ts"
 import { documentOf, posting, ref, refusalOf, serveApi } from "../../../support/documents.ts"
@@ -11,15 +11,17 @@ import { runToEnd } from "../../../support/programs.ts"
 
 vi.setConfig({ testTimeout: 120_000 })
 
+const checkSize = (value) => new SizeCheck().value(value)
 const recordOf = (length, entry) => Object.fromEntries(Array.from({ length }, (_, at) => entry(at)))
 const chain = (length, link) => ({ ...recordOf(length, (at) => [at, link(ref(at + 1))]), [length]: { type: "string" } })
 const doubling = (first, level) =>
   [first, ...Array.from({ length: 40 }, (_, at) => level(at + 1, `*a${at}`))].join("\n")
 
 describe("exactly at its bound a document passes, and one past it is refused", () => {
-  it("bytes", async () => {
-    expect(await parseText("{}".padEnd(bounds.maxDocumentBytes))).toEqual({})
-    await expect(parseText("{}".padEnd(bounds.maxDocumentBytes + 1))).rejects.toThrow("is longer than")
+  it("bytes, of a document and its files together", () => {
+    const check = new SizeCheck()
+    for (const half of [0, 1]) check.text(String(half).padEnd(bounds.maxDocumentBytes / 2))
+    expect(() => check.text("x")).toThrow("is longer than")
   })
 
   it("values and characters", () => {
@@ -38,13 +40,17 @@ describe("exactly at its bound a document passes, and one past it is refused", (
     await expect(parseText(`${"- ".repeat(bounds.maxDepth + 1)}1`).then(checkSize)).rejects.toThrow("levels deep")
   })
 
-  it("tokens and aliases of YAML", async () => {
-    const lines = bounds.maxYamlTokens - [...new Lexer().lex("a: 1")].length
-    expect(await parseText(`a: 1${"\n".repeat(lines)}`)).toEqual({ a: 1 })
-    await expect(parseText(`a: 1${"\n".repeat(lines + 1)}`)).rejects.toThrow("tokens")
-    const aliased = (count) => `- &a 1\n${"- *a\n".repeat(count)}`
-    expect(await parseText(aliased(bounds.maxYamlAliases))).toHaveLength(bounds.maxYamlAliases + 1)
-    await expect(parseText(aliased(bounds.maxYamlAliases + 1))).rejects.toThrow("aliases")
+  it("elements of YAML", async () => {
+    expect(await parseText("- 1\n".repeat(bounds.maxYamlMarks))).toHaveLength(bounds.maxYamlMarks)
+    await expect(parseText("- 1\n".repeat(bounds.maxYamlMarks + 1))).rejects.toThrow("give it as JSON")
+  })
+
+  it("files", async () => {
+    const folder = { documentUrl: "file:///api/api.json", read: async () => "{}" }
+    const read = (length) =>
+      readDocument({ openapi: "3.0.0", a: Array.from({ length }, (_, at) => ({ $ref: `${at}.json` })) }, folder)
+    await read(bounds.maxFiles)
+    await expect(read(bounds.maxFiles + 1)).rejects.toThrow("files")
   })
 
   it("operations", () => {
@@ -86,11 +92,23 @@ const shared = (schema) => ({
 })
 
 it.each([
-  ["aliases", "aliases that expand", () => doubling("a0: &a0 [1]", (n, a) => `a${n}: &a${n} [${a}, ${a}]`)],
-  ["merges", "aliases that expand", () => doubling("a0: &a0 {b: 1}", (n, a) => `a${n}: &a${n} {<<: [${a}, ${a}]}`)],
-  ["an alias in its anchor", "aliases that expand", () => "a: &a [*a]"],
+  ["aliases", "aliases expanded", () => doubling("a0: &a0 [1]", (n, a) => `a${n}: &a${n} [${a}, ${a}]`)],
+  [
+    "merges",
+    "merge keys",
+    () => `a: &a {${Array.from({ length: 10_000 }, (_, at) => at)}}\nb:\n${"- <<: *a\n".repeat(10_000)}`
+  ],
+  ["a large text of YAML", "give it as JSON", () => "- a: 1\n".repeat(4_000_000)],
+  ["the densest YAML that is parsed", "has no version", () => `a: [${"a: ,".repeat(bounds.maxYamlMarks / 2 - 2)}]`],
+  ["dense keys of YAML", "has no version", () => `a: {${"a,".repeat(bounds.maxYamlMarks - 2)}}`],
+  [
+    "dense lists of YAML",
+    "has no version",
+    () => `a:\n${"- - - - - - - - - - 1\n".repeat(bounds.maxYamlMarks / 10 - 1)}`
+  ],
+  ["an alias in its anchor", "levels deep", () => "a: &a [*a]"],
   ["aliases of a long text", "characters", () => `b:\n- &a ${"x".repeat(1e6)}\n${"- *a\n".repeat(5000)}`],
-  ["nested YAML", "levels deep", () => "[".repeat(900_000)],
+  ["nested YAML", "levels deep", () => "[".repeat(400_000)],
   ["nested lists of YAML", "levels deep", () => "- ".repeat(400_000)],
   ["many mistakes in YAML", "not valid YAML", () => `a: [${",".repeat(300_000)}]`],
   ["many empty objects", "values", () => `{"a":[${"{},".repeat(1e7)}{}]}`],

@@ -20,7 +20,7 @@ it("refuses an integer that parsing may have rounded", async () => {
   const document = documentOf({ "/{id}": { delete: { parameters: [parameter("id", "path", "integer")] } } })
   expect(await sent(document, { id: 2 ** 53 - 1 })).toBe("/9007199254740991")
   expect(await sent(document, { id: 2 ** 53 })).toMatch(/id: .*exactly/)
-  expect(await sent(posting({}), { body: { ids: [-(2 ** 63)] } })).toMatch(/not sent.*exactly/)
+  expect(await sent(posting({}), { body: { ids: [-(2 ** 63)] } })).toMatch(/not sent.*as a string/)
   expect(await sent(posting({}), { body: 1e30 })).toBe("/ application/json 1e+30")
 })
 

@@ -61,7 +61,14 @@ describe("fails at start", () => {
     [skillText("7"), 'has a "name" that is not text'],
     [skillText("b"), `has the "name" "b", which must be its folder's, "a"`],
     [skillText("a", "metadata: x\n"), 'has a "metadata" that is not a mapping'],
-    [skillText("a", "name: a\n"), "has frontmatter that cannot be read: Map keys must be unique"],
+    [skillText("a", "name: a\n"), "has frontmatter that cannot be read: duplicated mapping key"],
+    [
+      skillText(
+        "a",
+        `x0: &x0 [1]\n${Array.from({ length: 40 }, (_, at) => `x${at + 1}: &x${at + 1} [*x${at}, *x${at}]\n`).join("")}`
+      ),
+      "has frontmatter that cannot be read: it expands"
+    ],
     [skillText("a", "x: .inf\n"), 'has frontmatter that cannot be read: "x"'],
     [skillText("a", "x: &x [*x]\n"), "has frontmatter that cannot be read"],
     [Buffer.from(`\uFEFF${skillText("a")}`, "utf16le"), "must be saved as UTF-8"]
