@@ -183,14 +183,20 @@ describe("the tutorial", () => {
 describe("the move from the official SDK", () => {
   const both = (name, use) =>
     Promise.all(
-      [0, 1].map(async (index) => {
+      [0, 2, 1].map(async (index) => {
         const cwd = project(`${name}-${index}`, "docs/migrating.md", index)
+        // The first step replaces the last line of the first program.
+        const [before, step] = blocksOf("docs/migrating.md", "ts")
+        const mounted = before.replace(/^await server.connect.*/m, () =>
+          step.replace(/^(?:declare|import type) .*/gm, "")
+        )
+        if (index === 1) writeFileSync(join(cwd, "server.mjs"), mounted)
         return use(await connectClient(stdioClients[0], { args: ["server.mjs"], cwd }))
       })
     )
 
   it("gives a client the same answers before and after", async () => {
-    const [before, after] = await both("same", async ({ client, call }) => ({
+    const [before, after, mounted] = await both("same", async ({ client, call }) => ({
       server: client.getServerVersion(),
       tools: (await client.listTools()).tools.map(({ name, description, inputSchema, outputSchema }) => [
         name,
@@ -206,7 +212,7 @@ describe("the move from the official SDK", () => {
       read: await client.readResource({ uri: "stock://apples" }),
       prompt: await client.getPrompt({ name: "advert", arguments: { product: "pears" } })
     }))
-    expect(after).toEqual(before)
+    expect([after, mounted]).toEqual([before, before])
     expect(after.counted.structuredContent).toEqual({ left: 7 })
     expect(after.refused).toEqual({ isError: true, content: [{ type: "text", text: "Only 3 left" }] })
   })

@@ -86,7 +86,7 @@ describe.each([olderOnStdio, newerOnStdio, olderOnHttp, newerOnHttp])("with $nam
     expect((await client.listTools()).tools).toEqual(
       tools
         .filter(({ execution }) => execution?.taskSupport !== "required")
-        .map(({ execution, ...tool }) => expect.objectContaining(tool))
+        .map(({ execution: _, ...tool }) => expect.objectContaining(tool))
     )
     await expectAlike(direct, client, [
       ["listPrompts"],

@@ -83,7 +83,9 @@ describe("proxy", () => {
     const { call } = await connectClient(newer, { root: await listening([`--prefix=${prefix}`, ...paging]) })
     const pages = [await call(`${prefix}blob`, { bytes: 2000 })]
     for (let cursor; (cursor = pages.at(-1)._meta["sluice-mcp/nextCursor"]);) {
-      expect(pages.at(-1).content[1].text).toContain(`call ${prefix}read_more with {"cursor":"${cursor}"}`)
+      expect(pages.at(-1).content[1].text).toContain(
+        `call ${prefix}read_more with {"cursor":${JSON.stringify(cursor)}}`
+      )
       pages.push(await call(reader, { cursor }))
     }
     expect(pages.length).toBeGreaterThan(2)

@@ -99,7 +99,7 @@ describe.each(Object.entries(sdks))("a server of %s", (_, sdk) => {
           await call(
             "greet",
             { value: name },
-            { onprogress: ({ message }) => /^Fulfilling/.test(message) || steps.push(message) }
+            { onprogress: ({ message }) => message.startsWith("Fulfilling") || steps.push(message) }
           )
         ),
         steps

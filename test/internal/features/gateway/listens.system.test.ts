@@ -40,5 +40,6 @@ test.each(["before", "after"])(
         async () => (await Effect.runPromise(upstream.server.registry.updated(uri)), heard() > before + 20)
       )
     }
+    expect(modest.notices(/updated/).every(({ params }) => params.uri.includes("mine"))).toBe(true)
   }
 )

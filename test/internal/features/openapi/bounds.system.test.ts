@@ -96,7 +96,7 @@ it.each([
   [
     "merges",
     "merge keys",
-    () => `a: &a {${Array.from({ length: 10_000 }, (_, at) => at)}}\nb:\n${"- <<: *a\n".repeat(10_000)}`
+    () => `a: &a {${Array.from({ length: 10_000 }, (_, at) => at).join()}}\nb:\n${"- <<: *a\n".repeat(10_000)}`
   ],
   ["a large text of YAML", "give it as JSON", () => "- a: 1\n".repeat(4_000_000)],
   ["the densest YAML that is parsed", "has no version", () => `a: [${"a: ,".repeat(bounds.maxYamlMarks / 2 - 2)}]`],

@@ -94,7 +94,7 @@ it.skipIf(!program)("creates, pages, uploads, reads back, updates and deletes", 
     const next = /<([^>]+)>; rel="next"/.exec(headers.text)?.[1]
     page = next && Number(new URL(next).searchParams.get("page"))
   }
-  expect(seen.toSorted()).toEqual(titles)
+  expect(seen.toSorted((a, b) => a.localeCompare(b))).toEqual(titles)
 
   const bytes = Buffer.concat([Buffer.from("%PDF-1.7\r\n--\r\n"), randomBytes(50_000)])
   const attachment = { base64: bytes.toString("base64"), name: "Räksmörgås 1.pdf", type: "application/pdf" }

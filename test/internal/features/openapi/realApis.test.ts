@@ -173,7 +173,7 @@ describe("a value", () => {
       [["a", "b"], "&sort=a&sort=b"],
       [[], ""]
     ])
-      expect(decodeURIComponent((await send({ pageable: { page: 0, sort } })).url)).toBe(`/run?page=0${sent}`)
+      expect(decodeURIComponent((await send({ pageable: { page: 0, sort } })).url)).toBe(`/run?page=0${String(sent)}`)
   })
 
   it.each([
