@@ -86,7 +86,7 @@ describe.each([olderOnStdio, newerOnStdio, olderOnHttp, newerOnHttp])("with $nam
     expect((await client.listTools()).tools).toEqual(
       tools
         .filter(({ execution }) => execution?.taskSupport !== "required")
-        .map(({ execution: _, ...tool }) => expect.objectContaining(tool))
+        .map(({ name, inputSchema, description }) => expect.objectContaining({ name, inputSchema, description }))
     )
     await expectAlike(direct, client, [
       ["listPrompts"],

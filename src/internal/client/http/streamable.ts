@@ -49,6 +49,8 @@ class Streamable {
   #session: string | undefined
   /** Set once the server is known to have forgotten the session, or to speak another revision. */
   #gone: Disconnected | undefined
+  /** The params of the `server/discover` that it has served, which hold nothing of any client's. */
+  #discovery: unknown
   /** The method of a list that the server has served on this connection. */
   #listed: string | undefined
   #checking: Promise<void> | undefined
@@ -101,20 +103,21 @@ class Streamable {
     const { failure, error } = await this.#remote.refused(response)
     // The status of a refused handshake tells whether to try HTTP+SSE.
     if (message.method === "initialize") throw failure
-    if (error?.code === codes.HeaderMismatch) throw knowing(error, { didNotRun: true })
+    if (response.status === 400 && error?.code === codes.HeaderMismatch) throw knowing(error, { didNotRun: true })
     const isOrdinary = message.id !== undefined && message.method !== undefined && message.method !== "server/discover"
-    if (isOrdinary && mayMeanGone(response.status)) await this.#check(objectOrEmpty(message.params)._meta, behalf)
-    throw (isOrdinary ? this.#gone : undefined) ?? error ?? failure
+    if (!isOrdinary || !mayMeanGone(response.status)) throw error ?? failure
+    await this.#check(behalf)
+    throw this.#gone ?? error ?? failure
   }
 
   /**
    * No status or wording tells the refusal of one request from that of the whole connection, as when the server has
    * forgotten the session or changed its revision. So it is sent what it has served before. A ping goes first, being cheap.
    */
-  #check(_meta: unknown, behalf: Behalf | undefined): Promise<void> {
+  #check(behalf: Behalf | undefined): Promise<void> {
     const questions =
       this.#revision === undefined
-        ? [{ method: "server/discover", params: { _meta } }]
+        ? [{ method: "server/discover", params: this.#discovery }]
         : ["ping", ...(this.#listed === undefined ? [] : [this.#listed])].map((method) => ({ method, params: {} }))
     const ask = async (): Promise<void> => {
       const signal = AbortSignal.timeout(checkMillis)
@@ -194,6 +197,7 @@ class Streamable {
     const onReply = (result: JsonObject | undefined): void => {
       exchange.isAnswered = true
       if (method === "initialize" && isRevision(result?.protocolVersion)) this.#revision = result.protocolVersion
+      if (result && method === "server/discover") this.#discovery = params
       if (result && String(method).endsWith("s/list")) this.#listed ??= String(method)
       if (method === "tools/list" && result && this.#revision === undefined) {
         this.#mirrors.learn(objectOrEmpty(params), result)
@@ -258,7 +262,7 @@ class Streamable {
           }
           failures++
           if (!mayMeanGone(status ?? 0)) return again
-          const checked = Effect.promise(() => this.#check(undefined, undefined))
+          const checked = Effect.promise(() => this.#check(undefined))
           return Effect.andThen(checked, () => (this.#gone === undefined ? again : Effect.void))
         }
       }

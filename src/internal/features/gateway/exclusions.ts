@@ -38,15 +38,17 @@ const hits = (pattern: string, { names, templates }: Listed): boolean =>
 /** One pattern. That of a flag applies to several upstreams, and need only match in one of them. */
 export class Exclusion {
   /** Once it has, the upstreams are served for good. */
-  hasMatched = false
+  hasMatched: boolean
+  readonly #differsByCaller: boolean
   readonly #field: string
   readonly #pattern: string
   /** What the lists of each upstream have, or undefined while they are on their way. */
   readonly #findings = new Map<Rule, Finding | undefined>()
   #reported: string | undefined
 
-  /** `field` is the option or the flag that has the pattern. */
-  constructor(field: string, pattern: string) {
+  /** `field` is the option or the flag that has the pattern. Where lists differ by caller, no list shows it to be a slip. */
+  constructor(field: string, pattern: string, differsByCaller = false) {
+    this.hasMatched = this.#differsByCaller = differsByCaller
     this.#field = field
     this.#pattern = pattern
   }
@@ -82,7 +84,8 @@ export class Exclusion {
     else if (this.#reported !== this.problem && findings.every((finding) => finding !== undefined)) {
       for (const finding of findings.filter(({ isAtStake }) => isAtStake)) {
         this.#reported = this.problem
-        if (this.hasMatched) finding.log.warn(`has changed its lists, and ${this.problem}`)
+        if (this.#differsByCaller) finding.log.fold("exclude", `has a caller for whom ${this.problem}`)
+        else if (this.hasMatched) finding.log.warn(`has changed its lists, and ${this.problem}`)
         else finding.log.error(`is not served, since ${this.problem}`)
       }
     }

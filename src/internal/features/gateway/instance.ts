@@ -1,10 +1,12 @@
 /** One process of an upstream, or one connection to it, with the lists that it gives. */
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Semaphore from "effect/Semaphore"
 import { isStateless } from "../../protocol/revision.ts"
 import type { Shelf } from "./items.ts"
 import { Link, type LinkOptions, type Live, startWaitMillis } from "./link.ts"
 import { type Definitions, Lists } from "./lists.ts"
+import type { Values } from "./target.ts"
 
 /** How long a request waits for a list that the upstream has said is out of date. */
 const refreshMillis = 1000
@@ -37,6 +39,9 @@ export class Instance {
   followsModel = false
   readonly #owner: { readonly keeper: Keeper }
   readonly #shelving = Semaphore.makeUnsafe(1)
+  /** Open while none of its lists is being waited for. */
+  readonly #listed = Latch.makeUnsafe(true)
+  #delays = 0
   #stopWaiting: (() => void) | undefined
 
   /** With a `model`, it is started for a call, and serves that one's lists until it has its own. */
@@ -49,9 +54,8 @@ export class Instance {
       log: options.log,
       first: this.shelf?.definitions,
       usual: () => owner.keeper.model.shelf?.definitions,
-      before: Effect.suspend(() => this.link.terms.settled.await),
       publish: () => this.shelve,
-      delay: (onEnd) => owner.keeper.delay(this, refreshMillis, onEnd)
+      delay: (onEnd) => this.#delay(refreshMillis, onEnd)
     })
     this.link = new Link({
       ...options,
@@ -71,16 +75,42 @@ export class Instance {
     return this.#shelving.withPermit(Effect.suspend(() => this.#owner.keeper.shelve(this, this.lists.definitions)))
   }
 
+  /** Gives it a caller's headers or variables, and waits for the lists that a client would wait for. */
+  listWith(values: Values): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      const before = this.link.live
+      if (this.link.supply(values) && (before === undefined || before.connection.hasEnded)) this.#awaitStart()
+      for (const name of ["tools", "prompts", "resources"]) this.lists.wanted(name)
+      return this.#listed.await
+    })
+  }
+
   /** Keeps the upstream running until this is interrupted. */
   get run(): Effect.Effect<never> {
     return Effect.suspend(() => {
-      this.#stopWaiting = this.#owner.keeper.delay(this, startWaitMillis, () => this.#owner.keeper.started(this))
+      this.#awaitStart()
       this.lists.open()
       const close = Effect.sync(() => {
         this.#stopWaiting?.()
         this.lists.close()
       })
       return Effect.ensuring(this.link.run, close)
+    })
+  }
+
+  #awaitStart(): void {
+    this.#stopWaiting ??= this.#delay(startWaitMillis, () => {
+      this.#stopWaiting = undefined
+      this.#owner.keeper.started(this)
+    })
+  }
+
+  #delay(millis: number, onEnd: () => void): () => void {
+    this.#delays++
+    this.#listed.closeUnsafe()
+    return this.#owner.keeper.delay(this, millis, () => {
+      onEnd()
+      if (--this.#delays === 0) this.#listed.openUnsafe()
     })
   }
 }

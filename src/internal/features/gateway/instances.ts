@@ -14,7 +14,7 @@ import type { ServerCore } from "../../server/core.ts"
 import { Instance, type Keeper } from "./instance.ts"
 import { UpstreamLog } from "./log.ts"
 import { NamedUris } from "./named.ts"
-import { callerPeer, peerOf } from "./peers.ts"
+import { holderOf, peerOf } from "./peers.ts"
 import { OwnInstances, type Use } from "./pool.ts"
 import type { Settings } from "./settings.ts"
 
@@ -46,7 +46,6 @@ export class Instances {
   #untouched: Instance | undefined
   /** For the callers who are not kept apart. */
   #shared: Instance | undefined
-  #sharedFiber: Fiber.Fiber<never> | undefined
 
   constructor(keeper: Keeper, options: InstancesOptions) {
     const { core, settings } = options
@@ -105,20 +104,13 @@ export class Instances {
       this.expect(sender)
       if (!this.#isSeparate(sender)) {
         const instance = this.#shared ?? this.#share()
-        instance.link.usedBy(sender.caller === undefined ? (peerOf(sender) ?? {}) : callerPeer(sender.caller))
+        instance.link.usedBy(holderOf(sender) ?? {})
         return Effect.succeed({ instance, release: nothing })
       }
       // A known caller may come with several clients, but a session is one.
       if (sender.caller !== undefined) return this.pool.use(viewer)
       return Effect.map(this.pool.use(viewer), (use) => (use.instance.link.introduce(request.peer.can), use))
     })
-  }
-
-  /** Forgets an instance that was made for a request, and got no values to start with. */
-  abandon(instance: Instance, viewer: Viewer): void {
-    if (instance !== this.#shared) return this.pool.abandon(viewer)
-    this.#shared = undefined
-    this.#sharedFiber?.interruptUnsafe()
   }
 
   #isSeparate(sender: Sender): boolean {
@@ -133,7 +125,7 @@ export class Instances {
     const { model } = this
     if (this.hasSeparateCallers || this.#options.settings.values !== undefined) {
       this.#shared = this.#make(false, this.#holder, model)
-      this.#sharedFiber = this.#fork(this.#shared.run)
+      this.#fork(this.#shared.run)
       return this.#shared
     }
     this.#untouched = undefined

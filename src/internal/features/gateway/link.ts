@@ -92,13 +92,15 @@ const unavailable: Effect.Effect<never, ServerFault> = Effect.suspend(() =>
 
 export class Link {
   readonly subscriptions: Subscriptions
-  readonly terms: Terms
   readonly relaysRoots: boolean
   readonly isRemote: boolean
   /** Takes the log messages that come between calls, where there is only one client that they can be for. */
   betweenCalls: Port | undefined
   readonly #options: LinkOptions
+  readonly #terms: Terms
   #live: Live | undefined
+  /** The latest connection that was given up for a request's sake, and so is followed by another at once. */
+  #replaced: Live | undefined
   #firstUser: Peer | undefined
   #isShared = false
   /** The outcome of the attempt that is under way, or about to be. */
@@ -109,7 +111,7 @@ export class Link {
   constructor(options: LinkOptions) {
     this.#options = options
     this.subscriptions = new Subscriptions(options.log)
-    this.terms = new Terms(options)
+    this.#terms = new Terms(options)
     this.relaysRoots = options.relaysRoots
     this.isRemote = "url" in options.target
   }
@@ -134,42 +136,46 @@ export class Link {
     return Effect.flatMap(Effect.timeoutOption(Deferred.await(this.#next), millis), (outcome) => {
       if (outcome._tag === "None" || outcome.value === undefined) return unavailable
       // It was started for another call, which goes first.
-      const isOthers = this.terms.needsRestart(outcome.value.started, values)
+      const isOthers = this.#terms.needsRestart(outcome.value.started, values)
       return isOthers ? Effect.andThen(Effect.yieldNow, () => this.ready(values)) : Effect.succeed(outcome.value)
     })
   }
 
-  /** Takes the headers or variables that a call has given. New ones are tried at once, whatever has failed before. */
-  supply(values: Values): void {
-    if (this.#live === undefined && this.terms.areNew(values)) this.#next ??= Deferred.makeUnsafe()
-    this.terms.supply(values)
-    if (this.#live && this.terms.needsRestart(this.#live.started, values)) this.#replace("its env has changed")
+  /** Takes the headers or variables that a call has given, and says if they are new. New ones are tried at once. */
+  supply(values: Values): boolean {
+    const areNew = this.#terms.areNew(values)
+    if (areNew && this.#live === undefined) this.#next ??= Deferred.makeUnsafe()
+    this.#terms.supply(values)
+    if (this.#live && this.#terms.needsRestart(this.#live.started, values))
+      this.#replace("a call has other headers or variables")
+    return areNew
   }
 
   /** Called with what the client can do, on a link that serves one client alone. */
   introduce(can: Abilities | undefined): void {
-    if (can !== undefined && !this.terms.introduce(can)) return
+    if (can !== undefined && !this.#terms.introduce(can)) return
     const live = this.#live
     if (live === undefined || isStateless(live.session.revision)) return
-    if (this.terms.misinforms(live.started, live.traffic.wasUsed)) this.#replace("its client has other capabilities")
+    if (this.#terms.misinforms(live.started, live.traffic.wasUsed)) this.#replace("its client has other capabilities")
   }
 
   /** Keeps the upstream running until this is interrupted. */
   get run(): Effect.Effect<never> {
     const { log, onDown } = this.#options
     return Effect.gen({ self: this }, function* () {
-      if (this.#options.needsValues) yield* this.terms.renewed(undefined)
+      if (this.#options.needsValues) yield* this.#terms.renewed(undefined)
+      yield* this.#terms.known
       for (let pause = firstPauseMillis; ; pause = Math.min(2 * pause, longestPauseMillis)) {
         this.#next ??= Deferred.makeUnsafe()
-        const { values } = this.terms
+        const { values } = this.#terms
         const scope = Scope.makeUnsafe()
         const ending = Effect.map(Scope.provide(this.#once, scope), ({ why, ranMillis, live }) => {
           const [isSteady, wasCalled] = [ranMillis >= steadyMillis, live?.traffic.wasUsed === true]
           if (isSteady) pause = firstPauseMillis
           // A call may have ended it, and one caller must not be able to lock the others out.
           if (wasCalled) pause = Math.min(pause, shortPauseMillis)
-          const isRoutine = live?.connection.isRetired === true && (isSteady || wasCalled)
-          const isSoon = pause <= shortPauseMillis || values !== this.terms.values
+          const isRoutine = live?.connection.isRetired === true && (isSteady || wasCalled || live === this.#replaced)
+          const isSoon = isRoutine || pause <= shortPauseMillis || values !== this.#terms.values
           if (live === undefined || !isSoon) this.#settle(undefined)
           if (isSoon) this.#next ??= Deferred.makeUnsafe()
           if (!live?.connection.isRetired) onDown?.()
@@ -179,7 +185,7 @@ export class Link {
         if (isRoutine) log.said(() => `${why}. It is connected to anew`)
         else {
           log.warn(`${why}. It is tried again in ${pause / 1000} s`)
-          yield* Effect.raceFirst(Effect.sleep(pause), this.terms.renewed(values))
+          yield* Effect.raceFirst(Effect.sleep(pause), this.#terms.renewed(values))
         }
       }
     }).pipe(
@@ -220,6 +226,7 @@ export class Link {
   }
 
   #replace(reason: string): void {
+    this.#replaced = this.#live
     this.#live?.connection.retire(new Disconnected({ reason }))
   }
 
@@ -234,7 +241,7 @@ export class Link {
   #close(scope: Scope.Closeable, goesOn: boolean): Effect.Effect<void> {
     const [live, earlier] = [this.#live, this.#finishing]
     const close = Scope.close(scope, Exit.void)
-    this.#live = undefined
+    this.#live = this.#replaced = undefined
     if (live === undefined || live.traffic.isQuiet || (goesOn && !live.connection.isRetired)) return close
     const remainder = Scope.forkUnsafe(this.#options.core.catalog.settings.lifetime.scope)
     this.#finishing = live.traffic.quiet
@@ -290,7 +297,7 @@ export class Link {
       if (traffic.isCrowded) log.fold("crowded", crowded(this.#isShared))
       return Effect.map(traffic.ask(question), ([answer]) => answer)
     }
-    const { target, started, abilities } = this.terms.start()
+    const { target, started, abilities } = this.#terms.start(isShared)
     const connecting = connect(target, {
       spawn,
       budget,
@@ -298,7 +305,7 @@ export class Link {
       clientInfo: { name: core.config.name, version: core.config.version },
       capabilities: capabilitiesOf(undefined, roots !== undefined),
       declared: Effect.map(abilities, (can) => capabilitiesOf(can, roots !== undefined)),
-      behalf: () => ({ headers: this.terms.values }),
+      behalf: () => ({ headers: started.isBound ? started.values : this.#terms.values }),
       isShared,
       keepsCookies: !(isShared && needsValues),
       logLevel: core.logging ? "debug" : undefined,
@@ -311,6 +318,7 @@ export class Link {
     return Effect.flatMap(connecting, (connected) => {
       const live = { ...connected, traffic, roots, started }
       if (isStateless(connected.session.revision)) {
+        started.isBound &&= !this.isRemote
         // A call may come at once, and a URL's transport learns its headers from the list.
         const listsFirst = isCopy && this.isRemote
         return listsFirst ? Effect.as(Effect.ignore(connected.session.list("tools")), live) : Effect.succeed(live)

@@ -52,8 +52,6 @@ export interface ListsOptions {
   readonly first: Definitions | undefined
   /** A list that equals one of these is not kept a second time. */
   readonly usual: () => Definitions | undefined
-  /** Each fetch waits for this. */
-  readonly before: Effect.Effect<void>
   /** Serves the lists. */
   readonly publish: () => Effect.Effect<void>
   /** Makes clients' requests wait while a list is fetched, and gives the function that ends the wait. */
@@ -181,7 +179,7 @@ export class Lists {
 
   /** A list that cannot be had stays as it was, and is tried again when a client wants it. */
   #fetch(live: Connected, name: ListName, fetcher: Fetcher): Effect.Effect<void> {
-    const { log, before, publish, budget } = this.#options
+    const { log, publish, budget } = this.#options
     /** Gives how long the list is good for. */
     const refresh = (kind: ListKind): Effect.Effect<number, Error> =>
       Effect.acquireUseRelease(
@@ -193,7 +191,6 @@ export class Lists {
         (lease) => Effect.sync(() => lease.release())
       )
     return Effect.gen({ self: this }, function* () {
-      yield* before
       const { endDelay, next } = fetcher
       Object.assign(fetcher, { endDelay: undefined, next: Latch.makeUnsafe(), failed: false, goodUntil: Infinity })
       fetcher.stale.closeUnsafe()

@@ -1,5 +1,4 @@
 /** One upstream in one server: its instances, and the entries that stand for their lists. */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
@@ -9,14 +8,13 @@ import type { Gate } from "../../limits/gate.ts"
 import { isObject, type JsonObject } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import type { Spawn } from "../../client/target.ts"
-import { type RequestPort, subscriberCall } from "../../server/call/request.ts"
+import type { RequestPort } from "../../server/call/request.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
 import { asItem, type Entry, isVisible } from "../../server/catalog/entry.ts"
 import type { Changed } from "../../server/catalog/hub.ts"
 import type { TemplateEntry } from "../../server/catalog/resources.ts"
 import type { Place } from "../../server/catalog/source.ts"
-import { type Route, type Sender, tokenIn } from "../../dispatch/contract.ts"
-import { logCause } from "../../dispatch/failure.ts"
+import type { Route, Sender } from "../../dispatch/contract.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
@@ -32,12 +30,13 @@ import { speakFor } from "./identity.ts"
 import type { Instance, Keeper } from "./instance.ts"
 import { Instances } from "./instances.ts"
 import { Items, type Shelf, type Upstream } from "./items.ts"
-import { type Live, startWaitMillis } from "./link.ts"
+import type { Live } from "./link.ts"
 import type { Definitions } from "./lists.ts"
 import { type Mounted, type Mounts, mountsOf } from "./mounts.ts"
 import type { NamedUris } from "./named.ts"
-import { callerPeer, peerOf } from "./peers.ts"
+import { holderOf } from "./peers.ts"
 import type { Use } from "./pool.ts"
+import { Preparations } from "./preparing.ts"
 import type { Settings } from "./settings.ts"
 import { UpstreamSkills } from "./skills.ts"
 import type { Values } from "./target.ts"
@@ -77,8 +76,7 @@ export class Mount implements Mounted, Upstream, Keeper {
   extensions: Mounted["extensions"] = {}
   readonly #mounts: Mounts
   readonly #items: Items
-  /** The requests for which an instance has been given its values. */
-  readonly #prepared = new WeakSet<Request>()
+  #preparations: Preparations | undefined
   #instances!: Instances
   #lastResort: TemplateEntry | undefined
   /** What has been logged of the items that are left out, so that a new list does not say it all again. */
@@ -109,6 +107,9 @@ export class Mount implements Mounted, Upstream, Keeper {
       const services = yield* Effect.context<never>()
       const [running] = [...vacant].find(([, key]) => key === settings.upstreamKey) ?? []
       this.#instances = running ?? new Instances(this, { core, settings, spawn, services })
+      this.#preparations =
+        settings.values &&
+        new Preparations(this.#mounts, this.#instances, settings.prefix, this.#ifShown(settings.values))
       yield* Effect.addFinalizer(() => this.#close())
       if (running !== undefined) yield* this.#takeOver(running)
       else {
@@ -195,7 +196,7 @@ export class Mount implements Mounted, Upstream, Keeper {
       const { instance } = yield* Effect.acquireRelease(this.#permitted(port) ?? this.#use(port), ({ release }) =>
         Effect.sync(release)
       )
-      const holder = port.caller === undefined ? (peerOf(port.context.sender) ?? port) : callerPeer(port.caller)
+      const holder = holderOf(port.context.sender) ?? port
       return instance.link.subscriptions.watch(uri, holder, this.#mounts.core.memory.lease(port.caller))
     })
     return Stream.unwrap(Effect.orElseSucceed(watching, () => Stream.empty))
@@ -205,10 +206,10 @@ export class Mount implements Mounted, Upstream, Keeper {
     const { request, sender } = viewer
     const { method } = request
     this.#instances.expect(sender)
-    if (this.settings.values !== undefined) this.#prepare(viewer, this.settings.values)
     if (this.#mounts.core.hasOneClient && method !== "ping")
       this.#instances.of(viewer)?.link.introduce(request.peer.can)
-    if (method.endsWith("/list") && !request.params.cursor)
+    if (this.#preparations !== undefined) this.#preparations.expect(viewer)
+    else if (method.endsWith("/list") && !request.params.cursor)
       this.#instances.of(viewer)?.lists.wanted(method.split("/")[0]!)
   }
 
@@ -221,9 +222,11 @@ export class Mount implements Mounted, Upstream, Keeper {
     return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden }
   }
 
-  excuseFor(name: string): string | undefined {
+  excuseFor(name: string, request: Request): string | undefined {
     const { prefix, policy } = this.settings
     if (policy.visible !== undefined || !name.startsWith(prefix)) return undefined
+    const refusal = this.#preparations?.refusalOf(request)
+    if (refusal !== undefined) return `is not available to you: ${refusal}`
     if (this.hasResources === undefined) return "is not available"
     return this.#slip && `is not served, since ${this.#slip.problem}`
   }
@@ -259,7 +262,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     this.#objections = objections
     if (this.#isServed || this.#slip !== undefined) return
     this.#isServed = true
-    if (!isUnseen) for (const instance of this.#instances.all) this.#announce(instance, undefined, instance.shelf)
+    if (!isUnseen) this.#announce(this.model, undefined, this.usualShelf)
   }
 
   delay(instance: Instance, millis: number, onEnd?: () => void): () => void {
@@ -320,40 +323,19 @@ export class Mount implements Mounted, Upstream, Keeper {
     return instance === this.model || this.settings.values !== undefined
   }
 
+  #ifShown(values: Effect.Effect<Values, unknown>): Effect.Effect<Values | undefined, unknown> {
+    const entry = this.#lastResort!
+    const isShown = Effect.flatMap(currentPort, (port) =>
+      this.#permitted(port) ? Effect.succeed(false) : isVisible(entry)
+    )
+    return Effect.flatMap(isShown, (yes) => (yes ? asItem(entry, values) : Effect.undefined))
+  }
+
   #relay(port: RequestPort, names: JsonObject): Effect.Effect<JsonObject, unknown> {
     const { values } = this.settings
     const send = (given?: Values): Effect.Effect<JsonObject, unknown> =>
       forward(this.#mounts.core, this.#use(port), port, names, given)
     return this.#permitted(port) ?? (values === undefined ? send() : Effect.flatMap(values, send))
-  }
-
-  /** A request that needs lists gets its values as a call does, since its instance cannot start or list without them. */
-  #prepare(viewer: Viewer, values: Effect.Effect<Values, unknown>): void {
-    const { request, sender } = viewer
-    const { core } = this.#mounts
-    if (this.#prepared.has(request) || lacksScopes(this.settings.policy.scopes, sender)) return
-    if (
-      isGreeting(request) ? !core.hasOneClient : !needsLists(this.#mounts.seenBy(viewer), this.settings.prefix, request)
-    )
-      return
-    this.#prepared.add(request)
-    const entry = this.#lastResort!
-    const getting = Effect.flatMap(isVisible(entry), (isShown) => (isShown ? asItem(entry, values) : Effect.undefined))
-    const supply = ({ instance }: Use): Effect.Effect<unknown> => {
-      const { link } = instance
-      if (!link.terms.settled.closeUnsafe()) return Effect.void
-      return Effect.timeout(Effect.scoped(getting), startWaitMillis).pipe(
-        Effect.map((given) => given && link.supply(given)),
-        Effect.catchCause((cause) =>
-          logCause(`A function of the mount ${this.settings.name} failed`, cause, tokenIn(sender.headers))
-        ),
-        Effect.andThen(link.terms.settled.open),
-        Effect.map(() => link.terms.values ?? this.#instances.abandon(instance, viewer))
-      )
-    }
-    const services = Context.add(sender.services, Call, subscriberCall(core, request.peer, sender, request.method))
-    const using = Effect.acquireUseRelease(this.#instances.use(viewer), supply, ({ release }) => Effect.sync(release))
-    Effect.runForkWith(services)(Effect.ignore(using))
   }
 
   /** A page of a long result, with a cursor that leads back here if `read_more` is another's. */

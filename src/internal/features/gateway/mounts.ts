@@ -43,7 +43,7 @@ export interface Mounted extends Readable, Pick<Aliased, "cursorTag"> {
   review(taken: ReadonlyArray<string>, isUnseen: boolean): void
   boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
   /** Why it does not serve an unknown name that may be its own. */
-  excuseFor(name: string): string | undefined
+  excuseFor(name: string, request: Request): string | undefined
   /** What its upstream has declared of the extensions that pass through, by id. */
   readonly extensions: Readonly<Record<string, JsonObject>>
   /** Called with each request, before it is routed. */
@@ -147,8 +147,8 @@ export class Mounts implements SourceHooks {
     return { maxInputBytes: Math.max(...bounds.map(({ maxInputBytes }) => maxInputBytes)), mayBeHidden: true }
   }
 
-  excuseFor(name: string): string | undefined {
-    const excuse = [...this.all].map((mount) => mount.excuseFor(name)).find(Boolean)
+  excuseFor(name: string, request: Request): string | undefined {
+    const excuse = [...this.all].map((mount) => mount.excuseFor(name, request)).find(Boolean)
     return excuse && `An upstream server that may have it ${excuse}`
   }
 

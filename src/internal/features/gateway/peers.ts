@@ -9,3 +9,7 @@ export const callerPeer = (caller: string): Peer => `caller ${caller}`
 /** A session, a stdio connection or a known caller. Nothing ties one anonymous stateless request to another. */
 export const peerOf = ({ sessionId, headers, session, caller }: Sender): Peer | undefined =>
   sessionId ?? (headers === undefined ? session : caller === undefined ? undefined : callerPeer(caller))
+
+/** A known caller, whichever client it uses, or else an anonymous client that can be told from others. */
+export const holderOf = (sender: Sender): Peer | undefined =>
+  sender.caller === undefined ? peerOf(sender) : callerPeer(sender.caller)

@@ -104,10 +104,6 @@ export class OwnInstances {
     })
   }
 
-  abandon(viewer: Viewer): void {
-    this.stop(this.#keyOf(viewer) ?? {})
-  }
-
   stop(key: Peer): void {
     const member = this.#members.get(key)
     if (member === undefined) return

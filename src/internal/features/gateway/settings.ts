@@ -118,7 +118,9 @@ export const settingsOf: (
   }
   if (isolation !== undefined && isolation !== "caller" && isolation !== "shared")
     return yield* invalid("isolation", 'must be "caller" or "shared"')
-  const rules = command?.rules ?? exclude.map((pattern) => new Exclusion("exclude", pattern).rule([pattern], true))
+  const rules =
+    command?.rules ??
+    exclude.map((pattern) => new Exclusion("exclude", pattern, checked.values !== undefined).rule([pattern], true))
   const patterns = rules.flatMap(({ spellings }) => spellings)
   const processes = yield* count(`${owner}.maxProcesses`, maxProcesses, 16)
   const usable = yield* isolationOf(isolation, checked)

@@ -25,17 +25,21 @@ export const capabilitiesOf = (can: Abilities | undefined, hasRoots: boolean): J
 /** What one connection was made with, and cannot be told again. */
 export interface Started {
   readonly values: Values | undefined
+  /** Whether it cannot serve a call with other values. A process keeps its variables, and a session its user. */
+  isBound: boolean
   can: Abilities
 }
+
+/** What the client of each server on stdio has declared, for the mounts that open later. */
+const clients = new WeakMap<ServerCore, Abilities>()
 
 const areEqual = (a: Values | undefined, b: Values | undefined): boolean => a === b || canonical(a) === canonical(b)
 
 export class Terms {
   /** Those of the latest call. It is the same object for as long as they are equal. */
   values: Values | undefined
-  /** Closed while a request that is no call is getting its values. */
-  readonly settled: Latch.Latch = Latch.makeUnsafe(true)
   readonly #target: Target
+  readonly #core: ServerCore
   readonly #supplied = Latch.makeUnsafe()
   readonly #introduced: Latch.Latch
   /** All that the link's one client has ever declared. */
@@ -43,7 +47,14 @@ export class Terms {
 
   constructor({ target, core }: { readonly target: Target; readonly core: ServerCore }) {
     this.#target = target
-    this.#introduced = Latch.makeUnsafe(!core.hasOneClient)
+    this.#core = core
+    this.#can = clients.get(core)
+    this.#introduced = Latch.makeUnsafe(!core.hasOneClient || this.#can !== undefined)
+  }
+
+  /** A server in this process waits for its client, since it starts at no cost, and may not survive being closed. */
+  get known(): Effect.Effect<void> {
+    return "server" in this.#target ? this.#introduced.await : Effect.void
   }
 
   areNew(values: Values): boolean {
@@ -68,14 +79,19 @@ export class Terms {
     if (known !== undefined && abilityNames.every((name) => known[name] || !can[name])) return false
     const all = abilityNames.map((name) => [name, can[name] || known?.[name] === true])
     this.#can = Object.fromEntries(all) as Abilities
+    if (this.#core.hasOneClient) clients.set(this.#core, this.#can)
     this.#introduced.openUnsafe()
     return true
   }
 
   /** For a new connection. `abilities` is for its handshake, if it has one. */
-  start(): { readonly target: Target; readonly started: Started; readonly abilities: Effect.Effect<Abilities> } {
+  start(isShared: boolean): {
+    readonly target: Target
+    readonly started: Started
+    readonly abilities: Effect.Effect<Abilities>
+  } {
     const [given, { values }] = [this.#target, this]
-    const started: Started = { values, can: everything }
+    const started: Started = { values, isBound: isShared || "command" in given, can: everything }
     const heard = this.#introduced.isOpen() ? Effect.void : Effect.timeoutOption(this.#introduced.await, clientMillis)
     return {
       target: "command" in given && values !== undefined ? { ...given, env: values } : given,
@@ -87,14 +103,17 @@ export class Terms {
     }
   }
 
-  /** Headers go with each request, but a process keeps the variables that it was started with. */
   needsRestart(started: Started, values: Values | undefined): boolean {
-    return "command" in this.#target && !areEqual(started.values, values)
+    return started.isBound && !areEqual(started.values, values)
   }
 
   /** Whether a handshake has to be made again. One that promised too much stands once a call may have left state there. */
   misinforms({ can: told }: Started, wasUsed: boolean): boolean {
     const can = this.#can
-    return can !== undefined && abilityNames.some((name) => (can[name] ? !told[name] : told[name] && !wasUsed))
+    return (
+      can !== undefined &&
+      !("server" in this.#target) &&
+      abilityNames.some((name) => (can[name] ? !told[name] : told[name] && !wasUsed))
+    )
   }
 }

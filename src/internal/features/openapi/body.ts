@@ -67,11 +67,16 @@ const bodyFor = ({ type, media, rank }: Offer): Body => {
   }
 }
 
+const jsonPatchSchema: JsonObject = { type: "array", description: "A JSON Patch", items: { type: "object" } }
+
 const takesFiles = ({ fields }: Body): boolean => [...fields.values()].some(({ upload }) => upload !== undefined)
 
 const schemaFor = (body: Body, { media }: Offer, schemas: Schemas): JsonObject => {
   if (body.kind === "text") return { type: "string", contentMediaType: body.contentType }
   if (body.kind === "binary") return fileSchema
+  // Kubernetes gives each kind of patch the schema of a merge patch.
+  if (body.onlyFor === "a list" && !partsOf(media.at("schema")).some(({ fields }) => fields.type === "array"))
+    return jsonPatchSchema
   return takesFiles(body)
     ? multipartSchema(media.at("schema"), body.fields, schemas)
     : schemas.convert(media.at("schema"))
@@ -99,12 +104,21 @@ export const bodiesOf = (
   const usual = [bodyFor(first), first] as const
   const special = specialIn(others, method)
   const all = special === undefined ? [usual] : [special, usual]
-  const isAlike = special && canonical(special[1].media.fields.schema) === canonical(first.media.fields.schema)
+  const isAlike =
+    special?.[0].onlyFor === "files" &&
+    canonical(special[1].media.fields.schema) === canonical(first.media.fields.schema)
   const [schema, other] = all.slice(0, isAlike ? 1 : 2).map(([body, offer]) => schemaFor(body, offer, schemas))
   // Generators give a GET a required body that no client has ever sent.
   const required = place.fields.required === true && method !== "GET" && method !== "HEAD"
   return [
     all.map(([body]) => body),
-    { name: "body", schema: described(other === undefined ? schema! : { anyOf: [other, schema] }, place), required }
+    {
+      name: "body",
+      schema: described(
+        other === undefined || canonical(other) === canonical(schema) ? schema! : { anyOf: [other, schema] },
+        place
+      ),
+      required
+    }
   ]
 }

@@ -6,7 +6,7 @@ export const maxDocumentBytes: number = 32 * MiB
 /** Its values, with a YAML alias counted as all that it stands for. */
 export const maxValues: number = 2_000_000
 export const maxDepth: number = 256
-/** The commas, opening brackets, and colons and dashes before a space, in one text of YAML. */
+/** The commas, opening brackets, and colons and dashes before a space, in one text of YAML; and its lines and escapes. */
 export const maxYamlMarks: number = 600_000
 export const maxFiles: number = 10_000
 export const maxOperations: number = 10_000

@@ -58,6 +58,7 @@ export const definitionOf = (
   const parameters = parametersOf(path, [...new Set([item, route.given]), place], {
     schemas,
     preset: destination.isForeign ? new Set() : settings.preset,
+    query: new URL(destination.baseUrl).searchParams,
     hasBody: !!body
   })
   const all = [...parameters, ...(body ? [body] : [])].map(([, argument]) => argument)

@@ -3,7 +3,7 @@
  * costs the places that refer to it, where a library that bundles would refuse the whole document.
  */
 import { escapeToken } from "effect/JsonPointer"
-import { cut, isObject, type JsonObject, oneLine } from "../../base/json.ts"
+import { cut, type JsonObject, objectOrEmpty, oneLine } from "../../base/json.ts"
 import { maxFiles } from "./bounds.ts"
 import { parseText, type SizeCheck } from "./parse.ts"
 import { decoded, Excess } from "./place.ts"
@@ -18,16 +18,26 @@ export interface Folder {
 /** The member of the document that gets each file, by its path in the folder. */
 export const filesKey = "x-files"
 
-/** The path of a URL in a folder, if a document may refer to it. A hidden file is more likely to hold keys than schemas. */
+/**
+ * The path of a URL in a folder, if a document may refer to it. A hidden file is more likely to hold keys than schemas. An
+ * escape that is left after decoding could hide a step up from us, and not from a server.
+ */
 const pathIn = (folder: URL, url: URL): string | undefined => {
   const path = url.href.startsWith(folder.href) ? decoded(url.href.slice(folder.href.length)) : ""
-  return /\.(?:json|ya?ml)$/i.test(path) && !/(?:^|[/\\])\.|[?\0]/.test(path) ? path : undefined
+  return /\.(?:json|ya?ml)$/i.test(path) && !/(?:^|[/\\])\.|[%?\0]/.test(path) ? path : undefined
 }
 
-/** Each object with a `$ref`, once, however many aliases it has. */
-const referrersIn = (value: unknown, found = new Set<{ $ref: string }>()): Set<{ $ref: string }> => {
-  if (isObject(value) && typeof value.$ref === "string") found.add(value as { $ref: string })
-  if (typeof value === "object" && value !== null) for (const inner of Object.values(value)) referrersIn(inner, found)
+/** Each object whose `$ref` depends on which file it is in. One into `$defs`, or under an `$id`, begins at a schema around it. */
+const referrersIn = (
+  value: unknown,
+  isInSchema = false,
+  found = new Set<{ $ref: string }>()
+): Set<{ $ref: string }> => {
+  const { $ref, $id } = objectOrEmpty(value)
+  const isInside = isInSchema || typeof $id === "string"
+  if (typeof $ref === "string" && !$ref.startsWith(isInside ? "#/" : "#/$defs/")) found.add(value as { $ref: string })
+  if (typeof value === "object" && value !== null)
+    for (const inner of Object.values(value)) referrersIn(inner, isInside, found)
   return found
 }
 

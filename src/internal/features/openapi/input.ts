@@ -1,5 +1,6 @@
 /** Makes a tool's input schema stand alone, within a number of bytes. */
-import { encode, type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import { arrayOrEmpty } from "../../base/arrays.ts"
+import { encode, isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { keepPatterns } from "../../schema/keywords.ts"
 import { mapSchema, subschemasOf } from "../../schema/publish.ts"
 import type { Schemas } from "./schemas.ts"
@@ -85,6 +86,30 @@ export const withoutPatterns = (schema: JsonObject): JsonObject =>
     return node
   })
 
+/** In a merge patch, null deletes a member, so it must not be repaired away as a host's word for no value. */
+const nullable = (schema: JsonObject): JsonObject =>
+  mapSchema(schema, (node) => {
+    if (!isObject(node.properties)) return node
+    const properties = Object.entries(node.properties).map(([key, given]) => {
+      const { type, ...rest } = objectOrEmpty(given)
+      if (arrayOrEmpty(node.required).includes(key)) return [key, given]
+      const isSimple =
+        type !== undefined && !["enum", "const", "$ref", "allOf", "anyOf"].some((keyword) => keyword in rest)
+      return [
+        key,
+        isSimple ? { ...rest, type: [...new Set([type, "null"].flat())] } : { anyOf: [given, { type: "null" }] }
+      ]
+    })
+    return { ...node, properties: Object.fromEntries(properties) }
+  })
+
+/** Only for the body, and for what it refers to. */
+const asMergePatch = ({ properties, $defs, ...root }: JsonObject): JsonObject => ({
+  ...root,
+  properties: { ...objectOrEmpty(properties), body: nullable(objectOrEmpty(objectOrEmpty(properties).body)) },
+  ...($defs !== undefined && nullable({ $defs }))
+})
+
 /** The arguments with only their types. */
 const outlineOf = (root: JsonObject): JsonObject => {
   const types = Object.entries(objectOrEmpty(root.properties)).map(([name, property]) => {
@@ -121,7 +146,7 @@ const bareIn = (schemas: Schemas): Pick<Schemas, "definition"> => ({
 })
 
 /** It gives up the prose of what the arguments refer to, then the most distant of that, and then the arguments' own prose. */
-export const inputOf = (root: JsonObject, schemas: Schemas, room: number): Input => {
+export const inputOf = (root: JsonObject, schemas: Schemas, room: number, isMergePatch: boolean): Input => {
   const own = factsOf(root).bytes
   const attempts = [
     () => [root, schemas, 2 * room] as const,
@@ -132,7 +157,8 @@ export const inputOf = (root: JsonObject, schemas: Schemas, room: number): Input
     const [top, definitions, share] = attempt()
     const { uses, left } = usesIn(top, definitions, share)
     if (left < 0 && (at === 0 || share < 0)) continue
-    const schema = assemble(top, definitions, uses)
+    const assembled = assemble(top, definitions, uses)
+    const schema = isMergePatch ? asMergePatch(assembled) : assembled
     const { bytes } = encode(schema)
     if (bytes <= room) return { schema, bytes, isShortened: at > 0 }
   }

@@ -30,6 +30,7 @@ const types: ReadonlySet<unknown> = new Set(["string", "number", "integer", "boo
 export const isBinary = ({ type, format, contentEncoding, contentMediaType }: JsonObject): boolean =>
   type === "file" ||
   format === "binary" ||
+  contentEncoding === "binary" ||
   (contentEncoding === undefined && isText(contentMediaType) && !/^text\/|json|xml$/.test(contentMediaType))
 
 /** YAML reads an unquoted `1` or `true` among the values of a string as another type, which nothing could match. */

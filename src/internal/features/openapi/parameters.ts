@@ -1,6 +1,6 @@
 /** An operation's parameters, as arguments of its tool. */
 import { arrayOrEmpty } from "../../base/arrays.ts"
-import { type JsonObject, own, quote } from "../../base/json.ts"
+import { holdsUnsafeNumber, type JsonObject, own, quote } from "../../base/json.ts"
 import { withSuffix } from "../../base/names.ts"
 import { isHeaderName } from "../../protocol/headers.ts"
 import { isReservedHeader, type Parameter, type Serialization, type Style } from "./operation.ts"
@@ -96,20 +96,30 @@ const fallbackOf = ({ in: where, place }: Declared): unknown => {
     const [only, another] = arrayOrEmpty(fields.enum)
     return fields.default ?? fields.const ?? (another === undefined ? only : undefined)
   })
-  return values.find((value) => value !== undefined && value !== null && value !== "")
+  const value = values.find((each) => each !== undefined && each !== null && each !== "")
+  // YAML reads the version 1.0 as the number 1, and parsing rounds a large integer.
+  const isText = partsOf(place.at("schema")).some(({ fields }) => fields.type === "string")
+  return holdsUnsafeNumber([value]) || (isText && typeof value === "number") ? undefined : value
 }
 
 export const parametersOf = (
   path: string,
   owners: ReadonlyArray<Located>,
-  { schemas, preset, hasBody }: { schemas: Schemas; preset: ReadonlySet<string>; hasBody: boolean }
+  {
+    schemas,
+    preset,
+    query,
+    hasBody
+  }: { schemas: Schemas; preset: ReadonlySet<string>; query: URLSearchParams; hasBody: boolean }
 ): Array<readonly [Parameter, Argument]> => {
   const isGiven = ({ name, in: where }: Declared): boolean =>
     where === "header" &&
     (ignoredHeader.test(name) ||
       isReservedHeader(name) ||
       [name, name.replaceAll("_", "-")].some((each) => preset.has(each.toLowerCase())))
-  const declared = declaredFor(path, owners).filter((each) => !isGiven(each))
+  const declared = declaredFor(path, owners).filter(
+    (each) => !isGiven(each) && !(each.in === "query" && query.has(each.name))
+  )
   const names = new Set(declared.map(({ name }) => name))
   const taken = new Set(hasBody ? ["__proto__", "body"] : ["__proto__"])
   return declared.map((each) => {

@@ -21,12 +21,13 @@ export interface Outgoing {
   readonly payload: Payload | undefined
 }
 
-const payloadFor = ({ method, bodies }: Operation, args: Arguments): Payload | undefined => {
+const payloadFor = (operation: Operation, args: Arguments): Payload | undefined => {
+  const { method, bodies } = operation
   const value = own(args, "body")
   if (bodies.length === 0 || value === undefined || (value === null && bodies.at(-1)!.kind !== "json")) return undefined
   // Some proxies refuse a GET with a body, so an empty one is left out.
   const isEmpty = value === null || value === "" || (isObject(value) && Object.keys(value).length === 0)
-  return isEmpty && (method === "GET" || method === "HEAD") ? undefined : payloadOf(bodies, value)
+  return isEmpty && (method === "GET" || method === "HEAD") ? undefined : payloadOf(operation, value)
 }
 
 /** The host may have rounded such an integer, and an id would then name another record. A larger number is no 64-bit integer. */
@@ -40,7 +41,10 @@ const checkArguments = ({ parameters, bodies }: Operation, args: Arguments): voi
   for (const [name, value] of Object.entries(args)) {
     if (known.includes(name)) {
       if (holdsRounded(value))
-        throw refusal(name, "has an integer of 2^53 or more, which may have been rounded. Give it as a string")
+        throw refusal(
+          name,
+          "has an integer of 2^53 or more, which may have been rounded. Give it as a string, if the API takes one there"
+        )
     } else if (value !== null) {
       // Without a misspelt filter or a misplaced field, the request would be another than the one that was meant.
       const advice = bodies.length > 0 ? '. The fields of the request go in "body"' : ""

@@ -1,7 +1,7 @@
 /** Writes the argument `body` as the type that the operation takes. */
 import { isAbsent, isObject, objectOrEmpty, toJson } from "../../base/json.ts"
 import { toUtf8 } from "../../base/platform.ts"
-import type { Body, Field } from "./operation.ts"
+import type { Body, Field, Operation } from "./operation.ts"
 import { fileOf, isMediaType, isNamedFile } from "./requestFile.ts"
 import { assignment, documentOf, isJsonType, pairsOf, refusal, textOf, verbatim } from "./requestStyles.ts"
 
@@ -96,13 +96,21 @@ const suits = ({ onlyFor, fields }: Body, value: unknown): boolean => {
   // What has no type may be any JSON, so there only a named file counts.
   return Object.entries(objectOrEmpty(value)).some(([name, member]) => {
     const upload = fields.get(name)?.upload
-    return upload !== undefined && itemsOf(member).some((item) => upload === "only" || isNamedFile(item))
+    return (
+      upload !== undefined && itemsOf(member).some((item) => (upload === "only" && item !== "") || isNamedFile(item))
+    )
   })
 }
 
 /** The last of `bodies` suits any value. */
-export const payloadOf = (bodies: ReadonlyArray<Body>, value: unknown): Payload => {
+export const payloadOf = ({ bodies, method }: Operation, value: unknown): Payload => {
   const body = bodies.find((each) => suits(each, value))!
+  if (method === "PATCH" && (body.kind === "form" || body.kind === "multipart")) {
+    // In a PATCH these clear a field, and a form has no way to say so.
+    const [cleared] = Object.entries(objectOrEmpty(value)).find(([, member]) => itemsOf(member).length === 0) ?? []
+    const advice = body.onlyFor ? ". Clear it in a call that has no file" : ""
+    if (cleared !== undefined) throw refusal(`body.${cleared}`, `cannot be null or an empty list in a form${advice}`)
+  }
   const payload = (text: string, fallback: string): Payload => ({
     type: concrete(body.contentType, fallback).replace(/charset=[^;]*/i, "charset=utf-8"),
     bytes: toUtf8(text)

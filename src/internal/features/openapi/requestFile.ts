@@ -24,17 +24,22 @@ const fromBase64 = (given: string): Uint8Array | undefined => {
   return encodeBase64(bytes) === text ? bytes : undefined
 }
 
-/** Many a word, sentence and path is valid base64 too. */
-const looksWritten = (text: string): boolean =>
-  !/^\s*data:/i.test(text) &&
-  (/\S[ \t]+\S/.test(text) ||
-    (text.length < 256 &&
-      (/^\/[a-z]{3,}\//i.test(text) || text.split(/[/\s]/).every((word) => /^[A-Z]?[a-z\d_-]*$/.test(word)))))
+const word = /^[A-Z]?[a-z\d_-]*$/
+const partOfPath = /^(?:[A-Za-z][a-z]+(?![a-z])|[A-Z]{2,}(?![A-Z])|\d+(?!\d)|[_-])+$/
+
+/** Many a word, sentence and path is valid base64 too. What those decode to is seldom text. */
+const looksWritten = (text: string, bytes: Uint8Array): boolean => {
+  if (/^\s*data:/i.test(text)) return false
+  if (/\S[ \t]+\S/.test(text)) return true
+  if (text.length >= 256 || (bytes.length > 0 && bytes.every((byte) => byte >= 0x20 && byte < 0x7f))) return false
+  const parts = text.replace(/^\/|\/$/g, "").split("/")
+  return parts.every((each) => word.test(each) || (parts.length > 1 && partOfPath.test(each))) && !text.includes("//")
+}
 
 export const fileOf = (argument: string, value: unknown): File => {
   if (typeof value === "string") {
-    const bytes = value === "" || !looksWritten(value) ? fromBase64(value) : undefined
-    if (bytes !== undefined) return { bytes, name: undefined, type: undefined }
+    const bytes = fromBase64(value)
+    if (bytes !== undefined && !looksWritten(value, bytes)) return { bytes, name: undefined, type: undefined }
   }
   if (!isNamedFile(value)) {
     throw refusal(

@@ -3,7 +3,7 @@ import { decodeBase64, encodeBase64, toUtf8 } from "../../base/platform.ts"
 
 /** To hide a media type or a version would only damage the data. */
 const publicHeader = /^(?:accept(?:-.*)?|content-type|user-agent|(?:.*-)?version)$/
-const credentialHeader = /auth(?!or\b)|key|token|secret|pass|session|cookie|signature|credential/
+const credentialHeader = /auth(?!or\b)|key|token|secret|pass|pwd|session|cookie|signature|credential/
 
 /** A shorter value occurs by chance. It is hidden only if it is a credential, and only as a whole word. */
 const distinctLength = 8
@@ -115,19 +115,16 @@ const redactorOf = (values: ReadonlyArray<string>): Redact => {
   return (text) => secrets.reduce(hideEscaped, secrets.reduce(hideExact, text))
 }
 
-/** Whether a text has a run of characters that is no word, number or date. */
-const looksRandom = (value: string): boolean =>
-  /[a-z\d]{16}/i.test(value) ||
-  value
-    .split(/[\s.,:/_-]+/)
-    .some((run) => run.length >= distinctLength && !/^(?:[A-Z]?[a-z]+)+\d{0,2}$|^[A-Z]+$|^\d+$/.test(run))
+/** Whether a text is made of words and short numbers, as `europe-west1` and a date are. */
+const isPlain = (value: string): boolean =>
+  value.split(/[\s.,:/_-]+/).every((run) => /^(?:[a-z]{1,15}\d?|[A-Z][a-z]{1,14}|[A-Z]{1,15}|v?\d{0,4})$/.test(run))
 
-/** To hide a setting, such as an environment, a region or the id of a tenant, would damage the data. */
+const identifierHeader = /(?:tenant|org|organi[sz]ation|project|workspace|team)(?:-id)?$|(?:account|user)-id$/
+
+/** Whatever is not plainly a setting, such as an environment, a region or the id of a tenant. To hide one would damage the data. */
 const isSecret = (name: string, value: string): boolean =>
   credentialHeader.test(name) ||
-  (!publicHeader.test(name) &&
-    !/(?:tenant|org|organi[sz]ation|project|workspace|team|account|user)(?:-id)?$/.test(name) &&
-    looksRandom(value))
+  !(value.length < distinctLength || publicHeader.test(name) || identifierHeader.test(name) || isPlain(value))
 
 export interface Secrets {
   readonly redact: Redact

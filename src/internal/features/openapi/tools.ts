@@ -98,7 +98,8 @@ export const toolsOf = (
     : Math.min(page, shareOf(drafts, maxDefinitionBytes))
   const shortened: Array<string> = []
   const toolOf = ({ name, fixed, definition: { operation, input, ...shown } }: Draft): Item<unknown> => {
-    const { schema, bytes, isShortened } = inputOf(input, schemas, share - fixed)
+    const isMergePatch = /merge-patch\+json/i.test(operation.bodies.at(-1)?.contentType ?? "")
+    const { schema, bytes, isShortened } = inputOf(input, schemas, share - fixed, isMergePatch)
     lengths.push(fixed + bytes)
     if (isShortened) shortened.push(name)
     return Tool.make(name, {

@@ -53,10 +53,11 @@ const fieldSchema = (property: Located, upload: Upload | undefined, schemas: Sch
     parts.some((part) => typesOf(part).includes("array")),
     parts.some(({ fields }) => isBinary(fields))
   ]
+  const isNullable = parts.some((part) => part.fields.nullable === true || typesOf(part).includes("null"))
   const choices = [
     ...(isSingle || !isList ? [file] : []),
     ...(isList ? [{ type: "array", items: file }] : []),
-    ...(upload === "only" ? [] : [schemas.convert(property)])
+    ...(upload !== "only" ? [schemas.convert(property)] : isNullable ? [{ type: "null" }] : [])
   ]
   return { ...(choices.length === 1 ? choices[0] : { anyOf: choices }), ...(description && { description }) }
 }

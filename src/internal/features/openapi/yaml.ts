@@ -21,11 +21,15 @@ const options = {
 /** YAML forbids these, and they get into descriptions by way of a wrong encoding. */
 const unprintable = /[^\P{Cc}\t\n\r\x85]|[\p{Cs}\ufffe\uffff]/gu
 
-/** Parsing can take a hundred times the size of a text, and each key and element needs one of these marks. */
+/** Parsing can take a hundred times the size of a text. It holds something for each of these marks. */
+const marks = { "keys and elements": /[,[{]|[-?:](?=\s|$)/g, "lines and escapes": /\r\n?|[\n\\]|''/g }
+
 const checkMarks = (text: string): void => {
-  const mark = /[,[{]|[-?:](?=\s|$)/g
-  for (let count = 0; mark.test(text);) {
-    if (++count > maxYamlMarks) throw new Excess(`has over ${maxYamlMarks} keys and elements of YAML; give it as JSON`)
+  for (const [what, pattern] of Object.entries(marks)) {
+    let count = 0
+    for (const _ of text.matchAll(pattern)) {
+      if (++count > maxYamlMarks) throw new Excess(`has over ${maxYamlMarks} ${what} of YAML; give it as JSON`)
+    }
   }
 }
 

@@ -96,8 +96,8 @@ export class Catalog implements Registrar {
   }
 
   /** What to add to the error for a tool or a prompt that is not known, or else nothing. */
-  excuseFor(name: string): string {
-    const excuse = this.fromSources((hooks) => hooks.excuseFor?.(name))
+  excuseFor(name: string, { request }: Viewer): string {
+    const excuse = this.fromSources((hooks) => hooks.excuseFor?.(name, request))
     return excuse === undefined ? "" : `. ${excuse}`
   }
 

@@ -45,7 +45,7 @@ export interface SourceHooks {
   /** The bound on the arguments of a tool or a prompt in its view, before it is known who is calling. */
   boundOf?(collection: "tools" | "prompts", name: string): InputBound | undefined
   /** A sentence to add to the error for a tool or a prompt that is not known. */
-  excuseFor?(name: string): string | undefined
+  excuseFor?(name: string, request: Request): string | undefined
   /** Texts to follow the server's own instructions. One that would not fit the handshake's frame is left out. */
   instructions?(): ReadonlyArray<string>
   /** What the server declares for it in `capabilities.extensions`. */

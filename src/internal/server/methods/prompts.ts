@@ -40,7 +40,7 @@ const messageFor = (revision: Revision, message: Message): JsonObject => {
 
 const getThrough = Effect.fnUntraced(function* (core: ServerCore, prompt: PromptEntry | undefined, port: RequestPort) {
   if (prompt === undefined || !(yield* isVisible(prompt))) {
-    return yield* invalidParams(`Unknown prompt: ${quote(port.name)}${core.catalog.excuseFor(port.name)}`)
+    return yield* invalidParams(`Unknown prompt: ${quote(port.name)}${core.catalog.excuseFor(port.name, port.context)}`)
   }
   const { input, options } = prompt
   const { request } = port.context

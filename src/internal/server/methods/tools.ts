@@ -32,7 +32,7 @@ export const callTool = (core: ServerCore, context: RequestContext): Run => {
   // A source may know a tool by a second name, which must not get a call past middleware.
   return withPort(core, context, tool?.key ?? name, (port) =>
     tool === undefined
-      ? invoke(core, port, () => unknownTool(core, name), explainToModel)
+      ? invoke(core, port, () => unknownTool(core, name, port), explainToModel)
       : runTool(core, tool, port, () => runIfVisible(core, tool, port))
   )
 }
@@ -48,8 +48,8 @@ export const routeToTool = (core: ServerCore, plain: Route, entry: Entry): Route
   return { ...route, ifForbidden: (sender) => (lacksScopes(tool.options.scopes, sender) ? forbidden : undefined) }
 }
 
-const unknownTool = ({ catalog }: ServerCore, name: string): Effect.Effect<never, unknown> =>
-  invalidParams(`Unknown tool: ${quote(name)}${catalog.excuseFor(name)}`)
+const unknownTool = ({ catalog }: ServerCore, name: string, { context }: RequestPort): Effect.Effect<never, unknown> =>
+  invalidParams(`Unknown tool: ${quote(name)}${catalog.excuseFor(name, context)}`)
 
 /** Whoever can write to stdio may call every tool. */
 export const lacksScopes = (scopes: ReadonlyArray<string> | undefined, { headers, auth }: Sender): boolean =>
@@ -59,7 +59,7 @@ const runIfVisible = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run
   tool.visible === undefined
     ? runIfAllowed(core, tool, port)
     : Effect.flatMap(isVisible(tool), (visible) =>
-        visible ? runIfAllowed(core, tool, port) : unknownTool(core, tool.key)
+        visible ? runIfAllowed(core, tool, port) : unknownTool(core, tool.key, port)
       )
 
 const runIfAllowed = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run => {

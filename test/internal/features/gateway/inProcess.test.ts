@@ -7,10 +7,13 @@ import * as z from "zod"
 import * as Auth from "../../../../src/Auth.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
 import * as Server from "../../../../src/Server.ts"
+import { forOneClient } from "../../../../src/internal/server/assemble.ts"
+import { clock } from "../../../support/clock.ts"
+import { connect } from "../../../support/memory.ts"
 import { clients, connectClient } from "../../../support/clients.ts"
 import { listen, post } from "../../../support/http.ts"
 import { accept } from "../../../support/peer.ts"
-import { call, eventually } from "../../../support/wire.ts"
+import { call, eventually, initialize, textOf } from "../../../support/wire.ts"
 
 const text = (value) => ({ content: [{ type: "text", text: String(value) }] })
 const question = { message: "Who?", requestedSchema: { type: "object", properties: { name: { type: "string" } } } }
@@ -123,6 +126,16 @@ describe.each(Object.entries(sdks))("a server of %s", (_, sdk) => {
     await eventually(() => seen.aborted === 1)
     await runtime.dispose()
     expect(seen.closed).toBe(kind.stateless ? 1 : 2)
+  })
+
+  it("waits for a client on stdio that is slow to speak, and is never closed for it", async () => {
+    const seen = { closed: 0 }
+    const single = shopOf(sdk, seen)
+    const peer = await connect(forOneClient({ items: [Gateway.mount({ server: () => single })] }))
+    await clock.advance(200_000)
+    await peer.ask(initialize("2025-11-25", { sampling: {} }))
+    expect(textOf(await peer.ask(call(1, "count")))).toBe("1")
+    expect([seen.closed, single.server.getClientCapabilities().elicitation]).toEqual([0, undefined])
   })
 
   it("keeps the state of each session apart", async () => {

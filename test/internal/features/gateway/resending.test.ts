@@ -32,6 +32,8 @@ const deploy = async (settings = {}) => {
   }
   const answer = async ({ method, params }, headers, response) => {
     const { capabilities, isStateless, hasSessions } = site
+    const early = site.refusesFirst?.({ method, params })
+    if (early !== undefined) return early
     if (method === "server/discover" && isStateless)
       return { result: { supportedVersions: ["2026-07-28"], capabilities } }
     if (method === "initialize" && !isStateless) {
@@ -47,7 +49,7 @@ const deploy = async (settings = {}) => {
     if (method !== "tools/call") return refusal(200, -32601)
     site.ran.push(params.name)
     if (params.name === "hold") await new Promise((resolve) => site.held.push(resolve))
-    return { result: text(params.name) }
+    return params.arguments?.ending ?? { result: text(params.name) }
   }
   const server = createServer(async (request, response) => {
     if (request.method !== "POST") return response.writeHead(405).end()
@@ -160,6 +162,33 @@ describe("any other", () => {
       expect([await finish(), sent, site.handshakes]).toEqual(["hold", 1, isStateless ? 0 : 1])
     }
   )
+
+  it.each([{ status: 504 }, refusal(500, -32020)])(
+    "is not repeated after %j, though its session has gone meanwhile",
+    async (ending) => {
+      const site = await deploy()
+      const peer = await site.peerFor()
+      const reply = peer.call("hold", { ending })
+      await eventually(() => site.held.length > 0)
+      site.sessions.clear()
+      await peer.call("a")
+      site.held.pop()()
+      expect([(await reply).result, site.ran]).toEqual([undefined, ["hold", "a"]])
+    }
+  )
+
+  it("is told its own error if the upstream refuses what its client has declared", async () => {
+    let discovered = 0
+    const site = await deploy({
+      isStateless: true,
+      refusesFirst: ({ method, params }) => {
+        if (method === "server/discover") discovered++
+        if (JSON.stringify(params._meta).includes("experimental")) return refusal(400, -32602, "Invalid _meta")
+      }
+    })
+    const peer = await site.peerFor("2026-07-28", { capabilities: { experimental: { a: true } } })
+    expect([(await peer.call("a")).error.message, discovered]).toEqual(["Invalid _meta", 2])
+  })
 
   it("may have run if its connection is cut", async () => {
     const site = await deploy()

@@ -1,12 +1,14 @@
 /** Headers and variables that are functions of the call. */
+import { once } from "node:events"
 import * as Effect from "effect/Effect"
-import { describe, expect, it } from "vitest"
+import { describe, expect, it, onTestFinished } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
 import { Call } from "../../../../src/Call.ts"
 import { ToolError } from "../../../../src/Errors.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
 import * as Server from "../../../../src/Server.ts"
 import * as Tool from "../../../../src/Tool.ts"
+import { personalServer } from "../../../fixtures/upstream-personal.mjs"
 import { clients, connectClient } from "../../../support/clients.ts"
 import { byHeader, isRunning, older, visit } from "../../../support/gateway.ts"
 import { listen } from "../../../support/http.ts"
@@ -59,16 +61,36 @@ describe("headers", () => {
     expect(await ada.value("who")).toBe("ada again")
   })
 
+  it("of two callers never meet in one session, in a call or in an answer", async () => {
+    const upstream = personalServer("2025-11-25")
+    const keysBySession = new Map()
+    upstream.on("request", ({ headers: { "mcp-session-id": id, key } }) => {
+      if (id !== undefined) keysBySession.set(id, new Set(keysBySession.get(id)).add(key))
+    })
+    await once(upstream.listen(0, "127.0.0.1"), "listening")
+    onTestFinished(() => upstream.close().closeAllConnections())
+    const url = `http://127.0.0.1:${upstream.address().port}/mcp`
+    const { root } = await gateway({ url, headers: ({ caller }) => ({ key: caller }) }, { isolation: "shared" })
+    const visitors = [await visit(kinds[0], root, "ada"), await visit(kinds[1], root, "bob")]
+    const results = await Promise.all(
+      [...visitors, ...visitors].map((each) => each.value("chat", { tag: each.name, asks: true }))
+    )
+    expect(results.map(({ answer }) => answer)).toEqual(["ada", "bob", "ada", "bob"])
+    expect(new Set([...keysBySession.values()].map((keys) => [...keys].join()))).toEqual(new Set(["ada", "bob"]))
+  })
+
   it("that fail or are refused cost that caller alone, until they are right", async () => {
     const given = { ada: bearer("ada") }
     const headers = ({ caller }) => given[caller] ?? Promise.reject(new ToolError({ message: "Connect first" }))
     const { root } = await gateway({ url: await guarded(), headers }, { exclude: ["for_*"] })
     const [ada, bob] = [await visit(kinds[0], root, "ada"), await visit(kinds[0], root, "bob")]
-    expect([await namesFor(bob), await namesFor(ada)]).toEqual([[], ["who"]])
+    expect(await namesFor(bob)).toEqual([])
+    await expect(bob.call("who")).rejects.toThrow("not available to you: Connect first")
     given.bob = { authorization: "Bearer wrong" }
     expect(await namesFor(bob)).toEqual([])
     given.bob = bearer("bob")
-    await eventually(async () => (await namesFor(bob)).length === 1)
+    // Only the other caller's list has what the pattern is for.
+    expect([await namesFor(bob), await namesFor(ada)]).toEqual([["who"], ["who"]])
     expect(await bob.value("who")).toBe("bob")
     delete given.bob
     expect(await bob.call("who")).toMatchObject({ isError: true, content: [{ text: "Connect first" }] })
@@ -116,6 +138,14 @@ describe("env", () => {
     const pidOf = async () =>
       JSON.parse((await (await connectClient(kinds[0], { root })).call("seen")).content[0].text).pid
     expect(await pidOf()).not.toBe(await pidOf())
+  })
+
+  it("tells a caller who can get no process why", async () => {
+    const { root, logs } = await gateway({ ...older(), env: () => ({}) }, { maxProcesses: 1 })
+    await (await visit(kinds[0], root, "ada")).client.listTools()
+    await expect((await visit(kinds[0], root, "bob")).call("seen")).rejects.toThrow("maxProcesses (1) is used up")
+    await expect((await connectClient(kinds[1], { root })).call("seen")).rejects.toThrow("needs a session")
+    expect(logs.filter((line) => line.includes("is not listed for a caller"))).toHaveLength(2)
   })
 
   it("stops the start if the process is to be shared", async () => {

@@ -98,6 +98,9 @@ it.each([
     "merge keys",
     () => `a: &a {${Array.from({ length: 10_000 }, (_, at) => at).join()}}\nb:\n${"- <<: *a\n".repeat(10_000)}`
   ],
+  ["many lines in a text", "lines and escapes", () => `a: |\n${" x\n".repeat(10_000_000)}`],
+  ["many escapes", "lines and escapes", () => `a: "${"\\n".repeat(15_000_000)}"`],
+  ["many quotes", "lines and escapes", () => `a: '${"''".repeat(15_000_000)}'`],
   ["a large text of YAML", "give it as JSON", () => "- a: 1\n".repeat(4_000_000)],
   ["the densest YAML that is parsed", "has no version", () => `a: [${"a: ,".repeat(bounds.maxYamlMarks / 2 - 2)}]`],
   ["dense keys of YAML", "has no version", () => `a: {${"a,".repeat(bounds.maxYamlMarks - 2)}}`],

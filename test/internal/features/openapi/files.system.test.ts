@@ -43,13 +43,21 @@ describe.each(Object.entries(ways))("a document that is a %s", (way, locate) => 
         properties: {
           age: { $ref: "../main.yaml#/components/schemas/Age" },
           name: { $ref: "#/x-name" },
-          mother: { $ref: "#" }
+          mother: { $ref: "#" },
+          tag: { $id: "urn:tag", $ref: "#/$defs/A", $defs: { A: { type: "boolean" } } }
         },
         "x-name": { type: "string" }
       })
     })
     const { tools, stderr } = await listing((await locate(cwd, "api/main.yaml")).location)
-    const pet = { properties: { age: { type: "integer" }, name: { type: "string" }, mother: { $ref: "#/$defs/pet" } } }
+    const pet = {
+      properties: {
+        age: { type: "integer" },
+        name: { type: "string" },
+        tag: { type: "boolean" },
+        mother: { $ref: "#/$defs/pet" }
+      }
+    }
     expect(tools).toMatchObject([
       { name: "add", inputSchema: { properties: { body: { $ref: "#/$defs/pet" } }, $defs: { pet } } }
     ])
@@ -72,6 +80,8 @@ describe.each(Object.entries(ways))("a document that is a %s", (way, locate) => 
       "a/../../secret.json",
       "%2e%2e/secret.json",
       "..%2fsecret.json",
+      "a%ff%2f%2e%2e%2f%2e%2e%2fsecret.json",
+      "%252e%252e/secret.json",
       "..\\secret.json",
       "../api-2/a.json",
       ".a.json",

@@ -76,6 +76,10 @@ describe("a file", () => {
     "/Users/Me/MyDocs",
     "C:\\a.pdf",
     "docs/abc",
+    "docs/README",
+    "uploads/IMG_2041",
+    "Documents/MyReport12",
+    "",
     "https://example.com/a",
     { base64: "a.b" },
     { base64: "aGk=", text: "hi" },
@@ -89,6 +93,8 @@ describe("a file", () => {
   it.each([
     ["aGk/Pz4+", "hi??>>"],
     ["aGk_Pz4-", "hi??>>"],
+    ["Zm9v", "foo"],
+    ["AQID", "\x01\x02\x03"],
     ["aGVs\r\nbG8", "hello"],
     ["data:text/plain;base64,aGk=", "hi"],
     [{ base64: "dGVzdA==" }, "test"],
@@ -119,6 +125,7 @@ describe("a file", () => {
     {},
     { description: "The file" },
     { type: "string", contentMediaType: "image/png" },
+    { type: "string", contentEncoding: "binary" },
     { anyOf: [binary, { type: "null" }] }
   ])("is what %j means in OpenAPI 3.1", async (schema) => {
     const sent = await (await multipart(schema, { openapi: "3.1.0" })).send({ body: { file: "aGk=", note: "aGk=" } })
@@ -190,6 +197,32 @@ describe("a value", () => {
     })
     expect((await send({ body: { a: 1 } })).type).toBe(`application/${forObject}`)
     expect((await send({ body: [{ op: "remove", path: "/a" }] })).type).toBe("application/json-patch+json")
+  })
+
+  it("that clears a field in a PATCH is sent, or refused if it cannot be", async () => {
+    const schema = object({
+      image: { ...binary, nullable: true },
+      tags: { type: "array" },
+      note: { ...text, nullable: true }
+    })
+    const { send } = await apiOf({
+      method: "patch",
+      ...offering({ "application/json": schema, "multipart/form-data": schema })
+    })
+    for (const body of [{ image: null, tags: [] }, { image: "" }])
+      expect((await send({ body })).text).toBe(JSON.stringify(body))
+    for (const more of [{ tags: [] }, { note: null }])
+      expect((await send({ body: { image: { text: "a" }, ...more } })).refused).toContain("in a call that has no file")
+
+    const typed = object({ a: text, b: integer, c: object({ d: { enum: ["x"] } }) })
+    const patch = await apiOf({
+      method: "patch",
+      ...offering({ "application/json-patch+json": typed, "application/merge-patch+json": typed })
+    })
+    expect((await patch.send({ body: { a: null, b: "1", c: { d: null } } })).text).toBe(
+      '{"a":null,"b":1,"c":{"d":null}}'
+    )
+    expect((await patch.send({ body: [{ op: "remove", path: "/a" }] })).type).toBe("application/json-patch+json")
   })
 
   describe("that is a large integer", () => {
@@ -268,6 +301,24 @@ describe("an argument", () => {
     expect(await send({ id: "1" })).toMatchObject({ url: "/1?api-version=2024-01-01", headers: { "x-kind": "a" } })
     expect((await send({ id: "1", "api-version": "2" })).url).toBe("/1?api-version=2")
     expect((await send()).refused).toContain("id: Missing key")
+  })
+
+  it.each([
+    { ...text, default: 1.0 },
+    { ...text, enum: [2.1] },
+    { ...integer, default: 2 ** 63 }
+  ])("is asked for if parsing may have changed the value in %j", async (schema) =>
+    expect((await (await apiOf({ parameters: [query("v", schema, { required: true })] })).send()).refused).toContain(
+      "v: Missing key"
+    )
+  )
+
+  it("is not offered if the base URL sets it", async () => {
+    const { send } = await apiOf({ parameters: [query("lang", text, { required: true })] }, {}, { base: "/?lang=en" })
+    expect([(await send()).url, (await send({ lang: "fr" })).refused]).toEqual([
+      "/run?lang=en",
+      expect.stringContaining("lang")
+    ])
   })
 
   it("that is missing is named with all the others", async () => {
@@ -351,13 +402,16 @@ describe("a response", () => {
     const secrets = {
       "X-Api-Key": "opensesame",
       "X-Access": "Zk3pQ9xLm2",
+      "X-Service-Account": "9fK2mQ7xLp4ZtR8vB3nW6yHc",
+      "X-Magic": "Sunshine42",
+      "X-Access-Code": "483920175521",
       "X-Custom": "0f8fad5b-d9cb-469f-a165-70867728950e"
     }
     const headers = { ...settings, ...secrets }
     const body = Object.values(headers).map((value) => `${value}-assets`)
     const said = await answering(200, { link: "</a?key=opensesame>" }, body.join(" "), {}, { headers })
     expect(said).toEqual([
-      [...body.slice(0, 5), ...Array(3).fill("[redacted]-assets")].join(" "),
+      [...body.slice(0, 5), ...Array(6).fill("[redacted]-assets")].join(" "),
       "Response headers:\nLink: </a?key=[redacted]>"
     ])
   })
