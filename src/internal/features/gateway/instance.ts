@@ -79,7 +79,7 @@ export class Instance {
   listWith(values: Values): Effect.Effect<void> {
     return Effect.suspend(() => {
       const before = this.link.live
-      if (this.link.supply(values) && (before === undefined || before.connection.hasEnded)) this.#awaitStart()
+      if (this.link.supply(values) && (before === undefined || before.connection.hasEnded)) this.awaitStart()
       for (const name of ["tools", "prompts", "resources"]) this.lists.wanted(name)
       return this.#listed.await
     })
@@ -88,7 +88,7 @@ export class Instance {
   /** Keeps the upstream running until this is interrupted. */
   get run(): Effect.Effect<never> {
     return Effect.suspend(() => {
-      this.#awaitStart()
+      this.awaitStart()
       this.lists.open()
       const close = Effect.sync(() => {
         this.#stopWaiting?.()
@@ -98,7 +98,8 @@ export class Instance {
     })
   }
 
-  #awaitStart(): void {
+  /** Holds up the requests that need its lists while it starts. */
+  awaitStart(): void {
     this.#stopWaiting ??= this.#delay(startWaitMillis, () => {
       this.#stopWaiting = undefined
       this.#owner.keeper.started(this)

@@ -120,6 +120,10 @@ export class Link {
     return this.#live?.roots?.wereGiven === true
   }
 
+  get awaitsClient(): boolean {
+    return this.#terms.awaitsClient
+  }
+
   /** The connection, if there is one at the moment. */
   get live(): Live | undefined {
     return this.#live

@@ -206,8 +206,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     const { request, sender } = viewer
     const { method } = request
     this.#instances.expect(sender)
-    if (this.#mounts.core.hasOneClient && method !== "ping")
-      this.#instances.of(viewer)?.link.introduce(request.peer.can)
+    if (this.#mounts.core.hasOneClient && method !== "ping") this.#introduce(this.#instances.of(viewer)!, request)
     if (this.#preparations !== undefined) this.#preparations.expect(viewer)
     else if (method.endsWith("/list") && !request.params.cursor)
       this.#instances.of(viewer)?.lists.wanted(method.split("/")[0]!)
@@ -321,6 +320,16 @@ export class Mount implements Mounted, Upstream, Keeper {
   /** Where the target takes values from calls, the model never runs, and all that is known comes from the others. */
   #speaksForAll(instance: Instance): boolean {
     return instance === this.model || this.settings.values !== undefined
+  }
+
+  #introduce(instance: Instance, { peer }: Request): void {
+    // It starts only now, so the waits that began with the server may be over.
+    if (instance.link.awaitsClient) {
+      this.#stopGreeting?.()
+      this.#stopGreeting = this.#mounts.delays.begin(greetingMillis, isGreeting)
+      instance.awaitStart()
+    }
+    instance.link.introduce(peer.can)
   }
 
   #ifShown(values: Effect.Effect<Values, unknown>): Effect.Effect<Values | undefined, unknown> {

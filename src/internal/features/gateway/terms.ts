@@ -53,8 +53,12 @@ export class Terms {
   }
 
   /** A server in this process waits for its client, since it starts at no cost, and may not survive being closed. */
+  get awaitsClient(): boolean {
+    return "server" in this.#target && !this.#introduced.isOpen()
+  }
+
   get known(): Effect.Effect<void> {
-    return "server" in this.#target ? this.#introduced.await : Effect.void
+    return this.awaitsClient ? this.#introduced.await : Effect.void
   }
 
   areNew(values: Values): boolean {

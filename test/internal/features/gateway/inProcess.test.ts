@@ -133,7 +133,7 @@ describe.each(Object.entries(sdks))("a server of %s", (_, sdk) => {
     const single = shopOf(sdk, seen)
     const peer = await connect(forOneClient({ items: [Gateway.mount({ server: () => single })] }))
     await clock.advance(200_000)
-    await peer.ask(initialize("2025-11-25", { sampling: {} }))
+    expect((await peer.ask(initialize("2025-11-25", { sampling: {} }))).result.serverInfo.name).toBe("shop")
     expect(textOf(await peer.ask(call(1, "count")))).toBe("1")
     expect([seen.closed, single.server.getClientCapabilities().elicitation]).toEqual([0, undefined])
   })

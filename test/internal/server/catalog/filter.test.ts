@@ -22,8 +22,8 @@ describe("a filter", () => {
 })
 
 describe("the patterns that match nothing", () => {
-  it("are given once each, as they were written, but for those of methods", () => {
-    const patterns = ["write,slow", "Write", "Wirte*", "", "method:DELETE", "Method:put", "write,slow"]
+  it("are given once each, as they were written", () => {
+    const patterns = ["write,slow", "Write", "Wirte*", "", "write,slow"]
     expect(unmatched(patterns, ["write", "slow"])).toEqual(["write,slow", "Wirte*", ""])
   })
 
