@@ -8,7 +8,16 @@ import { endure } from "../neighbour/quiet.ts"
 import type { Client, Habits, Peer } from "./client.ts"
 
 /** `pair` is `proxy` with two upstreams, and `shared` is `proxy` with one process for more callers than may have their own. */
-export type Way = "stdio" | "http" | "proxy" | "proxy-stdio" | "pair" | "shared" | "openapi" | "openapi-stdio"
+export type Way =
+  | "stdio"
+  | "http"
+  | "proxy"
+  | "proxy-stdio"
+  | "pair"
+  | "shared"
+  | "openapi"
+  | "openapi-stdio"
+  | "mounted"
 
 type Scene = Client & { readonly port: number; readonly until: number }
 type Load = (scene: Scene) => Promise<unknown>
@@ -182,6 +191,9 @@ export const cases: ReadonlyArray<Case> = [
   ["upstream-pairs", ["proxy", "proxy-stdio"], replies(1, "[1,2]", 14.9 * MiB)],
   ["upstream-pairs", ["openapi"], replies(1, "[1,2]", 7.9 * MiB)],
   ["upstream-keys", fronts, replies(32, sparse, MiB)],
+
+  ["sdk-servers", ["mounted"], calls(1000, 1, { tool: "sdk_tool0", caller: "greedy*", ms: 0 })],
+  ["slow-headers", ["mounted"], calls(3000, 1, { tool: "keyed_any", caller: "greedy*" })],
 
   // What never becomes a call.
   ["long-line", ["stdio"], raw(1, () => `"${"x".repeat(300 * MiB)}"\n`)],

@@ -27,7 +27,7 @@ const upstream = { script: built("memory/upstream.js") }
 const callers = ["quiet", "greedy", ...Array.from({ length: 32 }, (_, at) => `c${at}`)]
 
 const argumentsOf = async (way: Way, children: Array<Child>) => {
-  if (way === "stdio" || way === "http") return []
+  if (way === "stdio" || way === "http" || way === "mounted") return []
   if (way.startsWith("openapi")) {
     const api = await Http.serve(upstream)
     children.push(api)
@@ -40,7 +40,8 @@ const argumentsOf = async (way: Way, children: Array<Child>) => {
 
 const launch = async (way: Way, children: Array<Child>): Promise<Target> => {
   const args = await argumentsOf(way, children)
-  const script = args.length > 0 ? fromRoot("dist/bin.js") : built("memory/server.js")
+  const script =
+    args.length > 0 ? fromRoot("dist/bin.js") : built(way === "mounted" ? "memory/mounted.js" : "memory/server.js")
   // Buffers would otherwise be freed a moment after the collection that finds them dead.
   const nodeFlags = [heap, "--expose-gc", "--no-concurrent-array-buffer-sweeping", "--import", built("memory/probe.js")]
   const keys = callers.map((caller) => `${caller}=${Http.keyOf(caller)}`).join()

@@ -60,7 +60,8 @@ export class Instances {
       core.memory,
       (holder) => this.#make(true, holder, this.model),
       (instance) => this.keeper.stopped(instance),
-      (run) => this.#fork(run)
+      (run) => this.#fork(run),
+      () => Object.values(this.model.lists.definitions).flat().length
     )
   }
 

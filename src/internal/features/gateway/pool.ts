@@ -19,6 +19,8 @@ export const abandonedMillis = 60_000
 export const maxConnections = 1024
 /** What an instance takes in this process, besides its lists and its messages. */
 export const instanceBytes: number = 96 * KiB
+/** What a server of an official SDK takes for each of its items, with a zod schema of a few fields. */
+const sdkItemBytes = 12 * KiB
 
 interface Member {
   readonly lease: Lease
@@ -52,6 +54,8 @@ export class OwnInstances {
   readonly #make: (holder: Holder) => Instance
   readonly #onStop: (instance: Instance) => void
   readonly #fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
+  /** How many items the upstream usually has. */
+  readonly #items: () => number
   readonly #members = new Map<Peer, Member>()
   /** Processes that are being stopped. Each still counts, until a newcomer takes its place and waits for it. */
   readonly #stopping = new Set<Fiber.Fiber<never>>()
@@ -62,8 +66,10 @@ export class OwnInstances {
     memory: Pool,
     make: (holder: Holder) => Instance,
     onStop: (instance: Instance) => void,
-    fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
+    fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>,
+    items: () => number
   ) {
+    this.#items = items
     this.#settings = settings
     this.#log = log
     this.#memory = memory
@@ -148,10 +154,14 @@ export class OwnInstances {
       if (oldest === undefined) return usedUp(this.#settings)
       this.#evict(oldest[0])
     }
-    const lease = this.#memory.take(holder, instanceBytes, {
-      cut: () => this.#evict(key),
-      inUse: () => !isAbandoned(member)
-    })
+    const lease = this.#memory.take(
+      holder,
+      instanceBytes + ("server" in this.#settings.target ? this.#items() * sdkItemBytes : 0),
+      {
+        cut: () => this.#evict(key),
+        inUse: () => !isAbandoned(member)
+      }
+    )
     if (lease === undefined) return memoryFull()
     const [leaving] = this.#members.size + this.#stopping.size >= maxProcesses ? this.#stopping : []
     if (leaving !== undefined) this.#stopping.delete(leaving)
