@@ -188,7 +188,8 @@ export class Listener implements Subscriber {
     this.#topics.set(uri, topic)
     if (subject !== uri) this.#aliases.set(subject, (this.#aliases.get(subject) ?? new Set<Topic>()).add(topic))
     this.#uris.add(bytes)
-    if (changes !== undefined) topic.fiber = this.#fork(`changes of ${found.entry.key}`, this.#follow(topic, found))
+    if (changes !== undefined)
+      topic.fiber = this.#fork(`changes of ${found.entry.key}`, this.#follow(topic, found.entry, changes))
     return Effect.succeed(true)
   }
 
@@ -198,18 +199,17 @@ export class Listener implements Subscriber {
     return [registered, Effect.provideContext(Effect.scoped(findResource(view, registered)), this.#context)]
   }
 
-  #follow(topic: Topic, found: Found): Effect.Effect<void, unknown> {
-    const forward = Stream.runForEachArray(changesOf(found) ?? Stream.empty, () =>
-      Effect.sync(() => this.#announce(topic))
-    )
-    return Effect.andThen(forward, () => this.#followSuccessor(topic, found.entry))
+  #follow(topic: Topic, entry: Entry, changes: Stream.Stream<unknown, unknown>): Effect.Effect<void, unknown> {
+    const forward = Stream.runForEachArray(changes, () => Effect.sync(() => this.#announce(topic)))
+    return Effect.andThen(forward, () => this.#followSuccessor(topic, entry))
   }
 
   #followSuccessor(topic: Topic, spent: Entry): Effect.Effect<void, unknown> {
     return Effect.flatMap(this.#find(topic.uri)[1], (found) => {
-      if (found === undefined || found.entry === spent) return Effect.sync(() => void (topic.spent = spent))
+      const changes = found === undefined || found.entry === spent ? undefined : changesOf(found)
+      if (changes === undefined) return Effect.sync(() => void (topic.spent = spent))
       this.#announce(topic)
-      return this.#follow(topic, found)
+      return this.#follow(topic, found!.entry, changes)
     })
   }
 
