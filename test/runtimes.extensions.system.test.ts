@@ -27,7 +27,7 @@ for (const runtime of runtimes) {
 
     it.skipIf(runtime.hasNodeModules)("logs why it cannot start", async () => {
       await expect(connect("unreadable", server)).rejects.toThrow("500")
-      await expect.poll(() => server.output, soon).toContain("is not one of 2.0, 3.0 and 3.1")
+      await expect.poll(() => server.output, soon).toContain("is not one of 2.0, 3.0, 3.1 and 3.2")
     })
 
     it("finds a tool, and pages its result", async () => {

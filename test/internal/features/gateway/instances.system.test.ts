@@ -132,7 +132,7 @@ test("maxProcesses counts processes that callers have called, and no connection 
 
 test("connections to a URL are bounded", () => {
   const pool = new OwnInstances(
-    {},
+    { target: {} },
     {},
     new Pool(Infinity),
     () => ({ run: Effect.never }),

@@ -8,7 +8,7 @@ const hooks = `import { writeSync } from "node:fs"
 export const load = (url, context, next) => (writeSync(2, url + "\\n"), next(url, context))`
 const register = `import { register } from "node:module"; register(${JSON.stringify(asModule(hooks))})`
 
-const isYaml = (url) => url.includes("/node_modules/yaml/")
+const isYaml = (url) => url.includes("/node_modules/js-yaml/")
 /** Our own code is bundled, so it is known by what it holds. */
 const isOurs = (url) =>
   url.startsWith("file:") &&
