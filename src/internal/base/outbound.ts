@@ -1,5 +1,6 @@
 /** The HTTP requests that we make. `package.json` maps `#outbound` to the `request` of `undici.ts` or of `fetch.ts`. */
-import { objectOrEmpty } from "./json.ts"
+import { objectOrEmpty, quote } from "./json.ts"
+import { Mistake } from "./mistake.ts"
 
 export interface HttpRequest {
   readonly method: string
@@ -43,3 +44,17 @@ export const codeOf = (thrown: unknown): string | undefined => {
 /** Where a response sends its request on to, if it does. */
 export const redirectOf = ({ status, header }: HttpResponse): string | undefined =>
   [301, 302, 303, 307, 308].includes(status) ? header("location") : undefined
+
+/** Throws a `Mistake` for a header that cannot be sent. */
+export const toHeaders = (values: Readonly<Record<string, string>>): Headers => {
+  const headers = new Headers()
+  for (const [name, value] of Object.entries(values)) {
+    try {
+      headers.set(name, value)
+    } catch {
+      // The runtime's own message quotes the value. A name that is not one may be a whole line, with the value in it.
+      throw new Mistake(`The header ${quote(name.replace(/[^\w-].*/s, "…"))} has a character that HTTP does not allow`)
+    }
+  }
+  return headers
+}

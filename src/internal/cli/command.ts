@@ -3,7 +3,8 @@ import { statSync } from "node:fs"
 import { demo, tryIt } from "./demo.ts"
 import { fail, type FlagTable, flagsOf, helpOn, orUsage, parse, print, serverFlags } from "./flags.ts"
 import { serve } from "./program.ts"
-import { loadModule, messageOf } from "./module.ts"
+import { messageOf } from "../base/mistake.ts"
+import { loadModule } from "./module.ts"
 
 const program = "sluice-mcp"
 

@@ -8,7 +8,7 @@ import { codeOf, redirectOf } from "../base/outbound.ts"
 import type { Folder } from "../features/openapi/files.ts"
 import { maxDocumentBytes } from "../features/openapi/bounds.ts"
 import { readBody } from "../limits/body.ts"
-import { messageOf } from "./module.ts"
+import { messageOf } from "../base/mistake.ts"
 import { decodeText, unreadable } from "./text.ts"
 
 const fetchMillis = 30_000

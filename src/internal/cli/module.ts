@@ -11,8 +11,6 @@ export interface ServerModule {
   readonly services: Layer.Layer<never, unknown> | undefined
 }
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error))
-
 /** `query` is added to the module's URL. */
 export const loadModule = async (path: string, query = ""): Promise<ServerModule> => {
   if (!existsSync(path)) throw new Error("there is no such file")

@@ -5,7 +5,7 @@ import { sourceOf } from "../features/openapi/source.ts"
 import { fail, type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
 import { fromFile, fromUrl, type Loaded } from "./document.ts"
 import { identity } from "./identity.ts"
-import { messageOf } from "./module.ts"
+import { messageOf } from "../base/mistake.ts"
 import { resultLimits, servingFlags, servingHelp, servingOf } from "./serving.ts"
 import { headerOf, isHttpUrl, toolTimeoutOf, urlOf, variablesIn } from "./target.ts"
 

@@ -1,6 +1,7 @@
 /** The transport to a server of either official SDK in this process. It implements the SDK's `Transport`, and imports none of it. */
 import * as Effect from "effect/Effect"
 import { cut, type JsonObject, objectOrEmpty, oneLine, stringify } from "../base/json.ts"
+import { messageOf } from "../base/mistake.ts"
 import { makeAsyncStorage, toUtf8 } from "../base/platform.ts"
 import type { AsyncStorage } from "../base/primitives.ts"
 import type { Credentials } from "../dispatch/contract.ts"
@@ -28,7 +29,7 @@ const authInfoOf = ({ caller, scopes, claims }: Credentials): JsonObject => ({
 })
 
 const problemOf = (cause: unknown): Disconnected =>
-  new Disconnected({ reason: oneLine(cut(cause instanceof Error ? cause.message : String(cause), 512)), cause })
+  new Disconnected({ reason: oneLine(cut(messageOf(cause), 512)), cause })
 
 /** Holds the request whose handler is running. It is made on first need, since before Node 24 it slows every promise. */
 let handling: AsyncStorage<object> | undefined

@@ -1,4 +1,5 @@
 /** The bodies of the requests that we make: what sending one takes, and how a response's is read within a bound and a lease. */
+import { concatBytes } from "../base/arrays.ts"
 import { KiB } from "../base/bounds.ts"
 import type { Lease } from "./pool.ts"
 
@@ -29,10 +30,7 @@ export const readBody = async (
     spare -= chunk.length
     length += chunk.length
   }
-  if (blocks.length === 1) return blocks[0]!
-  const whole = new Uint8Array(length + spare)
-  blocks.reduce((at, block) => (whole.set(block, at), at + block.length), 0)
-  return whole.subarray(0, length)
+  return blocks.length === 1 ? blocks[0]! : concatBytes(blocks).subarray(0, length)
 }
 
 /** What a request holds until its response has come: its own state and socket, and the body as it was given and as it is sent. */

@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
 import { cut, type JsonObject, oneLine } from "../base/json.ts"
+import { messageOf } from "../base/mistake.ts"
 
 /** A Standard Schema that can also describe itself as JSON Schema, as those of zod and ArkType can. */
 export type Standard = StandardSchemaV1 & StandardJSONSchemaV1
@@ -70,5 +71,4 @@ export class Mismatch extends Data.TaggedError("Mismatch")<{
 /** Why a schema cannot be used. */
 export class Unusable extends Data.TaggedError("Unusable")<{ readonly message: string }> {}
 
-export const unusable = (cause: unknown): Unusable =>
-  new Unusable({ message: `cannot be used: ${cause instanceof Error ? cause.message : String(cause)}` })
+export const unusable = (cause: unknown): Unusable => new Unusable({ message: `cannot be used: ${messageOf(cause)}` })

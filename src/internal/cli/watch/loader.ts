@@ -2,7 +2,8 @@
 import { createRequire, register } from "node:module"
 import { pathToFileURL } from "node:url"
 import { MessageChannel } from "node:worker_threads"
-import { loadModule, messageOf, type ServerModule } from "../module.ts"
+import { messageOf } from "../../base/mistake.ts"
+import { loadModule, type ServerModule } from "../module.ts"
 import { say } from "../terminal.ts"
 import { type Imported, isOwnFile, stampOf, versionParameter } from "./files.ts"
 

@@ -16,7 +16,7 @@ import type { Source } from "../../server/catalog/source.ts"
 import { makeConfig } from "../../server/config.ts"
 import type { Flags } from "../flags.ts"
 import { type ProgramOptions, serve } from "../program.ts"
-import { messageOf } from "../module.ts"
+import { messageOf } from "../../base/mistake.ts"
 import { makeLoader } from "./loader.ts"
 import { type Items, swap } from "./swap.ts"
 

@@ -24,7 +24,6 @@ export class Mirrors {
   /** Serves the tools of the pages that a new listing has not yet reached. */
   #previous = this.#current
 
-  /** A tool whose `x-mcp-header` is invalid is called with no such headers, and its server decides. */
   learn(params: JsonObject, { tools }: JsonObject): void {
     if (params.cursor === undefined) [this.#previous, this.#current] = [this.#current, new Map()]
     for (const tool of Array.isArray(tools) ? tools.filter(isObject) : []) {

@@ -4,7 +4,8 @@ import * as Cookies from "effect/http/Cookies"
 import { request } from "#outbound"
 import { KiB } from "../../base/bounds.ts"
 import { objectOrEmpty, parseOrUndefined, quote } from "../../base/json.ts"
-import { codeOf, type HttpResponse, NotSent, redirectOf } from "../../base/outbound.ts"
+import { messageOf } from "../../base/mistake.ts"
+import { codeOf, type HttpResponse, NotSent, redirectOf, toHeaders } from "../../base/outbound.ts"
 import { BadReply, type ClientError, Disconnected, RpcError } from "../errors.ts"
 import { rpcErrorOf } from "../incoming.ts"
 import type { UrlTarget } from "../target.ts"
@@ -73,16 +74,10 @@ export class Remote {
     if (url.username !== "" || url.password !== "") {
       return Effect.fail(failed("The server's URL must hold no user or password. Pass an Authorization header"))
     }
-    const headers = new Headers()
-    for (const [name, value] of Object.entries(target.headers ?? {})) {
-      try {
-        headers.set(name, value)
-      } catch {
-        // The runtime's own message quotes the value, which may be a secret.
-        return Effect.fail(failed(`The header ${quote(name)} has a character that HTTP does not allow`))
-      }
-    }
-    return Effect.succeed(new Remote(url, Object.fromEntries(headers), options))
+    return Effect.try({
+      try: () => new Remote(url, Object.fromEntries(toHeaders(target.headers ?? {})), options),
+      catch: (error) => failed(messageOf(error))
+    })
   }
 
   private constructor(url: URL, headers: HeaderValues, options: RemoteOptions) {

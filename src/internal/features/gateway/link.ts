@@ -147,9 +147,8 @@ export class Link {
 
   /** Takes the headers or variables that a call has given, and says if they are new. New ones are tried at once. */
   supply(values: Values): boolean {
-    const areNew = this.#terms.areNew(values)
+    const areNew = this.#terms.supply(values)
     if (areNew && this.#live === undefined) this.#next ??= Deferred.makeUnsafe()
-    this.#terms.supply(values)
     if (this.#live && this.#terms.needsRestart(this.#live.started, values))
       this.#replace("a call has other headers or variables")
     return areNew

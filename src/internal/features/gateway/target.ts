@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import { isObject, typeOf } from "../../base/json.ts"
+import { messageOf } from "../../base/mistake.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
 import type * as Client from "../../client/target.ts"
 import { headersFor, isPerCall, type PerCall, valuesFor } from "../../server/call/perCall.ts"
@@ -73,7 +74,7 @@ const checkUrl = Effect.fnUntraced(function* ({ url, headers }: UrlTarget) {
 const checkServer = Effect.fnUntraced(function* ({ server }: Client.ServerTarget) {
   const made = yield* Effect.tryPromise({
     try: async () => [await server(), await server()],
-    catch: (error) => invalid("server", `has failed: ${error instanceof Error ? error.message : String(error)}`)
+    catch: (error) => invalid("server", `has failed: ${messageOf(error)}`)
   })
   if (typeof made[0]?.connect !== "function")
     return yield* invalid("server", "must give an McpServer or a Server of the official SDK")

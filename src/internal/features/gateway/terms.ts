@@ -61,15 +61,13 @@ export class Terms {
     return this.awaitsClient ? this.#introduced.await : Effect.void
   }
 
-  areNew(values: Values): boolean {
-    return !areEqual(values, this.values)
-  }
-
-  supply(values: Values): void {
-    if (!this.areNew(values)) return
+  /** False if they equal the present ones. */
+  supply(values: Values): boolean {
+    if (areEqual(values, this.values)) return false
     this.values = values
     this.#supplied.openUnsafe()
     this.#supplied.closeUnsafe()
+    return true
   }
 
   /** Completes when the values are other than these. */

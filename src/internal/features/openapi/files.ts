@@ -16,7 +16,7 @@ export interface Folder {
 }
 
 /** The member of the document that gets each file, by its path in the folder. */
-export const filesKey = "x-files"
+const filesKey = "x-files"
 
 /**
  * The path of a URL in a folder, if a document may refer to it. A hidden file is more likely to hold keys than schemas. An

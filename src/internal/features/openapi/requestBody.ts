@@ -1,4 +1,5 @@
 /** Writes the argument `body` as the type that the operation takes. */
+import { concatBytes } from "../../base/arrays.ts"
 import { isAbsent, isObject, objectOrEmpty, toJson } from "../../base/json.ts"
 import { toUtf8 } from "../../base/platform.ts"
 import type { Body, Field, Operation } from "./operation.ts"
@@ -74,20 +75,14 @@ const partsOf = (name: string, value: unknown, field: Field): Array<Array<Data>>
   return items.map((item) => part(name, textOf(item), typeof item === "object" ? "application/json" : undefined))
 }
 
-const joined = (pieces: ReadonlyArray<Data>): Uint8Array => {
-  const all = pieces.map((piece) => (typeof piece === "string" ? toUtf8(piece) : piece))
-  const whole = new Uint8Array(all.reduce((sum, { length }) => sum + length, 0))
-  all.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0)
-  return whole
-}
-
 /** `FormData` cannot give a part a type without making it a file, and it rewrites line breaks. */
 const multipart = (body: Body, value: unknown): Payload => {
   const boundary = crypto.randomUUID()
   const parts = fieldsOf(body, value).flatMap((field) => partsOf(...field))
+  const pieces = [...parts.flatMap((each) => [`--${boundary}\r\n`, ...each, "\r\n"]), `--${boundary}--\r\n`]
   return {
     type: `${body.contentType.split(";")[0]}; boundary=${boundary}`,
-    bytes: joined([...parts.flatMap((each) => [`--${boundary}\r\n`, ...each, "\r\n"]), `--${boundary}--\r\n`])
+    bytes: concatBytes(pieces.map((piece) => (typeof piece === "string" ? toUtf8(piece) : piece)))
   }
 }
 

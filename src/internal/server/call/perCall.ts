@@ -1,8 +1,9 @@
 /** An option, such as the headers for another server, that is either fixed or given anew for each call. */
 import * as Effect from "effect/Effect"
 import type { Call } from "../../../Call.ts"
-import { isAbsent, isObject, quote } from "../../base/json.ts"
+import { isAbsent, isObject } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
+import { toHeaders } from "../../base/outbound.ts"
 import { type Awaitable, callNow, type PlainCall } from "./plainCall.ts"
 
 /** Texts by name. One that is undefined is left out. */
@@ -33,17 +34,4 @@ export const valuesFor = (field: string, option: PerCall | undefined): Effect.Ef
   )
 
 export const headersFor = (option: PerCall | undefined): Effect.Effect<Headers, unknown> =>
-  Effect.map(valuesFor("headers", option), (values) => {
-    const headers = new Headers()
-    for (const [name, value] of Object.entries(values)) {
-      try {
-        headers.set(name, value)
-      } catch {
-        // The runtime's own message quotes the value. A name that is not one may be a whole line, with the value in it.
-        throw new Mistake(
-          `The header ${quote(name.replace(/[^\w-].*/s, "…"))} has a character that HTTP does not allow`
-        )
-      }
-    }
-    return headers
-  })
+  Effect.map(valuesFor("headers", option), toHeaders)
