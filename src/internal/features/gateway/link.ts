@@ -4,6 +4,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
+import { KiB } from "../../base/bounds.ts"
 import { ServerFault } from "../../base/errors.ts"
 import { cut, type JsonObject, stringify } from "../../base/json.ts"
 import { type Port, tell } from "../../server/call/port.ts"
@@ -37,6 +38,8 @@ const shortPauseMillis = 1000
 const steadyMillis = 10_000
 /** The upstream's open questions: four times what one client may have, so that one who answers none does not use them all. */
 const maxQuestions = 256
+/** What a connection takes while it finishes its calls, when no instance pays for it any longer. */
+export const finishingBytes: number = 64 * KiB
 
 const crowded = (isShared: boolean): string =>
   "asked a question that was refused, since it could be for any of several clients. " +
@@ -246,9 +249,19 @@ export class Link {
     const close = Scope.close(scope, Exit.void)
     this.#live = this.#replaced = undefined
     if (live === undefined || live.traffic.isQuiet || (goesOn && !live.connection.isRetired)) return close
-    const remainder = Scope.forkUnsafe(this.#options.core.catalog.settings.lifetime.scope)
+    const { core, budget } = this.#options
+    const remainder = Scope.forkUnsafe(core.catalog.settings.lifetime.scope)
+    // It cannot be refused, since its calls are running. Newer work then finds less room.
+    const lease = budget.memory.lease(budget.holder)
+    lease.set(finishingBytes)
     this.#finishing = live.traffic.quiet
-    return Scope.addFinalizer(remainder, close).pipe(
+    return Scope.addFinalizer(
+      remainder,
+      Effect.ensuring(
+        close,
+        Effect.sync(() => lease.release())
+      )
+    ).pipe(
       Effect.andThen(Effect.forkDetach(Effect.andThen(live.traffic.quiet, Scope.close(remainder, Exit.void)))),
       // However often its env changes, a caller has at most two processes that are finishing.
       Effect.andThen(goesOn && !this.isRemote ? Effect.interruptible(earlier) : Effect.void)

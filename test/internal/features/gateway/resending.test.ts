@@ -3,6 +3,7 @@ import { once } from "node:events"
 import { createServer } from "node:http"
 import { json } from "node:stream/consumers"
 import { describe, expect, it, onTestFinished } from "vitest"
+import { finishingBytes } from "../../../../src/internal/features/gateway/link.ts"
 import { clock } from "../../../support/clock.ts"
 import { through } from "../../../support/gateway.ts"
 import { accept, eras } from "../../../support/peer.ts"
@@ -74,7 +75,7 @@ const deploy = async (settings = {}) => {
     await peer.names()
     return peer
   }
-  return Object.assign(site, { close, peerFor })
+  return Object.assign(site, { close, peerFor, host: `127.0.0.1:${server.address().port}` })
 }
 
 const holding = async (site, peer) => {
@@ -127,6 +128,19 @@ describe("a request that did not run", () => {
       )
     }
   )
+
+  it("leaves the old connection charged to the memory budget until its calls have finished", async () => {
+    const site = await deploy()
+    const peer = await site.peerFor()
+    const finish = await holding(site, peer)
+    const held = () => peer.server.core.memory.heldBy(`the upstream ${site.host}`)
+    const before = held()
+    site.sessions.clear()
+    await peer.call("a")
+    expect(held()).toBeGreaterThanOrEqual(before + finishingBytes)
+    await finish()
+    await eventually(() => held() <= before)
+  })
 
   it("is sent again with the header that a tool has begun to want, and only once", async () => {
     const site = await deploy({ isStateless: true })
