@@ -5,7 +5,7 @@ import * as Semaphore from "effect/Semaphore"
 import { isStateless } from "../../protocol/revision.ts"
 import type { Shelf } from "./items.ts"
 import { Link, type LinkOptions, type Live, startWaitMillis } from "./link.ts"
-import { type Definitions, Lists } from "./lists.ts"
+import { type Definitions, listNames, Lists } from "./lists.ts"
 import type { Values } from "./target.ts"
 
 /** How long a request waits for a list that the upstream has said is out of date. */
@@ -42,6 +42,7 @@ export class Instance {
   /** Open while none of its lists is being waited for. */
   readonly #listed = Latch.makeUnsafe(true)
   #delays = 0
+  #listedWith: Values | undefined
   #stopWaiting: (() => void) | undefined
 
   /** With a `model`, it is started for a call, and serves that one's lists until it has its own. */
@@ -80,7 +81,10 @@ export class Instance {
     return Effect.suspend(() => {
       const before = this.link.live
       if (this.link.supply(values) && (before === undefined || before.connection.hasEnded)) this.awaitStart()
-      for (const name of ["tools", "prompts", "resources"]) this.lists.wanted(name)
+      // Lists that were fetched with other headers may show another caller's items.
+      const areOthers = this.#listedWith !== this.link.values
+      this.#listedWith = this.link.values
+      for (const name of listNames) this.lists[areOthers ? "changed" : "wanted"](name)
       return this.#listed.await
     })
   }

@@ -115,10 +115,11 @@ export class Instances {
   }
 
   #isSeparate(sender: Sender): boolean {
-    const { isolation, target } = this.#options.settings
+    const { isolation, target, values } = this.#options.settings
     if (isolation !== undefined) return isolation === "caller"
-    // A server of the SDK is written for one session, and costs little.
-    return sender.caller !== undefined || ("server" in target && peerOf(sender) !== undefined)
+    // A server of the SDK is written for one session, and each session's headers may give it other lists.
+    const isForSessions = "server" in target || values !== undefined
+    return sender.caller !== undefined || (isForSessions && peerOf(sender) !== undefined)
   }
 
   /** While nobody else needs the untouched instance, it becomes the shared one, so most servers run only one. */

@@ -127,6 +127,11 @@ export class Link {
     return this.#terms.awaitsClient
   }
 
+  /** Those of the latest call. It is another object whenever they have changed. */
+  get values(): Values | undefined {
+    return this.#terms.values
+  }
+
   /** The connection, if there is one at the moment. */
   get live(): Live | undefined {
     return this.#live

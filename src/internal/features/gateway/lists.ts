@@ -25,7 +25,7 @@ const kindsIn: Readonly<Record<ListName, ReadonlyArray<ListKind>>> = {
   prompts: ["prompts"],
   resources: ["resources", "resourceTemplates"]
 }
-const names = ["tools", "prompts", "resources"] as const
+export const listNames = ["tools", "prompts", "resources"] as const
 
 const fetchMillis = 30_000
 /** An upstream that keeps saying that a list has changed is asked no more often than this. */
@@ -98,7 +98,7 @@ export class Lists {
 
   /** Whether each list has been asked for, and has come or failed. */
   get areIn(): boolean {
-    return this.#heard.size === names.length
+    return this.#heard.size === listNames.length
   }
 
   changed(name: string): void {
@@ -138,9 +138,9 @@ export class Lists {
           this.#fetchers.clear()
         })
       )
-      const declared = names.filter((name) => listens && objectOrEmpty(capabilities[name]).listChanged === true)
+      const declared = listNames.filter((name) => listens && objectOrEmpty(capabilities[name]).listChanged === true)
       const hasListens = isStateless(live.session.revision)
-      for (const name of names) {
+      for (const name of listNames) {
         const isAnnounced = !hasListens && live.isContinuous && declared.includes(name)
         this.#fetchers.set(name, { stale: Latch.makeUnsafe(), next: Latch.makeUnsafe(), isAnnounced, goodUntil: 0 })
       }
@@ -154,7 +154,7 @@ export class Lists {
         )
         return Effect.andThen(fetch, Effect.forkScoped(again))
       }
-      yield* Effect.forEach(names, start, { concurrency: "unbounded" })
+      yield* Effect.forEach(listNames, start, { concurrency: "unbounded" })
       for (const end of left) end()
     })
   }

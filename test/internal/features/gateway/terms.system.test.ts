@@ -1,6 +1,7 @@
 /** Headers and variables that are functions of the call. */
 import { once } from "node:events"
 import * as Effect from "effect/Effect"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it, onTestFinished } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
 import { Call } from "../../../../src/Call.ts"
@@ -20,12 +21,12 @@ const gateway = (target, options) => listen({ items: [Gateway.mount(target, opti
 describe("headers", () => {
   const keys = { ada: "a".repeat(32), bob: "b".repeat(32), "ada again": "c".repeat(32) }
   /** It lists nothing without a key. */
-  const guarded = async () => {
+  const guarded = async (options = {}) => {
     const items = [
       Tool.make("who", { execute: (_, { caller }) => JSON.stringify(caller) }),
       Tool.make("for_ada", { visible: ({ caller }) => caller === "ada", execute: () => "" })
     ]
-    return `${(await listen({ items, auth: Auth.apiKeys({ keys: Object.fromEntries(Object.entries(keys).map(([caller, key]) => [key, { caller }])) }) })).root}/mcp`
+    return `${(await listen({ ...options, items, auth: Auth.apiKeys({ keys: Object.fromEntries(Object.entries(keys).map(([caller, key]) => [key, { caller }])) }) })).root}/mcp`
   }
   const bearer = (name) => ({ Authorization: `Bearer ${keys[name]}`, "X-None": undefined })
   const namesFor = async ({ client }) => (await client.listTools()).tools.map(({ name }) => name)
@@ -59,6 +60,17 @@ describe("headers", () => {
     ])
     renamed.ada = "ada again"
     expect(await ada.value("who")).toBe("ada again")
+  })
+
+  it.each(kinds)("give anonymous callers on $name the lists of their own key", async (kind) => {
+    const headers = HttpServerRequest.useSync(({ headers }) => bearer(headers["x-tenant"]))
+    const url = await guarded({ listChanged: true })
+    const { root } = await gateway({ url, headers })
+    const as = (name) => connectClient(kind, { root, headers: { "x-tenant": name } })
+    const [ada, bob] = [await as("ada"), await as("bob")]
+    expect(await namesFor(ada)).toEqual(["who", "for_ada"])
+    expect((await bob.call("who")).content[0].text).toBe('"bob"')
+    expect([await namesFor(bob), await namesFor(ada)]).toEqual([["who"], ["who", "for_ada"]])
   })
 
   it("of two callers never meet in one session, in a call or in an answer", async () => {
