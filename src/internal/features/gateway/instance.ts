@@ -76,15 +76,18 @@ export class Instance {
     return this.#shelving.withPermit(Effect.suspend(() => this.#owner.keeper.shelve(this, this.lists.definitions)))
   }
 
-  /** Gives it a caller's headers or variables, and waits for the lists that a client would wait for. */
-  listWith(values: Values): Effect.Effect<void> {
+  /**
+   * Gives it a caller's headers or variables, and waits for the lists that a client would wait for. With `takesOld`, lists
+   * that it has fetched with the same ones will do, however long ago that was.
+   */
+  listWith(values: Values, takesOld: boolean): Effect.Effect<void> {
     return Effect.suspend(() => {
       const before = this.link.live
       if (this.link.supply(values) && (before === undefined || before.connection.hasEnded)) this.awaitStart()
       // Lists that were fetched with other headers may show another caller's items.
       const areOthers = this.#listedWith !== this.link.values
       this.#listedWith = this.link.values
-      for (const name of listNames) this.lists[areOthers ? "changed" : "wanted"](name)
+      if (areOthers || !takesOld) for (const name of listNames) this.lists[areOthers ? "changed" : "wanted"](name)
       return this.#listed.await
     })
   }

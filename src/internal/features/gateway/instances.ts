@@ -5,6 +5,8 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { InvalidParams, Overloaded } from "../../../Errors.ts"
+import { canonical } from "../../base/json.ts"
+import { digest } from "../../base/platform.ts"
 import type { Budget } from "../../client/connection.ts"
 import type { Spawn } from "../../client/target.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
@@ -17,6 +19,7 @@ import { NamedUris } from "./named.ts"
 import { holderOf, peerOf } from "./peers.ts"
 import { OwnInstances, type Use } from "./pool.ts"
 import type { Settings } from "./settings.ts"
+import type { Values } from "./target.ts"
 
 export interface InstancesOptions {
   readonly core: ServerCore
@@ -46,6 +49,8 @@ export class Instances {
   #untouched: Instance | undefined
   /** For the callers who are not kept apart. */
   #shared: Instance | undefined
+  /** For each HTTP request that has no caller and no session, the key of the instance whose lists it gets. */
+  readonly #listedBy = new WeakMap<object, string>()
 
   constructor(keeper: Keeper, options: InstancesOptions) {
     const { core, settings } = options
@@ -58,7 +63,7 @@ export class Instances {
       settings,
       this.log,
       core.memory,
-      (holder) => this.#make(true, holder, this.model),
+      (isOwn, holder) => this.#make(isOwn, holder, this.model),
       (instance) => this.keeper.stopped(instance),
       (run) => this.#fork(run),
       () => Object.values(this.model.lists.definitions).flat().length
@@ -96,10 +101,13 @@ export class Instances {
 
   /** The instance whose lists a request gets. */
   of(viewer: Viewer): Instance | undefined {
-    return (this.#isSeparate(viewer.sender) ? this.pool.find(viewer) : this.#shared) ?? this.#untouched
+    const { sender } = viewer
+    if (!this.#isSeparate(sender)) return this.#shared ?? this.#untouched
+    return this.pool.find(viewer, sender.headers && this.#listedBy.get(sender.headers)) ?? this.#untouched
   }
 
-  use(viewer: Viewer): Effect.Effect<Use, InvalidParams | Overloaded> {
+  /** `values` are those that the target's function has given for this request. */
+  use(viewer: Viewer, values: Values | undefined): Effect.Effect<Use, InvalidParams | Overloaded> {
     return Effect.suspend(() => {
       const { sender, request } = viewer
       this.expect(sender)
@@ -108,18 +116,35 @@ export class Instances {
         instance.link.usedBy(holderOf(sender) ?? {})
         return Effect.succeed({ instance, release: nothing })
       }
+      if (this.goesByHeaders(sender)) return this.#useByHeaders(viewer, values!)
       // A known caller may come with several clients, but a session is one.
       if (sender.caller !== undefined) return this.pool.use(viewer)
       return Effect.map(this.pool.use(viewer), (use) => (use.instance.link.introduce(request.peer.can), use))
     })
   }
 
+  /** Whether a request shares a connection with just those whose function gives the same headers. */
+  goesByHeaders(sender: Sender): boolean {
+    const { isolation, values } = this.#options.settings
+    return isolation === undefined && values !== undefined && peerOf(sender) === undefined
+  }
+
+  /** Its connection has these headers for good, so its lists and subscriptions show nothing that others would give. */
+  #useByHeaders(viewer: Viewer, values: Values): Effect.Effect<Use, InvalidParams | Overloaded> {
+    const key = `headers ${digest(canonical(values))}`
+    const { headers } = viewer.sender
+    if (headers !== undefined && !this.#listedBy.has(headers)) this.#listedBy.set(headers, key)
+    return Effect.map(this.pool.use(viewer, key), (use) => {
+      use.instance.link.usedBy({})
+      return use
+    })
+  }
+
   #isSeparate(sender: Sender): boolean {
     const { isolation, target, values } = this.#options.settings
     if (isolation !== undefined) return isolation === "caller"
-    // A server of the SDK is written for one session, and each session's headers may give it other lists.
-    const isForSessions = "server" in target || values !== undefined
-    return sender.caller !== undefined || (isForSessions && peerOf(sender) !== undefined)
+    // A server of the SDK is written for one session.
+    return sender.caller !== undefined || values !== undefined || ("server" in target && peerOf(sender) !== undefined)
   }
 
   /** While nobody else needs the untouched instance, it becomes the shared one, so most servers run only one. */

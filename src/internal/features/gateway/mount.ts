@@ -193,9 +193,9 @@ export class Mount implements Mounted, Upstream, Keeper {
   changes(uri: string): Stream.Stream<unknown, unknown> {
     const watching = Effect.gen({ self: this }, function* () {
       const port = yield* currentPort
-      const { instance } = yield* Effect.acquireRelease(this.#permitted(port) ?? this.#use(port), ({ release }) =>
-        Effect.sync(release)
-      )
+      const values = yield* this.#permitted(port) ?? this.settings.values ?? Effect.undefined
+      const { instance } = yield* Effect.acquireRelease(this.#use(port, values), ({ release }) => Effect.sync(release))
+      if (values !== undefined) instance.link.supply(values)
       const holder = holderOf(port.context.sender) ?? port
       return instance.link.subscriptions.watch(uri, holder, this.#mounts.core.memory.lease(port.caller))
     })
@@ -343,7 +343,7 @@ export class Mount implements Mounted, Upstream, Keeper {
   #relay(port: RequestPort, names: JsonObject): Effect.Effect<JsonObject, unknown> {
     const { values } = this.settings
     const send = (given?: Values): Effect.Effect<JsonObject, unknown> =>
-      forward(this.#mounts.core, this.#use(port), port, names, given)
+      forward(this.#mounts.core, this.#use(port, given), port, names, given)
     return this.#permitted(port) ?? (values === undefined ? send() : Effect.flatMap(values, send))
   }
 
@@ -354,8 +354,8 @@ export class Mount implements Mounted, Upstream, Keeper {
     return reader === undefined || reader === first ? page : withTaggedCursor(page, this.cursorTag, reader.key)
   }
 
-  #use({ context }: RequestPort): Effect.Effect<Use, unknown> {
-    return this.#instances.use(context)
+  #use({ context }: RequestPort, values: Values | undefined): Effect.Effect<Use, unknown> {
+    return this.#instances.use(context, values)
   }
 
   /** Only a tool can have scopes of its own, and those of a mount are meant for all that it serves. */

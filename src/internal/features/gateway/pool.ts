@@ -22,7 +22,12 @@ export const instanceBytes: number = 96 * KiB
 /** What a server of an official SDK takes for each of its items, with a zod schema of a few fields. */
 const sdkItemBytes = 12 * KiB
 
+/** How many idle connections are kept for sets of headers. A header that differs in each call would leave one per call. */
+export const maxIdleByHeaders = 64
+
 interface Member {
+  /** False for one that serves whoever has its headers, and so keeps nothing that a caller could lose. */
+  readonly isOwn: boolean
   readonly lease: Lease
   readonly instance: Instance
   readonly fiber: Fiber.Fiber<never>
@@ -37,8 +42,8 @@ export interface Use {
   readonly release: () => void
 }
 
-const isAbandoned = ({ uses, idleSince }: Member): boolean =>
-  uses === 0 && performance.now() - idleSince >= abandonedMillis
+const isAbandoned = ({ isOwn, uses, idleSince }: Member): boolean =>
+  uses === 0 && (!isOwn || performance.now() - idleSince >= abandonedMillis)
 
 const usedUp = ({ maxProcesses }: Settings): Overloaded => {
   const what =
@@ -51,7 +56,7 @@ export class OwnInstances {
   readonly #settings: Settings
   readonly #log: UpstreamLog
   readonly #memory: Pool
-  readonly #make: (holder: Holder) => Instance
+  readonly #make: (isOwn: boolean, holder: Holder) => Instance
   readonly #onStop: (instance: Instance) => void
   readonly #fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>
   /** How many items the upstream usually has. */
@@ -64,7 +69,7 @@ export class OwnInstances {
     settings: Settings,
     log: UpstreamLog,
     memory: Pool,
-    make: (holder: Holder) => Instance,
+    make: (isOwn: boolean, holder: Holder) => Instance,
     onStop: (instance: Instance) => void,
     fork: (run: Effect.Effect<never>) => Fiber.Fiber<never>,
     items: () => number
@@ -82,19 +87,20 @@ export class OwnInstances {
     return [...this.#members.values()].map(({ instance }) => instance)
   }
 
-  find(viewer: Viewer): Instance | undefined {
-    const key = this.#members.size === 0 ? undefined : this.#keyOf(viewer)
+  /** `byHeaders` is the key of a set of headers, for a request that nothing else ties to a client. */
+  find(viewer: Viewer, byHeaders?: string): Instance | undefined {
+    const key = this.#members.size === 0 ? undefined : (byHeaders ?? this.#keyOf(viewer))
     return key === undefined ? undefined : this.#members.get(key)?.instance
   }
 
-  use(viewer: Viewer): Effect.Effect<Use, InvalidParams | Overloaded> {
+  use(viewer: Viewer, byHeaders?: string): Effect.Effect<Use, InvalidParams | Overloaded> {
     return Effect.suspend((): ReturnType<OwnInstances["use"]> => {
-      const key = this.#keyOf(viewer)
+      const key = byHeaders ?? this.#keyOf(viewer)
       if (key === undefined) {
         const message = "This server keeps state for each caller, so it needs a session or an authenticated caller"
         return reject(new InvalidParams({ message }))
       }
-      const member = this.#members.get(key) ?? this.#admit(key, viewer.sender.caller)
+      const member = this.#members.get(key) ?? this.#admit(key, byHeaders === undefined, viewer.sender.caller)
       if (member instanceof Overloaded) return reject(member)
       const release = (): void => {
         if (--member.uses > 0 || this.#members.get(key) !== member) return
@@ -145,12 +151,16 @@ export class OwnInstances {
       : usual
   }
 
-  #admit(key: Peer, holder: Holder): Member | Overloaded {
+  #abandoned(): Array<[Peer, Member]> {
+    return [...this.#members].filter(([, each]) => isAbandoned(each)).sort(([, a], [, b]) => a.idleSince - b.idleSince)
+  }
+
+  #admit(key: Peer, isOwn: boolean, holder: Holder): Member | Overloaded {
     const { maxProcesses = maxConnections } = this.#settings
+    const spare = isOwn ? [] : this.#abandoned().filter(([, each]) => !each.isOwn)
+    for (const [oldest] of spare.slice(0, -maxIdleByHeaders)) this.stop(oldest)
     if (this.#members.size >= maxProcesses) {
-      const [oldest] = [...this.#members]
-        .filter(([, each]) => isAbandoned(each))
-        .sort(([, a], [, b]) => a.idleSince - b.idleSince)
+      const [oldest] = this.#abandoned()
       if (oldest === undefined) return usedUp(this.#settings)
       this.#evict(oldest[0])
     }
@@ -165,9 +175,10 @@ export class OwnInstances {
     if (lease === undefined) return memoryFull()
     const [leaving] = this.#members.size + this.#stopping.size >= maxProcesses ? this.#stopping : []
     if (leaving !== undefined) this.#stopping.delete(leaving)
-    const instance = this.#make(holder)
+    const instance = this.#make(isOwn, holder)
     const turn = leaving === undefined ? Effect.void : Effect.uninterruptible(Fiber.await(leaving))
     const member: Member = {
+      isOwn,
       lease,
       instance,
       fiber: this.#fork(Effect.andThen(turn, instance.run)),
@@ -179,7 +190,8 @@ export class OwnInstances {
   }
 
   #evict(key: Peer): void {
-    this.#log.fold("evicted", "was stopped for an idle caller, who loses its state, to make room for another caller")
+    if (this.#members.get(key)?.isOwn)
+      this.#log.fold("evicted", "was stopped for an idle caller, who loses its state, to make room for another caller")
     this.stop(key)
   }
 }

@@ -24,6 +24,8 @@ import type { Values } from "./target.ts"
 /** Its fibers and its call, besides the request. */
 const preparationBytes = 16 * KiB
 
+const isForOneItem = ({ method }: Request): boolean => !method.endsWith("/list")
+
 export class Preparations {
   readonly #mounts: Mounts
   readonly #instances: Instances
@@ -57,7 +59,7 @@ export class Preparations {
     const { core, delays } = this.#mounts
     const needs = (one: Viewer): boolean => needsLists(this.#mounts.seenBy(one), this.#prefix, one.request)
     if (this.#outcomes.has(request) || !(isGreeting(request) ? core.hasOneClient : needs(viewer))) return
-    const keyOf = (each: Sender): Peer => holderOf(each) ?? this
+    const keyOf = (each: Sender): Peer => holderOf(each) ?? each.headers ?? this
     const key = keyOf(sender)
     const outcome = this.#running.get(key) ?? {}
     this.#outcomes.set(request, outcome)
@@ -81,8 +83,9 @@ export class Preparations {
     const instances = this.#instances
     const supply = (values: Values): Effect.Effect<string | void> =>
       Effect.acquireUseRelease(
-        instances.use(viewer),
-        ({ instance }: Use) => instance.listWith(values),
+        instances.use(viewer, values),
+        ({ instance }: Use) =>
+          instance.listWith(values, instances.goesByHeaders(viewer.sender) && isForOneItem(viewer.request)),
         ({ release }) => Effect.sync(release)
       ).pipe(
         Effect.catch(({ _tag, message }) =>

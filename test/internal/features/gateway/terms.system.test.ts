@@ -7,6 +7,7 @@ import * as Auth from "../../../../src/Auth.ts"
 import { Call } from "../../../../src/Call.ts"
 import { ToolError } from "../../../../src/Errors.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
+import { maxIdleByHeaders } from "../../../../src/internal/features/gateway/pool.ts"
 import * as Server from "../../../../src/Server.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { personalServer } from "../../../fixtures/upstream-personal.mjs"
@@ -71,6 +72,33 @@ describe("headers", () => {
     expect(await namesFor(ada)).toEqual(["who", "for_ada"])
     expect((await bob.call("who")).content[0].text).toBe('"bob"')
     expect([await namesFor(bob), await namesFor(ada)]).toEqual([["who"], ["who", "for_ada"]])
+  })
+
+  it("keep the lists and calls of anonymous requests apart when they come at the same moment", async () => {
+    const headers = HttpServerRequest.useSync(({ headers }) => bearer(headers["x-tenant"]))
+    const { root } = await gateway({ url: await guarded({ listChanged: true }), headers })
+    const as = (name) => connectClient(kinds[1], { root, headers: { "x-tenant": name } })
+    const [ada, bob] = [await as("ada"), await as("bob")]
+    const turn = () => [
+      namesFor(ada),
+      namesFor(bob),
+      ...[ada, bob].map(async (each) => (await each.call("who")).content[0].text)
+    ]
+    const expected = [["who", "for_ada"], ["who"], '"ada"', '"bob"']
+    const turns = await Promise.all(Array.from({ length: 4 }, () => Promise.all(turn())))
+    expect(turns).toEqual(turns.map(() => expected))
+    await expect(bob.call("for_ada")).rejects.toThrow('Unknown tool: "for_ada"')
+  })
+
+  it("that differ in every call leave a bounded number of connections", async () => {
+    const upstream = await listen({ items: [Tool.make("hello", { execute: () => "Hello" })], listChanged: true })
+    let count = 0
+    const { root } = await gateway({ url: `${upstream.root}/mcp`, headers: () => ({ "x-request": `${count++}` }) })
+    const client = await connectClient(kinds[1], { root })
+    for (let i = 0; i < maxIdleByHeaders; i++) expect((await client.call("hello")).content[0].text).toBe("Hello")
+    expect(count).toBeGreaterThan(maxIdleByHeaders + 1)
+    await eventually(() => Effect.runSync(upstream.server.stats).listening <= maxIdleByHeaders + 1)
+    expect(Effect.runSync(upstream.server.stats).listening).toBeGreaterThan(1)
   })
 
   it("of two callers never meet in one session, in a call or in an answer", async () => {
