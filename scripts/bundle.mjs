@@ -26,6 +26,7 @@ const apartPaths = [
   "internal/features/(tasks|paging|search)/(?!extension|layer|settings|spec)",
   "internal/features/apps/(?!link)",
   "internal/base/(node|web|workerd|absent|outbound|undici|fetch)",
+  "internal/server/audit/(?!extension)",
   "internal/store/(?!cluster)",
   "internal/schema/(raw|check|interpreter)"
 ]

@@ -17,7 +17,10 @@ export interface Call {
   readonly task: { readonly id: string; readonly run: number } | undefined
   /** The request's method, such as `tools/call`. */
   readonly method: string
-  /** The name of the tool or prompt, or the resource's URI. A URI in an equivalent form is given as it was registered. */
+  /**
+   * The name of the tool or prompt, or the resource's URI. A URI in an equivalent form is given as it was registered. While a list is
+   * made, it is the name of the item that is being considered.
+   */
   readonly name: string
   /** The arguments as the client sent them, before repair and decoding. The handler gets a separate copy. */
   readonly arguments: Readonly<Record<string, unknown>>
@@ -39,6 +42,8 @@ export interface Call {
   readonly maxOutputBytes: number
   /** Why the server has interrupted the handler, if it has. `suspended` means that it will run again after an ask. */
   readonly interruption: Interruption | undefined
+  /** @internal The call as `visible` and `access` see it while the item with this name is considered for a list. */
+  listing(name: string): Call
   /** @internal */
   report(progress: number, total: number | undefined, message: string | undefined): void
   /** @internal */

@@ -13,10 +13,11 @@ import type { Credentials } from "./internal/dispatch/contract.ts"
 import type { Caller } from "./internal/transport/auth/auth.ts"
 import { handoverOf, type Handovers } from "./internal/transport/http/handover.ts"
 import { anyAddress } from "./internal/transport/http/headers.ts"
-import { mount } from "./internal/transport/http/routes.ts"
+import { mount, pathsFor } from "./internal/transport/http/routes.ts"
 import { type HttpOptions, makeSettings } from "./internal/transport/http/settings.ts"
+import type { Embedded } from "./internal/transport/http/starts.ts"
 import { type HttpState, makeHttpState } from "./internal/transport/http/state.ts"
-import { type Embedded, embedInWeb } from "./internal/transport/http/web.ts"
+import { embedInWeb } from "./internal/transport/http/web.ts"
 import { warnOfIgnored } from "./internal/server/config.ts"
 import type { Registry } from "./Registry.ts"
 import * as Server from "./Server.ts"
@@ -169,15 +170,21 @@ export type Identified<R = never> = {
 export type Handlers<H, R = never> = {
   /** The handler for a caller whom the application has identified. It is cheap enough to call for each request. */
   readonly handlerFor: (identified: Identified<R>) => H
+  /**
+   * Resolves once the server has started, and rejects if it cannot. A later request then tries again, and this becomes the
+   * promise of that try.
+   */
+  readonly ready: Promise<void>
   /** Lets running requests finish, and runs the finalizers. */
   readonly dispose: () => Promise<void>
 } & ([R] extends [never] ? { readonly handler: H } : unknown)
 
-const handlersOf = <H>({ handlerWith, dispose }: Embedded<H>): Handlers<H> => ({
-  handler: handlerWith({}),
-  handlerFor: (identified) => handlerWith(handoverOf(identified)),
-  dispose
-})
+/** Where the first request starts the server, reading `ready` does too, so a spread at the top of a module must not read it. */
+const handlersOf = <H>({ handlerWith, ready, dispose }: Embedded<H>): Handlers<H> => {
+  const handlerFor = (identified: Identified): H => handlerWith(handoverOf(identified))
+  const handlers = { handler: handlerWith({}), handlerFor, dispose }
+  return Object.defineProperty(handlers, "ready", { get: ready, enumerable: nodeHttp !== undefined }) as Handlers<H>
+}
 
 /** A server as a function, for frameworks that use the web-standard `Request` and `Response`. */
 export interface WebHandler {
@@ -218,11 +225,12 @@ export function toWebHandler(options: AnyOptions, services?: Layer.Layer<never, 
 
 /**
  * Takes the request and response of `node:http` or Express, or the request and reply of Fastify. The promise resolves when the
- * response has ended or the client has gone.
+ * response has ended or the client has gone. A request for a path that is not the server's goes to `next`, if there is one.
  */
 export type NodeHandler = (
   request: { readonly headers: object; readonly socket: object },
-  response: { readonly statusCode: number }
+  response: { readonly statusCode: number },
+  next?: () => void
 ) => Promise<void>
 
 /**
@@ -248,5 +256,5 @@ export const toNodeHandler = <I extends Item<unknown> = never, R = never, RA = n
 ): Handlers<NodeHandler, Exclude<Requirements<I, R | RA | RC>, NoInfer<A>>> => {
   if (nodeHttp === undefined) throw needsNode("Http.toNodeHandler")
   const opened = Effect.map(open(options, true), ([state]) => state)
-  return handlersOf(nodeHttp.embed(opened, services ?? Layer.empty)) as never
+  return handlersOf(nodeHttp.embed(opened, services ?? Layer.empty, pathsFor({ ...options }))) as never
 }

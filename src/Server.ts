@@ -18,19 +18,18 @@ import { paging } from "./internal/features/paging/extension.ts"
 import { toolSearch } from "./internal/features/search/extension.ts"
 import type { TaskLayer } from "./internal/features/tasks/layer.ts"
 import { assemble, forOneClient } from "./internal/server/assemble.ts"
-import {
-  type Config,
-  type CoreOptions,
-  type Middleware,
-  type Outcome,
-  warnOfIgnored
-} from "./internal/server/config.ts"
+import { audit } from "./internal/server/audit/extension.ts"
+import { type Config, type CoreOptions, warnOfIgnored } from "./internal/server/config.ts"
 import type { ServerCore } from "./internal/server/core.ts"
 import { admitClients } from "./internal/server/extensions.ts"
+import type { Middleware, Outcome } from "./internal/server/middleware.ts"
 import { Registry } from "./Registry.ts"
 import * as Rpc from "./Rpc.ts"
 
-export type { Config, Middleware, Outcome } from "./internal/server/config.ts"
+export type { AuditRecord } from "./internal/server/audit/record.ts"
+export type { Access, AccessItem, Decision } from "./internal/server/catalog/access.ts"
+export type { Config } from "./internal/server/config.ts"
+export type { Around, Middleware, Outcome } from "./internal/server/middleware.ts"
 
 /** The options that every kind of server takes. `I` is its items, and `R` is the services that its middleware needs. */
 export interface Options<I extends Item<unknown> = Item, R = never> extends CoreOptions<I, R>, ServerFeatures {}
@@ -177,7 +176,7 @@ export const make = <I extends Item<unknown> = never, R = never>(
       services: () => services
     }
     const services = Context.add(Context.make(Server, server), Registry, server.registry)
-    yield* core.openExtensions(extensionsFor(options, { paging, toolSearch })).pipe(
+    yield* core.openExtensions(extensionsFor(options, { audit, paging, toolSearch })).pipe(
       Effect.andThen(Effect.forEach(options.items ?? [], (item) => core.catalog.add(item), { discard: true })),
       Effect.onError((cause) => Scope.close(core.catalog.settings.lifetime.scope, Exit.failCause(cause)))
     )

@@ -3,9 +3,11 @@
  * client.
  */
 import * as Effect from "effect/Effect"
-import type * as Queue from "effect/Queue"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import * as Queue from "effect/Queue"
 import type * as Schema from "effect/Schema"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import type { StandardSchemaV1 } from "effect/StandardSchema"
 import type { JsonObject } from "./internal/base/json.ts"
 import { RpcError } from "./internal/client/errors.ts"
@@ -16,8 +18,11 @@ import { ConnectionCredentials } from "./internal/dispatch/identity.ts"
 import type { Abilities } from "./internal/protocol/peer.ts"
 import { newest, type Revision } from "./internal/protocol/revision.ts"
 import type { Decoded, DecodingServices } from "./internal/schema/codec.ts"
+import type { Item, Provide } from "./internal/server/catalog/item.ts"
+import type { TaskLayer } from "./internal/features/tasks/layer.ts"
+import type * as Http from "./Http.ts"
 import type { Prompt } from "./Prompt.ts"
-import type { Server } from "./Server.ts"
+import * as Server from "./Server.ts"
 import type { Tool } from "./Tool.ts"
 
 export { RpcError }
@@ -37,6 +42,8 @@ export interface Options {
   readonly caller?: string | undefined
   /** The caller's scopes. If `caller` is omitted, the caller is named `"test"`. */
   readonly scopes?: ReadonlyArray<string> | undefined
+  /** The caller's claims, as a token would give them. If `caller` is omitted, the caller is named `"test"`. */
+  readonly claims?: JsonObject | undefined
 }
 
 /** The result of a tool call. An `isError` result is returned like any other, and does not fail the Effect. */
@@ -98,11 +105,13 @@ export interface Client {
 }
 
 const openAs = (
-  server: Server["Service"],
-  { revision = newest, can = {}, caller, scopes }: Options
+  server: Server.Service,
+  { revision = newest, can = {}, caller, scopes, claims }: Options
 ): ReturnType<typeof open> => {
   const auth =
-    (caller ?? scopes) === undefined ? undefined : { caller: caller ?? "test", scopes: [scopes ?? []].flat() }
+    (caller ?? scopes ?? claims) === undefined
+      ? undefined
+      : { caller: caller ?? "test", scopes: [scopes ?? []].flat(), ...(claims && { claims }) }
   return Effect.provideService(open(server, revision, can), ConnectionCredentials, auth)
 }
 
@@ -124,7 +133,7 @@ const openAs = (
  * }).pipe(Effect.scoped)
  * ```
  */
-export const connect = (server: Server["Service"], options: Options = {}): Effect.Effect<Client, never, Scope.Scope> =>
+export const connect = (server: Server.Service, options: Options = {}): Effect.Effect<Client, never, Scope.Scope> =>
   Effect.map(openAs(server, options), (session) => {
     const { request, list, listen, notifications } = session
     const member = <A>(key: string, sent: Effect.Effect<JsonObject, RpcError>): Effect.Effect<A, RpcError> =>
@@ -143,3 +152,105 @@ export const connect = (server: Server["Service"], options: Options = {}): Effec
       notifications
     }
   })
+
+/** The options that a request of `PlainClient` takes. */
+export interface PlainRequestOptions extends RequestOptions {
+  /** Cancels the request. Its promise then rejects. */
+  readonly signal?: AbortSignal | undefined
+}
+
+type PlainArguments<A> = {} extends A
+  ? [input?: A, options?: PlainRequestOptions]
+  : [input: A, options?: PlainRequestOptions]
+type Promised<F extends (...args: never) => unknown> = Promise<Effect.Success<ReturnType<F>>>
+
+/** A `Client` with promises. One rejects with `RpcError` if the server answers with an error. */
+export interface PlainClient {
+  /** Calls a tool. Name it by a string to send arguments that its schema does not allow. */
+  readonly call: {
+    <I, O>(tool: Tool<unknown, I, O>, ...rest: PlainArguments<Written<I>>): Promise<ToolResult<Output<O>>>
+    (name: string, input?: JsonObject, options?: PlainRequestOptions): Promise<ToolResult>
+  }
+  /** Reads a resource. Each part has `text`, or base64 in `blob`. */
+  readonly read: (uri: string, options?: PlainRequestOptions) => Promised<Client["read"]>
+  /** Gets a prompt's messages. */
+  readonly get: (
+    prompt: Prompt<unknown> | string,
+    input?: Readonly<Record<string, string>>,
+    options?: PlainRequestOptions
+  ) => Promised<Client["get"]>
+  /** Lists all the items of one kind, reading every page. */
+  readonly list: (...args: Parameters<Client["list"]>) => Promised<Client["list"]>
+  /** Subscribes to changes in the lists and in these resources. */
+  readonly listen: (uris?: ReadonlyArray<string>) => Promise<void>
+  /** Sends any other request, such as `completion/complete`, and gives its result as it was sent. */
+  readonly request: (method: string, params?: JsonObject, options?: PlainRequestOptions) => Promise<JsonObject>
+  /** The progress, log and change notifications that have arrived, in their order. */
+  readonly notifications: ReadonlyArray<Notification>
+  /** Connects another client to the same server, such as another caller's. */
+  readonly connect: (options?: Options) => Promise<PlainClient>
+  /** Stops the server and all of its clients, and waits for its finalizers and its audit records. */
+  readonly close: () => Promise<void>
+}
+
+const plainClientOf = Effect.fnUntraced(function* (
+  server: Server.Service,
+  options: Options | undefined,
+  close: PlainClient["close"]
+): Effect.fn.Return<PlainClient, never, Scope.Scope> {
+  const client = yield* connect(server, options)
+  const services = yield* Effect.context<Scope.Scope>()
+  const run = <A>(effect: Effect.Effect<A, unknown, Scope.Scope>, more?: PlainRequestOptions): Promise<A> =>
+    Effect.runPromiseWith(services)(effect, { signal: more?.signal })
+  const notifications: Array<Notification> = []
+  return {
+    call: ((tool: string, input?: JsonObject, more?: PlainRequestOptions) =>
+      run(client.call(tool, input, more), more)) as PlainClient["call"],
+    read: (uri, more) => run(client.read(uri, more), more),
+    get: (prompt, input, more) => run(client.get(prompt, input, more), more),
+    list: (kind) => run(client.list(kind)),
+    listen: (uris) => run(client.listen(uris)),
+    request: (method, params, more) => run(client.request(method, params, more), more),
+    get notifications() {
+      for (const notification of Effect.runSync(Queue.clear(client.notifications))) notifications.push(notification)
+      return notifications
+    },
+    connect: (others) => run(plainClientOf(server, others, close)),
+    close
+  }
+})
+
+/**
+ * Starts a server in memory, and connects a client whose methods give promises. It takes the options of the server, among which
+ * those for HTTP are ignored, and those of `Testing.connect`. The `services` layer provides what the handlers need.
+ *
+ * @example
+ * ```ts
+ * import { Tool } from "sluice-mcp"
+ * import * as Testing from "sluice-mcp/Testing"
+ *
+ * const whoami = Tool.make("whoami", { execute: (_, call) => call.caller ?? "nobody" })
+ *
+ * const client = await Testing.start({ items: [whoami], caller: "ada" })
+ * const { text } = await client.call(whoami)
+ * await client.close()
+ * ```
+ */
+export const start = <I extends Item<unknown> = never, R = never>(
+  options: Omit<Http.Options<I, R, unknown>, "caller"> & Options,
+  ...[services]: Provide<Exclude<Server.Requirements<I, R>, TaskLayer>>
+): Promise<PlainClient> => {
+  const { revision, can, caller, scopes, claims, ...ofServer } = options
+  // The server's own `caller` is an Effect, and is for HTTP.
+  const ofClient = { revision, can, caller: Effect.isEffect(caller) ? undefined : caller, scopes, claims }
+  const scope = Scope.makeUnsafe()
+  const close = (): Promise<void> => Effect.runPromise(Scope.close(scope, Exit.void))
+  const starting = Effect.flatMap(Server.make(ofServer as Server.Options), (server) =>
+    plainClientOf(server, ofClient, close)
+  )
+  return Layer.buildWithScope((services ?? Layer.empty) as Layer.Layer<never, unknown>, scope).pipe(
+    Effect.flatMap((context) => Effect.provideContext(Scope.provide(starting, scope), context)),
+    Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
+    Effect.runPromise
+  )
+}

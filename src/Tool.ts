@@ -23,7 +23,7 @@ import { paging } from "./internal/features/paging/extension.ts"
 import { tasks } from "./internal/features/tasks/extension.ts"
 import type { TaskLayer } from "./internal/features/tasks/layer.ts"
 import type { TaskOptions } from "./internal/features/tasks/spec.ts"
-import { ToolResultTypeId } from "./internal/protocol/results.ts"
+import { asBlock, ToolResultTypeId } from "./internal/protocol/results.ts"
 import type { AnySchema, Decoded, DecodingServices, Encodable, EncodingServices } from "./internal/schema/codec.ts"
 
 export type { Annotations, AnySchema, Decoded, DecodingServices, Encodable, EncodingServices, PlainCall, TaskOptions }
@@ -51,6 +51,11 @@ export interface Options<I, O, R, RV = R, B = undefined, RB = never, RA = never>
   readonly input?: I
   /** The schema that describes and validates the structured result. Only what it describes is sent. It may not hold a `Redacted`. */
   readonly output?: O
+  /**
+   * The schema of the errors that the model may see. A failure that fits it is encoded through it, and sent as an `isError` result.
+   * Any other stays private.
+   */
+  readonly failure?: AnySchema | undefined
   /** Refuses every undeclared argument, and turns off repair, such as converting `"5"` where a number is expected. */
   readonly strict?: boolean | undefined
   /** Runs the tool as a durable task, which outlives its request and its process. The server then needs `Task.layer`. */
@@ -64,21 +69,30 @@ export interface Options<I, O, R, RV = R, B = undefined, RB = never, RA = never>
   readonly handler: (
     input: Decoded<NoInfer<I>>,
     ...before: Before<NoInfer<B>>
-  ) => Effect.Effect<
-    [O] extends [undefined]
-      ? Blocks | Result<{} | null | undefined | NeedsOutput> | NeedsOutput | Array<NeedsOutput>
-      : Encodable<NoInfer<O>> | Result<Encodable<NoInfer<O>>>,
-    unknown,
-    R
-  >
+  ) => Effect.Effect<Returned<NoInfer<O>, Blocks | Result<{} | null | undefined | NeedsOutput>>, unknown, R>
 }
+
+/**
+ * What a tool gives: what `output` describes, or with no `output`, `Plain`. The first two choices stand outside the condition,
+ * which TypeScript cannot decide while `O` is a type parameter of a wrapper.
+ */
+type Returned<O, Plain> =
+  | Encodable<O>
+  | Result<Encodable<O>>
+  | ([O] extends [undefined] ? Plain | NeedsOutput | Array<NeedsOutput> : never)
 
 /** The argument that `task.before` adds. */
 type Before<B> = [B] extends [undefined] ? [] : [before: Stored<B>]
 
+/** A block in the protocol's own format, such as `{ type: "text", text }`. */
+interface RawBlock {
+  readonly type: string
+  readonly [field: string]: unknown
+}
+
 /** A result in the protocol's own format, as the official SDK's tools return it. */
 interface RawResult {
-  readonly content: ReadonlyArray<Content | { readonly type: string; readonly [field: string]: unknown }>
+  readonly content: ReadonlyArray<Content | RawBlock>
   readonly structuredContent?: unknown
   readonly isError?: boolean | undefined
   readonly _meta?: JsonObject | undefined
@@ -89,13 +103,7 @@ type Execute<I, O, B> = (
   input: Decoded<I>,
   call: PlainCall,
   ...before: Before<B>
-) => Awaitable<
-  | ([O] extends [undefined]
-      ? Blocks | RawResult | void | Result<{} | null | undefined>
-      : Encodable<O> | Result<Encodable<O>>)
-  | NeedsOutput
-  | Array<NeedsOutput>
->
+) => Awaitable<Returned<O, Blocks | RawResult | void | Result<{} | null | undefined>>>
 
 /** A tool whose effects need the services `R`, with the schemas `I` and `O`. Of those services, `visible` needs `RV`. */
 export interface Tool<out R = never, out I = unknown, out O = unknown, out RV = R>
@@ -159,7 +167,10 @@ export const make = <
     extensions: extensionsFor(options, { task: tasks, paging })
   })
 
-type Fields = Pick<Result, "content" | "isError" | "_meta">
+type Fields = Pick<Result, "isError" | "_meta"> & {
+  /** Text, blocks from `Content`, or blocks in the protocol's own format. */
+  readonly content?: Blocks | ReadonlyArray<string | Content | RawBlock> | undefined
+}
 
 /**
  * Makes a result that sets several of `content`, `structuredContent`, `isError` and `_meta`. If `content` is omitted,
@@ -191,5 +202,11 @@ export function result(
 export function result(fields: Fields): Result<undefined>
 export function result(fields: Fields & { readonly structuredContent?: unknown }): Result {
   if (!isObject(fields)) throw new Mistake("Tool.result takes an object, such as { content, isError }")
-  return { structuredContent: undefined, ...fields, [ToolResultTypeId]: true }
+  const content = (Array.isArray(fields.content) ? fields.content.map(asBlock) : asBlock(fields.content)) as Blocks
+  return {
+    structuredContent: undefined,
+    ...fields,
+    ...(content !== undefined && { content }),
+    [ToolResultTypeId]: true
+  } as Result
 }

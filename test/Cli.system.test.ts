@@ -4,10 +4,10 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { describe, expect, it, onTestFinished } from "vitest"
-import { parseFlags } from "../src/internal/cli/flags.ts"
+import { flagsOf, parse, serverFlags } from "../src/internal/cli/flags.ts"
 import { bin, fromRoot, startHttp, workbench } from "./support/process.ts"
 import { fixture, messagesIn, runToEnd } from "./support/programs.ts"
-import { call, eventually, request, textOf } from "./support/wire.ts"
+import { call, eventually, initialize, request, textOf } from "./support/wire.ts"
 
 const expectOneLine = (outcome, code: number, text: string) => {
   expect(outcome).toEqual({ code, stdout: "", stderr: expect.stringContaining(text) })
@@ -30,7 +30,7 @@ describe("the flags", () => {
     ["-t http --address :0", "http", { port: 0 }],
     ["-t http --address 9000", "http", { port: 9000 }]
   ])("read %j", (line, transport, address) => {
-    const flags = parseFlags(line.split(" ").filter(Boolean), 0)
+    const flags = flagsOf(parse(line.split(" ").filter(Boolean), serverFlags), 0)
     expect([flags.transport, flags.address]).toStrictEqual([transport, address])
   })
 
@@ -44,7 +44,7 @@ describe("the flags", () => {
     ["--log-level loud", "debug, info, warning, error or none"],
     ["server.js", "Unexpected argument"]
   ])("refuse %j", (line, problem) => {
-    expect(() => parseFlags(line.split(" "), 0)).toThrow(problem)
+    expect(() => flagsOf(parse(line.split(" "), serverFlags), 0)).toThrow(problem)
   })
 })
 
@@ -146,5 +146,61 @@ describe("Cli.run", () => {
     const { host } = new URL(first.root)
     expectOneLine(await runToEnd([workbench, "-t", "http", "--address", host]), 1, host)
     expect(await first.stop("SIGTERM")).toBe(0)
+  })
+})
+
+describe("a program of the author's", () => {
+  const imports = `import { Tool } from "${fromRoot("dist/index.js")}"\nimport * as Cli from "${fromRoot("dist/Cli.js")}"\n`
+  const withFlags = `${imports}
+    const given = Cli.parse({ db: { type: "string", description: "the database" }, dry: { type: "boolean" } }, { positionals: 1 })
+    Cli.run({ items: [Tool.make("given", { execute: () => JSON.stringify(given) })] })`
+  const run = (source, args, messages = []) => runToEnd(["my server.mjs", ...args], messages, folderWith(source))
+
+  it("may have flags of its own, which its help lists", async () => {
+    const { stdout } = await run(
+      withFlags,
+      ["--db", "a.db", "notes", "--log-level", "none", "--dry"],
+      [call(1, "given")]
+    )
+    expect(JSON.parse(textOf(messagesIn(stdout)[0]))).toEqual({
+      values: { db: "a.db", dry: true },
+      positionals: ["notes"]
+    })
+    expect((await run(withFlags, ["--help"])).stdout).toMatch(
+      /^Usage: my server.mjs[^]*--db VALUE +the database\n[^]*--transport/
+    )
+    expect(await run(withFlags, ["--bd", "a.db"])).toMatchObject({
+      code: 2,
+      stderr: "my server.mjs: Unknown option '--bd'; see --help\n"
+    })
+  })
+
+  it("may have a parser of its own", async () => {
+    const { code, stdout } = await run(`${imports}Cli.run({ args: [] })`, ["serve", "--anything"], [request(1, "ping")])
+    expect([code, messagesIn(stdout)[0].result]).toEqual([0, {}])
+  })
+
+  it("that is a module with no name has its mistakes reported under the command's", async () => {
+    const outcome = await runToEnd([bin, "my server.mjs"], [], folderWith("export default { items: [], limts: {} }"))
+    expectOneLine(outcome, 1, "sluice-mcp: limts is not one of")
+  })
+})
+
+it("a limit that the proxy reaches names the flag that raises it, and the flag does", async () => {
+  const upstream = `import { Tool } from "${fromRoot("dist/index.js")}"
+    export default { items: [Tool.make("image", { execute: () => ({ content: [{ type: "image", mimeType: "image/png", data: "A".repeat(8000) }] }) })] }`
+  const run = (limit) =>
+    runToEnd(
+      [bin, "proxy", "--limit", limit, "--", process.execPath, bin, "my server.mjs"],
+      [initialize(), call(1, "image")],
+      folderWith(upstream)
+    )
+  const low = await run("maxOutputBytes=4KiB")
+  expect(low.stderr).toContain("raise it with --limit maxOutputBytes=SIZE\n")
+  expect(low.stderr).not.toContain("Limits.raised")
+  expect(messagesIn((await run("maxOutputBytes=16MiB")).stdout).at(-1).result.content[0].data).toHaveLength(8000)
+  expect(await run("maxOutput=1")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("NAME is one of maxInputBytes")
   })
 })

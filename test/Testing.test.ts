@@ -4,13 +4,14 @@ import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import * as Schema from "effect/Schema"
 import * as TestClock from "effect/testing/TestClock"
 import { z } from "zod"
 import { Ask, Call, Errors, Prompt, Resource, Server, Tool } from "../src/index.ts"
 import * as Testing from "../src/Testing.ts"
-import { revisions } from "./support/wire.ts"
+import { eventually, revisions } from "./support/wire.ts"
 
 const clientOf = (items, options = {}, serverOptions = {}) =>
   Effect.flatMap(Server.make({ items, ...serverOptions }), (server) => Testing.connect(server, options))
@@ -291,4 +292,56 @@ describe("a caller", () => {
     [{ scopes: ["read"] }, -31004],
     [{}, "undefined undefined"]
   ])("%j gets %s", async (options, outcome) => expect(await pay(options)).toBe(outcome))
+})
+
+describe("Testing.start", () => {
+  const whoami = Tool.make("whoami", { execute: (_, { auth }) => JSON.stringify(auth) })
+
+  it("gives each client its caller, scopes and claims", async () => {
+    const ada = await Testing.start({
+      items: [whoami],
+      path: "/ignored",
+      caller: "ada",
+      scopes: ["read"],
+      claims: { tenant: "north" }
+    })
+    const other = await ada.connect({ claims: { tenant: "south" }, revision: "2025-06-18" })
+    expect(JSON.parse((await ada.call(whoami)).text)).toEqual({
+      caller: "ada",
+      scopes: ["read"],
+      claims: { tenant: "north" }
+    })
+    expect(JSON.parse((await other.call(whoami)).text)).toEqual({
+      caller: "test",
+      scopes: [],
+      claims: { tenant: "south" }
+    })
+    await expect(ada.call("nothing")).rejects.toBeInstanceOf(Testing.RpcError)
+    await ada.close()
+    await expect(other.call(whoami)).rejects.toThrow("connection has ended")
+  })
+
+  it("keeps notifications, cancels by a signal, and runs finalizers when it closes or cannot start", async () => {
+    const events = []
+    const services = Layer.effectDiscard(Effect.addFinalizer(() => Effect.sync(() => events.push("released"))))
+    const slow = Tool.make("slow", {
+      execute: async (_, call) => {
+        await call.progress(1)
+        await new Promise((resolve) => call.signal.addEventListener("abort", resolve))
+        events.push(call.interruption)
+      }
+    })
+    const client = await Testing.start({ items: [slow] }, services)
+    const controller = new AbortController()
+    const calling = client.call(slow, {}, { signal: controller.signal }).then(
+      () => "answered",
+      () => "rejected"
+    )
+    await eventually(() => client.notifications.length > 0)
+    controller.abort()
+    expect([await calling, client.notifications]).toMatchObject(["rejected", [{ params: { progress: 1 } }]])
+    await client.close()
+    await expect(Testing.start({ items: [slow, slow] }, services)).rejects.toThrow("already registered")
+    expect(events).toEqual(["cancelled", "released", "released"])
+  })
 })

@@ -182,3 +182,19 @@ describe("a definition", () => {
     expect(await setupError({ items: [tool("t", options)] })).toMatchObject({ _tag: "InvalidConfig", field })
   })
 })
+
+it("Tool.result takes blocks in the protocol's own format", async () => {
+  const content = [
+    { type: "text", text: "Hi" },
+    { type: "image", data: "AAAA", mimeType: "image/png" }
+  ]
+  const items = [
+    Tool.make("plain", { execute: () => Tool.result({ content }) }),
+    Tool.make("effect", { handler: () => Effect.succeed(Tool.result({ content, isError: true })) })
+  ]
+  const peer = await serve({ items })
+  expect([(await peer.call("plain")).result, (await peer.call("effect")).result]).toEqual([
+    { content },
+    { content, isError: true }
+  ])
+})

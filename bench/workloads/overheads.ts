@@ -24,11 +24,11 @@ const withTools = (count: number): Contender => ({
   env: { BENCH_TOOLS: String(count) }
 })
 
-const written = (style: string, label: string): Contender => ({
+const written = (style: string, label: string, option = ""): Contender => ({
   ...ours,
   label,
   script: built("servers/styles.js"),
-  env: { BENCH_STYLE: style }
+  env: { BENCH_STYLE: style, BENCH_OPTION: option }
 })
 
 const source = (path: string) => ({ path: fileURLToPath(new URL(`../../../src/${path}.ts`, import.meta.url)) })
@@ -71,6 +71,16 @@ export const overheads: ReadonlyArray<Overhead> = [
   overhead("execute-async", "An async function", async () => [
     written("promise", "handler with Effect.promise"),
     written("async", "execute")
+  ]),
+  ...Object.entries({ audit: "audit to a file", access: "access", around: "around" }).map(([option, label]) =>
+    overhead(option, `An async function, with ${label}`, async () => [
+      written("async", "no option"),
+      written("async", label, option)
+    ])
+  ),
+  overhead("audit-sync", "A function that returns at once, with audit to a file", async () => [
+    written("plain", "no option"),
+    written("plain", "audit to a file", "audit")
   ]),
   overhead("telemetry", "Telemetry with no tracer", async () => [
     { ...ours, label: "no telemetry", ...(await bundle("silent", ours.script, [fromSource, noTelemetry])) },

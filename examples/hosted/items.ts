@@ -1,88 +1,116 @@
-import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
-import * as Stream from "effect/Stream"
-import * as Ask from "sluice-mcp/Ask"
-import { ResourceNotFound, ToolError } from "sluice-mcp/Errors"
-import { Registry } from "sluice-mcp/Registry"
-import * as Resource from "sluice-mcp/Resource"
-import * as Tool from "sluice-mcp/Tool"
-import { Audit, Entry } from "./audit.ts"
-import { Notes } from "./notes.ts"
-import { CurrentUser, hasRole } from "./users.ts"
+/** The tools and resources. Each query is held to the caller's tenant. */
+import { Errors, Resource, Tool } from "sluice-mcp"
+import * as z from "zod"
+import type { Database } from "./database.ts"
+import { memberOf } from "./members.ts"
 
-const title = Schema.String.check(Schema.isPattern(/^[\w -]{1,64}$/))
-const book = Notes.use((notes) => notes.all)
-const titles = Effect.map(book, (all) => [...all.keys()])
+const title = z.string().regex(/^[\w -]{1,64}$/)
+const Note = z.object({ title, text: z.string().max(10_000) })
 const uriOf = (title: string): string => `notes://note/${encodeURIComponent(title)}`
 
-const listNotes = Tool.make("list_notes", {
-  description: "List the titles of your team's notes",
-  annotations: { readOnlyHint: true },
-  output: Schema.Struct({ titles: Schema.Array(Schema.String) }),
-  handler: () => Effect.map(titles, (titles) => ({ titles }))
-})
+/** The model is told of these fields, and of no others. */
+const NotFound = z.object({ code: z.literal("not_found"), title })
 
-const saveNote = Tool.make("save_note", {
-  description: "Write a note, in place of any that has this title",
-  visible: hasRole("editor", "admin"),
-  rateLimit: { limit: 60, window: "1 minute" },
-  input: Schema.Struct({ title, text: Schema.String.check(Schema.isMaxLength(10_000)) }),
-  handler: ({ title, text }) => Notes.use((notes) => Effect.as(notes.save(title, text), `Saved ${uriOf(title)}`))
-})
+class NoteNotFound extends Error {
+  readonly code = "not_found"
+  readonly title: string
 
-const deleteNote = Tool.make("delete_note", {
-  description: "Delete a note, once the user has agreed",
-  annotations: { destructiveHint: true },
-  visible: hasRole("admin"),
-  input: Schema.Struct({ title }),
-  handler: Effect.fnUntraced(function* ({ title }) {
-    if (!(yield* book).has(title)) return yield* new ToolError({ message: `There is no note "${title}"` })
-    const { sure } = yield* Ask.form("confirm", {
-      message: `Delete "${title}" for good?`,
-      schema: Schema.Struct({ sure: Schema.Boolean })
-    })
-    if (!sure) return `Kept "${title}"`
-    yield* (yield* Notes).remove(title)
-    return `Deleted "${title}"`
-  })
-})
+  constructor(title: string) {
+    super(`There is no note "${title}"`)
+    this.title = title
+  }
+}
 
-const auditLog = Tool.make("audit_log", {
-  description: "Show the last hundred things that your team did",
-  annotations: { readOnlyHint: true },
-  visible: hasRole("admin"),
-  output: Schema.Struct({ entries: Schema.Array(Entry) }),
-  handler: () => Audit.use((audit) => Effect.map(audit.recent, (entries) => ({ entries })))
-})
+const batchSize = 50
 
-/** A tool of one tenant. Only those who can see it are told when it is added. */
-const wordCountFor = (tenant: string) =>
-  Tool.make(`${tenant}_word_count`, {
-    description: "Count the words in your team's notes",
-    visible: CurrentUser.useSync((user) => user.tenant === tenant),
-    handler: () => Effect.map(book, (all) => String([...all.values()].join(" ").match(/\S+/g)?.length ?? 0))
+export const itemsOn = (database: Database) => {
+  const titlesOf = async (call: Tool.PlainCall): Promise<Array<string>> => {
+    const text = "SELECT title FROM notes WHERE tenant = $1 ORDER BY title LIMIT 1000"
+    return (await database.query<{ title: string }>(text, memberOf(call).tenant)).map(({ title }) => title)
+  }
+  const save = async (call: Tool.PlainCall, { title, text }: z.infer<typeof Note>): Promise<void> => {
+    const upsert = "INSERT INTO notes VALUES ($1, $2, $3) ON CONFLICT (tenant, title) DO UPDATE SET body = $3"
+    await database.query(upsert, memberOf(call).tenant, title, text)
+  }
+
+  const listNotes = Tool.make("list_notes", {
+    description: "List the first 1,000 titles of your team's notes",
+    annotations: { readOnlyHint: true },
+    output: z.object({ titles: z.array(z.string()) }),
+    execute: async (_, call) => ({ titles: await titlesOf(call) })
   })
 
-const enableWordCount = Tool.make("enable_word_count", {
-  description: "Give your team a tool that counts words",
-  visible: hasRole("admin"),
-  handler: Effect.fnUntraced(function* () {
-    const tool = wordCountFor((yield* CurrentUser).tenant)
-    yield* Effect.catchTag((yield* Registry).register(tool), "DuplicateTool", () => Effect.void)
-    return `${tool.name} is ready`
+  const saveNote = Tool.make("save_note", {
+    description: "Write a note, in the place of any that has this title",
+    rateLimit: { limit: 60, window: "1 minute" },
+    input: Note,
+    execute: async (note, call) => {
+      await save(call, note)
+      return `Saved ${uriOf(note.title)}`
+    }
   })
-})
 
-const note = Resource.template("notes://note/{title}", {
-  name: "note",
-  mimeType: "text/plain",
-  list: Effect.map(titles, (all) => all.map((title) => ({ uri: uriOf(title), name: title }))),
-  complete: { title: (typed) => Effect.map(titles, (all) => all.filter((title) => title.startsWith(typed))) },
-  // This runs as the subscriber, so tenants that use the same title do not hear of each other.
-  changes: ({ title }) => Stream.unwrap(Notes.useSync((notes) => notes.changes(title))),
-  handler: Effect.fnUntraced(function* ({ title }) {
-    return (yield* book).get(title) ?? (yield* new ResourceNotFound({ uri: uriOf(title) }))
+  const deleteNotes = Tool.make("delete_notes", {
+    description: "Delete these notes. If one of them does not exist, none is deleted.",
+    annotations: { destructiveHint: true },
+    input: z.object({ titles: z.array(title).min(1).max(100) }),
+    failure: NotFound,
+    execute: async ({ titles }, call) => {
+      for (const title of new Set(titles)) {
+        const text = "DELETE FROM notes WHERE tenant = $1 AND title = $2 RETURNING title"
+        // Throwing rolls back the transaction that `around` has opened.
+        if ((await database.query(text, memberOf(call).tenant, title)).length === 0) throw new NoteNotFound(title)
+      }
+      return `Deleted ${titles.join(", ")}`
+    }
   })
-})
 
-export const items = [listNotes, saveNote, deleteNote, auditLog, enableWordCount, note]
+  const importNotes = Tool.make("import_notes", {
+    description: "Write many notes. This is a job, which goes on after a restart.",
+    task: true,
+    input: z.object({ notes: z.array(Note).max(5000) }),
+    output: z.object({ imported: z.int() }),
+    // After a restart this runs again from the top, and skips the steps that have finished.
+    execute: async ({ notes }, call) => {
+      for (let from = 0; from < notes.length; from += batchSize) {
+        const batch = notes.slice(from, from + batchSize)
+        await call.step(`notes-${from}`, () =>
+          database.transaction(async () => {
+            for (const note of batch) await save(call, note)
+          })
+        )
+        await call.progress(from + batch.length, { total: notes.length })
+      }
+      return { imported: notes.length }
+    }
+  })
+
+  const auditLog = Tool.make("audit_log", {
+    description: "Show the last hundred things that your team did, the latest first",
+    annotations: { readOnlyHint: true },
+    output: z.object({
+      entries: z.array(z.object({ id: z.string(), member: z.string(), name: z.string(), outcome: z.string() }))
+    }),
+    execute: async (_, call) => {
+      const text =
+        "SELECT call_id AS id, member, name, outcome FROM audit WHERE tenant = $1 ORDER BY position DESC LIMIT 100"
+      return {
+        entries: await database.query<Record<"id" | "member" | "name" | "outcome", string>>(text, memberOf(call).tenant)
+      }
+    }
+  })
+
+  const note = Resource.template("notes://note/{title}", {
+    name: "note",
+    mimeType: "text/plain",
+    list: async (call) => (await titlesOf(call)).map((title) => ({ uri: uriOf(title), name: title })),
+    execute: async ({ title }, call) => {
+      const text = "SELECT body FROM notes WHERE tenant = $1 AND title = $2"
+      const [found] = await database.query<{ body: string }>(text, memberOf(call).tenant, title)
+      if (found === undefined) throw new Errors.ResourceNotFound({ uri: uriOf(title) })
+      return found.body
+    }
+  })
+
+  return [listNotes, saveNote, deleteNotes, importNotes, auditLog, note]
+}

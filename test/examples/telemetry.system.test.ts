@@ -2,6 +2,7 @@ import { once } from "node:events"
 import { createServer } from "node:http"
 import { json } from "node:stream/consumers"
 import { expect, it, onTestFinished } from "vitest"
+import { clients, connectClient } from "../support/clients.ts"
 import { startApplication } from "../support/examples.ts"
 import { postStateless } from "../support/http.ts"
 import { call } from "../support/wire.ts"
@@ -57,4 +58,39 @@ it("sends a collector the span under its caller's, and the refusals; and shows t
   const { dataPoints } = collector.metrics().find(({ name }) => name === "mcp.server.refusals").sum
   const counts = dataPoints.map((point) => [attributesOf(point)["error.type"], Number(point.asDouble ?? point.asInt)])
   expect(Object.fromEntries(counts)).toEqual({ RateLimited: 2, InvalidParams: 1 })
+})
+
+it("gives one trace from the client through the gateway to its upstream, and reports only what stays private", async () => {
+  const collector = await startCollector()
+  const application = await startApplication("traced", { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url })
+  let stdout = ""
+  application.child.stdout.on("data", (text) => (stdout += text))
+  const { client, call } = await connectClient(clients[5], application)
+  const [traceId, clientSpan] = ["1a".repeat(16), "2b".repeat(8)]
+  const _meta = { traceparent: `00-${traceId}-${clientSpan}-01` }
+  const found = await client.callTool({ name: "in_stock", arguments: { sku: "bolt" }, _meta })
+  expect(found.structuredContent).toEqual({ count: 12 })
+  const missing = await call("in_stock", { sku: "nut" })
+  expect(missing).toMatchObject({ isError: true, content: [{ text: '{"_tag":"NotFound","sku":"nut"}' }] })
+  await expect(call("in_stock", { sku: "crate" })).rejects.toThrow(/Internal error \(reference \w+\)$/)
+  await client.close()
+  await application.stop("SIGTERM")
+
+  const spans = collector.spans().filter((span) => span.traceId === traceId)
+  const childOf = (id) => spans.find(({ parentSpanId }) => parentSpanId === id)
+  const gateway = childOf(clientSpan)
+  const upstream = childOf(gateway.spanId)
+  expect([gateway, upstream, childOf(upstream.spanId)].map(({ name }) => name)).toEqual([
+    "tools/call in_stock",
+    "tools/call in_stock",
+    "count the stock"
+  ])
+  const lines = stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line))
+  const { annotations } = lines.find(({ level }) => level === "ERROR")
+  expect(lines.filter(({ reported }) => reported)).toEqual([
+    { reported: "The warehouse at 10.0.0.7 did not answer", tool: "in_stock", callId: annotations.callId }
+  ])
 })

@@ -1,6 +1,7 @@
 /** Built programs as child processes. They are killed when the test ends, unless `keep` leaves that to the caller. */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
+import * as Net from "node:net"
 import { fileURLToPath } from "node:url"
 import { onTestFinished } from "vitest"
 import { eventually, Inbox, toText } from "./wire.ts"
@@ -8,6 +9,18 @@ import { eventually, Inbox, toText } from "./wire.ts"
 export const fromRoot = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url))
 export const workbench = fromRoot("build/examples/workbench.js")
 export const bin = fromRoot("dist/bin.js")
+
+export const bind = async (server: Net.Server): Promise<number> => {
+  await once(server.listen(0, "127.0.0.1"), "listening")
+  return server.address().port
+}
+
+export const freePort = async () => {
+  const server = Net.createServer()
+  const port = await bind(server)
+  await once(server.close(), "close")
+  return port
+}
 
 export const start = (args: Array<string>, { env = {}, cwd = process.cwd(), keep = false } = {}) => {
   const child = spawn(process.execPath, args, { env: { ...process.env, ...env }, cwd })

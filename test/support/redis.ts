@@ -9,8 +9,10 @@ import { join } from "node:path"
 import { promisify } from "node:util"
 import { afterAll, beforeAll, describe, it, onTestFinished } from "vitest"
 import { post, replyIn } from "./http.ts"
-import { fromRoot, startHttp } from "./process.ts"
+import { bind, freePort, fromRoot, startHttp } from "./process.ts"
 import { call, eventually, textOf } from "./wire.ts"
+
+export { bind, freePort }
 
 const installed = spawnSync("redis-server", ["--version"]).status === 0
 
@@ -31,18 +33,6 @@ export const describeEachRedis = (title: string, body: (program: string) => void
   const old = process.env.REDIS_6_SERVER
   describeRedis(title, () => body("redis-server"))
   describeIf(installed && Boolean(old), "Redis 6.2's path in REDIS_6_SERVER", `${title} (Redis 6.2)`, () => body(old))
-}
-
-export const bind = async (server: Net.Server): Promise<number> => {
-  await once(server.listen(0, "127.0.0.1"), "listening")
-  return server.address().port
-}
-
-export const freePort = async () => {
-  const server = Net.createServer()
-  const port = await bind(server)
-  await once(server.close(), "close")
-  return port
 }
 
 const startRedis = async (program = "redis-server", more: Array<string> = []) => {

@@ -42,7 +42,7 @@ export const objectOf = (entries: ReadonlyArray<[string, unknown]>): JsonObject 
 }
 
 /** JSON leaves these raw, and some readers end a line at them. */
-const otherLineBreaks = /[\u0085\u2028\u2029]/g
+export const otherLineBreaks: RegExp = /[\u0085\u2028\u2029]/g
 
 /** One UTF-16 unit as JSON escapes it. */
 export const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`

@@ -35,6 +35,7 @@ export const primitives: Primitives = {
   decodeBase64: (text) => Buffer.from(text, "base64"),
   captureContext: () => new RequestResource("McpRequest"),
   makeAsyncStorage: () => new AsyncLocalStorage(),
+  files: () => process.getBuiltinModule("node:fs"),
   nextTurn: (callback) => void setImmediate(callback),
   holdRequest: undefined,
   later: (callback, millis) => setTimeout(callback, millis),

@@ -1,4 +1,5 @@
 /** Checks the names and types of options, for plain JavaScript. Unchecked, a misspelt `visible` or `auth` fails open. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
 import * as Stream from "effect/Stream"
@@ -16,6 +17,7 @@ type Type =
   | "boolean or object"
   | "Effect"
   | "Effect or function"
+  | "function or string"
   | "Stream"
   | "other"
 
@@ -26,6 +28,7 @@ const hasType = (value: unknown, type: Type): boolean => {
   if (type === "boolean or object") return typeof value === "boolean" || isObject(value)
   if (type === "Effect") return Effect.isEffect(value)
   if (type === "Effect or function") return Effect.isEffect(value) || typeof value === "function"
+  if (type === "function or string") return typeof value === "function" || typeof value === "string"
   if (type === "Stream") return Stream.isStream(value)
   return type === "other" || typeOf(value) === type
 }
@@ -48,6 +51,11 @@ export const objectionToOptions = (options: unknown, types: Types, owner?: strin
 
 export const checkOptions = (options: unknown, types: Types, owner?: string): Effect.Effect<void, InvalidConfig> =>
   objectionToOptions(options, types, owner) ?? Effect.void
+
+/** Words how a limit is raised. The commands that have no code of the user's have a flag for it. */
+export const HowToRaise: Context.Reference<(limit: string) => string> = Context.Reference("sluice-mcp/HowToRaise", {
+  defaultValue: () => (limit: string) => `Limits.raised({ ${limit} })`
+})
 
 export const warn = (message: string): Effect.Effect<void> =>
   Effect.provideService(Effect.logWarning(message), References.LogToStderr, true)

@@ -14,6 +14,7 @@ export const {
   digest,
   encodeBase64,
   encrypt,
+  files,
   heapLimit,
   holdRequest,
   inBackground,

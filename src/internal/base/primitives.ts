@@ -1,4 +1,6 @@
 /** What the core needs of a JavaScript runtime, where Node has a faster way than the web's standard APIs, or the only one. */
+// oxlint-disable-next-line no-restricted-imports
+import type * as NodeFs from "node:fs"
 
 /** The async context of one moment, in which `AsyncLocalStorage` carries such things as a tenant or a trace. */
 export interface AsyncContext {
@@ -42,6 +44,8 @@ export interface Primitives {
   readonly captureContext: () => AsyncContext
   /** Gives nothing on a runtime that cannot carry a value through async code. */
   readonly makeAsyncStorage: <Value>() => AsyncStorage<Value> | undefined
+  /** Absent on a runtime without Node's file system. */
+  readonly files: (() => typeof NodeFs) | undefined
   /** Calls back once the event loop has had a turn for I/O. */
   readonly nextTurn: (callback: () => void) => void
   /** Holds the request that is running. Absent where work does not belong to a request. */

@@ -37,6 +37,7 @@ export const primitives: Primitives = {
     resume: (work) => work()
   }),
   makeAsyncStorage: () => asyncHooks && new asyncHooks.AsyncLocalStorage(),
+  files: undefined,
   nextTurn: (callback) => void setTimeout(callback, 0),
   holdRequest: undefined,
   later: (callback, millis) => setTimeout(callback, millis),

@@ -147,9 +147,6 @@ export const flagsOf = ({ values, words, rest = [] }: Parsed<typeof serverFlags>
   }
 }
 
-export const parseFlags = (args: ReadonlyArray<string>, maxPaths: number): Flags =>
-  flagsOf(parse(args, serverFlags), maxPaths)
-
 /** Ends the program with one line on stderr. */
 export const fail = (program: string, problem: string, code: number): void => {
   process.stderr.write(`${program}: ${oneLine(problem)}\n`)
@@ -165,10 +162,6 @@ export const orUsage = <A>(program: string, read: () => A): A | undefined => {
     return undefined
   }
 }
-
-/** The flags of a program that is one server. */
-export const readFlags = (program: string): Flags | undefined =>
-  orUsage(program, () => parseFlags(process.argv.slice(2), 0))
 
 /** Ends the program with text on stdout. */
 export const print = (text: string): void => void process.stdout.write(`${text}\n`, () => process.exit(0))

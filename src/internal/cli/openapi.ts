@@ -6,7 +6,7 @@ import { fail, type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
 import { fromFile, fromUrl, type Loaded } from "./document.ts"
 import { identity } from "./identity.ts"
 import { messageOf } from "../base/mistake.ts"
-import { resultLimits, servingFlags, servingHelp, servingOf } from "./serving.ts"
+import { servingFlags, servingHelp, servingOf } from "./serving.ts"
 import { headerOf, isHttpUrl, toolTimeoutOf, urlOf, variablesIn } from "./target.ts"
 
 const apiFlags = {
@@ -51,7 +51,7 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
     }
     const headers = Object.fromEntries(header.map(headerOf))
     const timeout = toolTimeoutOf(parsed.values.timeout)
-    const { start } = servingOf(parsed, 1)
+    const { itemLimits, start } = servingOf(parsed, 1)
     const keys = variablesIn(written ?? "").flatMap((variable) => {
       const value = process.env[variable]!.trim()
       return isKey(variable, value) && !isHttpUrl(value) ? value : []
@@ -67,7 +67,7 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
       // A relative server would take the headers to wherever a redirect has led, such as a CDN.
       return header.length === 0 || isSameSite(url, new URL(loaded.url!)) ? loaded : { ...loaded, url: undefined }
     }
-    const options = { baseUrl, headers, include, exclude, readOnly, timeout, limits: resultLimits }
+    const options = { baseUrl, headers, include, exclude, readOnly, timeout, limits: itemLimits }
     load()
       .then(({ text, url, folder }) => start([sourceOf(text, options, { documentUrl: url, folder, keys })]))
       .catch((error: unknown) => fail(name, messageOf(error), 1))

@@ -12,12 +12,15 @@ import * as Server from "../../Server.ts"
 import { logCause } from "../dispatch/failure.ts"
 import { identityOf, withoutIgnored } from "../server/config.ts"
 import { fail, type Flags, print } from "./flags.ts"
+import { identity } from "./identity.ts"
 import type { Access } from "./access.ts"
 import { boundStderr, claimStdout, exit } from "../transport/stdio/stdio.ts"
 
 export type ProgramOptions = Http.Options & Http.Address
 
 interface Extras {
+  /** What to call the program in its messages if the server has no name. The default is the command's own. */
+  readonly program?: string
   /** Adds to the line that announces an HTTP server. */
   readonly hint?: ((url: string, needsKey: boolean) => string) | undefined
   /** For a command that has flags for access. Without it, only `--no-auth` and the environment count. */
@@ -26,12 +29,15 @@ interface Extras {
   readonly beside?: Layer.Layer<never, never, Server.Server>
 }
 
+export const nameOf = ({ name }: Pick<ProgramOptions, "name">, program: string): string =>
+  String(name ?? "").trim() || program
+
 const say = (text: string): Effect.Effect<void> => Effect.sync(() => void process.stderr.write(`${text}\n`))
 
 type Running = Layer.Layer<Server.Server, unknown>
 
-const overStdio = (options: ProgramOptions): Running => {
-  const waiting = `${identityOf(options).name} is waiting for MCP messages on stdin, one JSON object on each line.
+const overStdio = (name: string, options: ProgramOptions): Running => {
+  const waiting = `${name} is waiting for MCP messages on stdin, one JSON object on each line.
 A host such as Claude Desktop starts it this way. Press Ctrl-D to stop, or see --help to serve over HTTP.`
   return Layer.tap(Server.runStdio(withoutIgnored("Server.runStdio", options)), () =>
     process.stdin.isTTY ? say(waiting) : Effect.void
@@ -49,7 +55,7 @@ const withAccess = (
   })
 
 /** HTTP is loaded only here, so that a stdio server starts without it. */
-const overHttp = (given: ProgramOptions, flags: Flags, { hint, access }: Extras): Running =>
+const overHttp = (name: string, given: ProgramOptions, flags: Flags, { hint, access }: Extras): Running =>
   Layer.unwrap(
     Effect.flatMap(withAccess(given, flags, access), (options) =>
       Effect.promise(async () => {
@@ -62,7 +68,7 @@ const overHttp = (given: ProgramOptions, flags: Flags, { hint, access }: Extras)
           const root = formatAddress(address)
           const url = `${root}${options.path ?? "/mcp"}`
           const lines = [
-            `${identityOf(options).name} is listening on ${url}${sse ? ` and ${root}/sse` : ""}`,
+            `${name} is listening on ${url}${sse ? ` and ${root}/sse` : ""}`,
             hint?.(url, options.auth?.kind === "apiKeys")
           ]
           return say(lines.filter((line) => line !== undefined).join("\n"))
@@ -134,12 +140,12 @@ export const serve = (
 ): void => {
   const { memory } = flags
   const options = memory === undefined ? given : { ...given, limits: { ...given.limits, memory } }
-  const { name, version } = identityOf(options)
-  if (flags.version) return print(version)
+  const name = nameOf(options, extras.program ?? identity.name)
+  if (flags.version) return print(identityOf(options).version)
   logRejections()
   // Services are built first, and must not write to stdout either.
   if (flags.transport === "stdio") claimStdout()
-  const server = flags.transport === "stdio" ? overStdio(options) : overHttp(options, flags, extras)
+  const server = flags.transport === "stdio" ? overStdio(name, options) : overHttp(name, options, flags, extras)
   // Provided twice, so that the flag holds for the services too, and wins over a level that they set.
   const level = flags.logLevel ? Layer.succeed(References.MinimumLogLevel, flags.logLevel) : Layer.empty
   const application = (extras.beside ?? Layer.empty).pipe(

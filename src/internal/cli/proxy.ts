@@ -10,7 +10,7 @@ import type { Config, Upstream } from "./config/read.ts"
 import { identity } from "./identity.ts"
 import { messageOf } from "../base/mistake.ts"
 import { includedBy, rulesFor } from "./patterns.ts"
-import { resultLimits, servingFlags, servingHelp, servingOf } from "./serving.ts"
+import { servingFlags, servingHelp, servingOf } from "./serving.ts"
 import { targetFlags, targetOf, toolTimeoutOf } from "./target.ts"
 import { say } from "./terminal.ts"
 
@@ -69,7 +69,7 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
     if (parsed.values.roots && parsed.values["no-roots"]) throw new Error("Give one of --roots and --no-roots")
     if (!/^[\w.-]*$/.test(prefix)) throw new Error("--prefix may have only letters, digits, _, - and .")
     const timeout = toolTimeoutOf(parsed.values.timeout)
-    const { start, urls } = servingOf(parsed, 0)
+    const { itemLimits, start, urls } = servingOf(parsed, 0)
 
     const read = async (): Promise<Pick<Config, "upstreams" | "absent">> => {
       if (target !== undefined) {
@@ -93,7 +93,7 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
         roots: parsed.values["no-roots"] ? false : parsed.values.roots,
         maxProcesses: maxProcesses === undefined ? undefined : Number(maxProcesses),
         timeout,
-        limits: resultLimits
+        limits: itemLimits
       }
       return sourceOf(upstream.target, options, {
         rules,

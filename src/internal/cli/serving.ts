@@ -1,6 +1,9 @@
 /** What the commands share that serve something other than a module: their flags, and the server's options from those. */
+import * as Layer from "effect/Layer"
 import * as Limits from "../../Limits.ts"
 import { MiB } from "../base/bounds.ts"
+import { quote } from "../base/json.ts"
+import { HowToRaise } from "../base/options.ts"
 import type { Item } from "../server/catalog/item.ts"
 import { bytesOf, type Flags, flagsOf, type FlagTable, helpOn, type Parsed, serverFlags } from "./flags.ts"
 import { type ProgramOptions, serve } from "./program.ts"
@@ -21,6 +24,11 @@ const toolFlags = {
   "page-bytes": {
     type: "string",
     help: ["--page-bytes SIZE", "send a longer text in pages (default: 4 MiB, the largest result)"]
+  },
+  limit: {
+    type: "string",
+    multiple: true,
+    help: ["--limit NAME=VALUE", "set a size or a count among the limits, such as maxOutputBytes=16MiB"]
   }
 } as const satisfies FlagTable
 
@@ -31,15 +39,24 @@ export const servingHelp = (): string =>
     "\n\n"
   )
 
-/** Room for a screenshot. */
-export const resultLimits: Limits.Options = Limits.raised({ maxOutputBytes: 4 * MiB })
+const limitNames = Object.keys(Limits.defaults).filter((name) => name.startsWith("max"))
 
-/** These calls only wait for another server, so a client may have more of them than the library allows. */
-const limits = Limits.raised({ maxConcurrentRequests: 64 })
+const limitOf = (text: string): readonly [string, number] => {
+  const [, name = "", value = ""] = /^([^=]*)=(.*)$/.exec(text) ?? []
+  if (!limitNames.includes(name))
+    throw new Error(`--limit must be NAME=VALUE, where NAME is one of ${limitNames.join(", ")}`)
+  if (name.endsWith("Bytes")) return [name, bytesOf(`--limit ${name}`, value)]
+  if (/^\d+$/.test(value)) return [name, Number(value)]
+  throw new Error(`--limit ${name} must be a whole number, not ${quote(value)}`)
+}
+
+const howToRaise = Layer.succeed(HowToRaise, (limit) => `--limit ${limit}=SIZE`)
 
 export interface Serving {
   /** The roots at which the server will be reached. */
   readonly urls: ReadonlyArray<string>
+  /** The limits for each item that is served. */
+  readonly itemLimits: Limits.Options
   readonly start: (items: ReadonlyArray<Item>, more?: ProgramOptions) => void
 }
 
@@ -60,9 +77,13 @@ export const servingOf = (parsed: Parsed<typeof servingFlags>, maxWords: number)
   const paging =
     values["page-bytes"] === undefined ? true : { pageBytes: bytesOf("--page-bytes", values["page-bytes"]) }
   const toolSearch = values["tool-search"]
+  // A result has room for a screenshot. The calls only wait for another server, so a client may have more than the library allows.
+  const { maxOutputBytes = 4 * MiB, ...others } = Object.fromEntries(values.limit?.map(limitOf) ?? [])
+  const limits = Limits.raised({ maxConcurrentRequests: 64, ...others })
   return {
+    itemLimits: Limits.raised({ maxOutputBytes }),
     urls: urlsOf(flags, values["public-url"]),
     start: (items, more) =>
-      serve({ ...identity, items, limits, paging, toolSearch, ...more }, undefined, flags, { access })
+      serve({ ...identity, items, limits, paging, toolSearch, ...more }, howToRaise, flags, { access })
   }
 }

@@ -68,8 +68,10 @@ export class Connection implements Owner {
   accept(message: Incoming, sender: Sender, batched = false): Job | undefined {
     if (message._tag === "Request") return this.#request(message, sender, batched)
     if (message._tag === "Batch") this.#batch(message, sender)
-    else if (message._tag === "Refusal") this.#refuse(message, sender)
-    else if (message._tag === "Response") this.pending.deliver(message.id, message.text)
+    else if (message._tag === "Refusal") {
+      this.methods.audit?.refused(message, sender)
+      this.#refuse(message, sender)
+    } else if (message._tag === "Response") this.pending.deliver(message.id, message.text)
     else if (message.cancels !== undefined) this.cancel(message.cancels)
     else this.methods.notified?.(message.method, sender)
     return undefined
@@ -183,7 +185,9 @@ export class Connection implements Owner {
     const blocker = this.#blockerOf(job)
     const objection = this.#objectionTo(job, blocker, batched)
     if (objection !== undefined) {
-      this.#refuse(refusal(objection, request.id, request.peer.revision), sender, job.name)
+      const answer = refusal(objection, request.id, request.peer.revision)
+      this.methods.audit?.ended(job, answer, 0)
+      this.#refuse(answer, sender, job.name)
       return undefined
     }
     sender.session?.heard(request.peer)
@@ -236,6 +240,7 @@ export class Connection implements Owner {
     for (const member of batch.members) {
       const refused =
         member._tag === "Request" && objection !== undefined && refusal(objection, member.id, batch.revision)
+      if (refused) this.methods.audit?.refused(member, sender)
       this.accept(refused || member, { ...sender, outlet: outletFor(member) }, true)
     }
   }

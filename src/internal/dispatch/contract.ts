@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import type { Declined, OutputLimit, Overloaded, WireError } from "../../Errors.ts"
 import type { JsonObject } from "../base/json.ts"
 import type { FrameLimits } from "../protocol/frameLimits.ts"
-import type { Answer, Notice, Request, Result } from "../protocol/messages.ts"
+import type { Answer, Notice, Refusal, Reply, Request, Result } from "../protocol/messages.ts"
 import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
 import type { Gate } from "../limits/gate.ts"
 import type { Asked, HeldCall, Holds } from "./holds.ts"
@@ -83,8 +83,26 @@ export const tokenIn = (headers: Sender["headers"]): string | undefined =>
 /** Why the server interrupted a handler. */
 export type Interruption = "cancelled" | "suspended" | "timed out"
 
+/** How a call has ended. */
+export type CallOutcome = "ok" | "tool_error" | "denied" | "declined" | "failed" | "cancelled"
+
+/** What the log and the audit trail need to know of a call. */
+export interface CallFacts {
+  readonly id: string
+  readonly method: string
+  readonly name: string
+  readonly caller: string | undefined
+  readonly upstream?: string | undefined
+  /** Why it has failed, where its answer does not tell. A denied tool, for one, is answered as an unknown one is. */
+  verdict?: Extract<CallOutcome, "tool_error" | "denied" | "declined"> | undefined
+  /** The context in which its handler began, with the span and the log annotations of middleware. */
+  logContext?: Context.Context<never> | undefined
+}
+
 /** A running request, as its method sees it. */
 export interface RequestContext {
+  /** Set by the method, once it has one. */
+  port: CallFacts | undefined
   readonly request: Request
   readonly route: Route
   readonly sender: Sender
@@ -114,6 +132,12 @@ export interface Route {
   /** Labels for telemetry, which never hold a peer's text. */
   readonly method: string
   readonly target?: string | undefined
+  /** The server or the API that serves the target, if that is not this one. */
+  readonly upstream?: string | undefined
+  /** Gives the request that it runs, if that arrives inside another. */
+  readonly carried?: ((request: Request) => Request) | undefined
+  /** Whether it only brings answers to a task, and so is no call of its own. */
+  readonly isAnswer?: boolean | undefined
   /**
    * A `handler` needs a slot. What is `instant` runs no user code, and a `listen` has a limit of its own. An `answer` waits
    * for a held call, which has the slot and the deadline.
@@ -160,6 +184,16 @@ export interface Monitor {
   refused(error: WireError, circumstances?: Circumstances): void
 }
 
+export type EndedRequest = Pick<RequestContext, "request" | "route" | "sender" | "port" | "stoppedBy">
+
+/** Hears of each request once. */
+export interface Auditor {
+  /** `millis` is the time since it arrived. A request that was cancelled has no answer. */
+  ended(request: EndedRequest, answer: Reply | Refusal | undefined, millis: number): void
+  /** For a message that was refused before it was routed. */
+  refused(message: Request | Refusal, sender: Pick<Sender, "caller">): void
+}
+
 /** What a `Server` gives to `Dispatch.run` in place of one handler: a table of methods, with each item's limits. */
 export interface Methods {
   /** Only a server makes one. */
@@ -168,6 +202,8 @@ export interface Methods {
   readonly limits: FrameLimits
   /** @internal */
   readonly monitor: Monitor
+  /** @internal */
+  readonly audit?: Auditor | undefined
   /** @internal */
   readonly memory: Memory
   /** @internal */

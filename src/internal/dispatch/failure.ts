@@ -1,11 +1,14 @@
 /** Decides what a peer may hear of a failure. The rest goes to the log, under a reference. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import * as Tracer from "effect/Tracer"
 import * as Errors from "../../Errors.ts"
 import { ForwardedError, MissingExtension, ServerFault, TokenRefused } from "../base/errors.ts"
 import { cut, oneLine } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
+import type { CallFacts } from "./contract.ts"
 
 /** Errors that the server made for the peer. One of the same class from a handler holds that handler's text. */
 const forThePeer = new WeakSet<object>()
@@ -70,14 +73,46 @@ const entryFor = (what: string, cause: Cause.Cause<unknown>): string => {
   return error instanceof Mistake ? `${error.message}. ${what}` : `${what}: ${Cause.pretty(cause)}`
 }
 
-/** A cause on one line: a handler's error may quote the peer, who must not be able to forge a log entry. */
+/** A reporter must not be given a secret either, and one that throws must not cost the log its entry. */
+const report = (cause: Cause.Cause<unknown>, redacted: string | undefined): Effect.Effect<void> =>
+  Effect.ignoreCause(
+    Effect.withErrorReporting(redacted === undefined ? Effect.failCause(cause) : Effect.die(new Error(redacted)))
+  )
+
+/**
+ * Logs a cause on one line, and gives it to the `ErrorReporter`s. A handler's error may quote the peer, who must not be able to
+ * forge a log entry.
+ */
 export const logCause = (what: string, cause: Cause.Cause<unknown>, secret?: string): Effect.Effect<void> =>
   Effect.try(() => entryFor(what, cause)).pipe(
     Effect.orElseSucceed(() => `${what}: (the cause cannot be printed)`),
-    Effect.flatMap((text) =>
-      Effect.logError(oneLine(cut(secret === undefined ? text : text.replaceAll(secret, "<redacted>"), 16_384)))
-    )
+    Effect.flatMap((text) => {
+      const shown = secret === undefined ? text : text.replaceAll(secret, "<redacted>")
+      return Effect.andThen(
+        Effect.logError(oneLine(cut(shown, 16_384))),
+        report(cause, shown === text ? undefined : shown)
+      )
+    })
   )
+
+/** A logger adds its entry to a live span, which must hold no error text. One that stands for the span still gives its ids. */
+const withoutLiveSpan = (context: Context.Context<never>): Context.Context<never> => {
+  const span = Context.getOrUndefined(context, Tracer.ParentSpan)
+  if (span === undefined) return context
+  const { traceId, spanId, sampled } = span
+  return Context.add(context, Tracer.ParentSpan, Tracer.externalSpan({ traceId, spanId, sampled }))
+}
+
+/** Writes to the log as the call's handler would have, and with fields that say whose call it was. */
+export const forCall = (call: Partial<CallFacts>, log: Effect.Effect<void>): Effect.Effect<void> => {
+  const { caller, method, name, upstream, id: callId, logContext } = call
+  const fields = Object.entries({ caller, method, [method === "tools/call" ? "tool" : "name"]: name, upstream, callId })
+  const annotated = Effect.annotateLogs(
+    log,
+    Object.fromEntries(fields.flatMap(([key, value]) => (value ? [[key, oneLine(cut(value, 512))]] : [])))
+  )
+  return logContext === undefined ? annotated : Effect.setContext(annotated, withoutLiveSpan(logContext))
+}
 
 /** An `Internal` error, and the effect that logs its cause. */
 export const conceal = (

@@ -11,13 +11,22 @@ import { allStalled, type Applicant, type Gate } from "../limits/gate.ts"
 import { memoryFull } from "../limits/memory.ts"
 import type { Lease, Tenant, Worth } from "../limits/pool.ts"
 import type { PeerQuota } from "../limits/quota.ts"
-import { type Refusal, refusal, type Reply, type Request, type Result, shortFrameBytes } from "../protocol/messages.ts"
+import {
+  hasFailed,
+  type Refusal,
+  refusal,
+  type Reply,
+  type Request,
+  type Result,
+  shortFrameBytes
+} from "../protocol/messages.ts"
 import { priceOf, textBytes } from "../protocol/price.ts"
 import { Preempted } from "../base/errors.ts"
 import { codeOf, weigh } from "../protocol/wire.ts"
 import { Asks, LoneFibers, type PendingAnswers } from "./asks.ts"
 import {
   type Activity,
+  type CallFacts,
   type Failure,
   type Interruption,
   type Methods,
@@ -27,7 +36,7 @@ import {
   tokenIn
 } from "./contract.ts"
 import { type Deadline, millisLeft } from "../limits/deadlines.ts"
-import { conceal, disclose, logCause } from "./failure.ts"
+import { conceal, disclose, forCall, logCause } from "./failure.ts"
 import { type Asked, HeldCall, type HeldJob, type Holds } from "./holds.ts"
 import { noRoomForResult } from "./output.ts"
 import type { Question } from "./question.ts"
@@ -74,6 +83,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
   stoppedBy: WireError | undefined
   /** Set once its handler asks a client of 2026-07-28. */
   held: HeldCall | undefined
+  port: CallFacts | undefined
   readonly #owner: Owner
   /** The async context in which the request arrived. Whoever frees its slot is in another, perhaps another tenant's. */
   readonly #arrival = captureContext()
@@ -398,7 +408,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     if (this.held === undefined) this.#lease?.release()
     if (!this.over) this.#settle(this.#answerTo(exit), millis)
     else if (Exit.isFailure(exit) && Cause.hasDies(exit.cause)) {
-      this.#log(
+      this.#logFailure(
         logCause(`A ${this.interruption} handler of ${this.name} failed`, exit.cause, tokenIn(this.sender.headers))
       )
     }
@@ -416,7 +426,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     const disclosed = disclose(exit.cause)
     if (disclosed !== undefined) return this.#refusal(disclosed)
     const [error, log] = conceal(this.name, exit.cause, tokenIn(this.sender.headers))
-    this.#log(log)
+    this.#logFailure(log)
     return this.#refusal(error)
   }
 
@@ -427,8 +437,16 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
       this.#owner.settled(this)
       this.appraise()
     }
+    if (this.#owner.methods.audit !== undefined) this.#record(answer, this.queuedMillis + (millis || 0))
     if (this.held?.isDetached) this.held.finish(answer, this.stoppedBy !== undefined)
     else this.#answer(answer, millis)
+  }
+
+  /** Whoever stops a job is in another async context, perhaps another tenant's. */
+  #record(answer: Reply | Refusal | undefined, millis: number): void {
+    const audit = this.#owner.methods.audit!
+    if (this.interruption === undefined) audit.ended(this, answer, millis)
+    else this.#arrival.runInAsyncScope(() => audit.ended(this, answer, millis))
   }
 
   #answer(given: Reply | Refusal | undefined, millis: number): void {
@@ -504,6 +522,10 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     return refusal(error, this.request.id, this.request.peer.revision)
   }
 
+  #logFailure(log: Effect.Effect<void>): void {
+    this.#log(forCall(this.port ?? { method: this.route.method, caller: this.sender.caller }, log))
+  }
+
   #log(log: Effect.Effect<void>): void {
     this.#arrival.runInAsyncScope(() => Effect.runForkWith(this.sender.services)(log))
   }
@@ -512,5 +534,5 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
 const failureIn = (answer: Reply | Refusal | undefined): Failure | undefined => {
   if (answer === undefined) return "cancelled"
   if (answer._tag === "Refusal") return codeOf(answer.error, answer.revision)
-  return answer.result.isError ? "tool_error" : undefined
+  return hasFailed(answer.result) ? "tool_error" : undefined
 }

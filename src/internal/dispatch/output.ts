@@ -35,9 +35,10 @@ export class ResultDropped extends OutputLimit {
   }
 
   /** For the server's author. */
-  get detail(): string {
-    const owner = this.#ofItem ? "item" : "server"
-    const mend = `return less, or raise it with Limits.raised({ ${this.limit} }) as the ${owner}'s limits`
+  detail(howToRaise: (limit: string) => string): string {
+    const how = howToRaise(this.limit)
+    const where = how.startsWith("--") ? "" : ` as the ${this.#ofItem ? "item" : "server"}'s limits`
+    const mend = `return less, or raise it with ${how}${where}`
     return `a result of ${this.#bytes} bytes exceeds limits.${this.limit} (${this.value}); ${mend}`
   }
 }

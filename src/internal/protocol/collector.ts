@@ -1,9 +1,9 @@
 /** Gathers the pieces of one frame, be it a line or an HTTP body, and never holds more than the bound. */
 import { allocate } from "../base/platform.ts"
 import { KiB } from "../base/bounds.ts"
-import { type Frame, type Refusal, refusal } from "./messages.ts"
+import { type Frame, type Refusal, refusal, refusedTargets } from "./messages.ts"
 import { Overloaded, ParseError } from "../../Errors.ts"
-import { discardedTargets, frameTooLong } from "./frameLimits.ts"
+import { frameTooLong } from "./frameLimits.ts"
 import { Scanner } from "./scanner.ts"
 
 const CR = 0x0d
@@ -91,7 +91,7 @@ export class Collector {
         ? new Overloaded({ reason: "limits.memory is used up" })
         : frameTooLong(this.#maxBytes)
       this.#hadNoRoom = false
-      discardedTargets.set(error, target)
+      refusedTargets.set(error, target)
       return refusal(error, id, undefined, kind)
     }
     try {

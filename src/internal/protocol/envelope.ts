@@ -1,7 +1,7 @@
 /** Checks the JSON-RPC envelope of a message, for a server and for a client. Every transport reads its frames here. */
 import * as Errors from "../../Errors.ts"
 import { maxIdBytes } from "../base/bounds.ts"
-import { isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
+import { cut, isAbsent, isDeeperThan, isObject, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { byteLength } from "../base/platform.ts"
 import { type FrameLimits, ordinaryFrameBytes } from "./frameLimits.ts"
 import {
@@ -11,6 +11,7 @@ import {
   isTooLong,
   type Refusal,
   refusal,
+  refusedTargets,
   Request,
   type Single
 } from "./messages.ts"
@@ -25,6 +26,9 @@ const memberReserveBytes = 256
 const idPath = ["id"]
 const cancelledIdPath = ["params", "requestId"]
 const invalid = (message: string): Errors.InvalidRequest => new Errors.InvalidRequest({ message })
+
+/** A refusal may wait long for its client, and must keep little of its message. */
+const startOf = (value: unknown): string | undefined => (typeof value === "string" ? cut(value, 128) : undefined)
 
 const kindOf = (message: JsonObject): Refusal["of"] => {
   if (typeof message.method === "string") return message.id === undefined ? "notification" : "request"
@@ -103,6 +107,15 @@ export class Reader {
   }
 
   #single(message: unknown, frame: Frame, batched: boolean): Single {
+    const single = this.#check(message, frame, batched)
+    if (single._tag !== "Refusal") return single
+    const { method, params } = objectOrEmpty(message)
+    const { uri, name = uri } = objectOrEmpty(params)
+    refusedTargets.set(single.error, { method: startOf(method), name: startOf(name) })
+    return single
+  }
+
+  #check(message: unknown, frame: Frame, batched: boolean): Single {
     const envelope = readEnvelope(message, frame, this.#limits.maxDepth, batched)
     if (envelope._tag === "Refusal") return { ...envelope, revision: this.#spoken }
     if (envelope._tag !== "Request") return envelope

@@ -1,13 +1,8 @@
 /** The limits of a server some of whose items may take or give more than the rest. */
 import { InputLimit } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
+import type { Target } from "./messages.ts"
 import type { ExtensionIds } from "./peer.ts"
-
-/** What a request is about, as its frame says. */
-export interface Target {
-  readonly method: unknown
-  readonly name: unknown
-}
 
 /** What a reader needs to know of an item with limits of its own. */
 export interface InputBound {
@@ -34,6 +29,3 @@ export const ordinaryFrameBytes = (limits: Pick<FrameLimits, "maxMessageBytes" |
   limits.items?.ordinaryFrameBytes ?? limits.maxMessageBytes
 
 export const frameTooLong = (value: number): InputLimit => new InputLimit({ limit: "maxMessageBytes", value })
-
-/** What each discarded frame was about, by the error that refuses it. A `Refusal` is public, and has no field for this. */
-export const discardedTargets: WeakMap<object, Target> = new WeakMap()

@@ -38,6 +38,15 @@ export const refusal = (error: WireError, id?: string, revision?: Revision, of: 
   return { _tag: "Refusal", error, id, of, revision }
 }
 
+/** What a request is about, as its frame says. */
+export interface Target {
+  readonly method: unknown
+  readonly name: unknown
+}
+
+/** What each refused frame was about, by the error that refuses it. A `Refusal` is public, and has no field for this. */
+export const refusedTargets: WeakMap<object, Target> = new WeakMap()
+
 /** A well-formed request. */
 export class Request {
   readonly _tag = "Request"
@@ -140,7 +149,7 @@ export interface Result {
   /** The size of the whole object, `meta` included. */
   readonly bytes: number
   readonly isError: boolean
-  /** Marks the first page of a success, which may have to be sent with `isError`. */
+  /** Marks what is no failure, but may have to be sent with `isError`, such as the first page of a success. */
   readonly isPartial?: boolean
   /** The members of its `_meta`. */
   readonly meta?: string
@@ -148,6 +157,8 @@ export interface Result {
   /** Its `resultType` in the stateless revisions, if that is not `complete`. */
   readonly type?: string
 }
+
+export const hasFailed = ({ isError, isPartial }: Result): boolean => isError && isPartial !== true
 
 /** A `toJSON` can make anything of an object, and only an object's members can be spliced into a frame. */
 const membersOf = (json: string): string => {

@@ -1,6 +1,6 @@
 /** Reads the envelope of a frame that is too long to keep, in constant memory, as its bytes are discarded. */
 import { maxIdBytes } from "../base/bounds.ts"
-import type { Target } from "./frameLimits.ts"
+import type { Target } from "./messages.ts"
 import { echoOf, isTooLong, type Refusal } from "./messages.ts"
 
 const QUOTE = 0x22

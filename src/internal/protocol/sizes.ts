@@ -3,8 +3,8 @@ import { ArgumentLimit, InputLimit, type WireError } from "../../Errors.ts"
 import { frameOverheadBytes } from "../base/bounds.ts"
 import { isAbsent, type JsonObject } from "../base/json.ts"
 import { byteLength, toUtf8 } from "../base/platform.ts"
-import { discardedTargets, type FrameLimits, frameTooLong, type InputBound, ordinaryFrameBytes } from "./frameLimits.ts"
-import { type Frame, type Refusal, refusal, shortFrameBytes } from "./messages.ts"
+import { type FrameLimits, frameTooLong, ordinaryFrameBytes } from "./frameLimits.ts"
+import { type Frame, type Refusal, refusal, refusedTargets, shortFrameBytes, type Target } from "./messages.ts"
 import { maxPriceOf, priceOf, textBytes } from "./price.ts"
 import { Scanner } from "./scanner.ts"
 import { sourceAt } from "./source.ts"
@@ -21,16 +21,18 @@ const scan = ({ text }: Frame): Scanner => {
 
 const refuseFrame = (
   limits: FrameLimits,
-  item: InputBound | undefined,
+  target: Target | undefined,
   id: string | undefined,
   of: Refusal["of"]
 ): Refusal => {
+  const item = target && limits.items?.boundOf(target)
   const ordinary = ordinaryFrameBytes(limits)
   const isLarge = item?.mayBeHidden === false && item.maxInputBytes + frameOverheadBytes > ordinary
   const error =
     isLarge && id !== undefined && of === "request"
       ? new ArgumentLimit({ value: item.maxInputBytes })
       : frameTooLong(ordinary)
+  if (target !== undefined) refusedTargets.set(error, target)
   return refusal(error, id, undefined, of)
 }
 
@@ -43,14 +45,13 @@ export const withinFrameLimit = (frame: Frame | Refusal, limits: FrameLimits): F
   if (items === undefined) return frame
   if (frame._tag === "Refusal") {
     if (frame.error._tag !== "InputLimit" || frame.error.limit !== "maxMessageBytes") return frame
-    const target = discardedTargets.get(frame.error)
-    return refuseFrame(limits, target && items.boundOf(target), frame.id, frame.of)
+    return refuseFrame(limits, refusedTargets.get(frame.error), frame.id, frame.of)
   }
   if (frame.bytes <= items.ordinaryFrameBytes) return frame
   const { id, kind, target } = scan(frame)
   const item = items.boundOf(target)
   const fits = item !== undefined && frame.bytes <= item.maxInputBytes + frameOverheadBytes
-  return fits && kind === "request" && id !== undefined ? frame : refuseFrame(limits, item, id, kind)
+  return fits && kind === "request" && id !== undefined ? frame : refuseFrame(limits, target, id, kind)
 }
 
 /** Refuses, before it is parsed, a frame that no amount of waiting would find the memory for. */
@@ -59,8 +60,10 @@ export const withinMemory = (frame: Frame | Refusal, { memory }: FrameLimits): F
   const { text, bytes } = frame
   const price = priceOf(text, bytes)
   if (textBytes(text, bytes) + price <= maxPriceOf(memory)) return { _tag: "Frame", text, bytes, price }
-  const { id, kind } = scan(frame)
-  return refusal(new InputLimit({ limit: "memory", value: memory }), id, undefined, kind)
+  const { id, kind, target } = scan(frame)
+  const error = new InputLimit({ limit: "memory", value: memory })
+  refusedTargets.set(error, target)
+  return refusal(error, id, undefined, kind)
 }
 
 /** The error for a request that is past the server's bounds, and whether its item's bounds let it in all the same. */

@@ -29,7 +29,9 @@ export type Encodable<S> = S extends Schema.Constraint
   ? S["Type"]
   : S extends StandardSchemaV1
     ? StandardSchemaV1.InferInput<S>
-    : Schema.Json
+    : S extends undefined
+      ? never
+      : Schema.Json
 
 /** What decoding needs from the application. */
 export type DecodingServices<S> = S extends Schema.Constraint ? S["DecodingServices"] : never

@@ -16,12 +16,13 @@ import { Cluster } from "../store/cluster.ts"
 import { Holds } from "../dispatch/holds.ts"
 import { memoryFor } from "../limits/memory.ts"
 import { Scheduler } from "../limits/scheduler.ts"
-import { type AnyOptions, makeConfig, type Middleware, readStateKeys } from "./config.ts"
+import { type AnyOptions, makeConfig, readStateKeys } from "./config.ts"
 import type { Extension, ServerCore } from "./core.ts"
 import { forgetExtensions, openExtension } from "./extensions.ts"
 import { replayOfItem } from "./invoke.ts"
 import { frameLimitsOf } from "./itemLimits.ts"
 import { ConnectionSession } from "./methods/listen.ts"
+import { type Middleware, middlewareOf } from "./middleware.ts"
 import { makeRouter, routingAnswers } from "./router.ts"
 import { methods } from "./table.ts"
 import { Telemetry } from "./telemetry.ts"
@@ -80,6 +81,7 @@ export const assemble = (
       lifetime,
       limiter,
       prepareFor,
+      access: options.access,
       options
     })
     const core: ServerCore = {
@@ -88,7 +90,8 @@ export const assemble = (
       limits: frameLimitsOf(config.limits, largest, () => core),
       logging: config.logging,
       options,
-      middleware: options.middleware as Middleware | undefined,
+      middleware: middlewareOf(options.middleware as Middleware | undefined, options.around),
+      audit: undefined,
       seal: new Seal(keys),
       holds: new Holds(config.limits.requestTimeout, memory),
       replays: (context, name) => replayOfItem(core, context, name) ?? options.replay ?? false,

@@ -8,22 +8,10 @@ import { frameOverheadBytes, maxIdentityBytes } from "../base/bounds.ts"
 import { encode, objectOrEmpty } from "../base/json.ts"
 import { checkIcons, checkOptions, type Types, warn } from "../base/options.ts"
 import { decodeBase64 } from "../base/platform.ts"
+import type { AuditRecord } from "./audit/record.ts"
+import type { Access } from "./catalog/access.ts"
 import type { Item } from "./catalog/item.ts"
-
-declare const OutcomeTypeId: unique symbol
-
-/** The encoded result of a call, read or get. Middleware passes it on, or fails. */
-export interface Outcome {
-  readonly [OutcomeTypeId]: true
-  /** True only for the first page of a tool with `output`, which clients get as `isError`. Any real error fails `run`. */
-  readonly isError: boolean
-}
-
-/**
- * Wraps every call, read, get and completion, those that miss their schema or name nothing included, and each template's
- * `list`. `Call` says which it is. A tool's error is a failure of `run`; and if `run` is interrupted, `call.interruption` says why.
- */
-export type Middleware<R = never> = (run: Effect.Effect<Outcome, unknown>) => Effect.Effect<Outcome, unknown, R>
+import type { Around, Middleware } from "./middleware.ts"
 
 /** The options of a server that need no feature. */
 export interface CoreOptions<I extends Item<unknown> = Item, R = never> {
@@ -50,6 +38,18 @@ export interface CoreOptions<I extends Item<unknown> = Item, R = never> {
   readonly limits?: Limits.Options | undefined
   /** A function that wraps every tool call, resource read, prompt request and completion, and each template's `list`. */
   readonly middleware?: Middleware<R> | undefined
+  /** The same as a plain or async function. If there is `middleware` too, this runs inside it. */
+  readonly around?: Around | undefined
+  /**
+   * Decides for each caller and item. What it denies is in no list, and other requests treat it as unknown. With `"confirm"`, the
+   * user is shown the call and asked first.
+   */
+  readonly access?: Access<R> | undefined
+  /**
+   * Is given a record when each tool call, resource read or prompt request ends. It may return a promise or an Effect. A string is
+   * the path of a file, which gets a line of JSON for each. While records cannot be written, calls are refused.
+   */
+  readonly audit?: ((record: AuditRecord) => unknown) | string | undefined
   /** Lets items be registered and removed while serving, and tells clients when they are. */
   readonly listChanged?: boolean | undefined
   /** Lets `Call.log` reach clients. */
@@ -94,6 +94,9 @@ const serverTypes: Types<CoreOptions> = {
   items: "array",
   limits: "object",
   middleware: "function",
+  around: "function",
+  access: "function",
+  audit: "function or string",
   listChanged: "boolean",
   logging: "boolean",
   replay: "boolean",

@@ -15,7 +15,9 @@ import type { Methods, RequestContext, Route, Sender } from "../dispatch/contrac
 import type { Request, Result } from "../protocol/messages.ts"
 import type { Identity } from "../protocol/peer.ts"
 import type { Era } from "../protocol/revision.ts"
-import type { AnyOptions, Config, Middleware } from "./config.ts"
+import type { Trail } from "./audit/trail.ts"
+import type { AnyOptions, Config } from "./config.ts"
+import type { Middleware } from "./middleware.ts"
 import type { Telemetry } from "./telemetry.ts"
 
 /** One server without a transport. */
@@ -25,6 +27,8 @@ export interface ServerCore extends Methods, CallSettings {
   /** As they were given. An extension checks the value of its own. */
   readonly options: AnyOptions
   readonly middleware: Middleware | undefined
+  /** Set as the server opens, if it has the option. */
+  audit: Trail | undefined
   readonly catalog: Catalog
   /** The method table, with the rows that extensions have added. */
   readonly methods: Map<string, Method>

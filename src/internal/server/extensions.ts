@@ -23,7 +23,8 @@ export const extensionIdsIn = (core: ServerCore, revision: Revision): ReadonlyAr
 
 const compileOwn = Effect.fnUntraced(function* ({ catalog }: ServerCore, item: Item<unknown>) {
   const [collection] = yield* addressOf(item)
-  return { collection, entry: yield* compileItem(item, catalog.settings) }
+  // They only lead to other items, which `access` is asked about.
+  return { collection, entry: yield* compileItem(item, { ...catalog.settings, access: undefined }) }
 })
 
 /** Does nothing if it is open already. */

@@ -9,7 +9,6 @@ import { identity } from "effect/Function"
 import * as Scope from "effect/Scope"
 import { Declined, ResourceNotFound, ToolError } from "../../Errors.ts"
 import { cut, isAbsent, type JsonObject, objectOrEmpty } from "../base/json.ts"
-import { Mistake } from "../base/mistake.ts"
 import { type Port, tell } from "./call/port.ts"
 import { RequestPort } from "./call/request.ts"
 import { bindingOf, foreignState, responsesIn, resume } from "./call/rounds.ts"
@@ -17,10 +16,11 @@ import { firstMatch } from "./catalog/resources.ts"
 import type { RequestContext } from "../dispatch/contract.ts"
 import { invalidParams, reject, soleFailure } from "../dispatch/failure.ts"
 import { lostHold } from "../dispatch/holds.ts"
-import { type Request, type Result, uncached } from "../protocol/messages.ts"
+import { hasFailed, type Request, type Result, uncached } from "../protocol/messages.ts"
 import { isStateless } from "../protocol/revision.ts"
-import type { Outcome } from "./config.ts"
+import type { Trail } from "./audit/trail.ts"
 import type { Run, ServerCore } from "./core.ts"
+import { outcomeOf, resultIn } from "./middleware.ts"
 
 /** The `replay` of the item that a request names. Middleware may ask before it is known whether that item is visible. */
 export const replayOfItem = (core: ServerCore, context: RequestContext, name: string): boolean | undefined => {
@@ -49,16 +49,25 @@ const resumeHold = ({ seal, holds }: ServerCore, port: RequestPort): Run => {
   })
 }
 
+const audited =
+  (audit: Trail, run: (port: RequestPort) => Run) =>
+  (port: RequestPort): Run => {
+    const admitted = audit.admit()
+    if (admitted !== undefined) return Effect.flatMap(admitted, () => run(audit.begin(port)))
+    return run(audit.begin(port))
+  }
+
 /**
- * Gives `use` the port of a request about `name`, unless the request only brings answers to a call that is held. A replayed
+ * Gives `run` the port of a request about `name`, unless the request only brings answers to a call that is held. A replayed
  * call first gets back the answers that its state holds.
  */
 export const withPort = (
   core: ServerCore,
   context: RequestContext,
   name: string,
-  use: (port: RequestPort) => Run
+  run: (port: RequestPort) => Run
 ): Run => {
+  const use = core.audit === undefined ? run : audited(core.audit, run)
   const { params, peer } = context.request
   const port = new RequestPort(core, context, name)
   const isRetry = !(isAbsent(params.requestState) && isAbsent(params.inputResponses)) && isStateless(peer.revision)
@@ -82,15 +91,16 @@ export const invoke = <P extends Port>(
   middleware === undefined
     ? within(port, () => explained(port.refusal ?? Eager.now(handle), port, explain), failingIfError)
     : within(port, () => {
-        const checked = Effect.filterOrFail(
-          port.refusal ?? Effect.suspend(handle),
-          (result) => !hasFailed(result),
-          (result) => new ErrorResult(result)
+        const handled = Effect.withFiber((fiber) => {
+          port.logContext = fiber.context
+          return port.refusal ?? handle()
+        })
+        const checked = Effect.flatMap(handled, (result) =>
+          hasFailed(result) ? Effect.fail(new ErrorResult(result)) : Effect.succeed(outcomeOf(result))
         )
         // In a scope of its own, the handler's finalizers see its failure, and run before middleware goes on.
-        const run = Effect.scoped(checked) as unknown as Effect.Effect<Outcome, unknown>
-        const outcome = Effect.suspend(() => Eager.asEffect(middleware(run)))
-        return explain(unlessErrorResult(Effect.map(outcome, asResult)), port)
+        const outcome = Effect.suspend(() => Eager.asEffect(middleware(Effect.scoped(checked))))
+        return explain(unlessErrorResult(Effect.map(outcome, resultIn)), port)
       })
 
 const explained = <P>(run: Run, port: P, explain: Explain<P>): Run =>
@@ -98,8 +108,6 @@ const explained = <P>(run: Run, port: P, explain: Explain<P>): Run =>
 
 const failingIfError = (exit: Exit.Exit<Result, unknown>): Exit.Exit<Result, unknown> =>
   Exit.isSuccess(exit) && hasFailed(exit.value) ? Exit.fail(new ErrorResult(exit.value)) : exit
-
-const hasFailed = ({ isError, isPartial }: Result): boolean => isError && isPartial !== true
 
 const textOf = ({ members }: Result): string => {
   const { content } = JSON.parse(`{${members}}`) as { readonly content?: unknown }
@@ -143,6 +151,7 @@ export const within = <A, E>(
     const scope = Scope.makeUnsafe()
     // `Effect.provide` and `Effect.scoped` would cost more than a small handler does.
     fiber.setContext(Context.addUnsafe(Context.addUnsafe(outer, Call.key, port), Scope.Scope.key, scope))
+    port.logContext = fiber.context
     const effect = Eager.now(body)
     if (Eager.isSuccess(effect) && scope.state._tag === "Empty") {
       fiber.setContext(outer)
@@ -163,12 +172,6 @@ const closingScope = (cause: Cause.Cause<unknown>): Run =>
     Effect.onExit(Effect.failCause(cause), (exit) => Scope.close(scope, exit))
   )
 
-const asResult = (outcome: Outcome): Result => {
-  const result = outcome as Partial<Result> | undefined
-  if (typeof result?.members !== "string") throw new Mistake("Middleware must succeed with the outcome of `run`")
-  return result as Result
-}
-
 /** Turns the failures that a method can put into words into its result, or into an error for the peer. */
 export type Explain<P> = (run: Run, port: P) => Run
 
@@ -178,10 +181,18 @@ export const shownText = (cause: Cause.Cause<unknown>): string | undefined => {
   return error instanceof ToolError || error instanceof Declined ? error.message : undefined
 }
 
+/** The same, for a failure that ends a call. It notes on the port how the call has ended. */
+export const endingText = (cause: Cause.Cause<unknown>, port: Port): string | undefined => {
+  const text = shownText(cause)
+  if (text !== undefined) port.verdict ??= soleFailure(cause) instanceof Declined ? "declined" : "tool_error"
+  return text
+}
+
 /** For the methods that have no `isError` result. The URI of a missing resource is the request's, not the handler's. */
-export const explainAsError: Explain<RequestPort> = (run, { context: { route, request } }) =>
+export const explainAsError: Explain<RequestPort> = (run, port) =>
   Effect.catchCause(run, (cause) => {
-    const text = shownText(cause)
+    const { route, request } = port.context
+    const text = endingText(cause, port)
     if (text !== undefined) return invalidParams(cut(text, 4096))
     if (route.subject !== "uri" || !(soleFailure(cause) instanceof ResourceNotFound)) return Effect.failCause(cause)
     const { uri } = request.params

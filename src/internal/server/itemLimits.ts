@@ -4,7 +4,8 @@ import { ArgumentLimit, type WireError } from "../../Errors.ts"
 import type { Limits } from "../../Limits.ts"
 import { frameOverheadBytes } from "../base/bounds.ts"
 import { RequestPort } from "./call/request.ts"
-import { type Entry, isVisible } from "./catalog/entry.ts"
+import { isKnown, mayBeHidden } from "./catalog/access.ts"
+import type { Entry } from "./catalog/entry.ts"
 import type { ItemLimits } from "./catalog/limits.ts"
 import type { RequestContext } from "../dispatch/contract.ts"
 import { reject } from "../dispatch/failure.ts"
@@ -35,7 +36,7 @@ export const frameLimitsOf = (limits: Limits, largest: ItemLimits, getCore: () =
       const entry = targets && catalog.collections[targets].get(name as string)
       if (targets && entry === undefined && typeof name === "string")
         return catalog.fromSources((hooks) => hooks.boundOf?.(targets, name))
-      return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden: entry.visible !== undefined }
+      return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden: mayBeHidden(entry) }
     }
   }
 })
@@ -63,7 +64,7 @@ export const runWithinLimits = (
   const { excess } = context.request
   const objection = objectionTo(context.request, entry?.limits)
   const unless = (error: WireError | undefined): Run => (error === undefined ? handler(core, context) : reject(error))
-  if (entry?.visible === undefined || objection === excess) return unless(objection)
-  const visible = within(new RequestPort(core, context, entry.key), () => isVisible(entry))
+  if (entry === undefined || !mayBeHidden(entry) || objection === excess) return unless(objection)
+  const visible = within(new RequestPort(core, context, entry.key), () => isKnown(entry))
   return Effect.flatMap(visible, (isShown) => unless(isShown ? objection : excess))
 }

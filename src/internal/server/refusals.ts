@@ -5,6 +5,7 @@ import * as LogLevel from "effect/LogLevel"
 import * as References from "effect/References"
 import type { WireError } from "../../Errors.ts"
 import { cut, oneLine } from "../base/json.ts"
+import { HowToRaise } from "../base/options.ts"
 import { inBackground, later } from "../base/platform.ts"
 import type { Circumstances } from "../dispatch/contract.ts"
 import { ResultDropped } from "../dispatch/output.ts"
@@ -24,11 +25,13 @@ const noteworthy: ReadonlySet<WireError["_tag"]> = new Set([
 export class RefusalLog {
   readonly #run: (log: Effect.Effect<void>) => void
   readonly #debugging: boolean
+  readonly #howToRaise: (limit: string) => string
   /** The kinds that were logged within the last second, with what has been held back since. */
   readonly #recent = new Map<string, { count: number; latest: string }>()
 
   constructor(context: Context.Context<never>) {
     this.#run = Effect.runForkWith(Context.add(context, References.LogToStderr, true))
+    this.#howToRaise = Context.get(context, HowToRaise)
     this.#debugging = LogLevel.isLessThanOrEqualTo(Context.get(context, References.MinimumLogLevel), "Debug")
   }
 
@@ -36,10 +39,9 @@ export class RefusalLog {
     const { subject = "a request", warn = noteworthy.has(error._tag), kind = error._tag } = circumstances
     // The cause of an internal error has a line of its own, and another server's text is not for this log.
     if (error._tag === "Internal" || error._tag === "ForwardedError" || !(warn || this.#debugging)) return
-    const reason = oneLine(cut(error instanceof ResultDropped ? error.detail : error.message, 512)).replace(
-      /^Overloaded: /,
-      ""
-    )
+    const reason = oneLine(
+      cut(error instanceof ResultDropped ? error.detail(this.#howToRaise) : error.message, 512)
+    ).replace(/^Overloaded: /, "")
     const line = `Refused ${subject} with ${error._tag}: ${reason}`
     if (warn) this.warn(line, error._tag === "Overloaded" || error._tag === "Preempted" ? error.reason : kind)
     else this.#run(Effect.logDebug(line))

@@ -24,6 +24,7 @@ const routeTo = (core: ServerCore, method: Method, kind: Route["kind"], entry: E
   const route: Route = {
     method: name,
     target: method.targets && entry?.key,
+    upstream: method.targets && entry?.upstream,
     kind,
     asks,
     subject,

@@ -14,11 +14,11 @@ import { cut, objectOrEmpty } from "../base/json.ts"
 import { digest } from "../base/platform.ts"
 import type { Activity, Circumstances, Failure, Monitor, RequestContext, Route } from "../dispatch/contract.ts"
 import { disclose } from "../dispatch/failure.ts"
-import type { Result } from "../protocol/messages.ts"
+import { hasFailed, type Result } from "../protocol/messages.ts"
 import type { Revision } from "../protocol/revision.ts"
 import { codeOf } from "../protocol/wire.ts"
 import { RefusalLog } from "./refusals.ts"
-import { remoteParentIn, traceStateOf } from "./traceContext.ts"
+import { isTraced, remoteParentIn, traceStateOf } from "./traceContext.ts"
 
 const seconds = [0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300]
 /** Items can be registered without end, and a series is never dropped. */
@@ -53,10 +53,6 @@ const failureLabelsOf = (failure: Failure | undefined): Record<string, string> =
   ...(typeof failure === "number" && { "rpc.response.status_code": String(failure) })
 })
 
-/** A span costs more than the rest of a small call, so there is none unless someone could see it. */
-export const isTraced = (services: Context.Context<never>): boolean =>
-  Context.get(services, Tracer.Tracer) !== Tracer.nativeTracer
-
 type Stopped = Pick<RequestContext, "stoppedBy" | "interruption">
 type Ending = WireError | Exclude<Failure, number>
 
@@ -65,7 +61,7 @@ const endingOf = ({ stoppedBy, interruption }: Stopped, exit: Exit.Exit<Result, 
   // The client has had its answer, whatever the handler went on to do.
   if (stoppedBy !== undefined) return stoppedBy
   if (interruption === "cancelled") return "cancelled"
-  if (Exit.isSuccess(exit)) return exit.value.isError ? "tool_error" : undefined
+  if (Exit.isSuccess(exit)) return hasFailed(exit.value) ? "tool_error" : undefined
   if (interruption === "suspended" && Cause.hasInterruptsOnly(exit.cause)) return undefined
   return disclose(exit.cause) ?? new Internal({ reference: "" })
 }

@@ -1,5 +1,6 @@
-/** The W3C trace context in a request's `_meta`. */
+/** The W3C trace context that comes in a request's `_meta`, and goes on to upstreams and APIs. */
 import * as Context from "effect/Context"
+import * as Fiber from "effect/Fiber"
 import type { Headers } from "effect/http/Headers"
 import * as HttpTraceContext from "effect/http/HttpTraceContext"
 import * as Option from "effect/Option"
@@ -65,3 +66,21 @@ export const remoteParentIn = ({ traceparent, tracestate }: JsonObject): Tracer.
 /** The `tracestate` that came with a remote parent. */
 export const traceStateOf = (parent: Tracer.ExternalSpan): string | undefined =>
   Context.getOrUndefined(parent.annotations, OtelTraceState)?.serialize()
+
+/** A span costs more than the rest of a small call, so there is none unless someone could see it. */
+export const isTraced = (services: Context.Context<never>): boolean =>
+  Context.get(services, Tracer.Tracer) !== Tracer.nativeTracer
+
+/**
+ * The trace context for a request that is sent on a call's behalf: that of the current span, or with no tracer, the client's own.
+ * `meta` is the call's `_meta`. It must run in the call's fiber.
+ */
+export const onwardTrace = (meta: JsonObject): { traceparent: string; tracestate?: string } | undefined => {
+  const fiber = Fiber.getCurrent()
+  const remote = remoteParentIn(meta)
+  const span = (fiber && isTraced(fiber.context) && fiber.cache.tracerEnabled && fiber.cache.span) || remote
+  if (span === undefined) return undefined
+  const traceparent = `00-${span.traceId}-${span.spanId}-${span.sampled ? "01" : "00"}`
+  const tracestate = remote && traceStateOf(remote)
+  return tracestate === undefined ? { traceparent } : { traceparent, tracestate }
+}

@@ -7,13 +7,16 @@ import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
 import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
 import * as TestClock from "effect/testing/TestClock"
 import * as Tracer from "effect/Tracer"
 import { Ask, Errors, Prompt, Resource, Server, Tool } from "../../../src/index.ts"
 import { digest } from "../../../src/internal/base/platform.ts"
+import * as OpenApi from "../../../src/OpenApi.ts"
 import * as Testing from "../../../src/Testing.ts"
 import { listen, openSession, openSse, postStateless } from "../../support/http.ts"
 import { captureLogs } from "../../support/memory.ts"
+import * as Api from "../../support/restApi.ts"
 import { call, initialize } from "../../support/wire.ts"
 
 const tool = (name, effect = Effect.succeed("")) => Tool.make(name, { handler: () => effect })
@@ -293,4 +296,51 @@ describe("metrics", () => {
       expect(yield* active).toEqual({ running: 0, waiting: 0, asking: 0, listening: 0 })
     })
   )
+})
+
+it.live("a paged success, and a task that has one, count as successes", () =>
+  Effect.gen(function* () {
+    const long = {
+      paging: { pageBytes: 2048 },
+      output: Schema.Struct({ text: Schema.String }),
+      execute: () => ({ text: "word ".repeat(2000) })
+    }
+    const { client, series, spans } = yield* observed({
+      items: [Tool.make("long", long), Tool.make("job", { ...long, task: true })]
+    })
+    for (const name of ["long", "job"]) expect((yield* client.call(name)).isError).toBe(true)
+    const measured = [
+      ...(yield* series("mcp.server.operation.duration")),
+      ...(yield* series("mcp.server.task.duration"))
+    ]
+    const ofTools = measured.map(({ attributes }) => attributes).filter((labels) => "gen_ai.tool.name" in labels)
+    expect(ofTools.map((labels) => labels["error.type"])).toEqual([undefined, undefined, undefined])
+    expect(spans.filter((span) => span.attributes.has("error.type"))).toEqual([])
+  })
+)
+
+describe("trace context goes on to an API", () => {
+  const _meta = { traceparent: `00-${"1a".repeat(16)}-${"2b".repeat(8)}-01`, tracestate: "a=1,bad\r\nkey=2" }
+  const headersFor = async (services, meta = _meta) => {
+    const api = await Api.listen()
+    const client = await Testing.start(
+      { items: [OpenApi.tools(Api.documentOf({ run: {} }), { baseUrl: api.baseUrl })] },
+      services
+    )
+    await client.call("run", {}, { _meta: meta }).finally(client.close)
+    const { traceparent, tracestate } = api.seen[0].headers
+    return { traceparent, tracestate }
+  }
+
+  it("as that of the call's span", async () => {
+    const spans = []
+    const headers = await headersFor(Layer.succeed(Tracer.Tracer, recording(spans)))
+    const { spanId } = spans.find(({ name }) => name === "tools/call run")
+    expect(headers).toEqual({ traceparent: `00-${"1a".repeat(16)}-${spanId}-01`, tracestate: "a=1" })
+  })
+
+  it("as the client gave it, where there is no tracer, if it is valid", async () => {
+    expect(await headersFor()).toEqual({ ..._meta, tracestate: "a=1" })
+    expect(await headersFor(undefined, { traceparent: "00-x\r\nhost: a" })).toEqual({})
+  })
 })

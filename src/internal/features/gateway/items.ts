@@ -122,7 +122,10 @@ export class Items {
     const { allows } = this.#upstream.settings.filter
     const matches: Matcher = (uri) => !hasDotSegment(uri) && allows(uri)
     const item = this.#template(`unlisted:${crypto.randomUUID()}`, {}, matches, { lastResort: true })
-    return this.#compile(item, undefined) as Effect.Effect<TemplateEntry, SetupError>
+    return this.#compile({ ...item, upstream: { name: this.#upstream.settings.name } }, undefined) as Effect.Effect<
+      TemplateEntry,
+      SetupError
+    >
   }
 
   /** It takes what it can from the `earlier` shelves. A definition with no name or URI cannot be asked for, and is left out. */
@@ -219,6 +222,17 @@ export class Items {
     given: JsonObject,
     objections: Array<SetupError>
   ): Effect.Effect<Item<unknown>, SetupError> {
+    const upstream = { name: this.#upstream.settings.name, annotations: given.annotations }
+    return Effect.map(this.#itemOf(kind, key, served, given, objections), (item) => ({ ...item, upstream }))
+  }
+
+  #itemOf(
+    kind: ListKind,
+    key: string,
+    served: string,
+    given: JsonObject,
+    objections: Array<SetupError>
+  ): Effect.Effect<Item<unknown>, SetupError> {
     const definition = tidied(given)
     if (kind === "tools") return this.#tool(key, served, definition, objections)
     if (kind === "prompts") return Effect.succeed(this.#prompt(key, served, definition))
@@ -286,7 +300,7 @@ export class Items {
     const common = isPageUri(uri) ? { ...this.#common, limits: this.#pageLimits } : this.#common
     return {
       ...Resource.make(uri, { ...common, name: uri, handler, changes: upstream.changes(uri) }),
-      foreign: { ...foreign, upstream }
+      foreign: { ...foreign, mount: upstream }
     }
   }
 
@@ -305,7 +319,7 @@ export class Items {
       handler: ({ uri }) => asHandled(upstream.forward({ uri })),
       changes: ({ uri }) => upstream.changes(uri as string)
     })
-    return { ...item, foreign: { ...foreign, upstream } }
+    return { ...item, foreign: { ...foreign, mount: upstream } }
   }
 
   #completion(ref: JsonObject): Entry["completion"] {

@@ -10,7 +10,8 @@ import { digest } from "../../base/platform.ts"
 import type { Spawn } from "../../client/target.ts"
 import type { RequestPort } from "../../server/call/request.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
-import { asItem, type Entry, isVisible } from "../../server/catalog/entry.ts"
+import { isVisible, mayBeHidden } from "../../server/catalog/access.ts"
+import { asItem, type Entry } from "../../server/catalog/entry.ts"
 import type { Changed } from "../../server/catalog/hub.ts"
 import type { TemplateEntry } from "../../server/catalog/resources.ts"
 import type { Place } from "../../server/catalog/source.ts"
@@ -217,8 +218,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     if (!this.#isServed || this.settings.policy.limits === undefined) return undefined
     const usual = this.usualShelf?.[collection].get(name)
     const entry = usual ?? this.#instances.all.map(({ shelf }) => shelf?.[collection].get(name)).find(Boolean)
-    const mayBeHidden = usual === undefined || usual.visible !== undefined
-    return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden }
+    return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden: !usual || mayBeHidden(usual) }
   }
 
   excuseFor(name: string, request: Request): string | undefined {
@@ -226,6 +226,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     if (policy.visible !== undefined || !name.startsWith(prefix)) return undefined
     const refusal = this.#preparations?.refusalOf(request)
     if (refusal !== undefined) return `is not available to you: ${refusal}`
+    if (this.#mounts.core.options.access !== undefined) return undefined
     if (this.hasResources === undefined) return "is not available"
     return this.#slip && `is not served, since ${this.#slip.problem}`
   }
@@ -289,7 +290,8 @@ export class Mount implements Mounted, Upstream, Keeper {
       this.instructions = instructions && heading + instructions
       if (isLone || !(core.options.name || this.#mounts.servesOthers)) speakFor(core, info)
     }
-    this.#stopGreeting?.()
+    // Under `access`, its lists decide who gets its instructions.
+    if (core.options.access === undefined) this.#stopGreeting?.()
   }
 
   started(instance: Instance): void {

@@ -2,7 +2,8 @@
 import * as Effect from "effect/Effect"
 import { cut, isObject, type JsonObject, objectOrEmpty, parseOrUndefined, quote } from "../../base/json.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
-import type { SourceHooks } from "../../server/catalog/source.ts"
+import type { Entry } from "../../server/catalog/entry.ts"
+import type { Instructions, SourceHooks } from "../../server/catalog/source.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Sender } from "../../dispatch/contract.ts"
 import type { Gate } from "../../limits/gate.ts"
@@ -152,8 +153,12 @@ export class Mounts implements SourceHooks {
     return excuse && `An upstream server that may have it ${excuse}`
   }
 
-  instructions(): ReadonlyArray<string> {
-    return [...this.all].flatMap(({ instructions }) => (instructions ? [cut(instructions, maxInstructionsLength)] : []))
+  instructions(viewer: Viewer): ReadonlyArray<Instructions> {
+    return [...this.all].flatMap((mount) => {
+      const entries = (): ReadonlyArray<Entry> =>
+        collectionNames.flatMap((name) => [...(mount.shelfFor(viewer)?.[name].values() ?? [])])
+      return mount.instructions ? [{ text: cut(mount.instructions, maxInstructionsLength), entries }] : []
+    })
   }
 
   /** An upstream's settings are not repeated: they say what it can do, and not what the gateway can. */

@@ -2,6 +2,7 @@
 import { capabilitiesFor } from "../../client/negotiate.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { RequestPort } from "../../server/call/request.ts"
+import { onwardTrace } from "../../server/traceContext.ts"
 import { isStateless, metaKeys, type Revision } from "../../protocol/revision.ts"
 import { exactly } from "../../protocol/source.ts"
 import { relayed } from "./extensions.ts"
@@ -25,7 +26,7 @@ interface Relayed {
   readonly roots: boolean
 }
 
-/** The client's `_meta`, with our own version, capabilities and log level for the upstream, and without its progress token. */
+/** The client's `_meta`, with our own version, capabilities, span and log level for the upstream, and without its progress token. */
 const metaFor = (upstream: Revision, port: RequestPort, { logging, roots }: Relayed): JsonObject | undefined => {
   const {
     progressToken: _token,
@@ -33,8 +34,10 @@ const metaFor = (upstream: Revision, port: RequestPort, { logging, roots }: Rela
     [metaKeys.capabilities]: _capabilities,
     [metaKeys.client]: client = port.client,
     [metaKeys.logLevel]: level,
-    ...others
+    ...rest
   } = port._meta
+  const trace = onwardTrace(rest)
+  const others = trace === undefined ? rest : { ...rest, tracestate: undefined, ...trace }
   if (!isStateless(upstream)) return Object.keys(others).length === 0 ? undefined : others
   const least = isStateless(port.revision) ? level : (port.context.sender.session?.logLevel ?? "info")
   return {

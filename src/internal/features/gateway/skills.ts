@@ -5,8 +5,9 @@ import { ForwardedError } from "../../base/errors.ts"
 import { encode, isObject, type JsonObject } from "../../base/json.ts"
 import { byteLength } from "../../base/platform.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
-import { type Entry, isVisible } from "../../server/catalog/entry.ts"
-import { findResource, registeredSpelling } from "../../server/catalog/resources.ts"
+import { asListed, isVisible } from "../../server/catalog/access.ts"
+import type { Entry } from "../../server/catalog/entry.ts"
+import { decisionOnUri, findResource, registeredSpelling } from "../../server/catalog/resources.ts"
 import { directoryType, extensionId } from "../skills/spec.ts"
 import { maxInnerCursorBytes, roomIn } from "../skills/pages.ts"
 import type { Listing, Portion, Provider } from "../skills/providers.ts"
@@ -72,18 +73,26 @@ export class UpstreamSkills implements Provider {
   children(uri: string, cursor: string | undefined): Effect.Effect<Portion | undefined, unknown> {
     return Effect.gen({ self: this }, function* () {
       if (this.#mount.extensions[extensionId]?.directoryRead !== true || !this.#allowsDirectory(uri)) return undefined
+      if (!(yield* this.#mayList(uri))) return undefined
       const reply = yield* this.#ask(uri, { uri, cursor })
       return reply && (yield* this.#portion(reply.resources, reply.nextCursor))
     })
   }
 
   #isOwn(entry: Entry | undefined): boolean {
-    return entry !== undefined && "upstream" in entry && entry.upstream === this.#mount
+    return entry !== undefined && "mount" in entry && entry.mount === this.#mount
   }
 
   /** Each of a mount's entries has the mount's `visible`. */
   #isShown(): Effect.Effect<boolean, unknown> {
     return isVisible(this.#mount.lastResort)
+  }
+
+  /** To `access`, a directory is a resource. */
+  #mayList(directory: string): Effect.Effect<boolean, unknown> {
+    const { lastResort } = this.#mount
+    if (lastResort === undefined) return Effect.succeed(false)
+    return Effect.map(asListed(directory, decisionOnUri(lastResort, directory)), (decision) => decision !== "deny")
   }
 
   /** A pattern such as `skill://drafts/*` is meant for that directory too. */
@@ -122,14 +131,14 @@ export class UpstreamSkills implements Provider {
       const mention = (uri: string): void => this.#mount.named.add(viewer.sender, uri, "mention")
       if (described.mimeType === directoryType) {
         mention(described.uri)
-        return this.#allowsDirectory(described.uri)
+        return this.#allowsDirectory(described.uri) && (yield* this.#mayList(described.uri))
       }
       for (const uri of new Set([described, ...namedIn(described.resources)].map((each) => each.uri))) {
         // The upstream need not have these in its list of resources.
         if (!this.#isOwn(this.#mounts.seenBy(viewer).resources.get(uri)))
           for (const each of [uri, parentOf(uri)]) mention(each)
         const view = this.#mounts.seenBy(viewer, uri)
-        const found = yield* findResource(view, registeredSpelling(view, uri))
+        const found = yield* asListed(uri, findResource(view, registeredSpelling(view, uri)))
         if (!this.#isOwn(found?.entry)) return false
       }
       return true

@@ -10,6 +10,7 @@ import { sendingBytes } from "../../limits/body.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Pool } from "../../limits/pool.ts"
 import { headersFor, type PerCall } from "../../server/call/perCall.ts"
+import { onwardTrace } from "../../server/traceContext.ts"
 import type { Arguments, Operation } from "./operation.ts"
 import { perform, requestOf } from "./request.ts"
 import { resultOf } from "./response.ts"
@@ -61,7 +62,9 @@ export const send = (
       new ToolError({
         message: `The API did not finish its response in ${Duration.toMillis(timeout)} ms. ${mayHaveRun}`
       })
-    const { caller } = yield* Call
+    const { caller, _meta } = yield* Call
+    const trace = operation.isForeign || request.headers.has("traceparent") ? undefined : onwardTrace(_meta)
+    for (const [name, value] of Object.entries(trace ?? {})) request.headers.set(name, value)
     const exchange = async (signal: AbortSignal): Promise<Blocks | undefined> => {
       const lease = memory.take(caller, sendingBytes(request.payload?.bytes.length ?? 0))
       if (lease === undefined) return undefined

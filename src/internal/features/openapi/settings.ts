@@ -9,6 +9,8 @@ import type { Folder } from "./files.ts"
 
 /** The options of `OpenApi.tools`. Tool options, such as `timeout`, apply to each operation. */
 export interface Options<R = never> extends Policy<R> {
+  /** The API's name, which `access` and `audit` get as `upstream`. The default is the host that requests go to. */
+  readonly name?: string | undefined
   /** The URL that requests go to, such as `"https://api.example.com/v2"`. It replaces the document's servers, but a bare origin keeps the path of a relative one. */
   readonly baseUrl?: string | undefined
   /**
@@ -49,6 +51,7 @@ export interface Settings extends Omit<Options, keyof Policy>, Omit<FromCommand,
 }
 
 const types: Types<Options> = {
+  name: "string",
   baseUrl: "string",
   headers: "other",
   include: "array",
@@ -72,7 +75,7 @@ export const settingsOf: (
   command: FromCommand | undefined
 ) {
   yield* checkOptions(options, types, owner)
-  const { baseUrl, headers, include, exclude, readOnly, ...policy } = options
+  const { name, baseUrl, headers, include, exclude, readOnly, ...policy } = options
   for (const [field, patterns = []] of Object.entries({ include, exclude })) {
     if (patterns.some((pattern) => typeof pattern !== "string")) return yield* invalid(field, "must hold only strings")
   }
@@ -88,5 +91,18 @@ export const settingsOf: (
   const hasHeaders = isFixed ? preset.size > 0 : headers !== undefined
   const { documentUrl, keys = [] } = command ?? {}
   const excludeField = command ? "--exclude" : `${owner}.exclude`
-  return { baseUrl, headers, hasHeaders, include, exclude, excludeField, readOnly, documentUrl, keys, preset, policy }
+  return {
+    name,
+    baseUrl,
+    headers,
+    hasHeaders,
+    include,
+    exclude,
+    excludeField,
+    readOnly,
+    documentUrl,
+    keys,
+    preset,
+    policy
+  }
 })

@@ -4,7 +4,7 @@ import { InvalidConfig } from "../../../Errors.ts"
 import * as Tool from "../../../Tool.ts"
 import { cut, objectOrEmpty, oneLine } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
-import type { Source, SourceHooks } from "../../server/catalog/source.ts"
+import type { Place, Source, SourceHooks } from "../../server/catalog/source.ts"
 import { pagingIn } from "../paging/settings.ts"
 import { introductionOf, readDocument } from "./document.ts"
 import { Fault } from "./place.ts"
@@ -21,7 +21,7 @@ const refusalOf = (error: unknown): InvalidConfig => {
 }
 
 /** Apart from `open`, whose closures would keep the document alive. */
-const instructing = (text: string): SourceHooks => ({ instructions: () => [text] })
+const instructing = (text: string, { entries }: Place): SourceHooks => ({ instructions: () => [{ text, entries }] })
 
 export const sourceOf = <R>(document: unknown, options: Options<R>, command?: FromCommand): Source<R> => ({
   _tag: "Source",
@@ -52,6 +52,6 @@ export const sourceOf = <R>(document: unknown, options: Options<R>, command?: Fr
     for (const line of lines.slice(0, maxNotes)) yield* warn(`${owner} ${line}`)
     if (lines.length > maxNotes) yield* warn(`${owner} has ${lines.length - maxNotes} more such warnings`)
     // Instructions go to every client, so an API that some may not see has none.
-    return introduction && settings.policy.visible === undefined ? instructing(introduction) : undefined
+    return introduction && settings.policy.visible === undefined ? instructing(introduction, place) : undefined
   })
 })

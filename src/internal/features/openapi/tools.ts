@@ -102,12 +102,13 @@ export const toolsOf = (
     const { schema, bytes, isShortened } = inputOf(input, schemas, share - fixed, isMergePatch)
     lengths.push(fixed + bytes)
     if (isShortened) shortened.push(name)
-    return Tool.make(name, {
+    const tool = Tool.make(name, {
       ...settings.policy,
       ...shown,
       input: new Deferred(schema, withoutPatterns) as unknown as Arguments,
       handler: handlerOf(operation, settings, limits, catalog.settings.memory)
     })
+    return { ...tool, upstream: { name: settings.name ?? new URL(operation.baseUrl).host } }
   }
   const tools = drafts.flatMap((draft) => unlessFaulty(draft.route, () => toolOf(draft)))
 

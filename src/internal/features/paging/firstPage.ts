@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { encode, isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { byteLength } from "../../base/platform.ts"
 import type { Port } from "../../server/call/port.ts"
+import { mayBeHidden } from "../../server/catalog/access.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import type { Texts } from "../../store/cluster.ts"
 import type { Result } from "../../protocol/messages.ts"
@@ -96,7 +97,7 @@ const pageOf = (call: PagedCall, result: Parts): Run | undefined => {
   const record: TextRecord = {
     owner: holder.owner,
     tool: tool.key,
-    guarded: tool.visible !== undefined || tool.options.scopes !== undefined,
+    guarded: mayBeHidden(tool) || tool.options.scopes !== undefined,
     pageBytes,
     bytes: byteLength(text),
     secret: randomId()

@@ -5,7 +5,7 @@ import { Call } from "../../../Call.ts"
 import { InsufficientScope, ToolError } from "../../../Errors.ts"
 import type { Port } from "../../server/call/port.ts"
 import { RequestPort } from "../../server/call/request.ts"
-import { isVisible } from "../../server/catalog/entry.ts"
+import { isListed } from "../../server/catalog/access.ts"
 import type { ToolItem } from "../../server/catalog/item.ts"
 import type { Texts } from "../../store/cluster.ts"
 import { reject } from "../../dispatch/failure.ts"
@@ -26,7 +26,7 @@ const unknownCursor = (): ToolError =>
 const checkAccess = Effect.fnUntraced(function* ({ catalog }: ServerCore, record: TextRecord, port: Port) {
   const { tools } = port instanceof RequestPort ? catalog.seenBy(port.context) : catalog.collections
   const tool = tools.get(record.tool)
-  if (tool === undefined ? record.guarded : !(yield* isVisible(tool))) return yield* unknownCursor()
+  if (tool === undefined ? record.guarded : !(yield* isListed(tool))) return yield* unknownCursor()
   const scopes = tool?.options.scopes
   if (scopes !== undefined && (!(port instanceof RequestPort) || lacksScopes(scopes, port.context.sender)))
     return yield* new InsufficientScope({ scopes })

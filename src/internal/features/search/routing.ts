@@ -36,6 +36,12 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
     sender: { ...job.sender, outlet: keyed },
     closing: job.closing,
     queuedMillis: job.queuedMillis,
+    get port() {
+      return job.port
+    },
+    set port(port) {
+      job.port = port
+    },
     get isClosing() {
       return job.isClosing
     },
@@ -63,6 +69,7 @@ export const routing = (core: ServerCore): NonNullable<Hooks["route"]> => {
   const asList = memoize((request: Request) => new CarriedRequest(request, "tools/list", () => ({}), limits))
   const carrying = memoize((route: Route): Route => ({
     ...route,
+    carried: asCall,
     run: (job) => route.run(contextWith(job, asCall(job.request))),
     ifForbidden: (sender) => {
       const forbidden = route.ifForbidden?.(sender)

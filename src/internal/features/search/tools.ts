@@ -8,7 +8,8 @@ import { KiB } from "../../base/bounds.ts"
 import { type JsonObject, objectOrEmpty, type Sized } from "../../base/json.ts"
 import type { Port } from "../../server/call/port.ts"
 import { RequestPort } from "../../server/call/request.ts"
-import { type Entry, isVisible } from "../../server/catalog/entry.ts"
+import { isListed, mayBeHidden } from "../../server/catalog/access.ts"
+import type { Entry } from "../../server/catalog/entry.ts"
 import type { Item } from "../../server/catalog/item.ts"
 import { newestHandshake } from "../../protocol/revision.ts"
 import type { Hooks, ServerCore } from "../../server/core.ts"
@@ -51,7 +52,7 @@ const offeredTo = Effect.fnUntraced(function* (core: ServerCore, port: Port, own
   const offered = new Map<Entry, () => Sized | undefined>()
   const hasOtherHooks = core.extensions.some(({ listing }) => listing !== undefined && listing !== own)
   for (const tool of toolsFor(core, port)) {
-    if (!isSearchable(core, tool) || (tool.visible !== undefined && !(yield* isVisible(tool)))) continue
+    if (!isSearchable(core, tool) || (mayBeHidden(tool) && !(yield* isListed(tool)))) continue
     const listing = (): Sized | undefined => listingFor(core, tool, port, own)
     if (!hasOtherHooks || listing() !== undefined) offered.set(tool, listing)
   }

@@ -7,7 +7,7 @@ import { ResourceNotFound, type SetupError } from "../../../Errors.ts"
 import * as Resource from "../../../Resource.ts"
 import { encode, oneLine } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
-import { isVisible } from "../../server/catalog/entry.ts"
+import { isListed, isVisible } from "../../server/catalog/access.ts"
 import type { Common, Item, Visible } from "../../server/catalog/item.ts"
 import type { TemplateEntry } from "../../server/catalog/resources.ts"
 import type { Place } from "../../server/catalog/source.ts"
@@ -105,12 +105,23 @@ export class Folder implements Provider {
   }
 
   list(): Effect.Effect<Portion | undefined, unknown> {
-    return this.#current(({ skills }) => ({ listings: [...skills.values()] }))
+    return this.#current(({ skills }) =>
+      Effect.map(
+        Effect.filter(skills.values(), (skill) => this.#allowsSkill(skill)),
+        (listings) => ({ listings })
+      )
+    )
   }
 
   get(uri: string): Effect.Effect<Listing | undefined, unknown> {
     const spelling = respell(uri)
-    return spelling === undefined ? Effect.undefined : this.#current(({ skills }) => skills.get(spelling))
+    if (spelling === undefined) return Effect.undefined
+    return this.#current(({ skills }) => {
+      const skill = skills.get(spelling)
+      return skill
+        ? Effect.map(this.#allowsSkill(skill), (isAllowed) => (isAllowed ? skill : undefined))
+        : Effect.undefined
+    })
   }
 
   children(uri: string): Effect.Effect<Portion | undefined, unknown> {
@@ -118,8 +129,34 @@ export class Folder implements Provider {
     if (spelling === undefined) return Effect.undefined
     return this.#current(({ folders }) => {
       const children = folders.get(spelling)
-      return children && { listings: children.map(listingOf) }
+      if (children === undefined) return Effect.undefined
+      const shown = Effect.filter(children, (child) => this.#allowsChild(child))
+      return Effect.map(shown, (some) =>
+        some.length === 0 && children.length > 0 ? undefined : { listings: some.map(listingOf) }
+      )
     })
+  }
+
+  /** What `access` says of each of the files, which is what it says of their resources. Empty if the server has none. */
+  #allowed(uris: () => ReadonlyArray<string>): Effect.Effect<ReadonlyArray<boolean>, unknown> {
+    const { templates, resources } = this.#place.catalog.collections
+    if (templates.get(this.#template.uriTemplate)?.guard === undefined) return Effect.succeed([])
+    return Effect.forEach(uris(), (uri) => isListed(resources.get(uri)))
+  }
+
+  #filesIn(folder: string): ReadonlyArray<string> {
+    return (this.#index.folders.get(folder) ?? []).flatMap(({ uri, file }) => (file ? [uri] : this.#filesIn(uri)))
+  }
+
+  /** A skill's entry names all of its files. */
+  #allowsSkill({ uri }: Listing): Effect.Effect<boolean, unknown> {
+    const allowed = this.#allowed(() => this.#filesIn(uri.slice(0, uri.lastIndexOf("/"))))
+    return Effect.map(allowed, (each) => !each.includes(false))
+  }
+
+  #allowsChild({ uri, file }: Child): Effect.Effect<boolean, unknown> {
+    const allowed = this.#allowed(() => (file ? [uri] : this.#filesIn(uri)))
+    return Effect.map(allowed, (each) => each.length === 0 || each.includes(true))
   }
 
   #fileAt(uri: string): SkillFile | undefined {
@@ -127,10 +164,10 @@ export class Folder implements Provider {
   }
 
   /** Looks at the folder as it is now, if the caller may. */
-  #current<A>(look: (index: Index) => A): Effect.Effect<A | undefined, unknown> {
+  #current<A>(look: (index: Index) => Effect.Effect<A, unknown>): Effect.Effect<A | undefined, unknown> {
     const entry = this.#place.catalog.collections.templates.get(this.#template.uriTemplate)
     return Effect.flatMap(isVisible(entry), (isShown) =>
-      isShown ? Effect.map(this.#refresh, () => look(this.#index)) : Effect.undefined
+      isShown ? Effect.flatMap(this.#refresh, () => look(this.#index)) : Effect.undefined
     )
   }
 

@@ -8,7 +8,7 @@ import { callNow } from "../../server/call/plainCall.ts"
 import { fromStored, toStored } from "../../server/call/replay.ts"
 import type { RequestPort } from "../../server/call/request.ts"
 import type { Round } from "../../server/call/rounds.ts"
-import type { Run, ToolCall } from "../../server/core.ts"
+import type { Run, ServerCore, ToolCall } from "../../server/core.ts"
 import { IsTestClient } from "../../server/extensions.ts"
 import { priceOfRun } from "./admission.ts"
 import { afterwards } from "./afterwards.ts"
@@ -107,12 +107,36 @@ const draftTask = Effect.fnUntraced(function* (ledger: Ledger, call: ToolCall, o
     run: 0,
     crashes: 0,
     steps: entries.filter(([key]) => isStepKey(key)).length,
-    bytes
+    bytes,
+    heading: port.heading ? JSON.stringify(port.heading) : undefined
   }
   return { task, entries }
 })
 
-export const callTool = (ledger: Ledger, waiting: Waiting, call: ToolCall, next: (call: ToolCall) => Run): Run => {
+/** The call's record says whether the task was stored, even if its client has left meanwhile. The task's end has the second. */
+const audited = ({ audit }: ServerCore, port: RequestPort, creating: Effect.Effect<void, unknown>): typeof creating => {
+  const { heading } = port
+  if (audit === undefined || !heading) return creating
+  const startedAt = performance.now() - port.context.queuedMillis
+  const recorded = Effect.suspend(() => {
+    if (port.context.over) return Effect.interrupt
+    audit.takeOver(port)
+    return Effect.onExit(creating, ({ _tag }) =>
+      Effect.sync(() =>
+        audit.record(heading, _tag === "Success" ? "accepted" : "failed", performance.now() - startedAt)
+      )
+    )
+  })
+  return Effect.uninterruptible(recorded)
+}
+
+export const callTool = (
+  core: ServerCore,
+  ledger: Ledger,
+  waiting: Waiting,
+  call: ToolCall,
+  next: (call: ToolCall) => Run
+): Run => {
   if (call.port instanceof TaskPort) return next(withBefore(call, call.port.before))
   const options = taskIn(call.tool.options)
   if (options === undefined) return next(call)
@@ -122,7 +146,7 @@ export const callTool = (ledger: Ledger, waiting: Waiting, call: ToolCall, next:
     if (!hasExtension && options.required === true && !(yield* IsTestClient))
       return yield* new MissingExtension({ extension: extensionId })
     const { task, entries } = yield* draftTask(ledger, call, options)
-    const creating = ledger.create(task, entries, port.maxOutputBytes, !hasExtension)
+    const creating = audited(core, port, ledger.create(task, entries, port.maxOutputBytes, !hasExtension))
     return yield* afterwards(
       hasExtension ? Effect.as(creating, { ...resultFor(task), type: "task" }) : waiting.forNew(port, task, creating)
     )

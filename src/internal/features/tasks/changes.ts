@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import { Declined, type WireError } from "../../../Errors.ts"
 import { cut, isAbsent, type JsonObject, own, stringify } from "../../base/json.ts"
+import type { CallFacts } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
-import type { Result } from "../../protocol/messages.ts"
+import { hasFailed, type Result } from "../../protocol/messages.ts"
 import type { ClientInfo } from "../../protocol/peer.ts"
 import { newest } from "../../protocol/revision.ts"
 import { codeOf, dataOf } from "../../protocol/wire.ts"
@@ -23,9 +24,11 @@ export const failedWith = (error: WireError): Change => {
   return { ...atRest, status: "failed", message, detail }
 }
 
-export const completedWith = ({ members, meta }: Result): Change => {
+export const completedWith = (result: Result, verdict: CallFacts["verdict"]): Change => {
+  const { members, meta } = result
+  const outcome = hasFailed(result) ? (verdict ?? "tool_error") : "ok"
   const parts = ['"resultType":"complete"', members, meta && `"_meta":{${meta}}`]
-  return { ...atRest, status: "completed", detail: `{${parts.filter(Boolean).join(",")}}` }
+  return { ...atRest, status: "completed", outcome, detail: `{${parts.filter(Boolean).join(",")}}` }
 }
 
 export const cancelling = (task: Task): Effect.Effect<Change | undefined> =>
@@ -90,6 +93,8 @@ export const answering = (
 }
 
 const patienceOf = (task: Task): number | undefined => {
+  // A process that has no server has ended it, and a server's next sweep is to write its record.
+  if (hasEnded(task)) return task.heading === undefined ? undefined : 1
   if (task.status === "working") return task.lacksTool && toolMillis
   return task.status === "input_required" && task.isOpenEnded ? answerMillis : undefined
 }

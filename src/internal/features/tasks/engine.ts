@@ -23,13 +23,13 @@ import { MiB } from "../../base/bounds.ts"
 import { ServerFault } from "../../base/errors.ts"
 import { Memory } from "../../limits/memory.ts"
 import type { ServerCore } from "../../server/core.ts"
-import { type Change, failedWith } from "./changes.ts"
+import { cancelling, type Change, failedWith } from "./changes.ts"
 import { type Backend, clusterOn, newNodeName } from "./cluster.ts"
 import type { Storage } from "./layer.ts"
 import { Ledger } from "./ledger.ts"
 import { memoryStore } from "./memory.ts"
 import { shards } from "./settings.ts"
-import { batchSize, hasEnded, never, type Task } from "./store.ts"
+import { batchSize, hasEnded, never, type Store, type Task } from "./store.ts"
 import { reportEnd } from "./telemetry.ts"
 import { Worker } from "./worker.ts"
 
@@ -104,7 +104,7 @@ const ledgerOn = Effect.fnUntraced(function* (backend: Backend, storage: Storage
         const executionId = (isAwaitedHere && localId(backend, base)) || base
         return Effect.asVoid(engine.execute(workflow, { executionId, payload, discard: true }))
       }),
-    ended: (task) => (core === undefined ? Effect.void : reportEnd(core, task))
+    ended: core && ((task) => reportEnd(core, task))
   })
 })
 
@@ -121,17 +121,32 @@ const givingUp = (task: Task): Effect.Effect<Change> => {
 const every = (millis: number, effect: Effect.Effect<unknown, unknown>): Effect.Effect<never> =>
   effect.pipe(Effect.ignoreCause({ log: "Debug" }), Effect.delay(millis), Effect.forever)
 
+/** Reports a task that is about to be deleted, unless that has been done. A run that ends it at this moment wins the write. */
+const abandon = (core: ServerCore, store: Store, task: Task): Effect.Effect<void, unknown> => {
+  if (hasEnded(task) && task.heading === undefined) return Effect.void
+  const replacing = store.replace(task, { ...task, status: "failed", heading: undefined }, { entries: [] })
+  return Effect.flatMap(replacing, (isOurs) => (isOurs ? reportEnd(core, task) : Effect.void))
+}
+
+/** Tasks in memory end with their server, and each of them has the record of that. */
+const cancelAll = (ledger: Ledger, afterId?: string): Effect.Effect<void, unknown> =>
+  Effect.gen(function* () {
+    const [tasks, next] = yield* ledger.page(["working", "input_required"], afterId)
+    for (const { id } of tasks) yield* ledger.change(id, cancelling)
+    if (next !== undefined) yield* cancelAll(ledger, next)
+  })
+
 /** Deletes the tasks that have expired, fails those that have waited too long, and deletes the executions that have ended. */
 const sweep = (core: ServerCore, { store, cluster }: Backend, ledger: Ledger): Effect.Effect<unknown, unknown> => {
   const tasks = Effect.gen(function* () {
     const now = Date.now()
     const due = yield* store.due(now)
-    const expired = due.filter((task) => task.expiresAt <= now || hasEnded(task))
-    if (expired.length > 0) yield* store.delete(expired.map(({ id }) => id))
+    const expired = due.filter((task) => task.expiresAt <= now || (hasEnded(task) && task.heading === undefined))
     for (const task of due) {
       if (!expired.includes(task)) yield* ledger.change(task.id, givingUp)
-      else if (!hasEnded(task)) yield* reportEnd(core, task)
+      else yield* abandon(core, store, task)
     }
+    if (expired.length > 0) yield* store.delete(expired.map(({ id }) => id))
     return expired.length
   })
   const messages = Context.get(cluster, MessageStorage.MessageStorage)
@@ -146,6 +161,8 @@ export const startEngine = (core: ServerCore, storage: Storage): Effect.Effect<L
     const name = newNodeName()
     const backend = yield* openBackend(storage, core.memory, { name, server: core.config.name })
     const ledger = yield* ledgerOn(backend, storage, core.memory, core)
+    if (core.audit !== undefined && storage.settings.database.kind === "memory")
+      yield* Effect.addFinalizer(() => Effect.ignore(cancelAll(ledger)))
     const worker = new Worker(core, ledger, name)
     const pause = Effect.provideService(Effect.sleep(leasePollMillis), Clock.Clock, yield* Clock.Clock)
     yield* Context.get(backend.cluster, WorkflowEngine).register(workflow, ({ id, round }, executionId) => {

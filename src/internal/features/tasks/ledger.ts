@@ -64,8 +64,8 @@ export interface Setting {
   readonly services: Context.Context<never>
   /** Has the task's round run: with `isAwaitedHere`, on this node if that can be. */
   readonly schedule: (task: Task, isAwaitedHere: boolean) => Effect.Effect<void>
-  /** Hears of each task that this node ends. */
-  readonly ended: (task: Detailed) => Effect.Effect<void>
+  /** Hears once of each task that this node ends. A process that has no server leaves that to one that has. */
+  readonly ended: ((task: Detailed) => Effect.Effect<void>) | undefined
 }
 
 export class Ledger {
@@ -139,12 +139,15 @@ export class Ledger {
         const change = yield* decide(old)
         if (change === undefined) return undefined
         const { entries = [], ...fields } = change
-        const task = applied(old, fields)
+        const { ended } = this.#setting
+        const isReported = ended !== undefined && hasEnded({ ...old, ...fields })
+        const task = applied(old, isReported ? { ...fields, heading: undefined } : fields)
         const schedule = task.round > old.round ? this.#setting.schedule(task, isAwaitedHere) : undefined
         const read = old
         const writing = Effect.suspend(() => this.#store.replace(read, task, { entries, schedule }))
         if (!(yield* schedule === undefined ? writing : this.#admit(task, false, writing))) continue
-        if (hasEnded(task)) yield* this.#setting.ended(task)
+        const { heading } = old
+        if (isReported && (!hasEnded(old) || heading !== undefined)) yield* ended({ ...task, heading })
         return task
       }
     })

@@ -7,8 +7,10 @@ import { MissingExtension } from "../../base/errors.ts"
 import { subscriptionsFull } from "../../store/cluster.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
 import { extensionId } from "./spec.ts"
+import type { RequestPort } from "../../server/call/request.ts"
 import type { ServerCore, Subscription } from "../../server/core.ts"
 import type { Ledger } from "./ledger.ts"
+import { isStillAllowed } from "./methods.ts"
 import { ownerOf } from "./store.ts"
 import { isTaskId, membersOf } from "./view.ts"
 
@@ -55,7 +57,7 @@ const follow = Effect.fnUntraced(function* (ledger: Ledger, ids: ReadonlyArray<s
 
 /** Gives the ids that it will follow, which are those of the caller's own tasks. */
 export const listenToTasks = (
-  { catalog }: ServerCore,
+  core: ServerCore,
   ledger: Ledger,
   wanted: unknown,
   subscription: Subscription
@@ -68,12 +70,13 @@ export const listenToTasks = (
     }
     const asked = [...new Set(wanted.filter(isTaskId))]
     const owner = ownerOf(caller)
-    const allowed = (yield* ledger.find(asked)).filter(
+    const owned = (yield* ledger.find(asked)).filter(
       (task) =>
         task.owner === owner && (auth === undefined || (task.scopes ?? []).every((s) => auth.scopes.includes(s)))
     )
+    const allowed = yield* Effect.filter(owned, (task) => isStillAllowed(core, subscription.port as RequestPort, task))
     const ids = asked.filter((id) => allowed.some((task) => task.id === id))
-    const lease = catalog.hub.subscriptions.lease(caller)
+    const lease = core.catalog.hub.subscriptions.lease(caller)
     yield* Effect.addFinalizer(() => Effect.sync(() => lease.release()))
     if (!lease.resize(ids.length * weight)) return yield* reject(subscriptionsFull())
     yield* follow(ledger, ids, subscription)

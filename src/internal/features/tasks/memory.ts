@@ -87,7 +87,7 @@ export const memoryStore = (memory: Pool): Store & { readonly clear: () => void 
     const task = JSON.parse(stateOf(given)) as Task
     const detail = given.detail && packed(given.detail)
     const entryBytes = hasEnded(task) ? 0 : before.entryBytes + bytesIn(added)
-    const used = taskBytes + entryBytes + (detail?.length ?? 0)
+    const used = taskBytes + entryBytes + (detail?.length ?? 0) + 2 * (task.heading?.length ?? 0)
     const bytes = schedule ? used + resultBytes : isWorking(task) ? Math.max(used, lease.amount) : used
     if (hasEnded(task)) lease.set(bytes)
     else if (!lease.resize(bytes)) return reject(tasksFull())

@@ -29,11 +29,11 @@ export const open: Extension["open"] = Effect.fnUntraced(function* (core) {
   storage.ledgers.add(ledger)
   yield* Effect.addFinalizer(() => Effect.sync(() => storage.ledgers.delete(ledger)))
   const waiting = new Waiting(core, ledger, storage.settings.database.kind !== "memory")
-  const wrap: Hooks["callTool"] = (call, next) => callTool(ledger, waiting, call, next)
+  const wrap: Hooks["callTool"] = (call, next) => callTool(core, ledger, waiting, call, next)
   return {
     onlyForTests: given === undefined ? needsLayer() : undefined,
     items: [waiting.tool],
-    methods: methodsOf(ledger),
+    methods: methodsOf(core, ledger),
     route: routing(core, waiting),
     callTool: wrap,
     fallback: wrap,

@@ -113,6 +113,8 @@ export class TaskPort implements Port {
   readonly before: string | undefined
   readonly span: StoredCall["span"]
   interruption: Interruption | undefined
+  verdict: Port["verdict"]
+  logContext: Port["logContext"]
   /** Why a question is being asked again. */
   complaint: string | undefined
   readonly #call: string
@@ -148,6 +150,11 @@ export class TaskPort implements Port {
   /** A copy for the handler, which may change it. */
   parseArguments(): JsonObject {
     return (JSON.parse(this.#call) as StoredCall).arguments
+  }
+
+  /** A run makes no list. */
+  listing(): TaskPort {
+    return this
   }
 
   report(value: number, total: number | undefined, message: string | undefined): void {

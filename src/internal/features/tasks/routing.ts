@@ -22,7 +22,7 @@ export const routing = (core: ServerCore, waiting: Waiting): NonNullable<Hooks["
     if (!tool || (target !== waitToolName && taskIn(tool.options) === undefined)) return route
     const own = { ...route, gate: undefined, timeout: undefined }
     return isAnswer
-      ? { ...own, ifForbidden: () => undefined, run: (context) => waiting.withAnswers(context) }
+      ? { ...own, isAnswer, ifForbidden: () => undefined, run: (context) => waiting.withAnswers(context) }
       : { ...own, run: (context) => withRest(() => route.run(context)) }
   }
 

@@ -13,7 +13,7 @@ import { StepLimit } from "../../server/call/replay.ts"
 import { ServerFault } from "../../base/errors.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import type { Interruption } from "../../dispatch/contract.ts"
-import { conceal, disclose, logCause, reject } from "../../dispatch/failure.ts"
+import { conceal, disclose, forCall, logCause, reject } from "../../dispatch/failure.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { type Admission, priceOfRun } from "./admission.ts"
 import { forkApart } from "./apart.ts"
@@ -48,10 +48,14 @@ export interface Setting {
 }
 
 /** Only what a client may be told is stored. The rest goes to the log. */
-const failedBy = ({ id, tool }: Task, cause: Cause.Cause<unknown>): Effect.Effect<Change> => {
+const failedBy = (
+  { id, tool }: Task,
+  port: TaskPort | undefined,
+  cause: Cause.Cause<unknown>
+): Effect.Effect<Change> => {
   const disclosed = disclose(cause)
   const [error, log] = disclosed === undefined ? conceal(`the task ${id} of ${tool}`, cause) : [disclosed, Effect.void]
-  return Effect.as(log, failedWith(error))
+  return Effect.as(port ? forCall(port, log) : log, failedWith(error))
 }
 
 export class TaskRun {
@@ -90,7 +94,7 @@ export class TaskRun {
       change === undefined ? Effect.void : this.#write(change)
     return Effect.uninterruptibleMask((restore) => Effect.flatMap(restore(Effect.scoped(this.#outcome())), store)).pipe(
       Effect.catchCause((cause) =>
-        Cause.hasInterrupts(cause) ? Effect.interrupt : Effect.flatMap(failedBy(this.#task, cause), store)
+        Cause.hasInterrupts(cause) ? Effect.interrupt : Effect.flatMap(failedBy(this.#task, this.#port, cause), store)
       ),
       // A node that stops cleanly takes its name off the task, or the next run would count that as a crash.
       Effect.onInterrupt(() => Effect.ignore(this.#tryToWrite({ node: undefined }))),
@@ -151,7 +155,9 @@ export class TaskRun {
         (fork) => Effect.acquireRelease(fork, (fiber) => this.#interrupt(fiber, port))
       )
       const ended = Effect.flatMap(Fiber.await(handler), (exit) =>
-        Exit.isSuccess(exit) ? Effect.succeed(completedWith(exit.value)) : failedBy(this.#task, exit.cause)
+        Exit.isSuccess(exit)
+          ? Effect.succeed(completedWith(exit.value, port.verdict))
+          : failedBy(this.#task, port, exit.cause)
       )
       return yield* Effect.raceFirst(Deferred.await(this.#stopped), ended)
     })
@@ -183,7 +189,7 @@ export class TaskRun {
     handler.interruptUnsafe()
     const logged = Effect.flatMap(Fiber.await(handler), (exit) =>
       Exit.isFailure(exit) && Cause.hasDies(exit.cause)
-        ? logCause(`A ${why} handler of the task ${port.task.id} of ${port.name} failed`, exit.cause)
+        ? forCall(port, logCause(`A ${why} handler of the task ${port.task.id} of ${port.name} failed`, exit.cause))
         : Effect.void
     )
     return Effect.map(Effect.forkDetach(logged), (fiber) => void (this.#unwinding = fiber))

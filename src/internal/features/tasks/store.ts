@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import { Overloaded } from "../../../Errors.ts"
 import type { JsonObject } from "../../base/json.ts"
 import { byteLength, digest } from "../../base/platform.ts"
-import type { Credentials } from "../../dispatch/contract.ts"
+import type { CallOutcome, Credentials } from "../../dispatch/contract.ts"
 import type { Abilities, Identity } from "../../protocol/peer.ts"
 import type { Revision } from "../../protocol/revision.ts"
 import { answerMillis } from "./settings.ts"
@@ -50,6 +50,10 @@ export interface Task {
   readonly steps: number
   /** The size of its entries. */
   readonly bytes: number
+  /** How it has completed. One that a node of release 0.1 has completed has none. */
+  readonly outcome?: CallOutcome | undefined
+  /** The start of its audit record as JSON, if its server has `audit`. It is kept until its end has been reported. */
+  readonly heading?: string | undefined
 }
 
 export interface Detailed extends Task {

@@ -1,15 +1,17 @@
-/** The span of each run of a task, and the metric and the log line of its end. */
+/** The span of each run of a task, and the metric, the log line and the audit record of its end. */
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Tracer from "effect/Tracer"
 import type { WireError } from "../../../Errors.ts"
 import { oneLine } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
-import { sourcesIn } from "../../protocol/source.ts"
+import type { CallOutcome } from "../../dispatch/contract.ts"
+import type { Heading } from "../../server/audit/record.ts"
 import type { Run, ServerCore } from "../../server/core.ts"
-import { inSpan, isTraced } from "../../server/telemetry.ts"
+import { inSpan } from "../../server/telemetry.ts"
+import { isTraced } from "../../server/traceContext.ts"
 import type { TaskPort } from "./port.ts"
-import { type Detailed, hasEnded, type StoredCall } from "./store.ts"
+import { type Detailed, hasEnded, type StoredCall, type Task } from "./store.ts"
 
 const seconds = [0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14_400, 86_400, 604_800]
 
@@ -33,18 +35,22 @@ export const traceRun = (port: TaskPort, stoppedBy: () => WireError | undefined,
     return inSpan(`task ${name}`, options, revision, stopped, annotated)
   })
 
+const outcomeOf = ({ status, outcome = "ok" }: Task): CallOutcome =>
+  status === "completed" ? outcome : status === "cancelled" ? status : "failed"
+
 const failureOf = (task: Detailed): string | undefined => {
   const { status, detail = "{}" } = task
   if (!hasEnded(task)) return "expired"
   if (status === "cancelled") return status
   if (status === "failed") return String((JSON.parse(detail) as { readonly code: number }).code)
-  const isError = detail.includes('"isError":true') && sourcesIn(detail.slice(1, -1)).get("isError") === "true"
-  return isError ? "tool_error" : undefined
+  return outcomeOf(task) === "ok" ? undefined : "tool_error"
 }
 
 /** A task that has not ended has been deleted at the end of its `ttl`. */
-export const reportEnd = ({ monitor, services }: ServerCore, task: Detailed): Effect.Effect<void> => {
-  const { id, tool, status, message = "" } = task
+export const reportEnd = ({ audit, monitor, services }: ServerCore, task: Detailed): Effect.Effect<void> => {
+  const { id, tool, status, message = "", heading } = task
+  // A task that was accepted while its server had no `audit` has no first record, and gets no second.
+  if (heading !== undefined) audit?.record(JSON.parse(heading) as Heading, outcomeOf(task), Date.now() - task.createdAt)
   const failure = failureOf(task)
   Metric.histogram("mcp.server.task.duration", {
     description: "Seconds from the creation of a task to its end",

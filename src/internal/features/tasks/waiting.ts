@@ -63,7 +63,7 @@ const relayed = ([, , request]: Pending): Prepared<unknown> => {
 }
 
 /** What the call would have given, had it been an ordinary one. */
-const outcomeOf = (port: RequestPort, { status, detail = "" }: Detailed): Run => {
+const outcomeOf = (port: RequestPort, { status, outcome, detail = "" }: Detailed): Run => {
   if (status === "cancelled") return Effect.succeed(errorResult(port, "The task was cancelled"))
   if (status === "failed") return Effect.fail(new ForwardedError(JSON.parse(detail) as ForwardedError))
   const sources = sourcesIn(detail.slice(1, -1))
@@ -73,7 +73,13 @@ const outcomeOf = (port: RequestPort, { status, detail = "" }: Detailed): Run =>
     .map(([key, text]) => `"${key}":${text}`)
     .join(",")
   const isError = sources.get("isError") === "true"
-  return Effect.succeed({ members, bytes: byteLength(detail), isError, ...(meta !== undefined && { meta }) })
+  return Effect.succeed({
+    members,
+    bytes: byteLength(detail),
+    isError,
+    isPartial: outcome === "ok",
+    ...(meta !== undefined && { meta })
+  })
 }
 
 const askedIn = (task: Detailed): string => JSON.stringify([task.round, ...questionsIn(task).map(([key]) => key)])
@@ -95,7 +101,7 @@ export class Waiting {
   /** Made without `Tool.make`, which imports this feature. */
   get tool(): ToolItem {
     const wait = (port: RequestPort, id: string): Run =>
-      Effect.flatMap(ownTask(this.#ledger, id, port.context.sender), (task) =>
+      Effect.flatMap(ownTask(this.#core, this.#ledger, id, port), (task) =>
         task === undefined ? Effect.succeed(errorResult(port, unknownTask)) : this.#follow(port, task)
       )
     return {
@@ -126,7 +132,7 @@ export class Waiting {
     const port = new RequestPort(this.#core, context, context.route.target ?? "")
     return Effect.gen({ self: this }, function* () {
       const given = yield* responsesIn(params)
-      const known = yield* ownTask(ledger, id, context.sender)
+      const known = yield* ownTask(this.#core, ledger, id, port)
       if (known === undefined || (isFirstCall(port) && known.tool !== port.name))
         return yield* invalidParams(unknownTask)
       const decide = (task: Detailed): ReturnType<typeof answering> => {
@@ -250,6 +256,6 @@ export class Waiting {
     // Clients refuse a result that lacks the structured content which the list promises, unless it is an error.
     const isError = this.#core.catalog.collections.tools.get(name)?.output !== undefined
     const fields = { content: [{ type: "text", text }], isError: isError || undefined, _meta: { [taskIdKey]: id } }
-    return resultOf(fields, isError)
+    return { ...resultOf(fields, isError), isPartial: true }
   }
 }

@@ -9,7 +9,7 @@ type Given = string | JsonObject | ReadonlyArray<{ readonly uri: string; readonl
  * For a form its fields, for a URL `"accept"`, and for either `"decline"` or `"cancel"`. For the model its text, or
  * fields of its result. For roots a list. A function gets the params of the question, each time that it is asked.
  */
-export type Answer = Given | ((params: JsonObject) => Given | Effect.Effect<Given>)
+export type Answer = Given | ((params: JsonObject) => Given | Promise<Given> | Effect.Effect<Given>)
 
 const resultFor = (method: string, given: Given): JsonObject => {
   if (method === "roots/list") return { roots: given }
@@ -47,6 +47,10 @@ export const answerFrom =
       const answer = (own(answers, key) ?? own(answers, key.replace(/#\d+$/, ""))) as Answer | undefined
       if (answer === undefined) return Effect.die(new Error(`The server asked "${key}", which is not in \`answers\``))
       const given = typeof answer === "function" ? answer(params) : answer
-      const ready = Effect.isEffect(given) ? (given as Effect.Effect<Given>) : Effect.succeed(given)
+      const ready = Effect.isEffect(given)
+        ? (given as Effect.Effect<Given>)
+        : given instanceof Promise
+          ? Effect.promise(() => given)
+          : Effect.succeed(given)
       return Effect.map(ready, (value) => resultFor(question.method, value))
     })

@@ -2,16 +2,13 @@
 import * as AiTool from "effect/ai/Tool"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
-import * as Ask from "../../../Ask.ts"
+import type * as Ask from "../../../Ask.ts"
 import type { Call } from "../../../Call.ts"
-import { Declined } from "../../../Errors.ts"
-import { cut, objectOrEmpty, oneLine } from "../../base/json.ts"
-import type { RequestPort } from "../../server/call/request.ts"
+import { objectOrEmpty } from "../../base/json.ts"
+import { askApproval, wasAsked } from "../../server/call/approval.ts"
 
 const key = "approval"
-const schema = Schema.Struct({ approve: Schema.Boolean.annotate({ title: "Approve" }) })
 
 /** The arguments as JSON. A key that the schema drops, such as a made-up `dryRun`, would only mislead the user. */
 const argumentsOf = (tool: AiTool.Any, params: unknown, call: Call): Array<[string, unknown]> => {
@@ -25,18 +22,9 @@ const argumentsOf = (tool: AiTool.Any, params: unknown, call: Call): Array<[stri
   return sent.filter(([given]) => ast.propertySignatures.some(({ name }) => name === given))
 }
 
-/** Each argument is cut short by itself, so that a long one cannot push another out of sight. */
-const questionFor = (tool: AiTool.Any, params: unknown, call: Call): string => {
-  const lines = argumentsOf(tool, params, call).map(([name, value]) =>
-    oneLine(`${cut(name, 64)}: ${cut(JSON.stringify(value), 1000)}`)
-  )
-  return [`Run ${Context.getOrUndefined(tool.annotations, AiTool.Title) ?? tool.name}?`, ...lines].join("\n")
-}
-
 const isNeeded = ({ needsApproval = false }: AiTool.Any, params: unknown, call: Call): Effect.Effect<boolean> => {
   if (typeof needsApproval === "boolean") return Effect.succeed(needsApproval)
-  // On a retry the function may say otherwise than it did, and a no must still count.
-  if (key in objectOrEmpty((call as RequestPort).context.request.params.inputResponses)) return Effect.succeed(true)
+  if (wasAsked(key, call)) return Effect.succeed(true)
   const needed = needsApproval(params, { toolCallId: crypto.randomUUID(), messages: [] })
   return Effect.isEffect(needed) ? needed : Effect.succeed(needed)
 }
@@ -45,6 +33,6 @@ const isNeeded = ({ needsApproval = false }: AiTool.Any, params: unknown, call: 
 export const approve: (tool: AiTool.Any, params: unknown, call: Call) => Effect.Effect<void, Ask.AskError, Call> =
   Effect.fnUntraced(function* (tool: AiTool.Any, params: unknown, call: Call) {
     if (!(yield* isNeeded(tool, params, call))) return
-    const answer = yield* Ask.form(key, { message: questionFor(tool, params, call), schema })
-    if (!answer.approve) yield* new Declined({ action: "decline" })
+    const title = Context.getOrUndefined(tool.annotations, AiTool.Title) ?? tool.name
+    yield* askApproval(key, `Run ${title}?`, argumentsOf(tool, params, call), 1000)
   })

@@ -67,8 +67,8 @@ export declare abstract class PlainCall {
   get step(): <A>(name: string, work: () => Awaitable<A>) => Promise<Stored<A>>
 }
 
-/** What a plain or async function gives. */
-export type Awaitable<A> = A | PromiseLike<A>
+/** What a plain or async function gives. With `Promise` among the choices, TypeScript names the field that is wrong. */
+export type Awaitable<A> = A | Promise<A> | PromiseLike<A>
 
 /** Marks the async code inside a step. The first step makes it, since before Node 24 it slows every promise. */
 let storage: AsyncStorage<object> | undefined
@@ -115,6 +115,8 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
   #controller: AbortController | undefined
   /** The asks and steps that are under way, each with the function that rejects its promise. */
   #awaited: Map<Fiber.Fiber<unknown, unknown>, (error: unknown) => void> | undefined
+  /** The runs of the handler that a function around it has started. */
+  #inner: Array<Fiber.Fiber<unknown, unknown>> | undefined
   /** How many have been tried since the run ended. */
   #late = 0
   /** Counts the steps that are running, and marks their work. */
@@ -194,6 +196,46 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
     return accept(returned)
   }
 
+  /**
+   * Unlike an ask, the promise settles only once `handler` has ended, and it always settles. So a `finally` gives back what the
+   * handler was using when, and only when, the handler has let go of it.
+   */
+  static around<A>(
+    run: RunningCall,
+    handler: Effect.Effect<A, unknown>,
+    work: (next: () => Promise<A>, call: PlainCall) => unknown,
+    accept: Accept
+  ): Settled {
+    const inner = (run.#inner = [] as Array<Fiber.Fiber<unknown, unknown>>)
+    let last: { readonly error: unknown; readonly cause: Cause.Cause<unknown> } | undefined
+    const next = (): Promise<A> => {
+      let own: Fiber.Fiber<unknown, unknown> | undefined
+      const promise = new Promise<A>((resolve, reject) => {
+        // A loop that catches every error and tries again would otherwise never let the event loop have a turn.
+        if (run.#over) return ++run.#late > maxAsks ? run.#release?.() : reject(run.#reason)
+        const fiber = Effect.runForkWith(run.#services)(handler)
+        own = fiber
+        inner.push(fiber)
+        fiber.addObserver((exit) => {
+          if (exit._tag === "Success") return resolve(exit.value)
+          const { cause } = exit
+          last = { error: Cause.hasInterruptsOnly(cause) ? run.#reason : Cause.squash(cause), cause }
+          reject(last.error)
+        })
+      })
+      promise.catch(() => {})
+      if (own !== undefined) LoneFibers.addAwaited(own, promise)
+      return promise
+    }
+    // An error that is only passed on keeps its cause, so a defect stays one.
+    return RunningCall.start(run, (call) => work(next, call), accept).pipe(
+      Effect.catch((error) =>
+        last !== undefined && error === last.error ? Effect.failCause(last.cause) : Effect.fail(error)
+      ),
+      Effect.ensuring(Effect.suspend(() => Fiber.awaitAll(inner)))
+    )
+  }
+
   #settle(promise: PromiseLike<unknown>, accept: Accept): Settled {
     let outcome: Settled | undefined
     let resume: ((outcome: Settled) => void) | undefined
@@ -248,6 +290,7 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
 
   #end(): void {
     this.#over = true
+    this.#inner?.forEach((fiber) => fiber.interruptUnsafe())
     this.#awaited?.forEach((reject, fiber) => {
       fiber.interruptUnsafe()
       if (!this.#isSuspended) reject(this.#reason)
@@ -264,9 +307,19 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
   }
 }
 
-/** For code that is running in a call's fiber. It calls `work` at once, so a plain function costs no more than an effect. */
-export const callNow = (work: (call: PlainCall) => unknown, accept: Accept): Settled => {
+const currentRun = (): RunningCall => {
   const fiber = Fiber.getCurrent()
   if (fiber === undefined) throw new Mistake("A plain function can run only as part of a call")
-  return RunningCall.start(new RunningCall(fiber.context), work, accept)
+  return new RunningCall(fiber.context)
 }
+
+/** For code that is running in a call's fiber. It calls `work` at once, so a plain function costs no more than an effect. */
+export const callNow = (work: (call: PlainCall) => unknown, accept: Accept): Settled =>
+  RunningCall.start(currentRun(), work, accept)
+
+/** The same, for a function that is also given `handler` to run. */
+export const callAround = <A>(
+  handler: Effect.Effect<A, unknown>,
+  work: (next: () => Promise<A>, call: PlainCall) => unknown,
+  accept: Accept
+): Settled => RunningCall.around(currentRun(), handler, work, accept)

@@ -1,12 +1,13 @@
 /** What a handler runs against. A request is one port, and a task is another. */
 import type * as Effect from "effect/Effect"
 import type { Call } from "../../../Call.ts"
+import type { CallFacts } from "../../dispatch/contract.ts"
 import type { Audience } from "../../dispatch/holds.ts"
 import { isLogLevel } from "../../protocol/peer.ts"
 import type { Revision } from "../../protocol/revision.ts"
 
 /** Who is calling, and where progress, logs and asks go. */
-export interface Port extends Call {
+export interface Port extends Call, Pick<CallFacts, "verdict" | "logContext"> {
   /** The revision that the result is for. */
   readonly revision: Revision
   /** Takes the place of the handler where the call is known to be invalid. Middleware still sees it. */

@@ -17,6 +17,7 @@ import {
   logLevels
 } from "../../protocol/peer.ts"
 import { has, isStateless, metaKeys, type Revision } from "../../protocol/revision.ts"
+import type { Heading } from "../audit/record.ts"
 import type { Port } from "./port.ts"
 import { type Prepared, type Question, readAnswer } from "./questions.ts"
 import { misplacedAsk, misplacedStep } from "./replay.ts"
@@ -49,9 +50,16 @@ export class RequestPort implements Port {
   /** Set when the request is replayed, or when its handler first needs one. */
   rounds: Round | undefined
   refusal: Port["refusal"]
+  verdict: Port["verdict"]
+  logContext: Port["logContext"]
+  /** A read sets it once it has found which resource serves its URI. */
+  upstream: string | undefined
+  /** The start of its audit record, or null once something else has taken over the record. */
+  heading: Heading | null | undefined
   /** A read lowers it once it has found which resource serves its URI. */
   maxOutputBytes: number
   readonly #settings: CallSettings
+  readonly #listedFor: RequestPort | undefined
   #id: string | undefined
   #arguments: JsonObject | undefined
   #meta: JsonObject | undefined
@@ -59,7 +67,11 @@ export class RequestPort implements Port {
   #token: string | null | undefined
   #held: HeldCall | undefined
 
-  constructor(settings: CallSettings, context: RequestContext, name: string) {
+  /** With `listedFor`, it only stands for that call while an item is considered for a list. */
+  constructor(settings: CallSettings, context: RequestContext, name: string, listedFor?: RequestPort) {
+    if (listedFor === undefined) context.port = this
+    this.#listedFor = listedFor
+    this.upstream = context.route.upstream
     this.#settings = settings
     this.context = context
     this.name = name
@@ -67,19 +79,21 @@ export class RequestPort implements Port {
   }
 
   get id(): string {
-    return (this.#id ??= this.rounds?.id ?? crypto.randomUUID())
+    return (this.#id ??= this.#listedFor?.id ?? this.rounds?.id ?? crypto.randomUUID())
   }
   get task(): undefined {
     return undefined
   }
   get method(): string {
-    return this.context.request.method
+    const { method } = this.context.request
+    // Tool search is a call, and makes a list.
+    return this.#listedFor !== undefined && method === "tools/call" ? "tools/list" : method
   }
   get revision(): Revision {
     return this.context.request.peer.revision
   }
   get arguments(): JsonObject {
-    if (this.#listens) return empty
+    if (this.#listens || this.#listedFor !== undefined) return empty
     if (this.#arguments !== undefined) return this.#arguments
     const sent = this.context.request.reparse().arguments
     return (this.#arguments = objectOrEmpty(typeof sent === "string" ? parseOrUndefined(sent) : sent))
@@ -113,6 +127,10 @@ export class RequestPort implements Port {
   /** Whether an ask ends this run. A call that began that way goes on that way, whichever server began it. */
   get replays(): boolean {
     return isStateless(this.revision) && (this.round > 0 || this.#settings.replays(this.context, this.name))
+  }
+
+  listing(name: string): RequestPort {
+    return new RequestPort(this.#settings, this.context, name, this)
   }
 
   report(progress: number, total: number | undefined, message: string | undefined): void {
@@ -160,7 +178,8 @@ export class RequestPort implements Port {
     return Effect.withFiber((fiber) => {
       const { context } = this
       const { limits } = this.#settings
-      if (!context.route.asks) return Effect.die(new Mistake(`Ask cannot be used while serving ${this.method}`))
+      if (!context.route.asks || this.#listedFor !== undefined)
+        return Effect.die(new Mistake(`Ask cannot be used while serving ${this.method}`))
       const mistake = misplacedAsk(fiber)
       if (mistake !== undefined) return Effect.die(mistake)
       if (context.over) return Effect.interrupt
@@ -263,6 +282,7 @@ export const subscriberCall = (
   const request = new Request("0", method, {}, peer, { _tag: "Frame", text: "{}", bytes: 2 })
   const never = (): Effect.Effect<never> => Effect.interrupt
   const context: RequestContext = {
+    port: undefined,
     request,
     route: { method: request.method, kind: "handler", run: never },
     sender,

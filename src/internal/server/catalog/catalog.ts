@@ -9,9 +9,10 @@ import { Call } from "../../../Call.ts"
 import { InvalidConfig, type SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
 import type { Registry } from "../../../Registry.ts"
-import { warn } from "../../base/options.ts"
+import { HowToRaise, warn } from "../../base/options.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Consume } from "../../store/rateLimit.ts"
+import type { Access } from "./access.ts"
 import {
   bytesOf,
   type Capability,
@@ -36,6 +37,7 @@ export interface CatalogSettings {
   /** No item may have higher limits than these, since the transports have been sized for them. */
   readonly largest: ItemLimits
   readonly listChanged: boolean
+  readonly access: Access<unknown> | undefined
   /** The server's options as they were given, for a source that reads those of a feature. */
   readonly options: object
   readonly memory: Memory
@@ -153,9 +155,11 @@ export class Catalog implements Registrar {
     const fitting = [...(entries ?? collection.values())].filter((entry) => (room -= bytesOf(entry)) >= 0)
     if (room >= 0) return Effect.void
     this.#long.add(name)
-    return warn(
-      `Only the first ${fitting.length} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
-        "first page. Shorten their descriptions, or raise maxMessageBytes with Limits.raised"
+    return Effect.flatMap(HowToRaise, (howToRaise) =>
+      warn(
+        `Only the first ${fitting.length} ${name} fit one reply, so their list is sent in pages, and several hosts read only the ` +
+          `first page. Serve fewer, shorten their descriptions, or raise the limit with ${howToRaise("maxMessageBytes")}`
+      )
     )
   }
 

@@ -1,6 +1,7 @@
 /** The entries of one kind, in the order of their registration. */
 import type { RequestContext } from "../../dispatch/contract.ts"
 import { newestHandshake } from "../../protocol/revision.ts"
+import { mayBeHidden } from "./access.ts"
 import type { Entry } from "./entry.ts"
 import type { PromptEntry } from "./prompts.ts"
 import type { FixedEntry, TemplateEntry } from "./resources.ts"
@@ -32,7 +33,7 @@ export class Collection<E extends Entry> extends Map<string, E> {
 
   #count(entry: E | undefined, sign: 1 | -1): void {
     if (entry !== undefined) this.bytes += sign * bytesOf(entry)
-    if (entry?.visible !== undefined) this.dynamic += sign
+    if (entry !== undefined && mayBeHidden(entry)) this.dynamic += sign
     if (entry?.limits !== undefined) this.limited += sign
   }
 }

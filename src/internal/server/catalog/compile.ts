@@ -2,9 +2,11 @@
 import * as Effect from "effect/Effect"
 import { DuplicateTool, InvalidConfig, InvalidToolSchema, type SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
+import { objectOrEmpty } from "../../base/json.ts"
 import { checkOptions } from "../../base/options.ts"
 import type { Consume } from "../../store/rateLimit.ts"
 import { revisions } from "../../protocol/revision.ts"
+import { type Access, guardFor } from "./access.ts"
 import type { Collections } from "./collection.ts"
 import { type Compiled, type Entry, pageBytes } from "./entry.ts"
 import type { Item } from "./item.ts"
@@ -67,6 +69,8 @@ const problemWithListing = ({ listing }: Compiled<Entry>, limits: Limits): strin
   }
 }
 
+const kinds = { Tool: "tool", Prompt: "prompt", Resource: "resource", ResourceTemplate: "template" } as const
+
 const both = (first: Entry["visible"], second: Entry["visible"]): Entry["visible"] =>
   first && second ? Effect.flatMap(first, (passed) => (passed ? second : Effect.succeed(false))) : (first ?? second)
 
@@ -76,6 +80,7 @@ export const compileItem = (
     readonly limits: Limits
     readonly largest: ItemLimits
     readonly limiter: Effect.Effect<Consume>
+    readonly access: Access<unknown> | undefined
   }
 ): Effect.Effect<Compiled<Entry>, SetupError> =>
   Effect.gen(function* () {
@@ -88,7 +93,19 @@ export const compileItem = (
     const entry = yield* entryOf(yield* withEffects(item, key), settings.limiter)
     const visible = both(item.onlyIf, entry.visible)
     const { replay } = item.options
-    const compiled = { ...entry, visible, replay, ...(given.load && { origin: given }), ...item.foreign }
+    const upstream = item.upstream?.name
+    const annotations = objectOrEmpty(item.upstream?.annotations ?? objectOrEmpty(item.options).annotations)
+    const guard =
+      settings.access && guardFor(settings.access, { kind: kinds[item._tag], name: key, annotations, upstream })
+    const compiled = {
+      ...entry,
+      visible,
+      guard,
+      upstream,
+      replay,
+      ...(given.load && { origin: given }),
+      ...item.foreign
+    }
     yield* checkNestedOptions(key, item, compiled)
     const problem = problemWithListing(compiled, settings.limits)
     return problem === undefined ? { ...compiled, limits } : yield* invalid(item, key, problem)

@@ -10,12 +10,26 @@ import type { Result } from "../../protocol/messages.ts"
 import { has, type Revision } from "../../protocol/revision.ts"
 import type { ItemLimits } from "./limits.ts"
 
+/** What `access` gives. With `"confirm"`, the item is listed, and the user is asked before each use. */
+export type Decision = "allow" | "deny" | "confirm"
+
+/** The server's `access`, as it applies to one entry. Its effects run as part of a call. */
+export interface Guard {
+  readonly decision: Effect.Effect<Decision, unknown>
+  /** For one of the URIs that the entry serves. */
+  readonly onResource: (uri: string, template: string | undefined) => Effect.Effect<Decision, unknown>
+}
+
 export interface Entry {
   /** The name, URI or template that must be unique. */
   readonly key: string
   /** Its place in lists. Numbers are never reused, so a cursor outlives a removal. */
   readonly order: number
   readonly visible: Effect.Effect<boolean, unknown> | undefined
+  /** Present if the server has `access`. */
+  readonly guard?: Guard | undefined
+  /** The name of the server or the API that serves it, if that is not this one. */
+  readonly upstream?: string | undefined
   /** The services of the place that registered it, if that is not where the server was made. */
   readonly services: Context.Context<never> | undefined
   /** Present if the item has limits of its own. */
@@ -51,13 +65,6 @@ export const asItemStream = <A, E>({ services }: Entry, stream: Stream.Stream<A,
   services === undefined
     ? stream
     : Stream.updateContext(stream, (own: Context.Context<never>) => Context.merge(services, own))
-
-const absent = Effect.succeed(false)
-const present = Effect.succeed(true)
-
-/** Whether there is such an entry, as far as the current caller may know. */
-export const isVisible = (entry: Entry | undefined): Effect.Effect<boolean, unknown> =>
-  entry === undefined ? absent : entry.visible === undefined ? present : asItem(entry, entry.visible)
 
 /** What every item may say about itself. */
 export interface Described {

@@ -5,6 +5,7 @@ import { type Pool, reserving } from "../../limits/pool.ts"
 import { normalize } from "../../base/uri.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Change, TopicMessage } from "../../store/events.ts"
+import { mayBeHidden } from "./access.ts"
 import { type Collections, type ListName, listOf, type Viewer } from "./collection.ts"
 import type { Entry } from "./entry.ts"
 
@@ -45,7 +46,7 @@ export class Hub {
    */
   announce(changes: ReadonlyArray<Changed>, concerns?: (viewer: Viewer) => boolean): void {
     if (changes.length === 0) return
-    const open = new Set(changes.filter(([, entry]) => entry.visible === undefined).map(([name]) => listOf(name)))
+    const open = new Set(changes.filter(([, entry]) => !mayBeHidden(entry)).map(([name]) => listOf(name)))
     const guarded = changes.filter(([name]) => !open.has(listOf(name)))
     for (const subscriber of this.subscribers) {
       if (concerns?.(subscriber.viewer) === false) continue
@@ -57,8 +58,7 @@ export class Hub {
   changed(collection: keyof Collections, entry: Entry): Effect.Effect<void> {
     this.changedHere(collection, entry)
     return (
-      this.relay?.({ type: "changed", shelf: collection, key: entry.key, guarded: entry.visible !== undefined }) ??
-      Effect.void
+      this.relay?.({ type: "changed", shelf: collection, key: entry.key, guarded: mayBeHidden(entry) }) ?? Effect.void
     )
   }
 

@@ -27,7 +27,9 @@ export const extensionsFor = (
   options: object | undefined,
   byOption: Readonly<Record<string, ItemExtension>>
 ): Array<ItemExtension> =>
-  Object.entries(byOption).flatMap(([name, extension]) => ((options as JsonObject)?.[name] ? [extension] : []))
+  Object.entries(byOption).flatMap(([name, extension]) =>
+    [undefined, null, false].includes((options as JsonObject)?.[name] as undefined) ? [] : [extension]
+  )
 
 /** A tool, resource, resource template or prompt, or a source of such items, whose effects need the services `R`. */
 export interface Item<out R = never> {
@@ -42,6 +44,8 @@ export interface Item<out R = never> {
    * place of those of its entry.
    */
   readonly foreign?: object | undefined
+  /** @internal The server or the API that serves it, with the annotations that it has there. */
+  readonly upstream?: { readonly name: string; readonly annotations?: unknown } | undefined
   /** @internal Gives the item that is registered in its place. Registering such an item again does nothing. */
   readonly load?: Effect.Effect<Item<unknown>, InvalidConfig> | undefined
   /** @internal The bytes of a result that a server makes room for if it starts with this item, whose limits come later. */
@@ -170,6 +174,7 @@ export interface ToolOptions extends Common<never>, ToolPolicy {
   readonly annotations?: Annotations | undefined
   readonly input?: AnySchema | undefined
   readonly output?: AnySchema | undefined
+  readonly failure?: AnySchema | undefined
   readonly strict?: boolean | undefined
   readonly handler: (input: JsonObject) => Effect.Effect<unknown, unknown, Call>
 }

@@ -19,7 +19,8 @@ import { Room } from "../../limits/quota.ts"
 import { type Notice, notice } from "../../protocol/messages.ts"
 import { metaKeys } from "../../protocol/revision.ts"
 import type { ListName, View, Viewer } from "./collection.ts"
-import { type Entry, isVisible } from "./entry.ts"
+import { asListed, isListed, mayBeHidden } from "./access.ts"
+import type { Entry } from "./entry.ts"
 import type { Hub, Subscriber } from "./hub.ts"
 import { changesOf, findResource, type Found, registeredSpelling } from "./resources.ts"
 
@@ -134,10 +135,10 @@ export class Listener implements Subscriber {
     if (key === undefined) return
     const tell = (): void => this.#offer(() => this.notice(`notifications/${list}/list_changed`), key)
     // A notice names no item, so a needless one costs less than a missed one.
-    if (entry?.visible === undefined || this.#checks.size >= maxChecks) return tell()
+    if (entry === undefined || !mayBeHidden(entry) || this.#checks.size >= maxChecks) return tell()
     const check = this.#fork(
       `visible of ${entry.key}`,
-      Effect.map(isVisible(entry), (visible) => visible && tell())
+      Effect.map(isListed(entry), (visible) => visible && tell())
     )
     this.#checks.add(check)
     check.addObserver(() => this.#checks.delete(check))
@@ -196,7 +197,10 @@ export class Listener implements Subscriber {
   #find(uri: string): readonly [registered: string, found: Effect.Effect<Found | undefined, unknown>] {
     const registered = registeredSpelling(this.#catalog.seenBy(this.viewer, uri), uri)
     const view = this.#catalog.seenBy(this.viewer, registered)
-    return [registered, Effect.provideContext(Effect.scoped(findResource(view, registered)), this.#context)]
+    return [
+      registered,
+      Effect.provideContext(Effect.scoped(asListed(registered, findResource(view, registered))), this.#context)
+    ]
   }
 
   #follow(topic: Topic, entry: Entry, changes: Stream.Stream<unknown, unknown>): Effect.Effect<void, unknown> {

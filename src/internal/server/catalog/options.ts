@@ -36,6 +36,7 @@ export const optionTypes: {
     ...common,
     input: "other",
     output: "other",
+    failure: "other",
     annotations: "object",
     strict: "boolean",
     timeout: "other",

@@ -9,7 +9,8 @@ import { normalize, withLowerCaseHost } from "../../base/uri.ts"
 import { doubtAbout, isTemplate, matcherFor, respellerFor } from "../../base/uriTemplate.ts"
 import type { Freshness } from "../../protocol/messages.ts"
 import type { Revision } from "../../protocol/revision.ts"
-import { asItemStream, type Compiled, describe, type Entry, isVisible, listingOf } from "./entry.ts"
+import { isVisible, mayBeHidden } from "./access.ts"
+import { asItemStream, type Compiled, type Decision, describe, type Entry, listingOf } from "./entry.ts"
 import type { Completers } from "./item.ts"
 
 export interface ResourceEntry extends Entry {
@@ -108,7 +109,8 @@ export const templateEntry: (template: Template<unknown>) => Effect.Effect<Compi
 export interface Found {
   readonly entry: ResourceEntry
   readonly variables: JsonObject
-  /** Whether a `visible` had a say, so that another caller may find something else. */
+  readonly decision: Decision
+  /** Whether `visible` or `access` had a say, so that another caller may find something else. */
   readonly isPersonal: boolean
 }
 
@@ -149,15 +151,45 @@ export const candidatesFor = ({ resources, templates }: Resources, uri: string):
   return fixed === undefined ? inOrder : [fixed, ...inOrder]
 }
 
-/** The visible entry for a URI in its registered spelling: a fixed resource, or else the first template to match. */
-export const findResource = (collections: Resources, uri: string): Effect.Effect<Found | undefined, unknown> =>
+/** What `access` says of a URI that a template serves or lists. It is asked in one spelling, whichever the client has used. */
+export const decisionOnUri = (template: TemplateEntry, uri: string): Effect.Effect<Decision, unknown> =>
+  template.guard?.onResource(normalize(uri), template.lastResort ? undefined : template.key) ?? Effect.succeed("allow")
+
+/**
+ * The strictest of the decisions on a read. An upstream may take a URI with a query, or in another spelling, for one that it
+ * has listed, so the item that has listed it is asked too.
+ */
+const decisionOnRead = Effect.fnUntraced(function* (collections: Resources, entry: ResourceEntry, uri: string) {
+  if (!("respell" in entry)) return yield* entry.guard!.decision
+  const template = entry as TemplateEntry
+  const plain = uri.replace(/[?#].*/s, "")
+  const alike = template.upstream === undefined ? [] : [plain, normalize(uri), normalize(plain)]
+  const named = new Set([template, ...alike.map((each) => firstMatch(collections, each))])
+  const decisions = [yield* decisionOnUri(template, uri)]
+  for (const each of named) if (each?.guard && !("lastResort" in each)) decisions.push(yield* each.guard.decision)
+  return (["deny", "confirm"] as const).find((decision) => decisions.includes(decision)) ?? "allow"
+})
+
+/**
+ * The entry for a URI in its registered spelling: a fixed resource, or else the first template to match. One that is not
+ * visible gives way to the next. One that `access` denies does not, since the next may serve the same thing.
+ */
+export const findResource = (
+  collections: Resources,
+  uri: string,
+  onHidden?: (entry: ResourceEntry) => void
+): Effect.Effect<Found | undefined, unknown> =>
   Effect.gen(function* () {
     let isPersonal = false
     for (const entry of candidatesFor(collections, uri)) {
       const variables = entry.match(uri)
       if (variables === undefined) continue
-      isPersonal ||= entry.visible !== undefined
-      if (yield* isVisible(entry)) return { entry, variables, isPersonal }
+      isPersonal ||= mayBeHidden(entry)
+      const isShown = yield* isVisible(entry)
+      const decision = isShown && entry.guard ? yield* decisionOnRead(collections, entry, uri) : "allow"
+      if (isShown && decision !== "deny") return { entry, variables, decision, isPersonal }
+      onHidden?.(entry)
+      if (isShown) break
     }
     return undefined
   })

@@ -31,6 +31,12 @@ export interface Source<out R = never> extends Item<R> {
   readonly open: (place: Place) => Effect.Effect<SourceHooks | void, SetupError, Scope.Scope>
 }
 
+export interface Instructions {
+  readonly text: string
+  /** The entries that it is about. Under `access`, a caller gets it only if it may use one of them. */
+  readonly entries: () => Iterable<Entry>
+}
+
 /**
  * For a source whose items differ by caller, or arrive after the start. They apply while it is open. Sources that work
  * together give the same object, whose hooks are then called once.
@@ -47,7 +53,7 @@ export interface SourceHooks {
   /** A sentence to add to the error for a tool or a prompt that is not known. */
   excuseFor?(name: string, request: Request): string | undefined
   /** Texts to follow the server's own instructions. One that would not fit the handshake's frame is left out. */
-  instructions?(): ReadonlyArray<string>
+  instructions?(viewer: Viewer): ReadonlyArray<Instructions>
   /** What the server declares for it in `capabilities.extensions`. */
   extensions?(): ReadonlyArray<readonly [id: string, settings: JsonObject]>
   /** `peer` is the id of an HTTP session, or a connection's session. With an `account`, other nodes should hear of it too. */
@@ -68,6 +74,7 @@ export interface Place {
    * the very same as before is not compiled again, and one with the same name keeps its place in the list.
    */
   readonly replace: (items: ReadonlyArray<Item<unknown>>) => Effect.Effect<ReadonlyArray<SetupError>>
+  readonly entries: () => Iterable<Entry>
   /** Tells subscribers that a resource has changed. */
   readonly updated: (uri: string) => void
 }
@@ -153,6 +160,7 @@ export const placeIn = (
     limits,
     services,
     replace: (items) => oneAtATime.withPermit(replace(items)),
+    entries: () => owned.keys(),
     updated: (uri) => hub.hear({ type: "updated", uri, callers: undefined }),
     close: Effect.sync(() => {
       closed = true

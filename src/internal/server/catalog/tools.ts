@@ -23,6 +23,7 @@ export interface ToolEntry extends Entry {
   readonly options: ToolOptions
   readonly input: Codec
   readonly output: Codec | undefined
+  readonly failure: Codec | undefined
   readonly leniency: Leniency
   /** Whether its arguments go to another server, as they were sent. */
   readonly isForwarded: boolean
@@ -51,6 +52,15 @@ const rateLimitOf = Effect.fnUntraced(function* ({ name, options }: ToolItem, li
   }
 })
 
+/** Node's errors and those of most drivers have a `code`, and Effect's have a tag. */
+const fitsAnyError = (failure: Codec): Effect.Effect<boolean> => {
+  const fields = { _tag: "Private", name: "Private", message: "private", code: "EPRIVATE" }
+  const strangers = [Object.assign(new Error("private"), fields), fields]
+  return Effect.firstSuccessOf(strangers.map((each) => Effect.suspend(() => failure.convert(each)))).pipe(
+    Effect.matchCause({ onSuccess: () => true, onFailure: () => false })
+  )
+}
+
 export const toolEntry: (
   tool: ToolItem,
   limiter: Effect.Effect<Consume>
@@ -64,7 +74,7 @@ export const toolEntry: (
     yield* Effect.logWarning(`The tool name "${name}" has a dot or over 64 characters, which some hosts refuse`)
   }
   const badSchema =
-    (side: Side) =>
+    (side: Side | "failure") =>
     ({ message }: { readonly message: string }) =>
       new InvalidToolSchema({ tool: name, problem: `its ${side} schema ${message}` })
   const input = yield* Effect.mapError(compileArguments(options.input), badSchema("input"))
@@ -72,6 +82,15 @@ export const toolEntry: (
     options.output === undefined
       ? undefined
       : yield* Effect.mapError(compile(options.output, "output"), badSchema("output"))
+  const failure =
+    options.failure === undefined
+      ? undefined
+      : yield* Effect.mapError(compile(options.failure, "output", false), badSchema("failure"))
+  if (failure !== undefined && (yield* fitsAnyError(failure))) {
+    const message =
+      "fits any Error, which would show private ones; give it a tag or a literal, as Schema.TaggedError does"
+    return yield* badSchema("failure")({ message })
+  }
   const mirrors = mirrorsIn(input.json)
   if (typeof mirrors === "string") return yield* badSchema("input")({ message: mirrors })
   if (options.scopes?.every(isScope) === false) {
@@ -89,6 +108,7 @@ export const toolEntry: (
     options,
     input,
     output,
+    failure,
     leniency: { blanks: options.annotations?.destructiveHint === true ? "none" : "typed", refused: "doubtful" },
     isForwarded: tool.foreign !== undefined,
     mirrors,

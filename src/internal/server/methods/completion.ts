@@ -6,7 +6,8 @@ import * as Effect from "effect/Effect"
 import { type JsonObject, objectOrEmpty, own, quote } from "../../base/json.ts"
 import { hasDotSegment } from "../../base/uri.ts"
 import { RequestPort } from "../call/request.ts"
-import { asItem, isVisible } from "../catalog/entry.ts"
+import { isKnown } from "../catalog/access.ts"
+import { asItem } from "../catalog/entry.ts"
 import type { Completer } from "../catalog/item.ts"
 import type { RequestContext } from "../../dispatch/contract.ts"
 import { withinOutputLimit } from "../../dispatch/output.ts"
@@ -39,7 +40,7 @@ export const complete = (core: ServerCore, context: RequestContext): Run => {
   const others = Object.entries(given).filter((other): other is [string, string] => typeof other[1] === "string")
 
   const suggest = Effect.fnUntraced(function* () {
-    if (entry === undefined || !(yield* isVisible(entry))) {
+    if (entry === undefined || !(yield* isKnown(entry))) {
       return yield* invalidParams(`Unknown ${isPrompt ? "prompt" : "resource template"}: ${quote(key)}`)
     }
     if (!isPrompt && climbs(typed, given)) return resultOf({ completion: { values: [], total: 0, hasMore: false } })

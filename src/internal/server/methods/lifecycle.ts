@@ -1,5 +1,6 @@
 /** `initialize`, `server/discover` and `logging/setLevel`. */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import { frameOverheadBytes } from "../../base/bounds.ts"
 import { encode, type JsonObject } from "../../base/json.ts"
 import type { RequestContext } from "../../dispatch/contract.ts"
@@ -7,8 +8,12 @@ import { invalidParams } from "../../dispatch/failure.ts"
 import { emptyResult, resultOf, uncached } from "../../protocol/messages.ts"
 import { isLogLevel, logLevels } from "../../protocol/peer.ts"
 import { has, metaKeys, newest, type Revision, revisions } from "../../protocol/revision.ts"
+import { RequestPort } from "../call/request.ts"
+import { isListed } from "../catalog/access.ts"
+import type { Instructions } from "../catalog/source.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { declaredIn } from "../extensions.ts"
+import { within } from "../invoke.ts"
 
 /** `notifies` is false where the client has no way to hear of a change. */
 const capabilitiesFor = (core: ServerCore, revision: Revision, notifies = true): JsonObject => {
@@ -38,40 +43,52 @@ const serverInfoFor = ({ identity }: ServerCore, revision: Revision): JsonObject
   }
 }
 
+/** A failure of `access` must not cost the handshake. It shows when the client asks for a list. */
+const concernsCaller = (core: ServerCore, context: RequestContext, { entries }: Instructions): Effect.Effect<boolean> =>
+  within(new RequestPort(core, context, ""), () => Effect.findFirst(entries(), isListed)).pipe(
+    Effect.matchCause({ onSuccess: Option.isSome, onFailure: () => false })
+  )
+
 /** The server's own instructions, and then those of its sources that fit the handshake's frame. */
-const instructionsOf = ({ catalog, config, identity }: ServerCore): string | undefined => {
+const instructionsOf = (core: ServerCore, context: RequestContext): Effect.Effect<string | undefined> => {
+  const { catalog, config, identity, options } = core
   const { title, description, websiteUrl, icons } = identity
   const room = config.limits.maxMessageBytes - frameOverheadBytes
-  let text = config.instructions
-  for (const more of catalog.hooks.flatMap((hooks) => hooks.instructions?.() ?? [])) {
-    const joined = text ? `${text}\n\n${more}` : more
-    if (encode({ instructions: joined, title, description, websiteUrl, icons }).bytes <= room) text = joined
+  const add = (text: string | undefined, more: Instructions): string | undefined => {
+    const joined = text ? `${text}\n\n${more.text}` : more.text
+    return encode({ instructions: joined, title, description, websiteUrl, icons }).bytes <= room ? joined : text
   }
-  return text
+  const all = catalog.hooks.flatMap((hooks) => hooks.instructions?.(context) ?? [])
+  const shown =
+    options.access === undefined
+      ? Effect.succeed(all)
+      : Effect.filter(all, (each) => concernsCaller(core, context, each))
+  return Effect.mapEager(shown, (texts) => texts.reduce(add, config.instructions))
 }
 
-export const initialize = (core: ServerCore, { request, sender }: RequestContext): Run => {
-  const { revision } = request.peer
-  return Effect.succeed(
+export const initialize = (core: ServerCore, context: RequestContext): Run => {
+  const { revision } = context.request.peer
+  const { session, sessionId } = context.sender
+  return Effect.mapEager(instructionsOf(core, context), (instructions) =>
     resultOf({
       protocolVersion: revision,
-      capabilities: capabilitiesFor(core, revision, sender.session !== undefined || sender.sessionId !== undefined),
+      capabilities: capabilitiesFor(core, revision, session !== undefined || sessionId !== undefined),
       serverInfo: serverInfoFor(core, revision),
-      instructions: instructionsOf(core)
+      instructions
     })
   )
 }
 
-export const discover = (core: ServerCore): Run =>
-  Effect.succeed({
+export const discover = (core: ServerCore, context: RequestContext): Run =>
+  Effect.mapEager(instructionsOf(core, context), (instructions) => ({
     ...resultOf({
       supportedVersions: revisions,
       capabilities: capabilitiesFor(core, newest),
-      instructions: instructionsOf(core),
+      instructions,
       _meta: { [metaKeys.server]: serverInfoFor(core, newest) }
     }),
     freshness: uncached
-  })
+  }))
 
 export const setLevel = (_: ServerCore, { request, sender }: RequestContext): Run => {
   const { level } = request.params

@@ -7,9 +7,10 @@ import { OutputLimit } from "../../../Errors.ts"
 import { encode, isAbsent, type Sized } from "../../base/json.ts"
 import type { Port } from "../call/port.ts"
 import { RequestPort } from "../call/request.ts"
+import { asListed, isListed, mayBeHidden } from "../catalog/access.ts"
 import type { View } from "../catalog/collection.ts"
-import { asItemStream, type Entry, isVisible, pageBytes } from "../catalog/entry.ts"
-import { describeResource, type TemplateEntry } from "../catalog/resources.ts"
+import { asItemStream, type Entry, pageBytes } from "../catalog/entry.ts"
+import { decisionOnUri, describeResource, type TemplateEntry } from "../catalog/resources.ts"
 import type { RequestContext, Route } from "../../dispatch/contract.ts"
 import { invalidParams, reject } from "../../dispatch/failure.ts"
 import { emptyResult, type Result, uncached } from "../../protocol/messages.ts"
@@ -74,10 +75,13 @@ const addListed = (
 ): Effect.Effect<void, unknown> => {
   const port = new RequestPort(core, context, template.key)
   const { mimeType, _meta } = template
+  const isAllowed = ({ uri }: { readonly uri: string }): Effect.Effect<boolean, unknown> =>
+    Effect.map(asListed(uri, decisionOnUri(template, uri)), (decision) => decision !== "deny")
   const collect = (): Effect.Effect<Listed, unknown> => {
     const listings: Array<Sized> = []
     let { room } = page
-    return asItemStream(template, template.list ?? Stream.empty).pipe(
+    const all = asItemStream(template, template.list ?? Stream.empty)
+    return (template.guard === undefined ? all : Stream.filterEffect(all, isAllowed)).pipe(
       Stream.drop(skip),
       Stream.runForEachWhile((resource) =>
         Effect.sync(() => {
@@ -128,7 +132,7 @@ export const list = (core: ServerCore, key: ListKey, context: RequestContext): R
       const listing = listsOthers ? undefined : listingFor(core, entry, port)
       // The `visible` of an entry that is left out anyway does not run.
       if (!listsOthers && listing === undefined) continue
-      if (entry.visible !== undefined && !(yield* isVisible(entry))) continue
+      if (mayBeHidden(entry) && !(yield* isListed(entry))) continue
       if (listing === undefined) {
         yield* addListed(core, context, page, entry as TemplateEntry, entry.order === from.order ? from.skip : 0)
       } else page.add(listing, entry.order, 0)

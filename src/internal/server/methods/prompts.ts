@@ -5,7 +5,8 @@ import type { Message } from "../../../Prompt.ts"
 import { isObject, type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
 import type { RequestPort } from "../call/request.ts"
-import { asItem, isVisible } from "../catalog/entry.ts"
+import { isVisible } from "../catalog/access.ts"
+import { asItem } from "../catalog/entry.ts"
 import type { PromptEntry } from "../catalog/prompts.ts"
 import type { RequestContext } from "../../dispatch/contract.ts"
 import { invalidParams } from "../../dispatch/failure.ts"
@@ -18,6 +19,7 @@ import { decodeLeniently } from "../../schema/compile.ts"
 import { roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { explainAsError, invoke, withPort } from "../invoke.ts"
+import { afterCheck, permitsUseOf } from "../permission.ts"
 
 /** Hosts send `""` for a box that the user left empty, so for an optional argument it means that there is none. */
 const withoutBlanks = (args: unknown, { properties, required }: JsonObject): unknown => {
@@ -38,8 +40,14 @@ const messageFor = (revision: Revision, message: Message): JsonObject => {
   )
 }
 
-const getThrough = Effect.fnUntraced(function* (core: ServerCore, prompt: PromptEntry | undefined, port: RequestPort) {
-  if (prompt === undefined || !(yield* isVisible(prompt))) {
+const getThrough = Effect.fnUntraced(function* (
+  core: ServerCore,
+  prompt: PromptEntry | undefined,
+  port: RequestPort,
+  isAllowed: boolean
+) {
+  if (prompt === undefined || !isAllowed || !(yield* isVisible(prompt))) {
+    if (prompt !== undefined) port.verdict = "denied"
     return yield* invalidParams(`Unknown prompt: ${quote(port.name)}${core.catalog.excuseFor(port.name, port.context)}`)
   }
   const { input, options } = prompt
@@ -64,7 +72,11 @@ export const getPrompt = (core: ServerCore, context: RequestContext): Run => {
   const { name } = context.request.params
   if (typeof name !== "string") return invalidParams('"name" must be a string')
   const prompt = core.catalog.seenBy(context).prompts.get(name)
-  return withPort(core, context, name, (port) =>
-    invoke(core, port, () => getThrough(core, prompt, port), explainAsError)
-  )
+  return withPort(core, context, name, (port) => {
+    const get = (isAllowed: boolean): Run =>
+      invoke(core, port, () => getThrough(core, prompt, port, isAllowed), explainAsError)
+    return prompt?.guard === undefined
+      ? get(true)
+      : afterCheck(port, () => permitsUseOf(port, prompt), explainAsError, get)
+  })
 }

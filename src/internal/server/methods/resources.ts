@@ -24,11 +24,21 @@ import { ForwardedResult } from "../../protocol/forwarded.ts"
 import { emptyResult, type Request, type Result, resultOf, uncached } from "../../protocol/messages.ts"
 import { has } from "../../protocol/revision.ts"
 import type { Run, ServerCore } from "../core.ts"
+import { afterCheck, permits } from "../permission.ts"
 
-const find = ({ catalog }: ServerCore, { context, name: uri }: RequestPort): Effect.Effect<Found, unknown> =>
-  Effect.flatMap(findResource(catalog.seenBy(context, uri), uri), (found) =>
-    found === undefined ? Effect.fail(new ResourceNotFound({ uri })) : Effect.succeed(found)
-  )
+const lookUp = ({ catalog }: ServerCore, port: RequestPort): Effect.Effect<Found | undefined, unknown> => {
+  const { context, name: uri } = port
+  let hidden: ResourceEntry | undefined
+  const finding = findResource(catalog.seenBy(context, uri), uri, (entry) => (hidden ??= entry))
+  return Effect.map(finding, (found) => {
+    port.upstream = (found?.entry ?? hidden)?.upstream
+    if (found === undefined && hidden !== undefined) port.verdict = "denied"
+    return found
+  })
+}
+
+const orNotFound = (port: RequestPort, found: Found | undefined): Effect.Effect<Found, ResourceNotFound> =>
+  found === undefined ? Effect.fail(new ResourceNotFound({ uri: port.name })) : Effect.succeed(found)
 
 const outputBound = (core: ServerCore, { limits }: ResourceEntry): number => (limits ?? core.limits).maxOutputBytes
 
@@ -73,8 +83,8 @@ const contentsOf = (entry: ResourceEntry, port: RequestPort, contents: Contents)
 const needsScopes = ({ options }: ServerCore): boolean =>
   arrayOrEmpty(objectOrEmpty(objectOrEmpty(options).auth).scopes).length > 0
 
-const readThrough = Effect.fnUntraced(function* (core: ServerCore, port: RequestPort) {
-  const { entry, variables, isPersonal } = yield* find(core, port)
+const readThrough = Effect.fnUntraced(function* (core: ServerCore, port: RequestPort, found: Found | undefined) {
+  const { entry, variables, isPersonal } = yield* orNotFound(port, found)
   port.maxOutputBytes = Math.min(port.maxOutputBytes, outputBound(core, entry))
   const returned = yield* asItem(entry, Eager.asEffect(entry.read(variables)))
   const result: Result =
@@ -91,9 +101,14 @@ const readThrough = Effect.fnUntraced(function* (core: ServerCore, port: Request
 export const read = (core: ServerCore, context: RequestContext): Run => {
   const { uri } = context.request.params
   if (typeof uri !== "string") return invalidParams('"uri" must be a string')
-  return withPort(core, context, registeredSpelling(core.catalog.seenBy(context, uri), uri), (port) =>
-    invoke(core, port, () => readThrough(core, port), explainAsError)
-  )
+  return withPort(core, context, registeredSpelling(core.catalog.seenBy(context, uri), uri), (port) => {
+    const through = (finding: Effect.Effect<Found | undefined, unknown>): Run =>
+      invoke(core, port, () => Effect.flatMap(finding, (found) => readThrough(core, port, found)), explainAsError)
+    if (core.options.access === undefined) return through(Effect.suspend(() => lookUp(core, port)))
+    const permitted = (): Effect.Effect<Found | undefined, unknown> =>
+      Effect.tap(lookUp(core, port), (found) => (found === undefined ? Effect.void : permits(port, found.decision)))
+    return afterCheck(port, permitted, explainAsError, (found) => through(Effect.succeed(found)))
+  })
 }
 
 export const subscribe = (core: ServerCore, context: RequestContext): Run => {
@@ -101,7 +116,10 @@ export const subscribe = (core: ServerCore, context: RequestContext): Run => {
   if (typeof uri !== "string") return invalidParams('"uri" must be a string')
   const call = new RequestPort(core, context, registeredSpelling(core.catalog.seenBy(context, uri), uri))
   const subscribed = within(call, () =>
-    Effect.andThen(find(core, call), () => context.sender.session?.subscribe(uri) ?? Effect.void)
+    lookUp(core, call).pipe(
+      Effect.flatMap((found) => orNotFound(call, found)),
+      Effect.andThen(() => context.sender.session?.subscribe(uri) ?? Effect.void)
+    )
   )
   return explainAsError(Effect.as(subscribed, emptyResult), call)
 }

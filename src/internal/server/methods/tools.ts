@@ -1,21 +1,23 @@
 /** `tools/call`: decides whether a request may run its tool, and runs it. `runTool` needs a port, and no request. */
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { InsufficientScope, ToolError } from "../../../Errors.ts"
-import { isObject, type JsonObject, quote } from "../../base/json.ts"
+import { isObject, type JsonObject, quote, toJson } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
 import * as Eager from "../../base/eager.ts"
 import type { RequestPort } from "../call/request.ts"
-import { asItem, type Entry, isVisible } from "../catalog/entry.ts"
+import { isVisible, mayBeHidden } from "../catalog/access.ts"
+import { asItem, type Decision, type Entry } from "../catalog/entry.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
 import type { RequestContext, Route, Sender } from "../../dispatch/contract.ts"
-import { invalidParams, reject } from "../../dispatch/failure.ts"
+import { disclose, invalidParams, reject, soleFailure } from "../../dispatch/failure.ts"
 import { tooLong, withinOutputLimit } from "../../dispatch/output.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
 import { checkMirrors, type Mirror } from "../../protocol/headers.ts"
 import { type Result, textResult, textResultBytes } from "../../protocol/messages.ts"
 import { isToolResult, type Parts, partsFor, toolResult } from "../../protocol/results.ts"
 import { has, isIn, isStateless } from "../../protocol/revision.ts"
-import type { Mismatch } from "../../schema/codec.ts"
+import type { Codec, Mismatch } from "../../schema/codec.ts"
 import { decodeLeniently, decodeStrictly } from "../../schema/compile.ts"
 import { repair } from "../../schema/repair.ts"
 import { roundedInteger } from "../../schema/slips.ts"
@@ -23,19 +25,36 @@ import { CarriedRequest } from "../call/carried.ts"
 import type { Port } from "../call/port.ts"
 import { exactArguments, roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore, Shortener, ToolCall } from "../core.ts"
-import { type Explain, invoke, shownText, withPort } from "../invoke.ts"
+import { endingText, type Explain, invoke, withPort } from "../invoke.ts"
+import { afterCheck, permits } from "../permission.ts"
 
 export const callTool = (core: ServerCore, context: RequestContext): Run => {
   const { name } = context.request.params
   if (typeof name !== "string") return invalidParams('"name" must be a string')
   const tool = core.catalog.seenBy(context).tools.get(name)
   // A source may know a tool by a second name, which must not get a call past middleware.
-  return withPort(core, context, tool?.key ?? name, (port) =>
-    tool === undefined
-      ? invoke(core, port, () => unknownTool(core, name, port), explainToModel)
-      : runTool(core, tool, port, () => runIfVisible(core, tool, port))
-  )
+  return withPort(core, context, tool?.key ?? name, (port) => {
+    if (tool === undefined) return invoke(core, port, () => unknownTool(core, port), explainToModel)
+    if (tool.guard === undefined) return runTool(core, tool, port, () => runIfVisible(core, tool, port))
+    return afterCheck(
+      port,
+      () => Effect.flatMap(tool.guard!.decision, (decision) => permitsCall(tool, port, decision)),
+      explainToModel,
+      (isAllowed) =>
+        isAllowed
+          ? runTool(core, tool, port, () => runIfVisible(core, tool, port))
+          : invoke(core, port, () => hiddenTool(core, port), explainToModel)
+    )
+  })
 }
+
+/** A question about a hidden tool would tell that it exists, and one about a call that lacks a scope would be in vain. */
+const permitsCall = (tool: ToolEntry, port: RequestPort, decision: Decision): Effect.Effect<boolean, unknown> =>
+  permits(
+    port,
+    decision === "confirm" && lacksScopes(tool.options.scopes, port.context.sender) ? "allow" : decision,
+    isVisible(tool)
+  )
 
 /** A tool's concurrency, timeout and scopes decide how its calls queue. */
 export const routeToTool = (core: ServerCore, plain: Route, entry: Entry): Route => {
@@ -43,13 +62,21 @@ export const routeToTool = (core: ServerCore, plain: Route, entry: Entry): Route
   const route: Route = { ...plain, gate: tool.gate, timeout: tool.timeout }
   if (tool.options.scopes === undefined) return route
   // Middleware and `visible` still run before the refusal, and they need a slot.
-  const kind = core.middleware === undefined && tool.visible === undefined ? "instant" : "handler"
+  const kind = core.middleware === undefined && !mayBeHidden(tool) ? "instant" : "handler"
   const forbidden: Route = { ...route, kind, gate: undefined, forbidden: true }
   return { ...route, ifForbidden: (sender) => (lacksScopes(tool.options.scopes, sender) ? forbidden : undefined) }
 }
 
-const unknownTool = ({ catalog }: ServerCore, name: string, { context }: RequestPort): Effect.Effect<never, unknown> =>
-  invalidParams(`Unknown tool: ${quote(name)}${catalog.excuseFor(name, context)}`)
+/** It has the name that the client gave. A tool's other name would tell that it exists. */
+const unknownTool = ({ catalog }: ServerCore, { context }: RequestPort): Effect.Effect<never, unknown> => {
+  const name = context.request.params.name as string
+  return invalidParams(`Unknown tool: ${quote(name)}${catalog.excuseFor(name, context)}`)
+}
+
+const hiddenTool = (core: ServerCore, port: RequestPort): Effect.Effect<never, unknown> => {
+  port.verdict = "denied"
+  return unknownTool(core, port)
+}
 
 /** Whoever can write to stdio may call every tool. */
 export const lacksScopes = (scopes: ReadonlyArray<string> | undefined, { headers, auth }: Sender): boolean =>
@@ -58,9 +85,7 @@ export const lacksScopes = (scopes: ReadonlyArray<string> | undefined, { headers
 const runIfVisible = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run =>
   tool.visible === undefined
     ? runIfAllowed(core, tool, port)
-    : Effect.flatMap(isVisible(tool), (visible) =>
-        visible ? runIfAllowed(core, tool, port) : unknownTool(core, tool.key, port)
-      )
+    : Effect.flatMap(isVisible(tool), (visible) => (visible ? runIfAllowed(core, tool, port) : hiddenTool(core, port)))
 
 const runIfAllowed = (core: ServerCore, tool: ToolEntry, port: RequestPort): Run => {
   const policy = policyOf(core, tool, port)
@@ -104,7 +129,12 @@ const policyOf = (core: ServerCore, tool: ToolEntry, port: RequestPort): Effect.
 /** Runs `handle` inside middleware, and words its failures for the model. It ends in `runWith`, unless it refuses the call. */
 export const runTool = (core: ServerCore, tool: ToolEntry, port: Port, handle: () => Run): Run => {
   const shortener = shortenerOf(core, tool)
-  return invoke(core, port, handle, shortener === undefined ? explainToModel : explaining(shortener))
+  return invoke(
+    core,
+    port,
+    handle,
+    (shortener ?? tool.failure) === undefined ? explainToModel : explaining(tool, shortener)
+  )
 }
 
 /** Checks the arguments, and runs the extensions and the handler. */
@@ -125,12 +155,37 @@ const bounded = (result: Result, port: Port, shortener: Shortener | undefined): 
     ? withinOutputLimit(result, port, "tool")
     : Eager.flatMap(shortener.shorten(result, port), (shorter) => withinOutputLimit(shorter, port, "tool"))
 
+/** The result for a failure that fits the tool's `failure`. Any other, and every defect, goes on as it is. */
+const declaredFailure = (tool: ToolEntry, failure: Codec, cause: Cause.Cause<unknown>, port: Port): Run => {
+  const error = soleFailure(cause)
+  if (error === undefined || Cause.hasDies(cause) || disclose(cause) !== undefined) return Effect.failCause(cause)
+  return Effect.matchCauseEffect(
+    asItem(
+      tool,
+      Effect.suspend(() => failure.convert(error))
+    ),
+    {
+      onFailure: () => Effect.failCause(cause),
+      onSuccess: (encoded) => {
+        // Clients hold structured content to the `output` schema, even that of an error.
+        const structuredContent = tool.output === undefined && isObject(encoded) ? encoded : undefined
+        const content = typeof encoded === "string" ? encoded : toJson(encoded)
+        return Effect.succeed(toolResult(port.revision, { content, structuredContent, isError: true }))
+      }
+    }
+  )
+}
+
 const explaining =
-  (shortener?: Shortener): Explain<Port> =>
+  (tool?: ToolEntry, shortener?: Shortener): Explain<Port> =>
   (run, port) =>
     Eager.catchCause(run, (cause) => {
-      const text = shownText(cause)
-      return text === undefined ? Effect.failCause(cause) : bounded(errorResult(port, text), port, shortener)
+      const text = endingText(cause, port)
+      if (text !== undefined) return bounded(errorResult(port, text), port, shortener)
+      if (tool?.failure === undefined) return Effect.failCause(cause)
+      return Effect.flatMap(declaredFailure(tool, tool.failure, cause, port), (result) =>
+        bounded(result, port, shortener)
+      )
     })
 
 /** A failure that is meant for the model is a result with `isError`. */
@@ -162,6 +217,7 @@ const refuseArguments = (tool: ToolEntry, port: Port, args: unknown, miss: Misma
 const invalidArguments = (tool: ToolEntry, port: Port, miss: Mismatch): Effect.Effect<never, unknown> => {
   const advice = tool.input.keepsDigits && miss.expected === roundedInteger ? ". Give its digits as a string" : ""
   const message = `Invalid arguments for ${tool.key}: ${miss.message}${advice}`
+  port.verdict = "tool_error"
   return has(port.revision, "schemaMissAsResult") ? Effect.fail(new ToolError({ message })) : invalidParams(message)
 }
 

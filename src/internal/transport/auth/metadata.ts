@@ -2,10 +2,10 @@
 import type { Auth } from "./auth.ts"
 import type { JsonObject } from "../../base/json.ts"
 import { bearerIn } from "../../dispatch/contract.ts"
-import { isPlainPath, type Settings } from "../http/settings.ts"
+import { isPlainPath, type Places } from "../http/settings.ts"
 import type { HttpRequestContext } from "../http/state.ts"
 
-const metadataPath = "/.well-known/oauth-protected-resource"
+export const metadataPath = "/.well-known/oauth-protected-resource"
 
 const pathOf = (url: string): string =>
   url
@@ -34,7 +34,7 @@ const endpointOf = ({ state: { settings }, request }: HttpRequestContext): strin
  * Where each document is, with the endpoint that it describes. A client checks that the metadata names the URL which it
  * connected to, so HTTP+SSE has one of its own. Without a challenge, a client looks for it under the whole public path.
  */
-export const documentsOf = ({ auth, path, sse, publicUrl }: Settings): Map<`/${string}`, string> => {
+export const documentsOf = ({ auth, path, sse, publicUrl }: Places): Map<`/${string}`, string> => {
   if (auth?.kind !== "oauth") return new Map()
   const prefixes = publicUrl !== undefined && isPlainPath(publicUrl.prefix) ? ["", publicUrl.prefix] : [""]
   const documents = new Map<`/${string}`, string>([[metadataPath, pathOf(path)]])

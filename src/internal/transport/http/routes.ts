@@ -14,6 +14,7 @@ import { documentsOf, metadataFor } from "../auth/metadata.ts"
 import type { Handovers } from "./handover.ts"
 import { hasTwoHosts, maxHeaderLines, objectionTo, preflightHeaders, requestBytesOf } from "./headers.ts"
 import { body, empty, HttpRefusal, type HttpResponse, type Served } from "./respond.ts"
+import { endpointsOf, type HttpOptions, placesOf } from "./settings.ts"
 import type { RequestSocket } from "./socket.ts"
 import { makeSse } from "./sse/endpoint.ts"
 import type { HttpRequestContext, HttpState } from "./state.ts"
@@ -50,7 +51,8 @@ const httpContextOf = (
     origin: undefined,
     caller: undefined,
     auth: undefined,
-    stream: undefined
+    stream: undefined,
+    undispatched: undefined
   }
 }
 
@@ -102,16 +104,20 @@ const metadata =
       ? Effect.succeed(body(http, 200, toJson(metadataFor(http, auth, endpoint))))
       : Effect.fail(HttpRefusal.method("GET, HEAD"))
 
-/** Adds the routes, and gives their paths. */
+/** The paths of the routes that a server with these options will have. */
+export const pathsFor = (options: HttpOptions<unknown>): ReadonlyArray<string> => {
+  const places = placesOf(options)
+  return [...endpointsOf(places), ...documentsOf(places).keys()]
+}
+
 export const mount = (
   router: HttpRouter,
   state: HttpState,
   contextFor: ContextFor,
   socketOf?: SocketOf,
   handovers?: Handovers
-): Effect.Effect<ReadonlyArray<string>> => {
+): Effect.Effect<void> => {
   const { path, auth, sse } = state.settings
-  const paths: Array<string> = []
   const add = (method: "*" | "GET", at: `/${string}`, serve: Serve): Effect.Effect<void> => {
     const handler = Effect.withFiber<HttpResponse, never, Scope.Scope>((fiber) => {
       const http = httpContextOf(state, fiber.context, contextFor, socketOf, handovers)
@@ -120,7 +126,6 @@ export const mount = (
         (stop) => Effect.succeed((stop instanceof HttpRefusal ? stop : HttpRefusal.of(stop)).respond(http))
       )
     })
-    paths.push(at)
     return router.add(method, at, held(handler)) as Effect.Effect<void>
   }
   return Effect.gen(function* () {
@@ -134,5 +139,5 @@ export const mount = (
     if (state.settings.health !== false) yield* add("GET", state.settings.health, health)
     if (auth === undefined) return
     for (const [at, endpoint] of documentsOf(state.settings)) yield* add("*", at, guarded(metadata(auth, endpoint)))
-  }).pipe(Effect.as(paths))
+  })
 }

@@ -117,6 +117,34 @@ const allowed = (field: string, entries: ReadonlyArray<string>): Effect.Effect<A
   return Effect.as(Effect.all(warnings), list)
 }
 
+/** The settings that decide where the routes are. */
+export type Places = Pick<Settings, "path" | "sse" | "health" | "publicUrl" | "auth">
+
+const urlOf = (given: string | undefined): URL | undefined =>
+  given !== undefined && /^https?:\/\//i.test(given) && URL.canParse(given) ? new URL(given) : undefined
+
+/** It takes options that have not been checked yet. */
+export const placesOf = (options: HttpOptions<unknown>): Places => {
+  const { auth, health = "/health", sessions = true, sse = sessions } = options
+  const path = String(options.path ?? "/mcp").replace(/(.)\/$/, "$1") as `/${string}`
+  const url = urlOf(options.publicUrl)
+  // People also give the URL of the endpoint itself.
+  const prefix = url?.pathname.replace(/\/+$/, "") ?? ""
+  return {
+    path,
+    sse,
+    health,
+    publicUrl: url && { origin: url.origin, prefix: prefix.endsWith(path) ? prefix.slice(0, -path.length) : prefix },
+    auth: auth?.kind === "none" ? undefined : (auth as Settings["auth"])
+  }
+}
+
+export const endpointsOf = ({ path, health, sse }: Places): ReadonlyArray<string> => [
+  path,
+  ...(health === false ? [] : [String(health)]),
+  ...(sse ? ["/sse", "/message"] : [])
+]
+
 export const makeSettings: (
   options: HttpOptions<unknown>,
   limits: Limits,
@@ -126,9 +154,9 @@ export const makeSettings: (
   limits: Limits,
   isMounted: boolean
 ) {
-  const { auth, capacity = {}, health = "/health", sessions = true, sse = sessions } = options
-  const path = (options.path ?? "/mcp").replace(/(.)\/$/, "$1") as `/${string}`
-  const paths = [path, ...(health === false ? [] : [health]), ...(sse ? ["/sse", "/message"] : [])]
+  const { auth, capacity = {}, sessions = true } = options
+  const places = placesOf(options)
+  const paths = endpointsOf(places)
   const distinct = new Set(paths.map((each) => each.replace(/\/$/, "").toLowerCase()))
   if (!paths.every(isPlainPath) || distinct.size < paths.length) {
     return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
@@ -137,13 +165,10 @@ export const makeSettings: (
     return yield* invalid("auth", "must be made by Auth.jwt, Auth.apiKeys or Auth.make, or be Auth.none")
   if (auth?.problem !== undefined) return yield* auth.problem
 
-  const given = options.publicUrl
-  const url = given !== undefined && /^https?:\/\//i.test(given) && URL.canParse(given) ? new URL(given) : undefined
-  if (given !== undefined && url === undefined) {
+  const url = urlOf(options.publicUrl)
+  if (options.publicUrl !== undefined && url === undefined) {
     return yield* invalid("publicUrl", "must be an http or https URL, such as https://example.com/tools")
   }
-  // People also give the URL of the endpoint itself.
-  const prefix = url?.pathname.replace(/\/+$/, "") ?? ""
   for (const field of ["allowedHosts", "allowedOrigins"] as const) {
     const others = options[field]?.filter((name) => typeof name !== "string") ?? []
     if (others.length > 0) return yield* invalid(field, `must hold only strings, not ${typeOf(others[0])}`)
@@ -167,15 +192,11 @@ export const makeSettings: (
   }
   const knowsCallers = options.caller !== undefined || (auth !== undefined && auth.kind !== "none")
   return {
-    path,
-    sse,
+    ...places,
     forwardsPosts: options.sse ?? !isMounted,
     sessions,
-    health,
-    publicUrl: url && { origin: url.origin, prefix: prefix.endsWith(path) ? prefix.slice(0, -path.length) : prefix },
     hosts: yield* allowed("allowedHosts", url === undefined ? hosts : [...hosts, url.hostname]),
     origins: yield* allowed("allowedOrigins", url === undefined ? origins : [...origins, url.origin]),
-    auth: auth?.kind === "none" ? undefined : (auth as Settings["auth"]),
     caller: options.caller as Settings["caller"],
     maxRunning: yield* count("capacity.maxRunning", capacity.maxRunning, knowsCallers ? 292 : 256),
     maxBufferedBytes,

@@ -31,14 +31,20 @@ const fromFastify = (request: FastifyRequest, reply: FastifyReply): Unwrapped =>
   return [request.raw, reply.raw, request.body]
 }
 
+/** Node's own request, which is left as it is. */
+export const requestOf = (request: object, response: object): IncomingMessage =>
+  "hijack" in response ? (request as FastifyRequest).raw : (request as IncomingMessage)
+
+export const wholeUrlOf = ({ baseUrl, originalUrl, url = "/" }: Extended): string =>
+  baseUrl === "" ? url : (originalUrl ?? url)
+
 export const unwrap = (request: object, response: object): Unwrapped => {
   if ("hijack" in response) return fromFastify(request as FastifyRequest, response as FastifyReply)
-  const message = request as Extended
-  // `app.use` cuts its path off the URL, and the URLs that clients are given must have it.
-  if (message.baseUrl !== "" && message.originalUrl !== undefined) message.url = message.originalUrl
-  return [message, response as ServerResponse, message.body]
+  return [request as Extended, response as ServerResponse, (request as Extended).body]
 }
 
 /** Under `app.use` Express knows the prefix, and a longer one could lead around middleware that guards a path. */
 export const maxPrefixLength = ({ baseUrl, route }: Extended): number =>
-  baseUrl !== undefined && route === undefined ? baseUrl.length : Number.POSITIVE_INFINITY
+  baseUrl !== undefined && route === undefined && !baseUrl.startsWith("/.well-known")
+    ? baseUrl.length
+    : Number.POSITIVE_INFINITY

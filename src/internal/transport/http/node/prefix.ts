@@ -1,19 +1,52 @@
 /** An application may put the routes under any prefix, and most frameworks do not say which. */
+import { metadataPath } from "../../auth/metadata.ts"
 
 const pathEnd = /\/?(?:[?#]|$)/
 
-/**
- * Gives what cuts the prefix off a URL, by the longest of `paths` that its path ends in. A URL whose prefix would be longer
- * than `maxLength` stays whole.
- */
-export const prefixCutter = (paths: ReadonlyArray<string>): ((url: string, maxLength: number) => string) => {
-  const endings = paths.map((path) => path.replace(/\/$/, "").toLowerCase()).sort((a, b) => b.length - a.length)
-  return (url, maxLength) => {
-    const path = url.slice(0, url.search(pathEnd))
-    const ending = endings.find((each) => path.slice(path.length - each.length).toLowerCase() === each)
+const pathOf = (url: string): string => url.slice(0, url.search(pathEnd))
+
+export class Paths {
+  /** In lower case, without a closing slash, and the longest first. */
+  readonly #endings: ReadonlyArray<string>
+
+  constructor(paths: ReadonlyArray<string>) {
+    this.#endings = paths.map((path) => path.replace(/\/$/, "").toLowerCase()).sort((a, b) => b.length - a.length)
+  }
+
+  /** Whether a URL is for one of the routes, under a prefix of at most `maxLength`. */
+  has(url: string, maxLength: number): boolean {
+    return this.#endings.includes(pathOf(this.withoutPrefix(url, maxLength)).toLowerCase())
+  }
+
+  /** Cuts the prefix off a URL, by the longest path that its own ends in. A URL whose prefix would be too long stays whole. */
+  withoutPrefix(url: string, maxLength: number): string {
+    const path = pathOf(url)
+    const ending = this.#endings.find((each) => path.slice(path.length - each.length).toLowerCase() === each)
     const length = ending === undefined ? 0 : path.length - ending.length
     // A client looks for metadata at a well-known path that ends like the endpoint's own.
-    if (length === 0 || length > maxLength || path.slice(0, length).includes("/.well-known/")) return url
+    if (
+      length === 0 ||
+      length > maxLength ||
+      path
+        .slice(0, length + 1)
+        .toLowerCase()
+        .includes("/.well-known/")
+    )
+      return url
     return url[length] === "/" ? url.slice(length) : `/${url.slice(length)}`
+  }
+
+  /**
+   * RFC 9728 puts the prefix in the middle of the metadata's path. This moves it to the front, if the application has mounted
+   * the server under `/.well-known`, and has so said that such a request is not for another one.
+   */
+  withPrefixFirst(url: string, mountedAt = ""): string {
+    if (!mountedAt.startsWith("/.well-known") || !url.startsWith(`${metadataPath}/`) || this.has(url, 0)) return url
+    const rest = pathOf(url).slice(metadataPath.length)
+    const endpoint = this.#endings
+      .filter((each) => each.startsWith(`${metadataPath}/`))
+      .map((each) => each.slice(metadataPath.length))
+      .find((each) => rest.toLowerCase().endsWith(each))
+    return endpoint === undefined ? url : `${rest.slice(0, -endpoint.length)}${metadataPath}${endpoint}`
   }
 }

@@ -31,20 +31,20 @@ class Batch {
 }
 
 /**
- * The routes as Node's request listener. Requests that are still open when the scope closes are interrupted. `cutPrefix` is
- * given the paths of the routes, and says how to rewrite a request for them.
+ * The routes as Node's request listener. Requests that are still open when the scope closes are interrupted. `cutPrefix`
+ * rewrites a request for the routes.
  */
 export const listenerFor = (
   sockets: NodeSockets,
   contextFor: ContextFor,
   handovers?: Handovers,
-  cutPrefix?: (paths: ReadonlyArray<string>) => (request: HttpServerRequest) => HttpServerRequest
+  cutPrefix?: (request: HttpServerRequest) => HttpServerRequest
 ): Effect.Effect<RequestListener, never, Scope.Scope> =>
   Effect.gen(function* () {
     const router = yield* HttpRouter.make
-    const paths = yield* mount(router, sockets.state, contextFor, sockets.socketOf, handovers)
+    yield* mount(router, sockets.state, contextFor, sockets.socketOf, handovers)
     const routes = router.asHttpEffect()
-    const application = cutPrefix ? Effect.updateService(routes, HttpServerRequest, cutPrefix(paths)) : routes
+    const application = cutPrefix ? Effect.updateService(routes, HttpServerRequest, cutPrefix) : routes
     const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
     const requests = new Batch()
     const responses = new Batch()

@@ -59,7 +59,10 @@ export class SseSession {
     let message = this.#reader.read(frame)
     const expectsReply = message._tag === "Batch" ? message.members.some(isAnswered) : isAnswered(message)
     const overload = expectsReply ? this.#overload(charge) : undefined
-    if (overload !== undefined) message = refusal(overload, "id" in message ? message.id : undefined)
+    if (overload !== undefined) {
+      if (message._tag === "Request" || message._tag === "Refusal") state.core.audit?.refused(message, this.sender)
+      message = refusal(overload, "id" in message ? message.id : undefined)
+    }
 
     let responded = false
     const respondOnce = (response: PostResponse): void => {

@@ -54,6 +54,7 @@ export class Exchange implements Outlet {
   dispatch(peer: Peer, message: Incoming, session?: Session, sessionId?: string): Job | undefined {
     const { services, caller, auth, headers, requestBytes, charge } = this.#http
     charge.keep()
+    this.#http.undispatched = undefined
     const sender = { outlet: this, client: this, services, session, sessionId, caller, auth, headers, requestBytes }
     const job = peer.connection.accept(message, sender)
     this.#isListen = job?.route.kind === "listen"

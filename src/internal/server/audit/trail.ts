@@ -1,0 +1,127 @@
+/** Makes one record of each call, read and prompt request, wherever and however it ends. */
+import type * as Effect from "effect/Effect"
+import type { Overloaded, WireError } from "../../../Errors.ts"
+import type { JsonObject } from "../../base/json.ts"
+import type { Auditor, CallOutcome, EndedRequest, Sender } from "../../dispatch/contract.ts"
+import { hasFailed, type Refusal, refusedTargets, type Reply, type Request } from "../../protocol/messages.ts"
+import type { Identity } from "../../protocol/peer.ts"
+import { exactArguments } from "../arguments.ts"
+import type { RequestPort } from "../call/request.ts"
+import { argumentsFor, type AuditRecord, type Heading, maskUrls, recordOf, storable } from "./record.ts"
+import type { Writer } from "./writer.ts"
+
+const maxNameLength = 512
+
+/** The methods that have records, each with the parameter that names its item. */
+const subjects: ReadonlyMap<unknown, string> = new Map([
+  ["tools/call", "name"],
+  ["prompts/get", "name"],
+  ["resources/read", "uri"]
+])
+
+const denials: ReadonlySet<WireError["_tag"]> = new Set([
+  "InsufficientScope",
+  "RateLimited",
+  "Unauthorized",
+  "TokenRefused"
+])
+
+const outcomeOf = ({ port, stoppedBy }: EndedRequest, answer: Reply | Refusal | undefined): CallOutcome => {
+  if (answer === undefined) return "cancelled"
+  if (answer._tag === "Reply") return hasFailed(answer.result) ? (port?.verdict ?? "tool_error") : "ok"
+  return stoppedBy === undefined ? (port?.verdict ?? (denials.has(answer.error._tag) ? "denied" : "failed")) : "failed"
+}
+
+const nameFor = (name: unknown): string =>
+  typeof name === "string" ? storable(maskUrls(name.slice(0, 2 * maxNameLength)), maxNameLength) : ""
+
+let lastClient: Identity | undefined
+
+/** A client's name and version are short already, and mostly those of the call before. */
+const clientFor = (client: Identity | undefined): Identity | undefined => {
+  if (client === undefined) return undefined
+  if (client.name === lastClient?.name && client.version === lastClient.version) return lastClient
+  const { name, version } = client
+  return (lastClient = Object.freeze({
+    name: storable(name, maxNameLength),
+    version: storable(version, maxNameLength)
+  }))
+}
+
+const headingOf = (
+  request: Request,
+  params: JsonObject,
+  known: Pick<Heading, "id" | "caller" | "upstream"> & { readonly name?: string }
+): Heading => ({
+  id: known.id,
+  caller: known.caller,
+  client: clientFor(request.peer.client),
+  method: request.method,
+  name: nameFor(known.name ?? params[subjects.get(request.method)!]),
+  upstream: known.upstream,
+  arguments: argumentsFor(exactArguments(request, params.arguments))
+})
+
+export class Trail implements Auditor {
+  readonly #writer: Writer
+
+  constructor(writer: Writer) {
+    this.#writer = writer
+  }
+
+  /** Undefined if the call may run at once. */
+  admit(): Effect.Effect<void, Overloaded> | undefined {
+    return this.#writer.admit()
+  }
+
+  /** Notes a call that is about to run, before its handler can change the arguments. */
+  begin(port: RequestPort): RequestPort {
+    const { request } = port.context
+    port.heading = headingOf(request, request.params, port)
+    return port
+  }
+
+  /** The caller takes on the duty to `record` the call, and its request then ends with no record. */
+  takeOver(port: RequestPort): void {
+    port.heading = null
+  }
+
+  record(heading: Heading, outcome: AuditRecord["outcome"], millis: number): void {
+    this.#writer.write(recordOf(heading, outcome, millis), true)
+  }
+
+  ended(ended: EndedRequest, answer: Reply | Refusal | undefined, millis: number): void {
+    const { route, sender } = ended
+    const port = ended.port as RequestPort | undefined
+    const heading = port?.heading
+    if (heading === null || !subjects.has(ended.request.method) || route.kind === "answer" || route.isAnswer) return
+    // Under `replay`, the call goes on with the request that brings the answers.
+    if (answer?._tag === "Reply" && answer.result.type === "input_required") return
+    const outcome = outcomeOf(ended, answer)
+    if (heading !== undefined) {
+      const { upstream } = port!
+      return this.record(upstream === heading.upstream ? heading : { ...heading, upstream }, outcome, millis)
+    }
+    const request = route.carried?.(ended.request) ?? ended.request
+    const known = { id: port?.id ?? crypto.randomUUID(), caller: sender.caller, upstream: route.upstream }
+    // A request that waits is kept as text, and many may end together.
+    this.#writer.write(recordOf(headingOf(request, request.reparse(), known), outcome, millis), false)
+  }
+
+  refused(message: Request | Refusal, { caller }: Pick<Sender, "caller">): void {
+    const target = message._tag === "Request" ? message : message.of === "request" && refusedTargets.get(message.error)
+    if (!target || !subjects.has(target.method)) return
+    const known = { id: crypto.randomUUID(), caller, upstream: undefined }
+    const heading =
+      "frame" in target
+        ? headingOf(target, target.reparse(), known)
+        : {
+            ...known,
+            client: undefined,
+            method: target.method as string,
+            name: nameFor(target.name),
+            arguments: undefined
+          }
+    this.#writer.write(recordOf(heading, "failed", 0), false)
+  }
+}
