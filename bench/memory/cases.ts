@@ -7,7 +7,10 @@ import { floods } from "../neighbour/floods.ts"
 import { endure } from "../neighbour/quiet.ts"
 import type { Client, Habits, Peer } from "./client.ts"
 
-/** `pair` is `proxy` with two upstreams, and `shared` is `proxy` with one process for more callers than may have their own. */
+/**
+ * `pair` is `proxy` with two upstreams, and `shared` is `proxy` with one process for more callers than may have their own.
+ * `audited` is `http` with an `audit` that is slow for calls that were served, and never finishes for the others.
+ */
 export type Way =
   | "stdio"
   | "http"
@@ -18,6 +21,7 @@ export type Way =
   | "openapi"
   | "openapi-stdio"
   | "mounted"
+  | "audited"
 
 type Scene = Client & { readonly port: number; readonly until: number }
 type Load = (scene: Scene) => Promise<unknown>
@@ -194,6 +198,18 @@ export const cases: ReadonlyArray<Case> = [
 
   ["sdk-servers", ["mounted"], calls(1000, 1, { tool: "sdk_tool0", caller: "greedy*", ms: 0 })],
   ["slow-headers", ["mounted"], calls(3000, 1, { tool: "keyed_any", caller: "greedy*" })],
+
+  [
+    "unwritten-records",
+    ["audited"],
+    calls(4, 500, { caller: "c*", rows: list(`{"a":"雷"}`, 4 * KiB), more: { until: 0 } })
+  ],
+  [
+    "unwritten-refusals",
+    ["audited"],
+    calls(1, 3000, { tool: "never", rows: list(sparse, KiB) }),
+    /^(open|cut|-3100[02]|HTTP 503)/
+  ],
 
   // What never becomes a call.
   ["long-line", ["stdio"], raw(1, () => `"${"x".repeat(300 * MiB)}"\n`)],

@@ -27,7 +27,7 @@ const upstream = { script: built("memory/upstream.js") }
 const callers = ["quiet", "greedy", ...Array.from({ length: 32 }, (_, at) => `c${at}`)]
 
 const argumentsOf = async (way: Way, children: Array<Child>) => {
-  if (way === "stdio" || way === "http" || way === "mounted") return []
+  if (way === "stdio" || way === "http" || way === "mounted" || way === "audited") return []
   if (way.startsWith("openapi")) {
     const api = await Http.serve(upstream)
     children.push(api)
@@ -45,7 +45,7 @@ const launch = async (way: Way, children: Array<Child>): Promise<Target> => {
   // Buffers would otherwise be freed a moment after the collection that finds them dead.
   const nodeFlags = [heap, "--expose-gc", "--no-concurrent-array-buffer-sweeping", "--import", built("memory/probe.js")]
   const keys = callers.map((caller) => `${caller}=${Http.keyOf(caller)}`).join()
-  const env = args.length > 0 ? { SLUICE_MCP_API_KEYS: keys } : {}
+  const env = args.length > 0 ? { SLUICE_MCP_API_KEYS: keys } : { BENCH_WAY: way }
   const httpArgs = (host: string, port: number) => [...args, "-t", "http", "--address", `${host}:${port}`]
   const server = way.endsWith("stdio")
     ? start({ script, nodeFlags }, args)

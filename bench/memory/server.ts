@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { Ask, Call, Limits, Resource, Task, Tool } from "sluice-mcp"
+import { Ask, Call, Limits, Resource, type Server, Task, Tool } from "sluice-mcp"
 import * as Cli from "sluice-mcp/Cli"
 import { caller, sharedTools } from "../servers/shared-tools.ts"
 import { inputs } from "./inputs.ts"
@@ -48,4 +48,8 @@ const items = [
   Resource.template("notes://{id}", { name: "note", handler: () => Effect.succeed(""), changes: () => Stream.never })
 ]
 
-Cli.run({ name: "memory", items, caller, listChanged: true }, Task.layer({ url: "memory:" }))
+const stuck = (record: Server.AuditRecord) =>
+  record.outcome === "ok" ? delay(50, record) : new Promise((resolve) => unsettled.push([record, resolve]))
+const audit = process.env.BENCH_WAY === "audited" ? stuck : undefined
+
+Cli.run({ name: "memory", items, caller, audit, listChanged: true }, Task.layer({ url: "memory:" }))

@@ -17,6 +17,21 @@ class RequestResource extends AsyncResource implements AsyncContext {
   }
 }
 
+/** A `FileHandle` takes longer to open, and `appendFile` does not tell how much it has written before it failed. */
+const appendToFile = async (path: string, bytes: Uint8Array): Promise<void> => {
+  const fs = process.getBuiltinModule("node:fs")
+  const { promisify } = process.getBuiltinModule("node:util")
+  const file = await promisify(fs.open)(path, "a", 0o600)
+  try {
+    const { bytesWritten } = await promisify(fs.write)(file, bytes)
+    if (bytesWritten === bytes.length) return
+    fs.ftruncateSync(file, fs.fstatSync(file).size - bytesWritten)
+    throw new Error(`There is no room to write to ${path}`)
+  } finally {
+    fs.closeSync(file)
+  }
+}
+
 export const primitives: Primitives = {
   // With no constraint, `constrainedMemory` gives 0, undefined or 2 ** 64, depending on the version.
   // Deno would ask its user for a permission.
@@ -35,7 +50,7 @@ export const primitives: Primitives = {
   decodeBase64: (text) => Buffer.from(text, "base64"),
   captureContext: () => new RequestResource("McpRequest"),
   makeAsyncStorage: () => new AsyncLocalStorage(),
-  files: () => process.getBuiltinModule("node:fs"),
+  appendToFile,
   nextTurn: (callback) => void setImmediate(callback),
   holdRequest: undefined,
   later: (callback, millis) => setTimeout(callback, millis),

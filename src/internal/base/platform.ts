@@ -4,6 +4,7 @@ import type { Primitives } from "./primitives.ts"
 
 export const {
   allocate,
+  appendToFile,
   byteLength,
   cancelLater,
   captureContext,
@@ -14,7 +15,6 @@ export const {
   digest,
   encodeBase64,
   encrypt,
-  files,
   heapLimit,
   holdRequest,
   inBackground,

@@ -1,6 +1,4 @@
 /** What the core needs of a JavaScript runtime, where Node has a faster way than the web's standard APIs, or the only one. */
-// oxlint-disable-next-line no-restricted-imports
-import type * as NodeFs from "node:fs"
 
 /** The async context of one moment, in which `AsyncLocalStorage` carries such things as a tenant or a trace. */
 export interface AsyncContext {
@@ -44,8 +42,11 @@ export interface Primitives {
   readonly captureContext: () => AsyncContext
   /** Gives nothing on a runtime that cannot carry a value through async code. */
   readonly makeAsyncStorage: <Value>() => AsyncStorage<Value> | undefined
-  /** Absent on a runtime without Node's file system. */
-  readonly files: (() => typeof NodeFs) | undefined
+  /**
+   * Adds the bytes to a file, all or none, in one write. The file is opened each time, so one that has been moved away is made
+   * anew, for its owner alone. Absent on a runtime without files.
+   */
+  readonly appendToFile: ((path: string, bytes: Uint8Array) => Promise<void>) | undefined
   /** Calls back once the event loop has had a turn for I/O. */
   readonly nextTurn: (callback: () => void) => void
   /** Holds the request that is running. Absent where work does not belong to a request. */

@@ -1,4 +1,4 @@
-/** `--watch`: one server, whose items, middleware and services are those of the last good save of its module. */
+/** `--watch`: one server, whose items, middleware, access and services are those of the last good save of its module. */
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -7,13 +7,14 @@ import * as FiberHandle from "effect/FiberHandle"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import { type Middleware, Server } from "../../../Server.ts"
+import { type Access, type Middleware, Server } from "../../../Server.ts"
 import { Tasks } from "../../../Task.ts"
 import { canonical, type JsonObject, oneLine } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
 import { serverFeatureTypes } from "../../features/options.ts"
 import type { Source } from "../../server/catalog/source.ts"
 import { makeConfig } from "../../server/config.ts"
+import { middlewareOf } from "../../server/middleware.ts"
 import type { Flags } from "../flags.ts"
 import { type ProgramOptions, serve } from "../program.ts"
 import { messageOf } from "../../base/mistake.ts"
@@ -25,6 +26,7 @@ const pollMillis = 100
 
 interface Version extends Items {
   readonly middleware: Middleware | undefined
+  readonly access: Access | undefined
   /** Each running call holds a permit, and the version's services close when all are back. */
   readonly calls: Semaphore.Semaphore
   readonly close: Effect.Effect<void>
@@ -41,25 +43,27 @@ const offeringAll: Source = {
   open: () => Effect.void
 }
 
-/** The options that a running server cannot take up, and that differ as far as JSON shows. */
-const needingRestart = (first: ProgramOptions, next: ProgramOptions): Array<string> =>
-  Object.keys({ ...first, ...next, items: 0, middleware: 0 }).filter(
-    (name) =>
-      name !== "items" &&
-      name !== "middleware" &&
-      canonical((first as JsonObject)[name]) !== canonical((next as JsonObject)[name])
+const textOf = (option: unknown): string => (typeof option === "function" ? String(option) : canonical(option))
+
+/** The options that a running server cannot take up, and that differ as far as their text shows. */
+const needingRestart = (first: ProgramOptions, next: ProgramOptions): Array<string> => {
+  const reloaded = ["items", "middleware", "around", ...(first.access === undefined ? [] : ["access"])]
+  return Object.keys({ ...first, ...next }).filter(
+    (name) => !reloaded.includes(name) && textOf((first as JsonObject)[name]) !== textOf((next as JsonObject)[name])
   )
+}
 
 export const watch = async (path: string, flags: Flags): Promise<void> => {
   const loader = makeLoader(path)
   const first = await loader.load()
   await Effect.runPromise(Effect.asVoid(makeConfig(first.options, serverFeatureTypes)))
   const versionOf = (
-    { items = [], middleware }: ProgramOptions,
+    { items = [], middleware, around, access }: ProgramOptions,
     rest: Pick<Version, "services" | "close">
   ): Version => ({
     items,
-    middleware,
+    middleware: middlewareOf(middleware, around),
+    access,
     calls: Semaphore.makeUnsafe(allCalls),
     ...rest
   })
@@ -70,6 +74,12 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
     const { calls, middleware: own = (same) => same, services } = current
     const wrapped = Effect.suspend(() => own(run))
     return calls.withPermit(services === undefined ? wrapped : Effect.provideContext(wrapped, services))
+  }
+
+  const access: Access = (call, item) => {
+    const { access: own = () => "allow", services } = current
+    const decision = own(call, item)
+    return services !== undefined && Effect.isEffect(decision) ? Effect.provideContext(decision, services) : decision
   }
 
   const reload = Effect.fnUntraced(function* (lifetime: Scope.Scope) {
@@ -116,7 +126,8 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
   })
 
   const items = [...(first.options.items ?? []), offeringAll]
-  serve({ ...first.options, items, middleware, listChanged: true }, first.services, flags, {
+  const wrappers = { middleware, around: undefined, access: first.options.access && access }
+  serve({ ...first.options, items, ...wrappers, listChanged: true }, first.services, flags, {
     beside: Layer.effectDiscard(watching)
   })
 }

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as References from "effect/References"
 import { InvalidConfig } from "../../../Errors.ts"
 import { messageOf } from "../../base/mistake.ts"
-import { files } from "../../base/platform.ts"
+import { appendToFile } from "../../base/platform.ts"
 import type { Extension } from "../core.ts"
 import type { WriterOptions } from "./writer.ts"
 
@@ -13,10 +13,10 @@ const sinkFor = (given: WriterOptions["sink"] | string): Effect.Effect<WriterOpt
     ? Effect.succeed(given)
     : Effect.tryPromise({
         try: async () => {
-          if (files === undefined) throw new Error("this runtime has no files; give a function")
-          const { append, fileSink } = await import("./file.ts")
-          await append(files(), given, "")
-          return fileSink(files(), given)
+          if (appendToFile === undefined) throw new Error("this runtime has no files; give a function")
+          const append = appendToFile.bind(undefined, given)
+          await append(new Uint8Array())
+          return (await import("./file.ts")).fileSink(append)
         },
         catch: (error) => new InvalidConfig({ field: "audit", problem: `cannot be written: ${messageOf(error)}` })
       })

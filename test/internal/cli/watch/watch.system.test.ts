@@ -178,6 +178,21 @@ describe("--watch", () => {
     expect(server.stderr.match(/middleware \d/g)).toEqual(["middleware 2", "middleware 3", "middleware 3"])
   })
 
+  it("takes up a new access and around", async () => {
+    const version = (name) =>
+      moduleOf(
+        'tool("a", "a"), tool("b", "b")',
+        "",
+        `access: (_, item) => (item.name === "${name}" ? "allow" : "deny"), around: (next) => (console.error("around ${name}"), next())`
+      )
+    const server = await watching({ "server.mjs": version("a") })
+    expect([await server.names("tools"), await server.text("a")]).toEqual([["a"], "a"])
+    await server.resave("server.mjs", version("b"))
+    expect([await server.names("tools"), await server.text("b")]).toEqual([["b"], "b"])
+    await eventually(() => server.stderr.includes("around b"))
+    expect(server.stderr.match(/around \w|needs a restart/g)).toEqual(["around a", "around b"])
+  })
+
   it("replaces a mount, and keeps it and the server's own tools through a broken save", async () => {
     const target = JSON.stringify({ command: process.execPath, args: [fixture("plain-sdk")] })
     const version = (prefix: string, more = "") =>
