@@ -207,7 +207,7 @@ export const cases: ReadonlyArray<Case> = [
   [
     "unwritten-refusals",
     ["audited"],
-    calls(1, 3000, { tool: "never", rows: list(sparse, KiB) }),
+    calls(1, 6000, { tool: "never", rows: list(sparse, KiB) }),
     /^(open|cut|-3100[02]|HTTP 503)/
   ],
 

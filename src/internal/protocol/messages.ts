@@ -90,6 +90,11 @@ export class Request {
     return (this.#params = this.reparse())
   }
 
+  /** @internal The params, without keeping them if only the text was kept. Many requests that wait may end together. */
+  peek(): JsonObject {
+    return this.#params ?? this.reparse()
+  }
+
   /** @internal A copy of the params that nobody else holds. */
   reparse(): JsonObject {
     return objectOrEmpty((JSON.parse(this.frame.text) as JsonObject).params)

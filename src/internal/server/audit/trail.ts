@@ -87,7 +87,7 @@ export class Trail implements Auditor {
   }
 
   record(heading: Heading, outcome: AuditRecord["outcome"], millis: number): void {
-    this.#writer.write(recordOf(heading, outcome, millis), true)
+    this.#writer.write(recordOf(heading, outcome, millis))
   }
 
   ended(ended: EndedRequest, answer: Reply | Refusal | undefined, millis: number): void {
@@ -104,17 +104,16 @@ export class Trail implements Auditor {
     }
     const request = route.carried?.(ended.request) ?? ended.request
     const known = { id: port?.id ?? crypto.randomUUID(), caller: sender.caller, upstream: route.upstream }
-    // A request that waits is kept as text, and many may end together.
-    this.#writer.write(recordOf(headingOf(request, request.reparse(), known), outcome, millis), false)
+    this.#writer.writeRefusal(() => recordOf(headingOf(request, request.peek(), known), outcome, millis))
   }
 
   refused(message: Request | Refusal, { caller }: Pick<Sender, "caller">): void {
     const target = message._tag === "Request" ? message : message.of === "request" && refusedTargets.get(message.error)
     if (!target || !subjects.has(target.method)) return
     const known = { id: crypto.randomUUID(), caller, upstream: undefined }
-    const heading =
+    const heading = (): Heading =>
       "frame" in target
-        ? headingOf(target, target.reparse(), known)
+        ? headingOf(target, target.peek(), known)
         : {
             ...known,
             client: undefined,
@@ -122,6 +121,6 @@ export class Trail implements Auditor {
             name: nameFor(target.name),
             arguments: undefined
           }
-    this.#writer.write(recordOf(heading, "failed", 0), false)
+    this.#writer.writeRefusal(() => recordOf(heading(), "failed", 0))
   }
 }

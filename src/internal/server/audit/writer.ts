@@ -86,18 +86,26 @@ export class Writer {
     )
   }
 
+  /** The record of a call that has been admitted is always kept. */
+  write(record: AuditRecord): void {
+    this.#write(record, this.#ofCalls, false)
+  }
+
   /**
-   * The record of a call that has run is always kept. A peer can be refused without end, so that of a refused call is only
-   * counted if there is no room. While records fail, one such at a time shows whether others can be written.
+   * A peer can be refused without end, so such a record is only counted if there is no room. While records fail, one such at a time
+   * shows whether others can be written.
    */
-  write(record: AuditRecord, hasRun: boolean): void {
+  writeRefusal(make: () => AuditRecord): void {
+    const isTrial = this.#failed.length > 0
+    if (this.#ofRefusals.amount >= this.#maxBytes || (isTrial && this.#trial)) this.#count()
+    else this.#write(make(), this.#ofRefusals, isTrial)
+  }
+
+  #write(record: AuditRecord, lease: Lease, isTrial: boolean): void {
     const isDown = this.#failed.length > 0
-    const isTrial = isDown && !hasRun
-    if (!hasRun && (this.#ofRefusals.amount >= this.#maxBytes || (isTrial && this.#trial))) return this.#count()
     const sending = this.#send(record)
     if (sending === undefined) return this.#written([], isDown)
     const bytes = recordBytes + bytesOf(record.arguments)
-    const lease = hasRun ? this.#ofCalls : this.#ofRefusals
     lease.set(lease.amount + bytes)
     if (sending === this.#batch?.sending && !isDown) this.#batch.records.push({ record, bytes, lease })
     else this.#follow(sending, [{ record, bytes, lease }], isDown, isTrial)
