@@ -317,7 +317,7 @@ describe.each(["2025-06-18", "2026-07-28"])("needsApproval in %s", (revision) =>
       let question
       const input = { dryRun: true, note: `\n${"x".repeat(100_000)}`, sum: 5 }
       yield* attempt(true, ({ message }) => ((question = message), "cancel"), { input })
-      expect(question).toBe(`Run pay?\nnote: "\\n${"x".repeat(996)}…\nsum: 5`)
+      expect(question).toMatch(/^Run pay\?\nThe arguments are too long.*\nnote: "\\nx{31000,32000}…\nsum: 5$/)
     })
   )
 })

@@ -11,7 +11,7 @@ const tables = `
   CREATE TABLE IF NOT EXISTS audit (
     position bigserial PRIMARY KEY, time timestamptz NOT NULL, call_id uuid NOT NULL, tenant text, member text,
     method text NOT NULL, name text NOT NULL, arguments jsonb, outcome text NOT NULL, ms bigint NOT NULL,
-    UNIQUE (call_id, outcome)
+    UNIQUE (call_id, time, outcome)
   );
   CREATE INDEX IF NOT EXISTS audit_of_tenant ON audit (tenant, position)`
 

@@ -62,3 +62,7 @@ const loopback = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/i
 
 /** `host` may have a port. */
 export const isLoopback = (host: string): boolean => loopback.test(host)
+
+/** A URI in normal form, with no escape for a delimiter such as `@`. Either spelling gives a template's handler the same variables. */
+export const withPlainDelimiters = (uri: string): string =>
+  normalize(uri.replace(/%[2-7][\da-f]/gi, decodeURIComponent))

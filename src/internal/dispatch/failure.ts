@@ -8,6 +8,7 @@ import * as Errors from "../../Errors.ts"
 import { ForwardedError, MissingExtension, ServerFault, TokenRefused } from "../base/errors.ts"
 import { cut, oneLine } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
+import { mask, maskUrls } from "../base/secrets.ts"
 import type { CallFacts } from "./contract.ts"
 
 /** Errors that the server made for the peer. One of the same class from a handler holds that handler's text. */
@@ -87,7 +88,7 @@ export const logCause = (what: string, cause: Cause.Cause<unknown>, secret?: str
   Effect.try(() => entryFor(what, cause)).pipe(
     Effect.orElseSucceed(() => `${what}: (the cause cannot be printed)`),
     Effect.flatMap((text) => {
-      const shown = secret === undefined ? text : text.replaceAll(secret, "<redacted>")
+      const shown = secret === undefined ? text : text.replaceAll(secret, mask)
       return Effect.andThen(
         Effect.logError(oneLine(cut(shown, 16_384))),
         report(cause, shown === text ? undefined : shown)
@@ -105,7 +106,8 @@ const withoutLiveSpan = (context: Context.Context<never>): Context.Context<never
 
 /** Writes to the log as the call's handler would have, and with fields that say whose call it was. */
 export const forCall = (call: Partial<CallFacts>, log: Effect.Effect<void>): Effect.Effect<void> => {
-  const { caller, method, name, upstream, id: callId, logContext } = call
+  const { caller, method, upstream, id: callId, logContext } = call
+  const name = call.name && maskUrls(cut(call.name, 1024))
   const fields = Object.entries({ caller, method, [method === "tools/call" ? "tool" : "name"]: name, upstream, callId })
   const annotated = Effect.annotateLogs(
     log,

@@ -148,6 +148,8 @@ export const makeConfig: (options: AnyOptions, featureTypes: Types) => Effect.Ef
   Effect.fnUntraced(function* (options: AnyOptions, featureTypes: Types) {
     yield* checkOptions(options, { ...types, ...featureTypes })
     yield* checkIcons(options.icons, "icons")
+    // An empty path, as from a variable that is not set, would turn the log off.
+    if (options.audit === "") return yield* new InvalidConfig({ field: "audit", problem: "must not be empty" })
     const limits = yield* Limits.make(options.limits)
     const identity = identityOf(options)
     if (encode(identity).bytes > maxIdentityBytes) {

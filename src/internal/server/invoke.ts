@@ -12,6 +12,7 @@ import { cut, isAbsent, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { type Port, tell } from "./call/port.ts"
 import { RequestPort } from "./call/request.ts"
 import { bindingOf, foreignState, responsesIn, resume } from "./call/rounds.ts"
+import { publishedInput } from "./catalog/entry.ts"
 import { firstMatch } from "./catalog/resources.ts"
 import type { RequestContext } from "../dispatch/contract.ts"
 import { invalidParams, reject, soleFailure } from "../dispatch/failure.ts"
@@ -40,6 +41,7 @@ const forOneRequest = (result: Result): Result =>
 const resumeHold = ({ seal, holds }: ServerCore, port: RequestPort): Run => {
   const { params } = port.context.request
   const id = seal.open("v2", params.requestState as string, bindingOf(port.context))
+  port.isRefused = id === undefined
   if (id === undefined) return foreignState()
   const resume = (responses: JsonObject) => holds.resume(id, responses, port.caller, (said) => tell(port, said))
   return Effect.flatMap(Effect.flatMap(responsesIn(params), resume), (reached): Run => {
@@ -50,11 +52,16 @@ const resumeHold = ({ seal, holds }: ServerCore, port: RequestPort): Run => {
 }
 
 const audited =
-  (audit: Trail, run: (port: RequestPort) => Run) =>
+  (core: ServerCore, audit: Trail, run: (port: RequestPort) => Run) =>
   (port: RequestPort): Run => {
+    const declared = ({ method, context, name }: RequestPort): ReadonlyArray<string> => {
+      const targets = core.methods.get(method)?.targets
+      const entry = targets && core.catalog.seenBy(context)[targets].get(name)
+      return entry === undefined ? [] : Object.keys(objectOrEmpty(publishedInput(entry).properties))
+    }
     const admitted = audit.admit()
-    if (admitted !== undefined) return Effect.flatMap(admitted, () => run(audit.begin(port)))
-    return run(audit.begin(port))
+    if (admitted !== undefined) return Effect.flatMap(admitted, () => run(audit.begin(port, declared)))
+    return run(audit.begin(port, declared))
   }
 
 /**
@@ -67,7 +74,7 @@ export const withPort = (
   name: string,
   run: (port: RequestPort) => Run
 ): Run => {
-  const use = core.audit === undefined ? run : audited(core.audit, run)
+  const use = core.audit === undefined ? run : audited(core, core.audit, run)
   const { params, peer } = context.request
   const port = new RequestPort(core, context, name)
   const isRetry = !(isAbsent(params.requestState) && isAbsent(params.inputResponses)) && isStateless(peer.revision)

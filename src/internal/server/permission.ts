@@ -1,49 +1,69 @@
 /** Applies the decision of `access` to a call, a read or a get. It comes before middleware, which may hold a transaction. */
 import * as Effect from "effect/Effect"
-import { cut, objectOrEmpty } from "../base/json.ts"
+import { memoize } from "effect/Function"
+import { ToolError } from "../../Errors.ts"
+import { type JsonObject, objectOrEmpty } from "../base/json.ts"
+import type { Codec } from "../schema/codec.ts"
+import { repair } from "../schema/repair.ts"
+import { finderOf, Undeclared } from "../schema/slips.ts"
 import { exactArguments } from "./arguments.ts"
 import { askApproval, wasAsked } from "./call/approval.ts"
 import type { RequestPort } from "./call/request.ts"
 import { isVisible } from "./catalog/access.ts"
-import type { Decision, Entry } from "./catalog/entry.ts"
-import type { Run } from "./core.ts"
+import { type Decision, publishedInput } from "./catalog/entry.ts"
+import type { PromptEntry } from "./catalog/prompts.ts"
+import type { ToolEntry } from "./catalog/tools.ts"
+import type { Run, ServerCore } from "./core.ts"
 import { type Explain, within } from "./invoke.ts"
 
 const key = "confirm_call"
 
-/** How much of its arguments the user is shown, in characters, and how much of each one at least. */
-const [shownInAll, shownOfEach] = [32_000, 1000]
+/** A call whose state is refused never runs. */
+const needsAsking = (port: RequestPort, decision: Decision): boolean =>
+  (decision === "confirm" || wasAsked(key, port)) && port.refusal === undefined
 
-const verbs: Readonly<Record<string, string>> = { "tools/call": "Run", "prompts/get": "Get the prompt" }
-
-const confirm = (port: RequestPort): Effect.Effect<void, unknown> => {
+const confirm = (port: RequestPort, heading: string, args: JsonObject): Effect.Effect<void, unknown> => {
   if (!port.can.form) port.verdict = "denied"
   // An answer that comes with no state is tied to no arguments.
   if (port.round === 0) port.rounds = undefined
-  const args = Object.entries(objectOrEmpty(exactArguments(port.context.request, port.arguments)))
-  const heading = `${verbs[port.method] ?? "Read"} ${cut(port.name, shownInAll)}?`
-  return askApproval(key, heading, args, Math.max(shownOfEach, shownInAll / args.length)) as Effect.Effect<
-    void,
-    unknown
-  >
+  return askApproval(key, heading, Object.entries(args)) as Effect.Effect<void, unknown>
 }
 
-const [no, yes] = [Effect.succeed(false), Effect.succeed(true)]
+const upstreamInput = memoize((entry: ToolEntry | PromptEntry): Codec => {
+  const json = publishedInput(entry)
+  return { json, declared: () => json, convert: Effect.succeed }
+})
 
-/** Whether the call may go on, once the user has been asked if that is needed. `isWorthAsking` is false if it will be refused. */
-export const permits = (
+/** An argument that would be dropped, such as a made-up `dryRun`, would mislead the user. So the call is refused for it. */
+const confirmUse = (
+  core: ServerCore,
   port: RequestPort,
-  decision: Decision,
-  isWorthAsking: Effect.Effect<boolean, unknown> = yes
-): Effect.Effect<boolean, unknown> => {
-  if (decision === "deny") return no
-  if ((decision === "allow" && !wasAsked(key, port)) || port.refusal !== undefined) return yes
-  return Effect.flatMap(isWorthAsking, (isWorth) => (isWorth ? Effect.as(confirm(port), true) : no))
+  entry: ToolEntry | PromptEntry
+): Effect.Effect<void, unknown> => {
+  const input = entry.isForwarded ? upstreamInput(entry) : entry.input
+  const finder = finderOf(input)
+  const sent = exactArguments(port.context.request, port.arguments)
+  const args = objectOrEmpty(finder?.withoutHostKeys(sent) ?? sent)
+  const slip = finder?.find(repair(input.json, args, core.limits.maxDepth, "none"), "all")
+  if (slip instanceof Undeclared)
+    return new ToolError({ message: `Invalid arguments for ${entry.key}: ${slip.message}` })
+  return confirm(port, `${"mirrors" in entry ? "Run" : "Get the prompt"} ${entry.key}?`, args)
 }
 
-/** The same for a tool or a prompt. A question about a hidden one would tell that it exists. */
-export const permitsUseOf = (port: RequestPort, entry: Entry): Effect.Effect<boolean, unknown> =>
-  Effect.flatMap(entry.guard!.decision, (decision) => permits(port, decision, isVisible(entry)))
+/** Whether a tool or a prompt may run, once the user has been asked if that is needed. */
+export const permitsUse = (
+  core: ServerCore,
+  port: RequestPort,
+  entry: ToolEntry | PromptEntry,
+  decision: Decision
+): Effect.Effect<boolean, unknown> => {
+  if (decision === "deny" || !needsAsking(port, decision)) return Effect.succeed(decision !== "deny")
+  // A question about a hidden item would tell that it exists.
+  return Effect.tap(isVisible(entry), (isShown) => (isShown ? confirmUse(core, port, entry) : Effect.void))
+}
+
+export const confirmRead = (port: RequestPort, decision: Decision): Effect.Effect<void, unknown> =>
+  needsAsking(port, decision) ? confirm(port, "Read this resource?", { uri: port.name }) : Effect.void
 
 /** Gives `then` what `check` has found. A failure of `check`, such as the user's no, ends the call. */
 export const afterCheck = <A>(

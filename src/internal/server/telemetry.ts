@@ -12,6 +12,7 @@ import { Internal, type WireError } from "../../Errors.ts"
 import * as Eager from "../base/eager.ts"
 import { cut, objectOrEmpty } from "../base/json.ts"
 import { digest } from "../base/platform.ts"
+import { maskUrls } from "../base/secrets.ts"
 import type { Activity, Circumstances, Failure, Monitor, RequestContext, Route } from "../dispatch/contract.ts"
 import { disclose } from "../dispatch/failure.ts"
 import { hasFailed, type Result } from "../protocol/messages.ts"
@@ -44,7 +45,7 @@ const attributesOf = (
     // Whoever knows the id of an anonymous session can use that session.
     ...(sessionId !== undefined && { "mcp.session.id": caller === undefined ? digest(sessionId) : sessionId }),
     ...(method === "tools/call" && { "gen_ai.operation.name": "execute_tool" }),
-    ...(subject === "uri" && typeof uri === "string" && { "mcp.resource.uri": cut(uri, 512) })
+    ...(subject === "uri" && typeof uri === "string" && { "mcp.resource.uri": maskUrls(cut(uri, 512)) })
   }
 }
 

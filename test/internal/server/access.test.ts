@@ -5,7 +5,7 @@ import fc from "fast-check"
 import { describe, expect, it, onTestFinished } from "vitest"
 import * as z from "zod"
 import * as Gateway from "../../../src/Gateway.ts"
-import { Call, Prompt, Resource, Server, Tool } from "../../../src/index.ts"
+import { Call, Errors, Prompt, Resource, Server, Tool } from "../../../src/index.ts"
 import * as OpenApi from "../../../src/OpenApi.ts"
 import * as Skill from "../../../src/Skill.ts"
 import * as Task from "../../../src/Task.ts"
@@ -341,4 +341,76 @@ it("a confirmed call runs once its tool's other calls have made room, and holds 
   expect((await client.call("run", {}, yes)).text).toBe("ran")
   answer({ approve: true })
   expect((await waiting).text).toBe("ran")
+})
+
+describe("a confirmation shows what will run:", () => {
+  const shape = { query: z.string(), options: z.object({ limit: z.number() }) }
+  const server = () => {
+    const made = new McpServer({ name: "far", version: "1" })
+    made.registerTool("far", { inputSchema: shape }, () => ({ content: [] }))
+    return made
+  }
+  const ask = async (name, args) => {
+    const items = [
+      Tool.make("own", { input: z.object(shape), execute: () => "" }),
+      Tool.make("open", { execute: () => "" }),
+      Gateway.mount({ server })
+    ]
+    const peer = await open(eras[0], { items, access: () => "confirm" })
+    const { asked, result } = await peer.converse(() => ({ action: "decline" }), "tools/call", {
+      name,
+      arguments: args
+    })
+    return asked[0]?.params.message ?? result.content[0].text
+  }
+
+  it.each(["own", "far"])("an argument that %s would drop is refused, at any depth", async (name) => {
+    const [query, options] = ["DELETE", { limit: 1 }]
+    const misleading = [
+      { query, options, dryRun: true },
+      { query, options: { ...options, dryRun: true } },
+      { query, options: '{"limit":1,"dryRun":true}' }
+    ]
+    for (const args of misleading) expect(await ask(name, args)).toMatch(/^Invalid arguments for .*dryRun/)
+    const fromHost = { query, options, toolCallId: "1", sessionId: "2" }
+    expect(await ask(name, fromHost)).toBe(`Run ${name}?\nquery: "DELETE"\noptions: {"limit":1}`)
+  })
+
+  it("short arguments leave their room to long ones, and a cut is announced", async () => {
+    const padding = (count, length) =>
+      Object.fromEntries(Array.from({ length: count }, (_, n) => [`k${n}`, "x".repeat(length)]))
+    const query = `SELECT 1${" ".repeat(20_000)}; DROP\u{e0041}`
+    expect(await ask("open", { ...padding(64, 1), query })).toMatch(/^Run open\?\nk0[^]*; DROP\\udb40\\udc41"$/)
+    for (const args of [padding(70, 2000), padding(5000, 20)]) {
+      const message = await ask("open", args)
+      expect([message.split("\n")[1], message.length < 32_200]).toEqual([
+        expect.stringContaining("too long to show"),
+        true
+      ])
+    }
+  })
+})
+
+it.each(["users://u/ceo%40corp.com", "users://u/ceo@corp.com"])(
+  "a rule that denies %s holds for the other spelling too",
+  async (denied) => {
+    const items = [Resource.template("users://u/{email}", { name: "user", execute: ({ email }) => email })]
+    const access = (_, { name, template }) => (name === denied && (template || items.length > 1) ? "deny" : "allow")
+    for (const more of [[], [Resource.make(denied, { name: "ceo", execute: () => "" })]]) {
+      items.push(...more)
+      const client = await start({ items, access })
+      for (const uri of ["users://u/ceo%40corp.com", "users://u/ceo@corp.com", "users://u/%63eo@corp.com"])
+        await expect(client.read(uri)).rejects.toThrow("not found")
+      expect((await client.read("users://u/ada%40corp.com"))[0].text).toBe("ada@corp.com")
+    }
+  }
+)
+
+it("a denied mount does not say why it has no lists, and two mounts need names that tell them apart", async () => {
+  const headers = () => Promise.reject(new Errors.ToolError({ message: "Link your payroll account" }))
+  const mount = (options?) => Gateway.mount({ url: "http://127.0.0.1:9/mcp", headers }, options)
+  const client = await start({ items: [mount({ prefix: "hr_" })], access: () => "deny", caller: "eve" })
+  await expect(client.call("hr_pay")).rejects.toThrow(/^Unknown tool: "hr_pay"$/)
+  await expect(start({ items: [mount(), mount()], audit: () => {} })).rejects.toThrow("Gateway.mount.name is needed")
+  await start({ items: [mount(), mount({ name: "other" })], audit: () => {} })
 })

@@ -10,7 +10,7 @@ import * as z from "zod"
 import * as Gateway from "../../../src/Gateway.ts"
 import { Errors, Prompt, Resource, Tool } from "../../../src/index.ts"
 import { argumentsFor } from "../../../src/internal/server/audit/record.ts"
-import { patienceMillis, retryMillis } from "../../../src/internal/server/audit/writer.ts"
+import { patienceMillis, retryMillis, sendMillis } from "../../../src/internal/server/audit/writer.ts"
 import * as Task from "../../../src/Task.ts"
 import * as Testing from "../../../src/Testing.ts"
 import { clock } from "../../support/clock.ts"
@@ -267,6 +267,22 @@ describe("a record", () => {
     ])
   })
 
+  it("has the declared arguments, however many made-up ones come before them", async () => {
+    const records = []
+    const tool = Tool.make("run", { input: z.object({ query: z.string() }), execute: () => "" })
+    const peer = await open(eras[1], { items: [tool, ...items.slice(-1)], audit: (record) => records.push(record) })
+    const padding = Object.fromEntries(Array.from({ length: 1000 }, (_, n) => [`k${n}`, "x".repeat(100)]))
+    const long = "x".repeat(1000)
+    await peer.request("tools/call", { name: "run", arguments: { ...padding, query: long } })
+    await peer.request("tools/call", { name: "far", arguments: { ...padding, does: long, n: 1 } })
+    await peer.request("tools/call", { name: "run", requestState: "v2.forged" })
+    expect(records).toMatchObject([
+      { outcome: "ok", arguments: { query: long } },
+      { outcome: "ok", arguments: { does: long, n: 1 } },
+      { outcome: "failed" }
+    ])
+  })
+
   const masked = "<redacted>"
   it.each([
     [
@@ -290,6 +306,30 @@ describe("a record", () => {
     ],
     [{ config: '{"user":"a","password":"b"}' }, { config: { user: "a", password: masked } }],
     ['{"token":"a"}', { token: masked }],
+    [
+      { a: "https://key@example.com/a", b: "/back?access_token=a&page=2" },
+      { a: `https://${masked}@example.com/a`, b: `/back?access_token=${masked}&page=2` }
+    ],
+    [
+      {
+        a: [
+          ["Authorization", "a"],
+          ["Accept", "b"]
+        ],
+        b: { Name: "DB_PASSWORD", Value: "a" }
+      },
+      {
+        a: [
+          ["Authorization", masked],
+          ["Accept", "b"]
+        ],
+        b: { Name: "DB_PASSWORD", Value: masked }
+      }
+    ],
+    [
+      { db_pass: "a", "X-Auth": "a", sshKey: "a", text: ' {"secret":"a"}' },
+      { db_pass: masked, "X-Auth": masked, sshKey: masked, text: { secret: masked } }
+    ],
     [
       { url: "postgres://ada:b@db/x?sslmode=on&access_token=c" },
       { url: `postgres://ada:${masked}@db/x?sslmode=on&access_token=${masked}` }
@@ -379,11 +419,34 @@ describe("when audit fails", () => {
   })
 
   it("a record that can never be written does not keep others out for good", async () => {
-    const { run, ran, logs } = await serve(({ name }) => name === "poison")
-    await run(1, "poison")
+    let first
+    const { run, ran, logs } = await serve(({ id }) => id === (first ??= id))
+    await run(1)
     expect(await run(2)).toHaveProperty("error")
     expect(await run(3)).toHaveProperty("result")
-    expect([ran, logs.join()]).toEqual([[3], expect.stringContaining('"name":"poison"')])
+    expect([ran, logs.join()]).toEqual([[1, 3], expect.stringContaining(`"id":"${first}"`)])
+  })
+
+  it("for refused calls, or hangs for them, others are served", async () => {
+    const { run, ran, dropped } = await serve(
+      ({ name }) => (name === "slow" ? new Promise(() => {}) : name !== "run"),
+      { limits: { memory: 8 * 2 ** 20 } }
+    )
+    await run(0, "poison")
+    for (let n = 0; n < 200; n++) void run(n, "slow")
+    expect(await run(1)).toHaveProperty("result")
+    expect([ran, dropped() > 1]).toEqual([[1], true])
+  })
+
+  it("and then never answers, the record is tried again all the same", async () => {
+    let tries = 0
+    const { run, records } = await serve(() => (++tries === 3 ? new Promise(() => {}) : tries < 3))
+    clock.stop()
+    await run(1)
+    await clock.runOut(retryMillis)
+    await clock.runOut(sendMillis)
+    expect(await run(2)).toHaveProperty("result")
+    expect(outcomesOf(records)).toEqual(["ok", "ok"])
   })
 
   it("to keep up, calls wait for it, are refused if it hangs, and lose no record", async () => {
@@ -461,7 +524,9 @@ describe("a file as audit", () => {
     expect(outcomesOf(linesIn(join(folder, "audit.jsonl"))).filter((outcome) => outcome === "ok")).toHaveLength(
       served + 1
     )
-    for (const audit of [join(folder, "absent/audit.jsonl"), ""])
-      await expect(Testing.start({ audit })).rejects.toThrow("audit cannot be written: ENOENT")
+    await expect(Testing.start({ audit: join(folder, "absent/audit.jsonl") })).rejects.toThrow(
+      "audit cannot be written: ENOENT"
+    )
+    await expect(Testing.start({ audit: "" })).rejects.toThrow("audit must not be empty")
   })
 })

@@ -6,7 +6,7 @@ import * as Logger from "effect/Logger"
 import * as Schema from "effect/Schema"
 import { describe, expect, it, onTestFinished } from "vitest"
 import * as z from "zod"
-import { Call, Errors, Tool } from "../../../src/index.ts"
+import { Call, Errors, Resource, Tool } from "../../../src/index.ts"
 import * as Task from "../../../src/Task.ts"
 import * as Testing from "../../../src/Testing.ts"
 import { clients, connectClient } from "../../support/clients.ts"
@@ -64,6 +64,10 @@ describe("a declared failure", () => {
 
   it.each([
     ["zod", z.object({ code: z.literal("gone") })],
+    [
+      "zod, keeping other keys",
+      z.union([z.object({ code: z.literal("busy") }), z.looseObject({ code: z.literal("gone") })])
+    ],
     ["JSON Schema", { type: "object", properties: { code: { const: "gone" } }, required: ["code"] }]
   ])("may be described in %s, and the official client takes it from a tool with an output", async (_, failure) => {
     const execute = () => Promise.reject(Object.assign(new Error("private"), { code: "gone", host: "private" }))
@@ -78,6 +82,8 @@ describe("a declared failure", () => {
   it.each([
     Schema.Struct({ message: Schema.String }),
     z.object({ code: z.string(), message: z.string() }),
+    z.object({ code: z.literal("gone").optional(), message: z.string() }),
+    Schema.Struct({ code: Schema.optional(Schema.Number), message: Schema.String }),
     Schema.Unknown
   ])("that any error would fit is refused at the start", async (failure) => {
     expect((await setupError({ items: [Tool.make("run", { failure, execute: () => "" })] })).message).toContain(
@@ -132,4 +138,11 @@ describe("a private failure", () => {
     expect(reports).toEqual([expect.stringContaining("Refused the token <redacted>")])
     expect(reports[0]).not.toContain("hunter2")
   })
+})
+
+it("the log has a failed read's URI without its secrets", async () => {
+  const items = [Resource.template("db://q{?token}", { name: "q", execute: () => Promise.reject(new Error("Down")) })]
+  const { client, entries } = await observe({ items })
+  await expect(client.read("db://q?token=hunter2")).rejects.toThrow("Internal error")
+  expect(entries.at(-1).annotations.name).toBe("db://q?token=<redacted>")
 })

@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import { Call } from "../../../Call.ts"
 import { InsufficientScope, type SetupError } from "../../../Errors.ts"
 import type { Gate } from "../../limits/gate.ts"
-import { isObject, type JsonObject } from "../../base/json.ts"
+import { isObject, type JsonObject, quote } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import type { Spawn } from "../../client/target.ts"
 import type { RequestPort } from "../../server/call/request.ts"
@@ -40,7 +40,7 @@ import type { Use } from "./pool.ts"
 import { Preparations } from "./preparing.ts"
 import type { Settings } from "./settings.ts"
 import { UpstreamSkills } from "./skills.ts"
-import type { Values } from "./target.ts"
+import { invalid, type Values } from "./target.ts"
 import { emptyView, reserving } from "./view.ts"
 
 /** Keeps the calls of one upstream to a portion of every shared limit, so that one which hangs leaves room for the rest. */
@@ -104,6 +104,13 @@ export class Mount implements Mounted, Upstream, Keeper {
     const { core, all, delays, vacant } = this.#mounts
     const { settings } = this
     return Effect.gen({ self: this }, function* () {
+      const isTwin = ({ settings: other }: Mounted): boolean =>
+        other.name === settings.name && !(other.isNamed && settings.isNamed)
+      if ((core.options.access ?? core.options.audit) !== undefined && [...all].some(isTwin))
+        return yield* invalid(
+          "name",
+          `is needed, since access and audit would know two upstreams as ${quote(settings.name)}`
+        )
       this.#lastResort = yield* this.#items.lastResort
       const services = yield* Effect.context<never>()
       const [running] = [...vacant].find(([, key]) => key === settings.upstreamKey) ?? []
@@ -223,10 +230,10 @@ export class Mount implements Mounted, Upstream, Keeper {
 
   excuseFor(name: string, request: Request): string | undefined {
     const { prefix, policy } = this.settings
-    if (policy.visible !== undefined || !name.startsWith(prefix)) return undefined
+    const mayBeSecret = policy.visible !== undefined || this.#mounts.core.options.access !== undefined
+    if (mayBeSecret || !name.startsWith(prefix)) return undefined
     const refusal = this.#preparations?.refusalOf(request)
     if (refusal !== undefined) return `is not available to you: ${refusal}`
-    if (this.#mounts.core.options.access !== undefined) return undefined
     if (this.hasResources === undefined) return "is not available"
     return this.#slip && `is not served, since ${this.#slip.problem}`
   }

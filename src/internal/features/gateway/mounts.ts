@@ -17,6 +17,7 @@ import { relayedIds, settingsFor } from "./extensions.ts"
 import type { Instances } from "./instances.ts"
 import type { Shelf } from "./items.ts"
 import { Unlisted } from "./pages.ts"
+import type { Settings } from "./settings.ts"
 import { type Readable, viewOfUri } from "./uris.ts"
 import { emptyView, layered } from "./view.ts"
 
@@ -37,6 +38,7 @@ const sessionIn = (message: string): string | undefined => {
 
 /** One mount, as the server sees it. */
 export interface Mounted extends Readable, Pick<Aliased, "cursorTag"> {
+  readonly settings: Settings
   readonly instructions: string | undefined
   /** The entries that it has for a caller who has changed nothing. */
   readonly usualShelf: Shelf | undefined

@@ -12,7 +12,7 @@ import { type CheckedTarget, checkTarget, checkTexts, invalid, owner, type Targe
 
 /** The options of `Gateway.mount`. Tool options, such as `timeout`, apply to each of the other server's tools. */
 export interface Options<R = never> extends Policy<R> {
-  /** The other server's name in the log. The default is its command, or the host of its URL. */
+  /** The other server's name in the log, and to `access` and `audit`. The default is its command, or the host of its URL. */
   readonly name?: string | undefined
   /** A prefix for the name of each tool and prompt, such as `"github_"`. */
   readonly prefix?: string | undefined
@@ -58,6 +58,8 @@ export interface FromCommand {
 export interface Settings extends Omit<CheckedTarget, "isSingle"> {
   /** Equal for two mounts that one running upstream can serve in turn. */
   readonly upstreamKey: string | undefined
+  /** False if its `name` is the default, which another mount may have too. */
+  readonly isNamed: boolean
   readonly isLone: boolean
   readonly prefix: string
   readonly filter: Filter
@@ -141,6 +143,7 @@ export const settingsOf: (
     values: checked.values,
     // A function cannot be compared, and that of a server in this process is its code.
     upstreamKey: "server" in target ? undefined : canonical(JSON.parse(JSON.stringify([running, !checked.values]))),
+    isNamed: name !== undefined,
     isLone: command?.isLone === true,
     prefix,
     filter: filterOf(include, patterns, command?.disabled),

@@ -12,7 +12,6 @@ import { directoryType, extensionId } from "../skills/spec.ts"
 import { maxInnerCursorBytes, roomIn } from "../skills/pages.ts"
 import type { Listing, Portion, Provider } from "../skills/providers.ts"
 import { respell } from "../skills/uris.ts"
-import type { Upstream } from "./items.ts"
 import type { UpstreamLog } from "./log.ts"
 import type { Mounted, Mounts } from "./mounts.ts"
 import { keysFor } from "./named.ts"
@@ -20,7 +19,7 @@ import { keysFor } from "./named.ts"
 /** How long one upstream can hold a slot, or hold up the list of them all. */
 const answerMillis = 10_000
 
-interface Skilled extends Mounted, Pick<Upstream, "settings"> {
+interface Skilled extends Mounted {
   /** The current request. */
   readonly viewer: Effect.Effect<Viewer>
   /** Forwards the current request, with these params in the place of the client's. */

@@ -34,5 +34,5 @@ export const approve: (tool: AiTool.Any, params: unknown, call: Call) => Effect.
   Effect.fnUntraced(function* (tool: AiTool.Any, params: unknown, call: Call) {
     if (!(yield* isNeeded(tool, params, call))) return
     const title = Context.getOrUndefined(tool.annotations, AiTool.Title) ?? tool.name
-    yield* askApproval(key, `Run ${title}?`, argumentsOf(tool, params, call), 1000)
+    yield* askApproval(key, `Run ${title}?`, argumentsOf(tool, params, call))
   })

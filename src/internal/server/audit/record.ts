@@ -1,6 +1,7 @@
 /** The record of one call. All that a peer has written is bounded and made safe to store before it gets there. */
 import { digitsOf } from "../../base/digits.ts"
 import { cut, isObject, type JsonObject, objectOf, parseOrUndefined } from "../../base/json.ts"
+import { mask, maskUrls, namesSecret } from "../../base/secrets.ts"
 import type { CallOutcome } from "../../dispatch/contract.ts"
 import type { Identity } from "../../protocol/peer.ts"
 
@@ -29,7 +30,6 @@ export interface AuditRecord {
 /** What is known of a call before it ends. */
 export type Heading = Omit<AuditRecord, "time" | "outcome" | "ms">
 
-const mask = "<redacted>"
 const omitted = "…"
 
 const maxTextLength = 1024
@@ -38,19 +38,18 @@ const maxDepth = 16
 /** The arguments may have this many characters, and each value counts as `valueLength` more. */
 const maxLength = 8192
 const valueLength = 16
-/** Each argument gets an equal share, so that a long one cannot push out the others. This is the smallest share. */
+/** Each argument gets a share, so that a long one cannot push out the others. This is the smallest. */
 const leastShare = 128
-
-const secretWords =
-  /passw|pass.?(?:phrase|code)|pwd|secret|token|(?:api|access|private|signing|encryption).?key|credential|authorization|cookie|bearer|jwt|connection.?string|^(?:auth|pass|pin|otp|cv[cv]|dsn)$/i
 
 /** A number of tokens is a model's budget. */
 const isSecret = (key: string, value: unknown): boolean =>
-  secretWords.test(key) && typeof value !== "boolean" && !(typeof value === "number" && /token/i.test(key))
+  namesSecret(key) && typeof value !== "boolean" && !(typeof value === "number" && /token/i.test(key))
+
+const isValueKey = (key: string): boolean => key === "value" || key === "Value"
 
 /** Headers and variables are often lists of `{ name, value }`. */
 const isMasked = (object: JsonObject, key: string): boolean => {
-  const label = key === "value" ? (object.name ?? object.key) : key
+  const label = isValueKey(key) ? (object.name ?? object.key ?? object.Name ?? object.Key) : key
   return typeof label === "string" && isSecret(label, object[key])
 }
 
@@ -73,25 +72,17 @@ const maxPlainKeys = 1024
 
 const isPlainKey = (key: string): boolean => {
   if (plainKeys.has(key)) return true
-  if (!/^[a-z][\w-]{0,63}$/i.test(key) || key === "value" || secretWords.test(key)) return false
+  if (!/^[a-z][\w-]{0,63}$/i.test(key) || isValueKey(key) || namesSecret(key)) return false
   if (plainKeys.size >= maxPlainKeys) plainKeys.clear()
   plainKeys.add(key)
   return true
 }
 
-/** Masks a password in a URL, and the values in its query whose keys look like those of secrets. */
-export const maskUrls = (text: string): string =>
-  text.includes("://")
-    ? text
-        .replace(/(:\/\/[^\s/:@]*:)[^\s/]*@/g, `$1${mask}@`)
-        .replace(/([?&#])([^\s=&#?]+)=[^\s&#]*/g, (pair, start: string, key: string) =>
-          secretWords.test(key) || /^(?:key|sig|.*signature)$/i.test(key) ? `${start}${key}=${mask}` : pair
-        )
-    : text
+const startsAsJson = /^\s{0,64}[[{]/
 
 /** Copies a value for as long as its share lasts. */
 class Copier {
-  left = 0
+  left = maxLength
 
   copy(value: unknown, depth: number): unknown {
     this.left -= valueLength
@@ -101,13 +92,17 @@ class Copier {
     return Array.isArray(value) ? this.#array(value, depth + 1) : this.object(value as JsonObject, depth + 1)
   }
 
-  /** With a `share`, each member has that much to itself. */
-  object(given: JsonObject, depth: number, share?: number): JsonObject {
+  /** At the top, each member gets an equal share of what those before it have left. */
+  object(given: JsonObject, depth: number, keys: ReadonlyArray<string> = Object.keys(given), sharers = 0): JsonObject {
     const copy: Record<string, unknown> = {}
     let others: Array<[string, unknown]> | undefined
-    let count = 0
-    for (const key in given) {
-      if (share !== undefined) this.left = share * ++count <= maxLength ? share : 0
+    let kept = 0
+    for (const key of keys) {
+      if (depth === 1) {
+        const all = this.left + kept
+        this.left = Math.min(all, Math.max(leastShare, Math.floor(all / Math.max(1, sharers--))))
+        kept = all - this.left
+      }
       if (this.left <= 0) {
         copy[omitted] = omitted
         break
@@ -121,6 +116,10 @@ class Copier {
   }
 
   #array(given: ReadonlyArray<unknown>, depth: number): ReadonlyArray<unknown> {
+    const [label, value] = given
+    // Or they are pairs.
+    if (given.length === 2 && typeof label === "string" && /^[\w-]{1,64}$/.test(label) && isSecret(label, value))
+      return [label, mask].map((each) => this.copy(each, depth))
     const copies: Array<unknown> = []
     for (const value of given) {
       if (this.left <= 0) return [...copies, omitted]
@@ -131,7 +130,7 @@ class Copier {
 
   #text(given: string, depth: number): unknown {
     // Some hosts send an object as its JSON text, which the tool then gets as an object.
-    if ((given[0] === "{" || given[0] === "[") && secretWords.test(given.slice(0, maxTextLength))) {
+    if (startsAsJson.test(given) && namesSecret(given.slice(0, maxTextLength))) {
       const parsed = given.length <= maxLength ? parseOrUndefined(given) : mask
       if (parsed !== undefined) return this.copy(parsed, depth)
     }
@@ -142,11 +141,17 @@ class Copier {
   }
 }
 
-/** A copy of the arguments for a record. */
-export const argumentsFor = (sent: unknown): JsonObject => {
+/** With more arguments than this, there may be no room for some. */
+const manyArguments = 32
+
+/** A copy of the arguments for a record. Those that are `declared` come first, so that made-up ones cannot push them out. */
+export const argumentsFor = (sent: unknown, declared: () => ReadonlyArray<string> = () => []): JsonObject => {
   const args = typeof sent === "string" ? parseOrUndefined(sent) : sent
   if (!isObject(args)) return {}
-  return new Copier().object(args, 1, Math.max(leastShare, Math.floor(maxLength / Object.keys(args).length)))
+  const keys = Object.keys(args)
+  const first = keys.length > manyArguments ? declared().filter((key) => Object.hasOwn(args, key)) : []
+  if (first.length === 0) return new Copier().object(args, 1, keys, keys.length)
+  return new Copier().object(args, 1, [...new Set([...first, ...keys])], first.length + 1)
 }
 
 /** The most that a record with these arguments takes in memory. */

@@ -2,12 +2,13 @@
 import type * as Effect from "effect/Effect"
 import type { Overloaded, WireError } from "../../../Errors.ts"
 import type { JsonObject } from "../../base/json.ts"
+import { maskUrls } from "../../base/secrets.ts"
 import type { Auditor, CallOutcome, EndedRequest, Sender } from "../../dispatch/contract.ts"
 import { hasFailed, type Refusal, refusedTargets, type Reply, type Request } from "../../protocol/messages.ts"
 import type { Identity } from "../../protocol/peer.ts"
 import { exactArguments } from "../arguments.ts"
 import type { RequestPort } from "../call/request.ts"
-import { argumentsFor, type AuditRecord, type Heading, maskUrls, recordOf, storable } from "./record.ts"
+import { argumentsFor, type AuditRecord, type Heading, recordOf, storable } from "./record.ts"
 import type { Writer } from "./writer.ts"
 
 const maxNameLength = 512
@@ -51,7 +52,8 @@ const clientFor = (client: Identity | undefined): Identity | undefined => {
 const headingOf = (
   request: Request,
   params: JsonObject,
-  known: Pick<Heading, "id" | "caller" | "upstream"> & { readonly name?: string }
+  known: Pick<Heading, "id" | "caller" | "upstream"> & { readonly name?: string },
+  declared?: () => ReadonlyArray<string>
 ): Heading => ({
   id: known.id,
   caller: known.caller,
@@ -59,7 +61,7 @@ const headingOf = (
   method: request.method,
   name: nameFor(known.name ?? params[subjects.get(request.method)!]),
   upstream: known.upstream,
-  arguments: argumentsFor(exactArguments(request, params.arguments))
+  arguments: argumentsFor(exactArguments(request, params.arguments), declared)
 })
 
 export class Trail implements Auditor {
@@ -75,9 +77,9 @@ export class Trail implements Auditor {
   }
 
   /** Notes a call that is about to run, before its handler can change the arguments. */
-  begin(port: RequestPort): RequestPort {
+  begin(port: RequestPort, declared: (port: RequestPort) => ReadonlyArray<string>): RequestPort {
     const { request } = port.context
-    port.heading = headingOf(request, request.params, port)
+    port.heading = headingOf(request, request.params, port, () => declared(port))
     return port
   }
 
@@ -94,13 +96,16 @@ export class Trail implements Auditor {
     const { route, sender } = ended
     const port = ended.port as RequestPort | undefined
     const heading = port?.heading
-    if (heading === null || !subjects.has(ended.request.method) || route.kind === "answer" || route.isAnswer) return
+    if (heading === null || !subjects.has(ended.request.method)) return
+    // A request that brings answers is part of an earlier call, unless no such call has ever been.
+    if ((route.kind === "answer" || route.isAnswer) && !port?.isRefused) return
     // Under `replay`, the call goes on with the request that brings the answers.
     if (answer?._tag === "Reply" && answer.result.type === "input_required") return
     const outcome = outcomeOf(ended, answer)
     if (heading !== undefined) {
       const { upstream } = port!
-      return this.record(upstream === heading.upstream ? heading : { ...heading, upstream }, outcome, millis)
+      const record = recordOf(upstream === heading.upstream ? heading : { ...heading, upstream }, outcome, millis)
+      return port!.isRefused ? this.#writer.writeRefusal(() => record) : this.#writer.write(record)
     }
     const request = route.carried?.(ended.request) ?? ended.request
     const known = { id: port?.id ?? crypto.randomUUID(), caller: sender.caller, upstream: route.upstream }

@@ -10,7 +10,7 @@ import { oneLine, stringify } from "../../base/json.ts"
 import { cancelLater, inBackground, later } from "../../base/platform.ts"
 import { logCause, reject } from "../../dispatch/failure.ts"
 import type { Lease, Pool } from "../../limits/pool.ts"
-import { type AuditRecord, bytesOf } from "./record.ts"
+import { type AuditRecord, bytesOf, storable } from "./record.ts"
 
 /** The part of the memory for the unwritten records of calls that ran, and as much again for those of refused ones. */
 const share = 1 / 16
@@ -19,6 +19,10 @@ const recordBytes = 3 * KiB
 /** How long a call waits for the function to catch up, or to try a failed record again. */
 export const patienceMillis = 10_000
 export const retryMillis = 1000
+/** After this, a promise of the function counts as failed. One on a dead connection may never settle. */
+export const sendMillis = 30_000
+/** A column may be too narrow for a peer's long name. That of a tool is never longer than this. */
+const maxBareNameLength = 128
 
 const holder = "the audit log"
 
@@ -33,6 +37,15 @@ interface Unwritten {
   /** The one that those bytes are part of. */
   readonly lease: Lease
 }
+
+const inTime = (sending: Promise<unknown> | undefined): Promise<unknown> =>
+  new Promise((resolve, reject) => {
+    const timer = inBackground(later(() => reject(new Error(`It gave no answer in ${sendMillis} ms`)), sendMillis))
+    Promise.resolve(sending).then(
+      () => resolve(cancelLater(timer)),
+      (error: unknown) => (cancelLater(timer), reject(error))
+    )
+  })
 
 export interface WriterOptions {
   readonly sink: (record: AuditRecord) => unknown
@@ -117,9 +130,12 @@ export class Writer {
       if (this.#batch === batch) this.#batch = undefined
     }
     const retry = ({ record, ...rest }: Unwritten, error: unknown): Promise<void> =>
-      this.#sendBare({ ...rest, record: { ...record, arguments: undefined } }, error, isTrial)
+      this.#sendBare(
+        { ...rest, record: { ...record, name: storable(record.name, maxBareNameLength), arguments: undefined } },
+        error
+      )
     this.#batch = isTrial ? undefined : batch
-    const sent = sending.then(
+    const sent = inTime(sending).then(
       () => (close(), this.#written(records, wasDown)),
       (error: unknown) => (close(), Promise.all(records.map((each) => retry(each, error))))
     )
@@ -154,14 +170,15 @@ export class Writer {
     }
   }
 
-  async #sendBare(unwritten: Unwritten, error: unknown, isTrial: boolean): Promise<void> {
+  async #sendBare(unwritten: Unwritten, error: unknown): Promise<void> {
     const isDown = this.#failed.length > 0
     try {
-      await this.#send(unwritten.record)
+      await inTime(this.#send(unwritten.record))
       this.#options.warn("audit has failed for a record, and has taken it without its arguments")
       this.#written([unwritten], isDown)
     } catch {
-      if (isTrial) {
+      // A peer that is refused must not be able to keep others out.
+      if (unwritten.lease === this.#ofRefusals) {
         this.#release([unwritten])
         return this.#count()
       }
@@ -194,13 +211,17 @@ export class Writer {
   async #retryInTurn(): Promise<void> {
     for (let next = this.#failed[0]; next !== undefined; next = this.#failed[0]) {
       const isAtFault = this.#hasRecovered
-      this.#hasRecovered = await Promise.resolve(this.#send(next.record)).then(
+      this.#hasRecovered = false
+      const isWritten = await inTime(this.#send(next.record)).then(
         () => true,
         () => false
       )
-      if (!this.#hasRecovered && !isAtFault) return this.#retryLater()
+      // Another may have been written meanwhile, and this one is then tried once more.
+      if (!isWritten && !isAtFault && this.#hasRecovered) continue
+      if (!isWritten && !isAtFault) return this.#retryLater()
+      this.#hasRecovered = isWritten
       if (this.#failed.shift() !== next) return
-      if (this.#hasRecovered) this.#release([next])
+      if (isWritten) this.#release([next])
       else this.#giveUp(next)
     }
   }

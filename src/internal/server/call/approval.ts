@@ -7,29 +7,38 @@ import { Declined } from "../../../Errors.ts"
 import { cut, escape, objectOrEmpty, oneLine, toJson } from "../../base/json.ts"
 import type { RequestPort } from "./request.ts"
 
-/** Characters that are not drawn, or that reorder the text around them. */
-const invisible = /(?=\p{Cf})[\0-\uffff]/gu
+/** How many characters of the arguments the user is shown. */
+const maxShown = 32_000
+const cutNotice = "The arguments are too long to show. What is left out, where you see …, would run too."
 
-/** Each argument is cut short by itself, so that a long one cannot push another out of sight. */
-const questionOf = (heading: string, args: ReadonlyArray<[string, unknown]>, maxLength: number): string =>
-  [heading, ...args.map(([name, value]) => `${cut(name, 64)}: ${cut(toJson(value), maxLength)}`)]
-    .map((line) => oneLine(line).replace(invisible, escape))
-    .join("\n")
+/** Text on one line, without the characters that are not drawn, or that reorder those around them. */
+const plain = (text: string): string =>
+  oneLine(text).replace(/\p{Cf}/gu, (found) => found.split("").map(escape).join(""))
+
+/** Each argument has an equal share, and what a short one leaves goes to the rest. So none can push another out of sight. */
+const questionOf = (heading: string, args: ReadonlyArray<[string, unknown]>): string => {
+  const lines = args.map(([name, value]) => plain(`${name}: ${toJson(value)}`))
+  const longestFirst = lines.map(({ length }) => length + 1).sort((a, b) => b - a)
+  let room = maxShown
+  while (longestFirst.length > 0 && longestFirst.at(-1)! * longestFirst.length <= room) room -= longestFirst.pop()!
+  if (longestFirst.length === 0) return [plain(heading), ...lines].join("\n")
+  const share = Math.max(64, Math.floor(room / longestFirst.length))
+  return [plain(heading), cutNotice, cut(lines.map((line) => cut(line, share - 1)).join("\n"), maxShown)].join("\n")
+}
 
 /** Under `replay`, whatever decided to ask may say otherwise in the next run, and a no must still count. */
 export const wasAsked = (key: string, call: Call): boolean =>
   (call as Partial<RequestPort>).rounds !== undefined &&
   key in objectOrEmpty((call as Partial<RequestPort>).context?.request.params.inputResponses)
 
-/** Succeeds if the user says yes. `maxLength` is how much of each argument is shown. */
+/** Succeeds if the user says yes. */
 export const askApproval = (
   key: string,
   heading: string,
-  args: ReadonlyArray<[string, unknown]>,
-  maxLength: number
+  args: ReadonlyArray<[string, unknown]>
 ): Effect.Effect<void, Ask.AskError, Call> => {
   const schema = Schema.Struct({ approve: Schema.Boolean.annotate({ title: "Approve" }) })
-  return Effect.flatMap(Ask.form(key, { message: questionOf(heading, args, maxLength), schema }), ({ approve }) =>
+  return Effect.flatMap(Ask.form(key, { message: questionOf(heading, args), schema }), ({ approve }) =>
     approve ? Effect.void : new Declined({ action: "decline" })
   )
 }

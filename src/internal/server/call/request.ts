@@ -52,6 +52,8 @@ export class RequestPort implements Port {
   refusal: Port["refusal"]
   verdict: Port["verdict"]
   logContext: Port["logContext"]
+  /** Set if it names nothing that its caller may use, so that no handler runs. */
+  isRefused = false
   /** A read sets it once it has found which resource serves its URI. */
   upstream: string | undefined
   /** The start of its audit record, or null once something else has taken over the record. */

@@ -3,11 +3,12 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Limits } from "../../../Limits.ts"
+import { arrayOrEmpty } from "../../base/arrays.ts"
 import { frameOverheadBytes } from "../../base/bounds.ts"
-import { encode, type JsonObject, type Sized } from "../../base/json.ts"
+import { encode, isObject, type JsonObject, objectOrEmpty, type Sized } from "../../base/json.ts"
 import type { Route } from "../../dispatch/contract.ts"
 import type { Result } from "../../protocol/messages.ts"
-import { has, type Revision } from "../../protocol/revision.ts"
+import { has, newest, type Revision } from "../../protocol/revision.ts"
 import type { ItemLimits } from "./limits.ts"
 
 /** What `access` gives. With `"confirm"`, the item is listed, and the user is asked before each use. */
@@ -50,6 +51,19 @@ export type Compiled<E extends Entry> = Omit<E, "order" | "services">
 export const listingOf = (build: (revision: Revision) => JsonObject): Entry["listing"] => {
   const built: Partial<Record<Revision, Sized>> = {}
   return (revision) => (built[revision] ??= encode(build(revision)))
+}
+
+const inputs = new WeakMap<Entry, JsonObject>()
+
+/** The schema of a tool's or a prompt's arguments as clients are told it, which is all that is known of an upstream's. */
+export const publishedInput = (entry: Entry): JsonObject => {
+  const known = inputs.get(entry)
+  if (known !== undefined) return known
+  const { inputSchema, arguments: list } = JSON.parse(entry.listing(newest).text) as JsonObject
+  const properties = Object.fromEntries(arrayOrEmpty(list).map((each) => [String(objectOrEmpty(each).name), {}]))
+  const schema = isObject(inputSchema) ? inputSchema : { type: "object", properties }
+  inputs.set(entry, schema)
+  return schema
 }
 
 /** The bytes of a page that are left for its items, beside the envelope, the list's key and a cursor. */

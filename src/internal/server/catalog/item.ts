@@ -27,9 +27,7 @@ export const extensionsFor = (
   options: object | undefined,
   byOption: Readonly<Record<string, ItemExtension>>
 ): Array<ItemExtension> =>
-  Object.entries(byOption).flatMap(([name, extension]) =>
-    [undefined, null, false].includes((options as JsonObject)?.[name] as undefined) ? [] : [extension]
-  )
+  Object.entries(byOption).flatMap(([name, extension]) => ((options as JsonObject)?.[name] ? [extension] : []))
 
 /** A tool, resource, resource template or prompt, or a source of such items, whose effects need the services `R`. */
 export interface Item<out R = never> {

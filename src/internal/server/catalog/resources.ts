@@ -5,7 +5,7 @@ import { InvalidConfig } from "../../../Errors.ts"
 import type { BaseOptions, Contents, Listed, Resource, Template } from "../../../Resource.ts"
 import { millis } from "../../base/bounds.ts"
 import type { JsonObject } from "../../base/json.ts"
-import { normalize, withLowerCaseHost } from "../../base/uri.ts"
+import { normalize, withPlainDelimiters, withLowerCaseHost } from "../../base/uri.ts"
 import { doubtAbout, isTemplate, matcherFor, respellerFor } from "../../base/uriTemplate.ts"
 import type { Freshness } from "../../protocol/messages.ts"
 import type { Revision } from "../../protocol/revision.ts"
@@ -151,24 +151,47 @@ export const candidatesFor = ({ resources, templates }: Resources, uri: string):
   return fixed === undefined ? inOrder : [fixed, ...inOrder]
 }
 
-/** What `access` says of a URI that a template serves or lists. It is asked in one spelling, whichever the client has used. */
-export const decisionOnUri = (template: TemplateEntry, uri: string): Effect.Effect<Decision, unknown> =>
-  template.guard?.onResource(normalize(uri), template.lastResort ? undefined : template.key) ?? Effect.succeed("allow")
+const strictestOf = (decisions: ReadonlyArray<Effect.Effect<Decision, unknown>>): Effect.Effect<Decision, unknown> =>
+  Effect.map(
+    Effect.all(decisions),
+    (given) => (["deny", "confirm"] as const).find((each) => given.includes(each)) ?? "allow"
+  )
 
 /**
- * The strictest of the decisions on a read. An upstream may take a URI with a query, or in another spelling, for one that it
- * has listed, so the item that has listed it is asked too.
+ * What `access` says of a URI that a template serves or lists. A rule may have `a@b` or `a%40b`, which reach the same thing, so it
+ * is asked about each usual spelling, whichever the client has used.
  */
-const decisionOnRead = Effect.fnUntraced(function* (collections: Resources, entry: ResourceEntry, uri: string) {
-  if (!("respell" in entry)) return yield* entry.guard!.decision
-  const template = entry as TemplateEntry
-  const plain = uri.replace(/[?#].*/s, "")
-  const alike = template.upstream === undefined ? [] : [plain, normalize(uri), normalize(plain)]
-  const named = new Set([template, ...alike.map((each) => firstMatch(collections, each))])
-  const decisions = [yield* decisionOnUri(template, uri)]
-  for (const each of named) if (each?.guard && !("lastResort" in each)) decisions.push(yield* each.guard.decision)
-  return (["deny", "confirm"] as const).find((decision) => decisions.includes(decision)) ?? "allow"
-})
+export const decisionOnUri = (template: TemplateEntry, uri: string): Effect.Effect<Decision, unknown> => {
+  const { guard, lastResort, key } = template
+  if (guard === undefined) return Effect.succeed("allow")
+  const normalized = normalize(uri)
+  const spellings = new Set([normalized, withPlainDelimiters(normalized), template.respell(uri) ?? normalized])
+  return strictestOf([...spellings].map((spelling) => guard.onResource(spelling, lastResort ? undefined : key)))
+}
+
+/** A URI may be taken for a listed one that it differs from only in its escapes or its query, so that one's item is asked too. */
+const decisionOnRead = (
+  collections: Resources,
+  entry: ResourceEntry,
+  uri: string
+): Effect.Effect<Decision, unknown> => {
+  if (!("respell" in entry)) return entry.guard!.decision
+  const spellings = (entry.upstream === undefined ? [uri] : [uri, uri.replace(/[?#].*/s, "")]).map((each) =>
+    normalize(each)
+  )
+  const plain = spellings.map(withPlainDelimiters)
+  const alike = [
+    entry,
+    ...(entry.upstream === undefined ? [] : spellings.map((each) => firstMatch(collections, each))),
+    first(collections.resources.values(), (fixed) =>
+      plain.includes(withPlainDelimiters(fixed.normalized)) ? fixed : undefined
+    )
+  ]
+  const others = [...new Set(alike)].flatMap((each) =>
+    each?.guard && !("lastResort" in each) ? [each.guard.decision] : []
+  )
+  return strictestOf([decisionOnUri(entry as TemplateEntry, uri), ...others])
+}
 
 /**
  * The entry for a URI in its registered spelling: a fixed resource, or else the first template to match. One that is not

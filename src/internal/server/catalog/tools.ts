@@ -8,11 +8,13 @@ import {
   type SetupError
 } from "../../../Errors.ts"
 import { count, millis, stateLifetimeMillis } from "../../base/bounds.ts"
+import { isObject, objectOrEmpty } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import type { Consume } from "../../store/rateLimit.ts"
 import { type Gate, Semaphore } from "../../limits/gate.ts"
 import { type Mirror, mirrorsIn } from "../../protocol/headers.ts"
 import { has } from "../../protocol/revision.ts"
+import { branchesOf } from "../../schema/branches.ts"
 import type { Codec, Side } from "../../schema/codec.ts"
 import { compile, compileArguments, type Leniency } from "../../schema/compile.ts"
 import { wrap } from "../../schema/publish.ts"
@@ -55,10 +57,21 @@ const rateLimitOf = Effect.fnUntraced(function* ({ name, options }: ToolItem, li
 /** Node's errors and those of most drivers have a `code`, and Effect's have a tag. */
 const fitsAnyError = (failure: Codec): Effect.Effect<boolean> => {
   const fields = { _tag: "Private", name: "Private", message: "private", code: "EPRIVATE" }
-  const strangers = [Object.assign(new Error("private"), fields), fields]
+  const plain = { message: "private" }
+  const strangers = [new Error("private"), Object.assign(new Error("private"), fields), plain, fields]
   return Effect.firstSuccessOf(strangers.map((each) => Effect.suspend(() => failure.convert(each)))).pipe(
     Effect.matchCause({ onSuccess: () => true, onFailure: () => false })
   )
+}
+
+/** A schema may keep other keys, as `z.looseObject` does. Those of an error are such things as its query and its request. */
+const withDeclaredKeys = ({ json, convert }: Codec): Codec => {
+  const declared = branchesOf(json, "object", json)
+    .flat()
+    .flatMap(({ properties }) => Object.keys(objectOrEmpty(properties)))
+  const pick = (value: unknown): unknown =>
+    isObject(value) ? Object.fromEntries(Object.entries(value).filter(([key]) => declared.includes(key))) : value
+  return { json, convert: (error) => Effect.map(convert(error), pick) }
 }
 
 export const toolEntry: (
@@ -108,7 +121,7 @@ export const toolEntry: (
     options,
     input,
     output,
-    failure,
+    failure: failure && withDeclaredKeys(failure),
     leniency: { blanks: options.annotations?.destructiveHint === true ? "none" : "typed", refused: "doubtful" },
     isForwarded: tool.foreign !== undefined,
     mirrors,

@@ -19,7 +19,7 @@ import { decodeLeniently } from "../../schema/compile.ts"
 import { roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore } from "../core.ts"
 import { explainAsError, invoke, withPort } from "../invoke.ts"
-import { afterCheck, permitsUseOf } from "../permission.ts"
+import { afterCheck, permitsUse } from "../permission.ts"
 
 /** Hosts send `""` for a box that the user left empty, so for an optional argument it means that there is none. */
 const withoutBlanks = (args: unknown, { properties, required }: JsonObject): unknown => {
@@ -47,6 +47,7 @@ const getThrough = Effect.fnUntraced(function* (
   isAllowed: boolean
 ) {
   if (prompt === undefined || !isAllowed || !(yield* isVisible(prompt))) {
+    port.isRefused = true
     if (prompt !== undefined) port.verdict = "denied"
     return yield* invalidParams(`Unknown prompt: ${quote(port.name)}${core.catalog.excuseFor(port.name, port.context)}`)
   }
@@ -77,6 +78,11 @@ export const getPrompt = (core: ServerCore, context: RequestContext): Run => {
       invoke(core, port, () => getThrough(core, prompt, port, isAllowed), explainAsError)
     return prompt?.guard === undefined
       ? get(true)
-      : afterCheck(port, () => permitsUseOf(port, prompt), explainAsError, get)
+      : afterCheck(
+          port,
+          () => Effect.flatMap(prompt.guard!.decision, (decision) => permitsUse(core, port, prompt, decision)),
+          explainAsError,
+          get
+        )
   })
 }

@@ -24,7 +24,7 @@ import { ForwardedResult } from "../../protocol/forwarded.ts"
 import { emptyResult, type Request, type Result, resultOf, uncached } from "../../protocol/messages.ts"
 import { has } from "../../protocol/revision.ts"
 import type { Run, ServerCore } from "../core.ts"
-import { afterCheck, permits } from "../permission.ts"
+import { afterCheck, confirmRead } from "../permission.ts"
 
 const lookUp = ({ catalog }: ServerCore, port: RequestPort): Effect.Effect<Found | undefined, unknown> => {
   const { context, name: uri } = port
@@ -32,7 +32,8 @@ const lookUp = ({ catalog }: ServerCore, port: RequestPort): Effect.Effect<Found
   const finding = findResource(catalog.seenBy(context, uri), uri, (entry) => (hidden ??= entry))
   return Effect.map(finding, (found) => {
     port.upstream = (found?.entry ?? hidden)?.upstream
-    if (found === undefined && hidden !== undefined) port.verdict = "denied"
+    port.isRefused = found === undefined
+    if (port.isRefused && hidden !== undefined) port.verdict = "denied"
     return found
   })
 }
@@ -106,7 +107,7 @@ export const read = (core: ServerCore, context: RequestContext): Run => {
       invoke(core, port, () => Effect.flatMap(finding, (found) => readThrough(core, port, found)), explainAsError)
     if (core.options.access === undefined) return through(Effect.suspend(() => lookUp(core, port)))
     const permitted = (): Effect.Effect<Found | undefined, unknown> =>
-      Effect.tap(lookUp(core, port), (found) => (found === undefined ? Effect.void : permits(port, found.decision)))
+      Effect.tap(lookUp(core, port), (found) => (found === undefined ? Effect.void : confirmRead(port, found.decision)))
     return afterCheck(port, permitted, explainAsError, (found) => through(Effect.succeed(found)))
   })
 }

@@ -7,7 +7,7 @@ import { Mistake } from "../../base/mistake.ts"
 import * as Eager from "../../base/eager.ts"
 import type { RequestPort } from "../call/request.ts"
 import { isVisible, mayBeHidden } from "../catalog/access.ts"
-import { asItem, type Decision, type Entry } from "../catalog/entry.ts"
+import { asItem, type Entry } from "../catalog/entry.ts"
 import type { ToolEntry } from "../catalog/tools.ts"
 import type { RequestContext, Route, Sender } from "../../dispatch/contract.ts"
 import { disclose, invalidParams, reject, soleFailure } from "../../dispatch/failure.ts"
@@ -26,7 +26,7 @@ import type { Port } from "../call/port.ts"
 import { exactArguments, roundedArgument } from "../arguments.ts"
 import type { Run, ServerCore, Shortener, ToolCall } from "../core.ts"
 import { endingText, type Explain, invoke, withPort } from "../invoke.ts"
-import { afterCheck, permits } from "../permission.ts"
+import { afterCheck, permitsUse } from "../permission.ts"
 
 export const callTool = (core: ServerCore, context: RequestContext): Run => {
   const { name } = context.request.params
@@ -38,7 +38,7 @@ export const callTool = (core: ServerCore, context: RequestContext): Run => {
     if (tool.guard === undefined) return runTool(core, tool, port, () => runIfVisible(core, tool, port))
     return afterCheck(
       port,
-      () => Effect.flatMap(tool.guard!.decision, (decision) => permitsCall(tool, port, decision)),
+      () => permitsCall(core, tool, port),
       explainToModel,
       (isAllowed) =>
         isAllowed
@@ -48,12 +48,12 @@ export const callTool = (core: ServerCore, context: RequestContext): Run => {
   })
 }
 
-/** A question about a hidden tool would tell that it exists, and one about a call that lacks a scope would be in vain. */
-const permitsCall = (tool: ToolEntry, port: RequestPort, decision: Decision): Effect.Effect<boolean, unknown> =>
-  permits(
-    port,
-    decision === "confirm" && lacksScopes(tool.options.scopes, port.context.sender) ? "allow" : decision,
-    isVisible(tool)
+/** A question about a call that lacks a scope would be in vain. */
+const permitsCall = (core: ServerCore, tool: ToolEntry, port: RequestPort): Effect.Effect<boolean, unknown> =>
+  Effect.flatMap(tool.guard!.decision, (decision) =>
+    decision === "confirm" && lacksScopes(tool.options.scopes, port.context.sender)
+      ? Effect.succeed(true)
+      : permitsUse(core, port, tool, decision)
   )
 
 /** A tool's concurrency, timeout and scopes decide how its calls queue. */
@@ -68,7 +68,9 @@ export const routeToTool = (core: ServerCore, plain: Route, entry: Entry): Route
 }
 
 /** It has the name that the client gave. A tool's other name would tell that it exists. */
-const unknownTool = ({ catalog }: ServerCore, { context }: RequestPort): Effect.Effect<never, unknown> => {
+const unknownTool = ({ catalog }: ServerCore, port: RequestPort): Effect.Effect<never, unknown> => {
+  const { context } = port
+  port.isRefused = true
   const name = context.request.params.name as string
   return invalidParams(`Unknown tool: ${quote(name)}${catalog.excuseFor(name, context)}`)
 }
