@@ -12,7 +12,6 @@ import { cut, isAbsent, type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { type Port, tell } from "./call/port.ts"
 import { RequestPort } from "./call/request.ts"
 import { bindingOf, foreignState, responsesIn, resume } from "./call/rounds.ts"
-import { publishedInput } from "./catalog/entry.ts"
 import { firstMatch } from "./catalog/resources.ts"
 import type { RequestContext } from "../dispatch/contract.ts"
 import { invalidParams, reject, soleFailure } from "../dispatch/failure.ts"
@@ -52,16 +51,10 @@ const resumeHold = ({ seal, holds }: ServerCore, port: RequestPort): Run => {
 }
 
 const audited =
-  (core: ServerCore, audit: Trail, run: (port: RequestPort) => Run) =>
+  (audit: Trail, run: (port: RequestPort) => Run) =>
   (port: RequestPort): Run => {
-    const declared = ({ method, context, name }: RequestPort): ReadonlyArray<string> => {
-      const targets = core.methods.get(method)?.targets
-      const entry = targets && core.catalog.seenBy(context)[targets].get(name)
-      return entry === undefined ? [] : Object.keys(objectOrEmpty(publishedInput(entry).properties))
-    }
     const admitted = audit.admit()
-    if (admitted !== undefined) return Effect.flatMap(admitted, () => run(audit.begin(port, declared)))
-    return run(audit.begin(port, declared))
+    return admitted === undefined ? run(audit.begin(port)) : Effect.flatMap(admitted, () => run(audit.begin(port)))
   }
 
 /**
@@ -74,7 +67,7 @@ export const withPort = (
   name: string,
   run: (port: RequestPort) => Run
 ): Run => {
-  const use = core.audit === undefined ? run : audited(core, core.audit, run)
+  const use = core.audit === undefined ? run : audited(core.audit, run)
   const { params, peer } = context.request
   const port = new RequestPort(core, context, name)
   const isRetry = !(isAbsent(params.requestState) && isAbsent(params.inputResponses)) && isStateless(peer.revision)

@@ -35,7 +35,7 @@ export const audit: Extension = {
       services: Context.add(core.services, References.LogToStderr, true),
       warn: (line) => core.monitor.log.warn(line)
     })
-    core.audit = new Trail(writer)
+    core.audit = new Trail(core.catalog, writer)
     yield* Effect.addFinalizer(() => writer.close(core.limits.drainTimeout))
     return {}
   })

@@ -80,6 +80,9 @@ const isPlainKey = (key: string): boolean => {
 
 const startsAsJson = /^\s{0,64}[[{]/
 
+/** Most texts are short words and sentences, which one look shows to need no mask and no change. */
+const mayNeedCare = /[\0=:[{\ud800-\udfff]/
+
 /** Copies a value for as long as its share lasts. */
 class Copier {
   left = maxLength
@@ -129,12 +132,16 @@ class Copier {
   }
 
   #text(given: string, depth: number): unknown {
+    const length = Math.max(2 * valueLength, Math.min(maxTextLength, this.left))
+    if (given.length <= length && !mayNeedCare.test(given)) {
+      this.left -= given.length
+      return given
+    }
     // Some hosts send an object as its JSON text, which the tool then gets as an object.
     if (startsAsJson.test(given) && namesSecret(given.slice(0, maxTextLength))) {
       const parsed = given.length <= maxLength ? parseOrUndefined(given) : mask
       if (parsed !== undefined) return this.copy(parsed, depth)
     }
-    const length = Math.max(2 * valueLength, Math.min(maxTextLength, this.left))
     const text = storable(digitsOf(given) ?? maskUrls(given.slice(0, 2 * maxTextLength)), length)
     this.left -= text.length
     return text

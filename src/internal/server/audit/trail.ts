@@ -1,13 +1,15 @@
 /** Makes one record of each call, read and prompt request, wherever and however it ends. */
 import type * as Effect from "effect/Effect"
 import type { Overloaded, WireError } from "../../../Errors.ts"
-import type { JsonObject } from "../../base/json.ts"
+import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { maskUrls } from "../../base/secrets.ts"
 import type { Auditor, CallOutcome, EndedRequest, Sender } from "../../dispatch/contract.ts"
 import { hasFailed, type Refusal, refusedTargets, type Reply, type Request } from "../../protocol/messages.ts"
 import type { Identity } from "../../protocol/peer.ts"
 import { exactArguments } from "../arguments.ts"
 import type { RequestPort } from "../call/request.ts"
+import type { Catalog } from "../catalog/catalog.ts"
+import { publishedInput } from "../catalog/entry.ts"
 import { argumentsFor, type AuditRecord, type Heading, recordOf, storable } from "./record.ts"
 import type { Writer } from "./writer.ts"
 
@@ -65,9 +67,11 @@ const headingOf = (
 })
 
 export class Trail implements Auditor {
+  readonly #catalog: Catalog
   readonly #writer: Writer
 
-  constructor(writer: Writer) {
+  constructor(catalog: Catalog, writer: Writer) {
+    this.#catalog = catalog
     this.#writer = writer
   }
 
@@ -77,10 +81,17 @@ export class Trail implements Auditor {
   }
 
   /** Notes a call that is about to run, before its handler can change the arguments. */
-  begin(port: RequestPort, declared: (port: RequestPort) => ReadonlyArray<string>): RequestPort {
+  begin(port: RequestPort): RequestPort {
     const { request } = port.context
-    port.heading = headingOf(request, request.params, port, () => declared(port))
+    port.heading = headingOf(request, request.params, port, () => this.#declaredFor(port))
     return port
+  }
+
+  #declaredFor({ method, context, name }: RequestPort): ReadonlyArray<string> {
+    const view = this.#catalog.seenBy(context)
+    const entry =
+      method === "resources/read" ? undefined : view[method === "tools/call" ? "tools" : "prompts"].get(name)
+    return entry === undefined ? [] : Object.keys(objectOrEmpty(publishedInput(entry).properties))
   }
 
   /** The caller takes on the duty to `record` the call, and its request then ends with no record. */
