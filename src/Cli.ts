@@ -9,7 +9,7 @@ import type * as Server from "./Server.ts"
 export type { CommandLine, Flag }
 
 /**
- * Reads flags and arguments of the program's own. `Cli.run` then accepts them, and lists the flags in its help. A command line
+ * Reads all the flags and arguments of the program's own. `Cli.run` then accepts them, and lists the flags in its help. A command line
  * that is wrong gives no values, and `Cli.run` says what is wrong with it.
  *
  * @example

@@ -178,6 +178,11 @@ describe("a program of the author's", () => {
   it("may have a parser of its own", async () => {
     const { code, stdout } = await run(`${imports}Cli.run({ args: [] })`, ["serve", "--anything"], [request(1, "ping")])
     expect([code, messagesIn(stdout)[0].result]).toEqual([0, {}])
+    const both = `${imports}Cli.parse({ dry: { type: "boolean" } }); Cli.run({ args: [] })`
+    expect(await run(both, ["--dry", "--other"])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("'--other'")
+    })
   })
 
   it("that is a module with no name has its mistakes reported under the command's", async () => {

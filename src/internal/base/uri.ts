@@ -63,6 +63,9 @@ const loopback = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/i
 /** `host` may have a port. */
 export const isLoopback = (host: string): boolean => loopback.test(host)
 
-/** A URI in normal form, with no escape for a delimiter such as `@`. Either spelling gives a template's handler the same variables. */
-export const withPlainDelimiters = (uri: string): string =>
-  normalize(uri.replace(/%[2-7][\da-f]/gi, decodeURIComponent))
+/** The escapes of `!$&'()*+,:;=@[]`. Those of `/`, `?` and `#` stay, since each would make another URI. */
+const escapedDelimiter = /%(?:2[146-9A-C]|3[ABD]|40|5[BD])/g
+
+/** A normalized URI with `@` for `%40`, and so on. Either spelling gives a template's handler the same variables. */
+export const withPlainDelimiters = (normalized: string): string =>
+  normalized.replace(escapedDelimiter, decodeURIComponent)

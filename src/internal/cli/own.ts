@@ -32,6 +32,8 @@ export interface CommandLine<T extends Readonly<Record<string, Flag>>> {
 /** A process has one command line, so what has been declared of it holds for whoever reads it next. */
 let table: FlagTable & typeof serverFlags = serverFlags
 let maxPositionals = 0
+/** Set if `declare` has given no values. The program must not run without them, whatever arguments it goes on to give. */
+let mistake: unknown
 
 export const scriptName = (): string => /[^\\/]*$/.exec(process.argv[1] ?? "")?.[0] || "server"
 
@@ -47,14 +49,18 @@ export const declare = <T extends Readonly<Record<string, Flag>>>(flags: T, posi
     const { values, words, rest = [] } = parse(process.argv.slice(2), table)
     const given = Object.entries(values).filter(([name]) => Object.hasOwn(flags, name))
     return { values: Object.fromEntries(given) as Values<T>, positionals: [...words, ...rest] }
-  } catch {
+  } catch (error) {
+    mistake = error
     return { values: {}, positionals: [] }
   }
 }
 
 /** Gives nothing if it has printed the help, or what is wrong with the command line. */
 export const readFlags = (program: string, args: ReadonlyArray<string> = process.argv.slice(2)): Flags | undefined => {
-  const flags = orUsage(program, () => flagsOf(parse<typeof serverFlags>(args, table), maxPositionals))
+  const flags = orUsage(program, () => {
+    if (mistake !== undefined) throw mistake
+    return flagsOf(parse<typeof serverFlags>(args, table), maxPositionals)
+  })
   if (!flags?.help) return flags
   print(`Usage: ${program} [options]${maxPositionals > 0 ? " [arguments]" : ""}\n\n${helpOn("Options", table)}`)
   return undefined

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import { ToolError } from "../../Errors.ts"
-import { type JsonObject, objectOrEmpty } from "../base/json.ts"
-import type { Codec } from "../schema/codec.ts"
+import { type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
+import { type Codec, Mismatch } from "../schema/codec.ts"
 import { repair } from "../schema/repair.ts"
 import { finderOf, Undeclared } from "../schema/slips.ts"
 import { exactArguments } from "./arguments.ts"
@@ -34,7 +34,10 @@ const upstreamInput = memoize((entry: ToolEntry | PromptEntry): Codec => {
   return { json, declared: () => json, convert: Effect.succeed }
 })
 
-/** An argument that would be dropped, such as a made-up `dryRun`, would mislead the user. So the call is refused for it. */
+/**
+ * An argument that has no effect, such as a made-up `dryRun`, would mislead the user. One of our own items would drop it, so its
+ * call is refused. What an upstream or an API does with it is not known, so the user is warned.
+ */
 const confirmUse = (
   core: ServerCore,
   port: RequestPort,
@@ -43,11 +46,15 @@ const confirmUse = (
   const input = entry.isForwarded ? upstreamInput(entry) : entry.input
   const finder = finderOf(input)
   const sent = exactArguments(port.context.request, port.arguments)
-  const args = objectOrEmpty(finder?.withoutHostKeys(sent) ?? sent)
-  const slip = finder?.find(repair(input.json, args, core.limits.maxDepth, "none"), "all")
-  if (slip instanceof Undeclared)
+  const args = objectOrEmpty(finder === undefined || entry.isForwarded ? sent : finder.withoutHostKeys(sent))
+  const slip = finder?.find(repair(input.json, args, core.limits.maxDepth, "any"), "all")
+  if (slip instanceof Mismatch && entry.upstream === undefined)
     return new ToolError({ message: `Invalid arguments for ${entry.key}: ${slip.message}` })
-  return confirm(port, `${"mirrors" in entry ? "Run" : "Get the prompt"} ${entry.key}?`, args)
+  const warning =
+    slip instanceof Undeclared
+      ? ` It may ignore the arguments that it does not declare, such as ${quote(slip.path.join("."))}.`
+      : ""
+  return confirm(port, `${"mirrors" in entry ? "Run" : "Get the prompt"} ${entry.key}?${warning}`, args)
 }
 
 /** Whether a tool or a prompt may run, once the user has been asked if that is needed. */

@@ -233,6 +233,7 @@ describe("access", () => {
 
   it("stops a caller who has lost a tool from reading its pages and its tasks", async () => {
     let decision = "allow"
+    const outcomes = []
     const items = [
       Tool.make("long", { paging: { pageBytes: 2048 }, execute: () => "word ".repeat(2000) }),
       Tool.make("job", { task: true, execute: () => "Done" })
@@ -240,7 +241,7 @@ describe("access", () => {
     const capabilities = { extensions: { "io.modelcontextprotocol/tasks": {} } }
     const peer = await open(
       eras[1],
-      { items, access: () => decision },
+      { items, access: () => decision, audit: ({ outcome }) => outcomes.push(outcome) },
       { capabilities, services: Task.layer({ url: "memory:" }) }
     )
     const cursor = (await peer.request("tools/call", { name: "long" })).result._meta["sluice-mcp/nextCursor"]
@@ -254,6 +255,7 @@ describe("access", () => {
     expect(await reads()).toEqual([true, true, true])
     decision = "deny"
     expect(await reads()).toEqual([false, false, false])
+    expect(outcomes.slice(-2)).toEqual(["denied", "denied"])
   })
 
   it("tells of a new item only those who may use it", async () => {
@@ -344,7 +346,7 @@ it("a confirmed call runs once its tool's other calls have made room, and holds 
 })
 
 describe("a confirmation shows what will run:", () => {
-  const shape = { query: z.string(), options: z.object({ limit: z.number() }) }
+  const shape = { count: z.number().optional(), query: z.string(), options: z.object({ limit: z.number() }) }
   const server = () => {
     const made = new McpServer({ name: "far", version: "1" })
     made.registerTool("far", { inputSchema: shape }, () => ({ content: [] }))
@@ -364,16 +366,25 @@ describe("a confirmation shows what will run:", () => {
     return asked[0]?.params.message ?? result.content[0].text
   }
 
-  it.each(["own", "far"])("an argument that %s would drop is refused, at any depth", async (name) => {
-    const [query, options] = ["DELETE", { limit: 1 }]
-    const misleading = [
-      { query, options, dryRun: true },
-      { query, options: { ...options, dryRun: true } },
-      { query, options: '{"limit":1,"dryRun":true}' }
-    ]
-    for (const args of misleading) expect(await ask(name, args)).toMatch(/^Invalid arguments for .*dryRun/)
-    const fromHost = { query, options, toolCallId: "1", sessionId: "2" }
-    expect(await ask(name, fromHost)).toBe(`Run ${name}?\nquery: "DELETE"\noptions: {"limit":1}`)
+  const [query, options] = ["DELETE", { limit: 1 }]
+  const misleading = [
+    { query, options, dryRun: true },
+    { query, options: { ...options, dryRun: true } },
+    { query, options: '{"limit":1,"dryRun":true}' },
+    { count: "", query, options: { ...options, dryRun: true } }
+  ]
+  const fromHost = { query, options, toolCallId: "1", action: "drop" }
+
+  it("an argument that our own tool would drop is refused, at any depth", async () => {
+    for (const args of misleading) expect(await ask("own", args)).toMatch(/^Invalid arguments for .*dryRun/)
+    const { toolCallId: _, action: __, ...rest } = { ...fromHost, count: 1 }
+    expect(await ask("own", { ...fromHost, count: 1 })).toBe(await ask("own", rest))
+  })
+
+  it("an upstream gets every argument, so all are shown, with a warning for those that it does not declare", async () => {
+    for (const args of misleading) expect(await ask("far", args)).toMatch(/^Run far\? It may ignore .*dryRun"\.\n/)
+    expect(await ask("far", fromHost)).toContain('\naction: "drop"')
+    expect(await ask("far", { query, options })).toBe('Run far?\nquery: "DELETE"\noptions: {"limit":1}')
   })
 
   it("short arguments leave their room to long ones, and a cut is announced", async () => {
@@ -413,4 +424,16 @@ it("a denied mount does not say why it has no lists, and two mounts need names t
   await expect(client.call("hr_pay")).rejects.toThrow(/^Unknown tool: "hr_pay"$/)
   await expect(start({ items: [mount(), mount()], audit: () => {} })).rejects.toThrow("Gateway.mount.name is needed")
   await start({ items: [mount(), mount({ name: "other" })], audit: () => {} })
+})
+
+it("a rule can allow a caller's own URIs by their variables, in any spelling", async () => {
+  const list = () => ["ada%40x.com", "bob@x.com"].map((id) => ({ uri: `users://u/${id}`, name: id }))
+  const items = [Resource.template("users://u/{id}", { name: "user", list, execute: ({ id }) => id })]
+  const access = ({ caller }, { kind, variables }) =>
+    kind === "template" || variables.id === caller ? "allow" : "deny"
+  const client = await start({ items, access, caller: "ada@x.com" })
+  for (const id of ["ada@x.com", "ada%40x.com"])
+    expect((await client.read(`users://u/${id}`))[0].text).toBe("ada@x.com")
+  await expect(client.read("users://u/bob@x.com")).rejects.toThrow("not found")
+  expect((await client.list("resources")).map(({ name }) => name)).toEqual(["ada%40x.com"])
 })

@@ -64,10 +64,6 @@ describe("a declared failure", () => {
 
   it.each([
     ["zod", z.object({ code: z.literal("gone") })],
-    [
-      "zod, keeping other keys",
-      z.union([z.object({ code: z.literal("busy") }), z.looseObject({ code: z.literal("gone") })])
-    ],
     ["JSON Schema", { type: "object", properties: { code: { const: "gone" } }, required: ["code"] }]
   ])("may be described in %s, and the official client takes it from a tool with an output", async (_, failure) => {
     const execute = () => Promise.reject(Object.assign(new Error("private"), { code: "gone", host: "private" }))
@@ -145,4 +141,20 @@ it("the log has a failed read's URI without its secrets", async () => {
   const { client, entries } = await observe({ items })
   await expect(client.read("db://q?token=hunter2")).rejects.toThrow("Internal error")
   expect(entries.at(-1).annotations.name).toBe("db://q?token=<redacted>")
+})
+
+it.each([
+  z.union([z.object({ code: z.literal("gone") }), z.looseObject({ code: z.literal("busy") })]),
+  z.object({ code: z.literal("gone"), cause: z.looseObject({ status: z.number() }) }),
+  { type: "object", properties: { code: { const: "gone" } }, required: ["code"], additionalProperties: true }
+])("a declared failure that keeps other keys is refused at the start", async (failure) => {
+  const { message } = await setupError({ items: [Tool.make("run", { failure, execute: () => "" })] })
+  expect(message).toContain("keeps keys that it does not declare")
+})
+
+it("a declared failure may have a record", async () => {
+  const failure = z.object({ code: z.literal("invalid"), fields: z.record(z.string(), z.string()) })
+  const error = { code: "invalid", fields: { name: "Too long" } }
+  const { client } = await observe({ items: [Tool.make("run", { failure, execute: () => Promise.reject(error) })] })
+  expect((await client.call("run")).output).toEqual(error)
 })

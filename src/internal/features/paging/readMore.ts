@@ -26,7 +26,10 @@ const unknownCursor = (): ToolError =>
 const checkAccess = Effect.fnUntraced(function* ({ catalog }: ServerCore, record: TextRecord, port: Port) {
   const { tools } = port instanceof RequestPort ? catalog.seenBy(port.context) : catalog.collections
   const tool = tools.get(record.tool)
-  if (tool === undefined ? record.guarded : !(yield* isListed(tool))) return yield* unknownCursor()
+  if (tool === undefined ? record.guarded : !(yield* isListed(tool))) {
+    port.verdict = "denied"
+    return yield* unknownCursor()
+  }
   const scopes = tool?.options.scopes
   if (scopes !== undefined && (!(port instanceof RequestPort) || lacksScopes(scopes, port.context.sender)))
     return yield* new InsufficientScope({ scopes })

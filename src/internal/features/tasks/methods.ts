@@ -44,7 +44,10 @@ export const ownTask = (
     if (task?.owner !== ownerOf(port.caller)) return Effect.undefined
     const { scopes = [] } = task
     if (lacksScopes(scopes, port.context.sender)) return Effect.fail(new InsufficientScope({ scopes }))
-    return Effect.mapEager(isStillAllowed(core, port, task), (isAllowed) => (isAllowed ? task : undefined))
+    return Effect.mapEager(isStillAllowed(core, port, task), (isAllowed) => {
+      if (!isAllowed) port.verdict = "denied"
+      return isAllowed ? task : undefined
+    })
   })
 
 export const methodsOf = (core: ServerCore, ledger: Ledger): NonNullable<Hooks["methods"]> => {

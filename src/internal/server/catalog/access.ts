@@ -20,6 +20,8 @@ export interface AccessItem {
   readonly upstream: string | undefined
   /** For a resource that a template serves, that template. */
   readonly template?: string | undefined
+  /** For a resource that one of the server's own templates serves, the variables that its handler would get. */
+  readonly variables?: Readonly<Record<string, unknown>> | undefined
 }
 
 /** Decides what a caller may list and use. It may be a plain or async function, or give an Effect. */
@@ -44,7 +46,7 @@ export const guardFor = (access: Access<unknown>, given: AccessItem): Guard => {
   const item = Object.freeze(given)
   return {
     decision: ask(item),
-    onResource: (name, template) => ask({ ...item, kind: "resource", name, template })
+    onResource: (name, origin) => ask({ ...item, kind: "resource", name, ...origin })
   }
 }
 

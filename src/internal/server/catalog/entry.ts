@@ -18,7 +18,10 @@ export type Decision = "allow" | "deny" | "confirm"
 export interface Guard {
   readonly decision: Effect.Effect<Decision, unknown>
   /** For one of the URIs that the entry serves. */
-  readonly onResource: (uri: string, template: string | undefined) => Effect.Effect<Decision, unknown>
+  readonly onResource: (
+    uri: string,
+    origin: { readonly template?: string; readonly variables?: JsonObject | undefined }
+  ) => Effect.Effect<Decision, unknown>
 }
 
 export interface Entry {

@@ -27,6 +27,8 @@ export interface FixedEntry extends ResourceEntry {
   /** Its URI in normal form, and that with its host in lower case too. */
   readonly normalized: string
   readonly caseless: string
+  /** The normal form with no escaped delimiters. */
+  readonly plain: string
 }
 
 export interface TemplateEntry extends ResourceEntry {
@@ -68,6 +70,7 @@ export const resourceEntry = ({
     ...entry,
     normalized: normalize(uri),
     caseless: withLowerCaseHost(normalize(uri)),
+    plain: withPlainDelimiters(normalize(uri)),
     match: () => ({}),
     read: () => options.handler(),
     changes: changes && (() => changes),
@@ -164,9 +167,12 @@ const strictestOf = (decisions: ReadonlyArray<Effect.Effect<Decision, unknown>>)
 export const decisionOnUri = (template: TemplateEntry, uri: string): Effect.Effect<Decision, unknown> => {
   const { guard, lastResort, key } = template
   if (guard === undefined) return Effect.succeed("allow")
+  const origin = lastResort
+    ? {}
+    : { template: key, variables: template.upstream === undefined ? template.match(uri) : undefined }
   const normalized = normalize(uri)
   const spellings = new Set([normalized, withPlainDelimiters(normalized), template.respell(uri) ?? normalized])
-  return strictestOf([...spellings].map((spelling) => guard.onResource(spelling, lastResort ? undefined : key)))
+  return strictestOf([...spellings].map((spelling) => guard.onResource(spelling, origin)))
 }
 
 /** A URI may be taken for a listed one that it differs from only in its escapes or its query, so that one's item is asked too. */
@@ -183,9 +189,7 @@ const decisionOnRead = (
   const alike = [
     entry,
     ...(entry.upstream === undefined ? [] : spellings.map((each) => firstMatch(collections, each))),
-    first(collections.resources.values(), (fixed) =>
-      plain.includes(withPlainDelimiters(fixed.normalized)) ? fixed : undefined
-    )
+    first(collections.resources.values(), (fixed) => (plain.includes(fixed.plain) ? fixed : undefined))
   ]
   const others = [...new Set(alike)].flatMap((each) =>
     each?.guard && !("lastResort" in each) ? [each.guard.decision] : []

@@ -8,14 +8,13 @@ import {
   type SetupError
 } from "../../../Errors.ts"
 import { count, millis, stateLifetimeMillis } from "../../base/bounds.ts"
-import { isObject, objectOrEmpty } from "../../base/json.ts"
+import { isObject, type JsonObject } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import type { Consume } from "../../store/rateLimit.ts"
 import { type Gate, Semaphore } from "../../limits/gate.ts"
 import { type Mirror, mirrorsIn } from "../../protocol/headers.ts"
 import { has } from "../../protocol/revision.ts"
-import { branchesOf } from "../../schema/branches.ts"
-import type { Codec, Side } from "../../schema/codec.ts"
+import type { AnySchema, Codec, Side } from "../../schema/codec.ts"
 import { compile, compileArguments, type Leniency } from "../../schema/compile.ts"
 import { wrap } from "../../schema/publish.ts"
 import { type Compiled, describe, type Entry, listingOf } from "./entry.ts"
@@ -64,15 +63,19 @@ const fitsAnyError = (failure: Codec): Effect.Effect<boolean> => {
   )
 }
 
-/** A schema may keep other keys, as `z.looseObject` does. Those of an error are such things as its query and its request. */
-const withDeclaredKeys = ({ json, convert }: Codec): Codec => {
-  const declared = branchesOf(json, "object", json)
-    .flat()
-    .flatMap(({ properties }) => Object.keys(objectOrEmpty(properties)))
-  const pick = (value: unknown): unknown =>
-    isObject(value) ? Object.fromEntries(Object.entries(value).filter(([key]) => declared.includes(key))) : value
-  return { json, convert: (error) => Effect.map(convert(error), pick) }
+const hasOpenObject = (node: unknown): boolean => {
+  if (typeof node !== "object" || node === null) return false
+  const { properties, additionalProperties: others } = node as JsonObject
+  const isOpen = isObject(properties) && (others === true || (isObject(others) && Object.keys(others).length === 0))
+  return isOpen || Object.values(node).some(hasOpenObject)
 }
+
+/** An error's other keys are such things as its query and its request. Only an input's JSON Schema shows that they are kept. */
+const keepsOtherKeys = (failure: AnySchema): Effect.Effect<boolean> =>
+  Effect.match(compile(failure, "input", false), {
+    onSuccess: ({ json, declared }) => hasOpenObject(declared?.() ?? json),
+    onFailure: () => false
+  })
 
 export const toolEntry: (
   tool: ToolItem,
@@ -104,6 +107,11 @@ export const toolEntry: (
       "fits any Error, which would show private ones; give it a tag or a literal, as Schema.TaggedError does"
     return yield* badSchema("failure")({ message })
   }
+  if (options.failure !== undefined && (yield* keepsOtherKeys(options.failure))) {
+    const message =
+      "keeps keys that it does not declare, which may be private; use z.object, or remove additionalProperties"
+    return yield* badSchema("failure")({ message })
+  }
   const mirrors = mirrorsIn(input.json)
   if (typeof mirrors === "string") return yield* badSchema("input")({ message: mirrors })
   if (options.scopes?.every(isScope) === false) {
@@ -121,7 +129,7 @@ export const toolEntry: (
     options,
     input,
     output,
-    failure: failure && withDeclaredKeys(failure),
+    failure,
     leniency: { blanks: options.annotations?.destructiveHint === true ? "none" : "typed", refused: "doubtful" },
     isForwarded: tool.foreign !== undefined,
     mirrors,
