@@ -7,3 +7,15 @@ export const concatBytes = (pieces: ReadonlyArray<Uint8Array>): Uint8Array => {
   pieces.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0)
   return whole
 }
+
+/** The most that any of `sizes` may have, if together they are to fit `total`. A small one leaves its rest to the others. */
+export const fairShare = (sizes: ReadonlyArray<number>, total: number): number => {
+  const ascending = [...sizes].sort((a, b) => a - b)
+  let left = total
+  for (const [at, size] of ascending.entries()) {
+    const share = left / (ascending.length - at)
+    if (size > share) return share
+    left -= size
+  }
+  return Number.POSITIVE_INFINITY
+}

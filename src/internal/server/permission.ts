@@ -1,6 +1,5 @@
 /** Applies the decision of `access` to a call, a read or a get. It comes before middleware, which may hold a transaction. */
 import * as Effect from "effect/Effect"
-import { memoize } from "effect/Function"
 import { ToolError } from "../../Errors.ts"
 import { type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import { type Codec, Mismatch } from "../schema/codec.ts"
@@ -29,10 +28,10 @@ const confirm = (port: RequestPort, heading: string, args: JsonObject): Effect.E
   return askApproval(key, heading, Object.entries(args)) as Effect.Effect<void, unknown>
 }
 
-const upstreamInput = memoize((entry: ToolEntry | PromptEntry): Codec => {
+const upstreamInput = (entry: ToolEntry | PromptEntry): Codec => {
   const json = publishedInput(entry)
   return { json, declared: () => json, convert: Effect.succeed }
-})
+}
 
 /**
  * An argument that has no effect, such as a made-up `dryRun`, would mislead the user. One of our own items would drop it, so its

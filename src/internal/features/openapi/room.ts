@@ -1,4 +1,5 @@
 /** How long each schema may be, so that a client takes the whole list. */
+import { fairShare } from "../../base/arrays.ts"
 import { maxListPages } from "./bounds.ts"
 
 /** The bytes of one tool in the list. */
@@ -11,17 +12,12 @@ export interface Size {
 
 const sum = (values: ReadonlyArray<number>): number => values.reduce((total, value) => total + value, 0)
 
-/** The longest that any tool may be, if together they are to fit `total`. A short one leaves its rest to the others. */
-export const shareOf = (sizes: ReadonlyArray<Size>, total: number): number => {
-  const ascending = sizes.map(({ fixed, wanted }) => fixed + wanted).sort((a, b) => a - b)
-  let left = total
-  for (const [at, size] of ascending.entries()) {
-    const share = left / (ascending.length - at)
-    if (size > share) return share
-    left -= size
-  }
-  return Number.POSITIVE_INFINITY
-}
+/** The longest that any tool may be, if together they are to fit `total`. */
+export const shareOf = (sizes: ReadonlyArray<Size>, total: number): number =>
+  fairShare(
+    sizes.map(({ fixed, wanted }) => fixed + wanted),
+    total
+  )
 
 /**
  * A page ends where the next tool does not fit. So any two pages hold more than one page's bytes, and if no tool is longer

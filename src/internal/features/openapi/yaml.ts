@@ -33,7 +33,7 @@ const checkMarks = (text: string): void => {
   }
 }
 
-/** The first document of a text. An alias shares the value of its anchor, so `checkSize` counts what they expand to. */
+/** The first document of a text. An alias shares the value of its anchor, so `SizeCheck` counts what they expand to. */
 export const parseYaml = (text: string): unknown => {
   checkMarks(text)
   try {

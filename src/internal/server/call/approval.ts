@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import * as Ask from "../../../Ask.ts"
 import type { Call } from "../../../Call.ts"
 import { Declined } from "../../../Errors.ts"
+import { fairShare } from "../../base/arrays.ts"
 import { cut, escape, objectOrEmpty, oneLine, toJson } from "../../base/json.ts"
 import type { RequestPort } from "./request.ts"
 
@@ -18,11 +19,12 @@ const plain = (text: string): string =>
 /** Each argument has an equal share, and what a short one leaves goes to the rest. So none can push another out of sight. */
 const questionOf = (heading: string, args: ReadonlyArray<[string, unknown]>): string => {
   const lines = args.map(([name, value]) => plain(`${name}: ${toJson(value)}`))
-  const longestFirst = lines.map(({ length }) => length + 1).sort((a, b) => b - a)
-  let room = maxShown
-  while (longestFirst.length > 0 && longestFirst.at(-1)! * longestFirst.length <= room) room -= longestFirst.pop()!
-  if (longestFirst.length === 0) return [plain(heading), ...lines].join("\n")
-  const share = Math.max(64, Math.floor(room / longestFirst.length))
+  const fair = fairShare(
+    lines.map(({ length }) => length + 1),
+    maxShown
+  )
+  if (fair === Number.POSITIVE_INFINITY) return [plain(heading), ...lines].join("\n")
+  const share = Math.max(64, Math.floor(fair))
   return [plain(heading), cutNotice, cut(lines.map((line) => cut(line, share - 1)).join("\n"), maxShown)].join("\n")
 }
 

@@ -56,17 +56,11 @@ export const listingOf = (build: (revision: Revision) => JsonObject): Entry["lis
   return (revision) => (built[revision] ??= encode(build(revision)))
 }
 
-const inputs = new WeakMap<Entry, JsonObject>()
-
 /** The schema of a tool's or a prompt's arguments as clients are told it, which is all that is known of an upstream's. */
 export const publishedInput = (entry: Entry): JsonObject => {
-  const known = inputs.get(entry)
-  if (known !== undefined) return known
   const { inputSchema, arguments: list } = JSON.parse(entry.listing(newest).text) as JsonObject
   const properties = Object.fromEntries(arrayOrEmpty(list).map((each) => [String(objectOrEmpty(each).name), {}]))
-  const schema = isObject(inputSchema) ? inputSchema : { type: "object", properties }
-  inputs.set(entry, schema)
-  return schema
+  return isObject(inputSchema) ? inputSchema : { type: "object", properties }
 }
 
 /** The bytes of a page that are left for its items, beside the envelope, the list's key and a cursor. */
