@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import type { Declined, OutputLimit, Overloaded, WireError } from "../../Errors.ts"
 import type { JsonObject } from "../base/json.ts"
 import type { FrameLimits } from "../protocol/frameLimits.ts"
-import type { Answer, Notice, Refusal, Reply, Request, Result } from "../protocol/messages.ts"
+import type { Answer, Incoming, Notice, Refusal, Reply, Request, Result } from "../protocol/messages.ts"
 import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
 import type { Gate } from "../limits/gate.ts"
 import type { Asked, HeldCall, Holds } from "./holds.ts"
@@ -190,8 +190,8 @@ export type EndedRequest = Pick<RequestContext, "request" | "route" | "sender" |
 export interface Auditor {
   /** `millis` is the time since it arrived. A request that was cancelled has no answer. */
   ended(request: EndedRequest, answer: Reply | Refusal | undefined, millis: number): void
-  /** For a message that was refused before it was routed. */
-  refused(message: Request | Refusal, sender: Pick<Sender, "caller">): void
+  /** For a message, or a whole batch, that was refused before it was routed. */
+  refused(message: Incoming, sender: Pick<Sender, "caller">): void
 }
 
 /** What a `Server` gives to `Dispatch.run` in place of one handler: a table of methods, with each item's limits. */

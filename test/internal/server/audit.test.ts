@@ -15,7 +15,7 @@ import * as Task from "../../../src/Task.ts"
 import * as Testing from "../../../src/Testing.ts"
 import { clock } from "../../support/clock.ts"
 import { makeFolder } from "../../support/examples.ts"
-import { listen, post, postStateless } from "../../support/http.ts"
+import { listen, openSession, post, postStateless } from "../../support/http.ts"
 import { captureLogs } from "../../support/memory.ts"
 import { eras, everyAsk, open } from "../../support/peer.ts"
 import { call, cancel, eventually } from "../../support/wire.ts"
@@ -184,6 +184,15 @@ describe("each call has exactly one final record", () => {
       ...Array(3).fill(["run", "failed", undefined]),
       ["run", "failed", { does: "hang" }]
     ])
+  })
+
+  it("when HTTP refuses the batch that it is in", async () => {
+    const records = []
+    const { root } = await listen({ limits: { maxBatchSize: 3 }, audit: (record) => records.push(record) })
+    const batch = [call(1, "first"), cancel(9), call(2, "second")]
+    const { headers } = await openSession(root, { revision: "2025-03-26" })
+    expect((await post(`${root}/mcp`, batch, { ...headers, "mcp-protocol-version": "1999-01-01" })).status).toBe(400)
+    expect(records.map(({ name, outcome }) => `${name} ${outcome}`)).toEqual(["first failed", "second failed"])
   })
 
   it("when HTTP refuses it, or a scope or a rate limit does", async () => {

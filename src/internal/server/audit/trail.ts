@@ -4,7 +4,14 @@ import type { Overloaded, WireError } from "../../../Errors.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { maskUrls } from "../../base/secrets.ts"
 import type { Auditor, CallOutcome, EndedRequest, Sender } from "../../dispatch/contract.ts"
-import { hasFailed, type Refusal, refusedTargets, type Reply, type Request } from "../../protocol/messages.ts"
+import {
+  hasFailed,
+  type Incoming,
+  type Refusal,
+  refusedTargets,
+  type Reply,
+  type Request
+} from "../../protocol/messages.ts"
 import type { Identity } from "../../protocol/peer.ts"
 import { exactArguments } from "../arguments.ts"
 import type { RequestPort } from "../call/request.ts"
@@ -123,8 +130,12 @@ export class Trail implements Auditor {
     this.#writer.writeRefusal(() => recordOf(headingOf(request, request.peek(), known), outcome, millis))
   }
 
-  refused(message: Request | Refusal, { caller }: Pick<Sender, "caller">): void {
-    const target = message._tag === "Request" ? message : message.of === "request" && refusedTargets.get(message.error)
+  refused(message: Incoming, { caller }: Pick<Sender, "caller">): void {
+    if (message._tag === "Batch") return message.members.forEach((member) => this.refused(member, { caller }))
+    const target =
+      message._tag === "Request"
+        ? message
+        : message._tag === "Refusal" && message.of === "request" && refusedTargets.get(message.error)
     if (!target || !subjects.has(target.method)) return
     const known = { id: crypto.randomUUID(), caller, upstream: undefined }
     const heading = (): Heading =>

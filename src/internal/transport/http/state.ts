@@ -15,7 +15,7 @@ import { Relay } from "../../store/relay.ts"
 import type { Credentials } from "../../dispatch/contract.ts"
 import { ordinaryFrameBytes } from "../../protocol/frameLimits.ts"
 import type { Headers } from "../../protocol/headers.ts"
-import type { Refusal, Request } from "../../protocol/messages.ts"
+import type { Incoming } from "../../protocol/messages.ts"
 import { makeWriter, type Writer } from "../../protocol/wire.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { admitClients, hear } from "../../server/extensions.ts"
@@ -69,7 +69,7 @@ export interface HttpRequestContext {
   /** Set once its response has taken one of the server's streams. */
   stream: Delivery | undefined
   /** Its message, from when that has been read until dispatch has it. A refusal meanwhile has an audit record too. */
-  undispatched: Request | Refusal | undefined
+  undispatched: Incoming | undefined
 }
 
 export const stopping = (): Overloaded => new Overloaded({ reason: "the server is stopping" })

@@ -60,7 +60,7 @@ export class SseSession {
     const expectsReply = message._tag === "Batch" ? message.members.some(isAnswered) : isAnswered(message)
     const overload = expectsReply ? this.#overload(charge) : undefined
     if (overload !== undefined) {
-      if (message._tag === "Request" || message._tag === "Refusal") state.core.audit?.refused(message, this.sender)
+      state.core.audit?.refused(message, this.sender)
       message = refusal(overload, "id" in message ? message.id : undefined)
     }
 

@@ -42,7 +42,7 @@ const route = (
   const named = isRevision(version) && isStateless(version) ? version : peer?.revision
   const message = new Reader(state.core.limits, peer, named).read(frame)
   const id = idOf(message)
-  if (message._tag === "Request" || message._tag === "Refusal") http.undispatched = message
+  http.undispatched = message
   if (
     (state.phase === "draining" || http.charge.overdrawn) &&
     (message._tag === "Request" || message._tag === "Batch")
