@@ -69,6 +69,14 @@ export const variablesIn = (template: string): ReadonlyArray<Variable> =>
     specs.split(",").map((spec) => ({ name: spec.replace(/[*:].*/, ""), operator, exploded: spec.endsWith("*") }))
   )
 
+/** Makes the template's URI from the values of its variables, or nothing if one that it needs is absent. */
+export const fillerFor = (template: string): Effect.Effect<(values: JsonObject) => string | undefined> =>
+  Effect.map(library, (parse) => {
+    const pattern = parse(template)
+    const needed = variablesIn(template).filter(({ operator }) => operator === "" || operator === "+")
+    return (values) => (needed.every(({ name }) => Object.hasOwn(values, name)) ? pattern.fill(values) : undefined)
+  })
+
 /** `{/a}{/b}` means the same as `{/a,b}`, and the library reads only the second. */
 const joinNeighbours = (template: string): string =>
   template.replace(/\{([./;&?])[^{}]*\}(?:\{(?:\1(?<!\?)|&)[^{}]*\})+/g, (run, operator: string) =>

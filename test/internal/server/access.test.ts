@@ -258,6 +258,32 @@ describe("access", () => {
     expect(outcomes.slice(-2)).toEqual(["denied", "denied"])
   })
 
+  it("suggests no value that makes a URI which the caller may not read", async () => {
+    const complete = { id: () => ["open", "secret", "fixed"] }
+    const upstream = () => {
+      const server = new McpServer({ name: "far", version: "1" })
+      const template = new ResourceTemplate("far://notes/{id}", { list: undefined, complete })
+      server.registerResource("note", template, {}, () => ({ contents: [] }))
+      return server
+    }
+    const denied = ["own://ada/secret", "own://ada/fixed", "far://notes/secret"]
+    const client = await start({
+      items: [
+        Resource.make("own://ada/fixed", { name: "fixed", execute: () => "" }),
+        Resource.template("own://{user}/{id}", { name: "note", complete, execute: () => "" }),
+        Gateway.mount({ server: upstream })
+      ],
+      access: (_, { name }) => (denied.includes(name) ? "deny" : "allow")
+    })
+    const suggested = async (uri, user?) => {
+      const params = { ref: { type: "ref/resource", uri }, argument: { name: "id", value: "" } }
+      return (await client.request("completion/complete", { ...params, context: { arguments: { user } } })).completion
+    }
+    expect(await suggested("own://{user}/{id}", "ada")).toEqual({ values: ["open"], total: 1, hasMore: false })
+    expect((await suggested("own://{user}/{id}", "bob")).values).toEqual(["open", "secret", "fixed"])
+    expect(await suggested("far://notes/{id}")).toEqual({ values: ["open", "fixed"], hasMore: false })
+  })
+
   it("tells of a new item only those who may use it", async () => {
     const server = await Effect.runPromise(
       Server.make({ listChanged: true, access: ({ caller }, { name }) => (name.startsWith(caller) ? "allow" : "deny") })

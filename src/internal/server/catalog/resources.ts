@@ -176,7 +176,7 @@ export const decisionOnUri = (template: TemplateEntry, uri: string): Effect.Effe
 }
 
 /** A URI may be taken for a listed one that it differs from only in its escapes or its query, so that one's item is asked too. */
-const decisionOnRead = (
+export const decisionOnRead = (
   collections: Resources,
   entry: ResourceEntry,
   uri: string
