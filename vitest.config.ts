@@ -7,6 +7,9 @@ const alias = {
   "#outbound": source("base/undici.ts"),
   "#node-child": source("client/child/child.ts"),
   "#node-files": source("features/skills/nodeFiles.ts"),
+  "#node-login": source("features/login/open.ts"),
+  "#node-loopback": source("oauth/loopback.ts"),
+  "#node-state": source("store/folder.ts"),
   "#node-stdio": source("transport/stdio/index.ts"),
   "#node-http": source("transport/http/node/index.ts")
 }

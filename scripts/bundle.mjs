@@ -14,6 +14,9 @@ const conditional = [
   "internal/base/fetch.ts",
   "internal/client/child/child.ts",
   "internal/features/skills/nodeFiles.ts",
+  "internal/features/login/open.ts",
+  "internal/oauth/loopback.ts",
+  "internal/store/folder.ts",
   "internal/transport/stdio/index.ts",
   "internal/transport/http/node/index.ts",
   "internal/base/absent.ts"
@@ -21,8 +24,8 @@ const conditional = [
 
 /** Loaded only by those who use them, or only on some runtimes. Each is the start of a path under `src/`. */
 const apartPaths = [
-  "(bin|index|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
-  "internal/(transport|client|cli|features/(gateway|openapi|skills|testing|toolkit))/",
+  "(bin|index|Account|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
+  "internal/(oauth|transport|client|cli|features/(accounts|login|gateway|openapi|skills|testing|toolkit))/",
   "internal/features/(tasks|paging|search)/(?!extension|layer|settings|spec)",
   "internal/features/apps/(?!link)",
   "internal/base/(node|web|workerd|absent|outbound|undici|fetch)",

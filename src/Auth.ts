@@ -1,4 +1,4 @@
-/** Makes an HTTP server check OAuth 2.1 access tokens or API keys. Pass the result as the server's `auth` option. */
+/** Makes an HTTP server sign users in, or check OAuth 2.1 access tokens or API keys. Pass the result as the server's `auth` option. */
 import { type Anonymous, anonymous as nobody, type Auth, type Token } from "./internal/transport/auth/auth.ts"
 import * as Effect from "effect/Effect"
 import { InvalidConfig, Unauthorized } from "./Errors.ts"
@@ -6,14 +6,18 @@ import type { TokenRefused } from "./internal/base/errors.ts"
 import { isAbsent, type JsonObject, objectOrEmpty, own } from "./internal/base/json.ts"
 import { objectionToOptions, type Types } from "./internal/base/options.ts"
 import { isScope } from "./internal/server/catalog/tools.ts"
-import type { Credentials } from "./internal/dispatch/contract.ts"
+import { digest } from "./internal/base/platform.ts"
+import { type Credentials, withOwner } from "./internal/dispatch/contract.ts"
+import { accountPages, accountPaths } from "./internal/features/accounts/site.ts"
+import { type GitHubOptions, githubProvider } from "./internal/features/login/github.ts"
+import { type LoginOptions, loginPaths, objectionToLogin, type Provider } from "./internal/features/login/options.ts"
 import { isPlaceholder, lookupIn, objectionToTable } from "./internal/transport/auth/apiKeys.ts"
 import { isBound, verifiedClaimsOf } from "./internal/transport/auth/jwt.ts"
 import { keysAt, keysOf } from "./internal/transport/auth/keys.ts"
 import { tokenRefused } from "./internal/transport/auth/refusal.ts"
 import { credentialsFrom, scopesIn, type Verified } from "./internal/transport/auth/verifier.ts"
 
-export type { Anonymous, Auth, Credentials }
+export type { Anonymous, Auth, Credentials, GitHubOptions, LoginOptions, Provider }
 
 /**
  * Lets anyone in. A server with neither `auth` nor `caller` listens only on loopback, and this is how to open it to
@@ -189,12 +193,77 @@ export const apiKeys = <R = never>(options: ApiKeyOptions<R>): Auth<R> => {
     verify: (key) =>
       isPlaceholder(key.value)
         ? Effect.fail(tokenRefused("placeholder"))
-        : asBearer(
-            key,
-            credentialsFrom(verify(key.value), implies, () => tokenRefused("apiKey"))
-          )
+        : Effect.map(
+            asBearer(
+              key,
+              credentialsFrom(verify(key.value), implies, () => tokenRefused("apiKey"))
+            ),
+            (credentials) => withOwner(credentials, `key ${digest(`account ${key.value}`)}`)
+          ),
+    paths: accountPaths,
+    open: (core, places) => Effect.sync(() => ({ site: { serve: accountPages(core, places, true) } }))
   }
 }
+
+/**
+ * Signs users in at a provider that has one fixed client, such as Google, GitHub or Entra. The server becomes an authorization
+ * server of its own, at which hosts register themselves, and it issues its own tokens. It needs `publicUrl`, and the package
+ * `oidc-provider`.
+ *
+ * @example
+ * ```ts
+ * import * as Auth from "sluice-mcp/Auth"
+ * import * as Http from "sluice-mcp/Http"
+ *
+ * const server = Http.run({
+ *   publicUrl: "https://notes.example.com",
+ *   auth: Auth.login({
+ *     provider: {
+ *       issuer: "https://accounts.google.com",
+ *       clientId: process.env.GOOGLE_CLIENT_ID!,
+ *       clientSecret: process.env.GOOGLE_CLIENT_SECRET!
+ *     },
+ *     allow: ["*@example.com"]
+ *   })
+ * })
+ * ```
+ */
+export const login = (options: LoginOptions): Auth => {
+  const objection = objectionToLogin(options) ?? objectionToScopes(options)
+  const { keys, scopes = [], implies } = objection === undefined ? options : {}
+  const ofKeys = keys && apiKeys({ keys, implies })
+  const open: Auth["open"] = Effect.fnUntraced(function* (core, places) {
+    const { nodeLogin } = yield* Effect.promise(() => import("#node-login"))
+    if (nodeLogin === undefined)
+      return yield* new InvalidConfig({ field: "Auth.login", problem: "needs Node's modules" })
+    const opened = yield* nodeLogin(core, places, options)
+    if (ofKeys === undefined) return opened
+    return { ...opened, verify: (token) => Effect.catch(ofKeys.verify(token), () => opened.verify(token)) }
+  })
+  return {
+    ...none,
+    kind: "oauth",
+    scopes,
+    problem: objection ?? ofKeys?.problem,
+    verifyKey: ofKeys?.verify,
+    paths: (places) => [...loginPaths(places), ...accountPaths(places)],
+    open
+  }
+}
+
+/**
+ * GitHub, as the `provider` of `Auth.login`. The claims are `sub` (the user's id), `login`, `name`, `email`, `email_verified`
+ * and `verified_emails`. A pattern may match any of the user's verified addresses.
+ *
+ * @example
+ * ```ts
+ * import * as Auth from "sluice-mcp/Auth"
+ *
+ * const provider = Auth.github({ clientId: process.env.GITHUB_CLIENT_ID!, clientSecret: process.env.GITHUB_CLIENT_SECRET! })
+ * const auth = Auth.login({ provider, allow: ["*@example.com"] })
+ * ```
+ */
+export const github = (options: GitHubOptions): Provider => githubProvider(options)
 
 const credentialsIn = (
   claims: JsonObject,

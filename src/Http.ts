@@ -66,7 +66,9 @@ const open: (
     const settings = yield* makeSettings(options, server.core.limits, isMounted)
     yield* warnOfIgnored(isMounted ? "A mounted server" : "Http.run", options)
     yield* Effect.addFinalizer(() => server.finish)
-    return [yield* makeHttpState(server.core, settings), server.services()]
+    const opened = yield* settings.auth?.open?.(server.core, settings) ?? Effect.undefined
+    const auth = settings.auth && { ...settings.auth, ...opened }
+    return [yield* makeHttpState(server.core, { ...settings, auth }), server.services()]
   }
 )
 

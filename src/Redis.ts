@@ -27,7 +27,7 @@ export interface Options {
 }
 
 /**
- * Shares sessions, notifications, rate limits and paged results between nodes. Provide it to `Http.run` or
+ * Shares sessions, notifications, rate limits, paged results, logins and accounts between nodes. Provide it to `Http.run` or
  * `Http.routes`, whose options must then include `stateKeys`. While Redis is unreachable, even at startup, stateless
  * calls keep working and calls in a session get 503.
  *
@@ -77,6 +77,9 @@ export const layer = (options: Options): Layer.Layer<never, InvalidConfig> =>
         bus,
         store: (store) => makeStore(connection, prefix, store),
         texts: makeTexts(connection, prefix),
+        records: Effect.promise(async () =>
+          (await import("./internal/store/redis/records.ts")).makeRecords(connection, prefix)
+        ),
         // A key names a caller, who is neither to be stored nor to shape a Redis key.
         rateLimiter: { consume: (request) => limiter.consume({ ...request, key: digest(request.key) }) }
       } satisfies Cluster

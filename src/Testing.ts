@@ -14,6 +14,7 @@ import { RpcError } from "./internal/client/errors.ts"
 import type { Notification } from "./internal/client/incoming.ts"
 import { callTool } from "./internal/features/testing/calls.ts"
 import { open, type RequestOptions } from "./internal/features/testing/session.ts"
+import { GivenTokens } from "./internal/server/call/accounts.ts"
 import { ConnectionCredentials } from "./internal/dispatch/identity.ts"
 import type { Abilities } from "./internal/protocol/peer.ts"
 import { newest, type Revision } from "./internal/protocol/revision.ts"
@@ -44,6 +45,8 @@ export interface Options {
   readonly scopes?: ReadonlyArray<string> | undefined
   /** The caller's claims, as a token would give them. If `caller` is omitted, the caller is named `"test"`. */
   readonly claims?: JsonObject | undefined
+  /** The caller's token for each account, by the account's name. Any other account is not connected. */
+  readonly tokens?: Readonly<Record<string, string>> | undefined
 }
 
 /** The result of a tool call. An `isError` result is returned like any other, and does not fail the Effect. */
@@ -106,13 +109,16 @@ export interface Client {
 
 const openAs = (
   server: Server.Service,
-  { revision = newest, can = {}, caller, scopes, claims }: Options
+  { revision = newest, can = {}, caller, scopes, claims, tokens = {} }: Options
 ): ReturnType<typeof open> => {
   const auth =
     (caller ?? scopes ?? claims) === undefined
       ? undefined
       : { caller: caller ?? "test", scopes: [scopes ?? []].flat(), ...(claims && { claims }) }
-  return Effect.provideService(open(server, revision, can), ConnectionCredentials, auth)
+  return open(server, revision, can).pipe(
+    Effect.provideService(ConnectionCredentials, auth),
+    Effect.provideService(GivenTokens, tokens)
+  )
 }
 
 /**
@@ -240,9 +246,9 @@ export const start = <I extends Item<unknown> = never, R = never>(
   options: Omit<Http.Options<I, R, unknown>, "caller"> & Options,
   ...[services]: Provide<Exclude<Server.Requirements<I, R>, TaskLayer>>
 ): Promise<PlainClient> => {
-  const { revision, can, caller, scopes, claims, ...ofServer } = options
+  const { revision, can, caller, scopes, claims, tokens, ...ofServer } = options
   // The server's own `caller` is an Effect, and is for HTTP.
-  const ofClient = { revision, can, caller: Effect.isEffect(caller) ? undefined : caller, scopes, claims }
+  const ofClient = { revision, can, caller: Effect.isEffect(caller) ? undefined : caller, scopes, claims, tokens }
   const scope = Scope.makeUnsafe()
   const close = (): Promise<void> => Effect.runPromise(Scope.close(scope, Exit.void))
   const starting = Effect.flatMap(Server.make(ofServer as Server.Options), (server) =>

@@ -13,6 +13,7 @@ const rows = [
   ["dispatch"],
   ["store"],
   ["server"],
+  ["oauth"],
   ["transport", "client"],
   ["features"],
   ["cli"]
@@ -20,9 +21,12 @@ const rows = [
 
 /** The folders of `features`, each with what it may import of the others. All may import `features/options.ts`. */
 const features: Record<string, ReadonlyArray<string>> = {
+  accounts: [],
   apps: [],
   // It passes an upstream's apps, paged results and skills on, and must not declare tasks to one.
-  gateway: ["apps/host.ts", "apps/spec.ts", "paging/page.ts", "skills/", "tasks/spec.ts"],
+  gateway: ["accounts/account.ts", "apps/host.ts", "apps/spec.ts", "paging/page.ts", "skills/", "tasks/spec.ts"],
+  // Those who have signed in may connect accounts.
+  login: ["accounts/site.ts"],
   // It reads more of a response if the result will be paged.
   openapi: ["paging/settings.ts"],
   paging: [],

@@ -46,6 +46,9 @@ export const keptTextMillis: number = 10 * 60 * 1000
 export const maxKeptTextBytes: number = 64 * MiB
 export const keptTextOverheadBytes: number = KiB
 
+/** The body of a request for a page or an OAuth endpoint. */
+export const maxFormBytes: number = 16 * KiB
+
 /** A whole number, with `fallback` standing in for an omitted or zero one. */
 export const count = (field: string, value: unknown, fallback: number): Effect.Effect<number, InvalidConfig> => {
   if (value === undefined || value === 0) return Effect.succeed(fallback)

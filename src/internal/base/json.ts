@@ -93,7 +93,7 @@ export const oneLine = (text: string): string =>
   text.replace(/[\p{Cc}\u2028\u2029]/gu, (character) => (character === "\n" ? "\\n" : escape(character)))
 
 /** A peer's text, made fit for an error message or a log line. */
-export const quote = (text: string): string => oneLine(JSON.stringify(cut(text, 64)))
+export const quote = (text: string, length = 64): string => oneLine(JSON.stringify(cut(text, length)))
 
 /** Whether arrays and objects nest more than `levels` deep. It recurses no further than that. */
 export const isDeeperThan = (value: unknown, levels: number): boolean => {

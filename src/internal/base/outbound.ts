@@ -9,6 +9,8 @@ export interface HttpRequest {
   readonly body?: string | Uint8Array | undefined
   /** The only deadline that there is, once a connection has been made. */
   readonly signal: AbortSignal
+  /** Takes the place of `dns.lookup` for a direct connection, on Node. Connections are kept for each such function. */
+  readonly lookup?: ((...args: Array<never>) => void) | undefined
 }
 
 export interface HttpResponse {

@@ -1,6 +1,12 @@
-/** Tells a secret by the key that it stands under. */
+/** Hides secrets: those that are known, and those that the key which they stand under gives away. */
 
 export const mask = "<redacted>"
+
+/** Values that are known to be secret. */
+export type Secrets = ReadonlyArray<string | undefined>
+
+export const masked = (text: string, secrets: Secrets): string =>
+  secrets.reduce<string>((shown, secret) => (secret ? shown.replaceAll(secret, mask) : shown), text)
 
 const secretWords =
   /passw|pass.?(?:phrase|code)|pwd|secret|token|(?:api|access|private|signing|encryption|ssh).?key|credential|authorization|cookie|bearer|jwt|connection.?string|(?:^|[^a-z])(?:auth|pass|pin|otp|cv[cv]|dsn)(?:$|[^a-z])/i

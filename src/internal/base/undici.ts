@@ -1,4 +1,5 @@
 /** Outbound HTTP on Node, whose own `fetch` gives up after five minutes, ignores proxies and cannot send a GET with a body. */
+import type { LookupFunction } from "node:net"
 import { pipeline, type Readable, type Transform } from "node:stream"
 import { createBrotliDecompress, createUnzip } from "node:zlib"
 import type { Dispatcher } from "undici"
@@ -40,9 +41,12 @@ const proxyIn = (name: string): string => {
 }
 
 /** The library is loaded with the first request, and the variables are read with the first that is not for loopback. */
-const load = async (): Promise<(url: URL) => Dispatcher> => {
+const load = async (lookup: unknown): Promise<(url: URL) => Dispatcher> => {
   const { Agent, EnvHttpProxyAgent } = await import("undici")
-  const options = { connectTimeout: connectMillis }
+  const options = {
+    connectTimeout: connectMillis,
+    ...(lookup !== undefined && { connect: { lookup: lookup as LookupFunction } })
+  }
   const direct = new Agent(options).compose(notingProgress)
   let outward: Dispatcher | undefined
   return ({ host }) =>
@@ -58,15 +62,16 @@ const load = async (): Promise<(url: URL) => Dispatcher> => {
         }).compose(notingProgress))
 }
 
-let loading: ReturnType<typeof load> | undefined
+const loading = new Map<unknown, ReturnType<typeof load>>()
 
 const decoded = (body: Readable, encoding: string | undefined): Readable => {
   const decoder = decoders.get(encoding?.toLowerCase())
   return decoder === undefined ? body : pipeline(body, decoder(), () => {})
 }
 
-export const request: Request = async (url, { method, headers, body = null, signal }) => {
-  const dispatcherFor = await (loading ??= load())
+export const request: Request = async (url, { method, headers, body = null, signal, lookup }) => {
+  if (!loading.has(lookup)) loading.set(lookup, load(lookup))
+  const dispatcherFor = await loading.get(lookup)!
   const progress: Progress = { hasConnected: false }
   let response: Dispatcher.ResponseData<Progress>
   try {

@@ -63,6 +63,13 @@ const loopback = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/i
 /** `host` may have a port. */
 export const isLoopback = (host: string): boolean => loopback.test(host)
 
+/** Whether nobody on the way could read or alter what goes to this address. */
+export const isSafe = (address: unknown): address is string => {
+  if (typeof address !== "string" || !URL.canParse(address)) return false
+  const { protocol, host } = new URL(address)
+  return protocol === "https:" || (protocol === "http:" && isLoopback(host))
+}
+
 /** The escapes of `!$&'()*+,:;=@[]`. Those of `/`, `?` and `#` stay, since each would make another URI. */
 const escapedDelimiter = /%(?:2[146-9A-C]|3[ABD]|40|5[BD])/g
 

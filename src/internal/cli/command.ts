@@ -18,7 +18,8 @@ const commands = new Map<string, Command>([
   ["proxy", { summary: "serve other MCP servers, behind limits and auth", load: () => import("./proxy.ts") }],
   ["openapi", { summary: "serve a REST API from its OpenAPI document", load: () => import("./openapi.ts") }],
   ["list", { summary: "print a server's tools, resources and prompts", load: () => import("./list.ts") }],
-  ["call", { summary: "call one tool, and print its result", load: () => import("./call.ts") }]
+  ["call", { summary: "call one tool, and print its result", load: () => import("./call.ts") }],
+  ["logout", { summary: "forget the tokens that are kept for a server", load: () => import("./logout.ts") }]
 ])
 
 const table = {

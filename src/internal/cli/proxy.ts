@@ -11,7 +11,7 @@ import { identity } from "./identity.ts"
 import { messageOf } from "../base/mistake.ts"
 import { includedBy, rulesFor } from "./patterns.ts"
 import { servingFlags, servingHelp, servingOf } from "./serving.ts"
-import { targetFlags, targetOf, toolTimeoutOf } from "./target.ts"
+import { signingIn, targetFlags, targetOf, toolTimeoutOf } from "./target.ts"
 import { say } from "./terminal.ts"
 
 const upstreamFlags = {
@@ -69,7 +69,8 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
     if (parsed.values.roots && parsed.values["no-roots"]) throw new Error("Give one of --roots and --no-roots")
     if (!/^[\w.-]*$/.test(prefix)) throw new Error("--prefix may have only letters, digits, _, - and .")
     const timeout = toolTimeoutOf(parsed.values.timeout)
-    const { itemLimits, start, urls } = servingOf(parsed, 0)
+    const { itemLimits, start, urls, isStdio } = servingOf(parsed, 0)
+    if (!isStdio && parsed.values["client-id"] !== undefined) throw new Error("--client-id is for a proxy on stdio")
 
     const read = async (): Promise<Pick<Config, "upstreams" | "absent">> => {
       if (target !== undefined) {
@@ -98,7 +99,9 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
       return sourceOf(upstream.target, options, {
         rules,
         disabled: upstream.exclude,
-        isLone: upstream.prefix === undefined
+        isLone: upstream.prefix === undefined,
+        // Over HTTP, every caller would act as the user who has started the command.
+        authorize: isStdio ? signingIn(upstream.target, parsed.values) : undefined
       })
     }
     read()

@@ -53,6 +53,7 @@ const limitOf = (text: string): readonly [string, number] => {
 const howToRaise = Layer.succeed(HowToRaise, (limit) => `--limit ${limit}=SIZE`)
 
 export interface Serving {
+  readonly isStdio: boolean
   /** The roots at which the server will be reached. */
   readonly urls: ReadonlyArray<string>
   /** The limits for each item that is served. */
@@ -81,6 +82,7 @@ export const servingOf = (parsed: Parsed<typeof servingFlags>, maxWords: number)
   const { maxOutputBytes = 4 * MiB, ...others } = Object.fromEntries(values.limit?.map(limitOf) ?? [])
   const limits = Limits.raised({ maxConcurrentRequests: 64, ...others })
   return {
+    isStdio: flags.transport === "stdio",
     itemLimits: Limits.raised({ maxOutputBytes }),
     urls: urlsOf(flags, values["public-url"]),
     start: (items, more) =>

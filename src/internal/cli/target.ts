@@ -1,8 +1,11 @@
 /** The server that a command line names: a URL, or a command after `--`. */
 import { quote } from "../base/json.ts"
-import type { Address } from "../client/target.ts"
+import type { Authorize } from "../client/http/remote.ts"
+import type { Address, Target } from "../client/target.ts"
 import { isHeaderName } from "../protocol/headers.ts"
-import type { FlagTable, Parsed } from "./flags.ts"
+import type { FlagTable, Parsed, Values } from "./flags.ts"
+
+const secretVariable = "SLUICE_MCP_CLIENT_SECRET"
 
 export const targetFlags = {
   url: { type: "string", help: ["--url URL", "a server that speaks Streamable HTTP or HTTP+SSE"] },
@@ -11,6 +14,14 @@ export const targetFlags = {
     multiple: true,
     help: ["--header 'NAME: VALUE'", "a header for --url; ${env:X} in it is read from the environment"]
   },
+  "client-id": {
+    type: "string",
+    help: [
+      "--client-id ID",
+      `sign in to --url as this OAuth client; its secret, if any, is read from ${secretVariable}`
+    ]
+  },
+  "no-sign-in": { type: "boolean", help: ["--no-sign-in", "fail where a server wants OAuth, and open no browser"] },
   env: {
     type: "string",
     multiple: true,
@@ -56,7 +67,9 @@ const variableOf = (text: string): [string, string] => {
 }
 
 /** Undefined if the command line names neither. Throws an error whose message is fit to print. */
-export const targetOf = ({ values: { url, header, env }, rest }: Parsed<typeof targetFlags>): Address | undefined => {
+export const targetOf = ({ values, rest }: Parsed<typeof targetFlags>): Address | undefined => {
+  const { url, header, env } = values
+  if (values["client-id"] !== undefined && url === undefined) throw new Error("--client-id needs --url")
   if (url !== undefined && rest !== undefined) throw new Error("Give either --url or a command after --")
   if (header !== undefined && url === undefined) throw new Error("--header needs --url")
   if (env !== undefined && rest === undefined) throw new Error("--env needs a command after --")
@@ -69,6 +82,31 @@ export const targetOf = ({ values: { url, header, env }, rest }: Parsed<typeof t
   const [command, ...args] = rest
   if (!command) throw new Error("A command must follow --")
   return { command, args, env: Object.fromEntries((env ?? []).map(variableOf)) }
+}
+
+/** Signs in to a URL once it refuses a request, unless the user has given it credentials. Until then, nothing is loaded. */
+export const signingIn = (target: Target, values: Values<typeof targetFlags>): Authorize | undefined => {
+  if (!("url" in target) || values["no-sign-in"]) return undefined
+  if (Object.keys(target.headers ?? {}).some((name) => /^(?:authorization|x-api-key)$/i.test(name))) return undefined
+  const clientId = values["client-id"]
+  const server = {
+    url: new URL(target.url).href,
+    clientId,
+    clientSecret: (clientId && process.env[secretVariable]) || undefined
+  }
+  let loaded: Promise<Authorize> | undefined
+  return async (send) => {
+    if (loaded !== undefined) return (await loaded)(send)
+    const first = await send(undefined)
+    if (first.status !== 401 && first.status !== 403) return first
+    loaded ??= import("./signIn.ts").then(({ authorizerFor }) => authorizerFor(server))
+    let isUsed = false
+    return (await loaded)((token) => {
+      if (isUsed) return send(token)
+      isUsed = true
+      return token === undefined ? Promise.resolve(first) : (first.discard(), send(token))
+    })
+  }
 }
 
 /** The value of `--timeout`. Throws an error whose message is fit to print. */

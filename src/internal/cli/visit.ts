@@ -16,7 +16,7 @@ import { fail, type FlagTable, helpFlag, type Parsed } from "./flags.ts"
 import { boundStderr, exit, isHangUp } from "../transport/stdio/stdio.ts"
 import { identity } from "./identity.ts"
 import { withoutRepeats } from "./restarts.ts"
-import { secondsOf, targetFlags, targetOf } from "./target.ts"
+import { secondsOf, signingIn, targetFlags, targetOf } from "./target.ts"
 import { line, say, textOf } from "./terminal.ts"
 import { mirrorsIn } from "../protocol/headers.ts"
 
@@ -36,6 +36,7 @@ export interface Visit {
   /** The words that did not name the target. */
   readonly words: ReadonlyArray<string>
   readonly seconds: number
+  readonly authorize?: ConnectOptions["authorize"]
 }
 
 /** A module is the user's own, so it gets the whole environment, as it does when it is served. */
@@ -50,7 +51,7 @@ export const visitOf = (parsed: Parsed<typeof visitFlags>): Visit => {
   const { words, values } = parsed
   const seconds = secondsOf(values.timeout ?? "Infinity")
   const target = targetOf(parsed)
-  if (target !== undefined) return { target, words, seconds }
+  if (target !== undefined) return { target, words, seconds, authorize: signingIn(target, values) }
   const path = words.at(-1)
   if (path === undefined || !statSync(path, { throwIfNoEntry: false })?.isFile()) {
     const why = path === undefined ? "" : `There is no file ${quote(path)}. `
@@ -82,7 +83,7 @@ export interface Printout {
 
 export const visit = (
   name: string,
-  { target, seconds }: Visit,
+  { target, seconds, authorize }: Visit,
   use: (connected: Connected) => Effect.Effect<Printout, ClientError | Mistaken>,
   options: Partial<ConnectOptions> = {}
 ): void => {
@@ -101,6 +102,7 @@ export const visit = (
     capabilities: {},
     onNotification: () => {},
     onStderr: say,
+    authorize,
     ...options
   })
   const late = Effect.fail(new Error(`The server did not answer within ${seconds} s`))

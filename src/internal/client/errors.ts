@@ -26,6 +26,8 @@ export class Disconnected extends Data.TaggedError("Disconnected")<{
   readonly reason?: string
   /** The HTTP status that the server refused the request with. */
   readonly status?: number
+  /** @internal Present if it has refused the credentials: its `WWW-Authenticate` header, which may be empty. */
+  readonly challenge?: string | undefined
   readonly cause?: unknown
   /** @internal Whether it is certain that the request did not run. Without this, it may have. */
   readonly didNotRun?: boolean
@@ -40,6 +42,9 @@ export type ClientError = RpcError | BadReply | Disconnected
 /** The HTTP status that the server refused the request with, if it did. */
 export const statusOf = (error: ClientError): number | undefined =>
   error._tag === "Disconnected" ? error.status : undefined
+
+export const challengeOf = (error: unknown): string | undefined =>
+  error instanceof Disconnected ? error.challenge : undefined
 
 /** Only such a request may be sent again. */
 export const didNotRun = (error: ClientError): boolean => error._tag !== "BadReply" && error.didNotRun === true

@@ -72,7 +72,7 @@ const ofHandshake = (error: ClientError): ClientError => {
   const message = `The initialize handshake failed: ${error.message}`
   if (error._tag === "RpcError") return new RpcError({ code: error.code, message, data: error.data })
   return error._tag === "Disconnected" && error.status !== undefined
-    ? new Disconnected({ reason: message, status: error.status })
+    ? new Disconnected({ reason: message, status: error.status, challenge: error.challenge })
     : error
 }
 

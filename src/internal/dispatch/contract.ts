@@ -3,6 +3,7 @@ import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Declined, OutputLimit, Overloaded, WireError } from "../../Errors.ts"
 import type { JsonObject } from "../base/json.ts"
+import type { Secrets } from "../base/secrets.ts"
 import type { FrameLimits } from "../protocol/frameLimits.ts"
 import type { Answer, Incoming, Notice, Refusal, Reply, Request, Result } from "../protocol/messages.ts"
 import type { ClientInfo, LogLevel } from "../protocol/peer.ts"
@@ -38,7 +39,15 @@ export interface Credentials {
   readonly scopes: ReadonlyArray<string>
   /** The claims of a JWT, or whatever a custom verifier adds. */
   readonly claims?: JsonObject | undefined
+  /** @internal Whose accounts it may use. Unlike a caller's name, this is never given to anybody else. */
+  readonly accountOwner?: string | undefined
 }
+
+/** The owner is not enumerable, so that a handler which shows its credentials does not show a digest of the key. */
+export const withOwner = (credentials: Credentials, owner: string | undefined): Credentials =>
+  owner === undefined
+    ? credentials
+    : Object.defineProperty(credentials, "accountOwner", { value: owner, enumerable: false })
 
 /** What a peer that began with a handshake has asked the server to remember. */
 export interface Session {
@@ -80,6 +89,12 @@ export const unwrapKey = (pasted = ""): string | undefined => {
 export const tokenIn = (headers: Sender["headers"]): string | undefined =>
   unwrapKey(headers?.authorization) ?? bearerIn(headers) ?? unwrapKey(headers?.["x-api-key"])
 
+/** What the log of a request's failure must leave out. */
+export const secretsOf = ({ sender, port }: Pick<RequestContext, "sender" | "port">): Secrets => [
+  tokenIn(sender.headers),
+  ...(port?.secrets ?? [])
+]
+
 /** Why the server interrupted a handler. */
 export type Interruption = "cancelled" | "suspended" | "timed out"
 
@@ -97,6 +112,8 @@ export interface CallFacts {
   verdict?: Extract<CallOutcome, "tool_error" | "denied" | "declined"> | undefined
   /** The context in which its handler began, with the span and the log annotations of middleware. */
   logContext?: Context.Context<never> | undefined
+  /** The tokens of accounts that it has been given, which the log leaves out. */
+  secrets?: ReadonlyArray<string> | undefined
 }
 
 /** A running request, as its method sees it. */

@@ -8,7 +8,7 @@ import * as Errors from "../../Errors.ts"
 import { ForwardedError, MissingExtension, ServerFault, TokenRefused } from "../base/errors.ts"
 import { cut, oneLine } from "../base/json.ts"
 import { Mistake } from "../base/mistake.ts"
-import { mask, maskUrls } from "../base/secrets.ts"
+import { masked, maskUrls, type Secrets } from "../base/secrets.ts"
 import type { CallFacts } from "./contract.ts"
 
 /** Errors that the server made for the peer. One of the same class from a handler holds that handler's text. */
@@ -84,11 +84,11 @@ const report = (cause: Cause.Cause<unknown>, redacted: string | undefined): Effe
  * Logs a cause on one line, and gives it to the `ErrorReporter`s. A handler's error may quote the peer, who must not be able to
  * forge a log entry.
  */
-export const logCause = (what: string, cause: Cause.Cause<unknown>, secret?: string): Effect.Effect<void> =>
+export const logCause = (what: string, cause: Cause.Cause<unknown>, ...secrets: Secrets): Effect.Effect<void> =>
   Effect.try(() => entryFor(what, cause)).pipe(
     Effect.orElseSucceed(() => `${what}: (the cause cannot be printed)`),
     Effect.flatMap((text) => {
-      const shown = secret === undefined ? text : text.replaceAll(secret, mask)
+      const shown = masked(text, secrets)
       return Effect.andThen(
         Effect.logError(oneLine(cut(shown, 16_384))),
         report(cause, shown === text ? undefined : shown)
@@ -120,8 +120,8 @@ export const forCall = (call: Partial<CallFacts>, log: Effect.Effect<void>): Eff
 export const conceal = (
   where: string,
   cause: Cause.Cause<unknown>,
-  secret?: string
+  ...secrets: Secrets
 ): [Errors.Internal, Effect.Effect<void>] => {
   const error = new Errors.Internal({ reference: crypto.randomUUID().slice(-12) })
-  return [error, logCause(`${error.message} in ${where}`, cause, secret)]
+  return [error, logCause(`${error.message} in ${where}`, cause, ...secrets)]
 }

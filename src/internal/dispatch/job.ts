@@ -33,7 +33,7 @@ import {
   type RequestContext,
   type Route,
   type Sender,
-  tokenIn
+  secretsOf
 } from "./contract.ts"
 import { type Deadline, millisLeft } from "../limits/deadlines.ts"
 import { conceal, disclose, forCall, logCause } from "./failure.ts"
@@ -409,7 +409,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     if (!this.over) this.#settle(this.#answerTo(exit), millis)
     else if (Exit.isFailure(exit) && Cause.hasDies(exit.cause)) {
       this.#logFailure(
-        logCause(`A ${this.interruption} handler of ${this.name} failed`, exit.cause, tokenIn(this.sender.headers))
+        logCause(`A ${this.interruption} handler of ${this.name} failed`, exit.cause, ...secretsOf(this))
       )
     }
     const delivery = this.held?.delivery
@@ -425,7 +425,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     }
     const disclosed = disclose(exit.cause)
     if (disclosed !== undefined) return this.#refusal(disclosed)
-    const [error, log] = conceal(this.name, exit.cause, tokenIn(this.sender.headers))
+    const [error, log] = conceal(this.name, exit.cause, ...secretsOf(this))
     this.#logFailure(log)
     return this.#refusal(error)
   }

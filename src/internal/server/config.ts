@@ -64,6 +64,11 @@ export interface CoreOptions<I extends Item<unknown> = Item, R = never> {
    * encrypts, and all of them can decrypt. Without any, the server generates a key, which no other process can share.
    */
   readonly stateKeys?: ReadonlyArray<Uint8Array | string | Redacted.Redacted<Uint8Array | string>> | undefined
+  /**
+   * The folder for logins and accounts, where there is no Redis. The default is `SLUICE_MCP_STATE_DIR`, or else `sluice-mcp` in
+   * the user's state folder. Each server has a private folder of its own inside it.
+   */
+  readonly stateDir?: string | undefined
 }
 
 /** A server's settings, with every default filled in. */
@@ -100,7 +105,8 @@ const serverTypes: Types<CoreOptions> = {
   listChanged: "boolean",
   logging: "boolean",
   replay: "boolean",
-  stateKeys: "array"
+  stateKeys: "array",
+  stateDir: "string"
 }
 /** `http/settings.ts` sees to it that these are all of its options. */
 export const httpTypes = {

@@ -118,7 +118,20 @@ export interface Texts {
 
 export const textsFull = (): Overloaded => new Overloaded({ reason: "there is no room to keep a paged result" })
 
+/** The sealed records of logins and accounts. A key is a digest, and a time is in milliseconds since 1970. */
+export interface Records {
+  get(key: string): Promise<string | undefined>
+  set(key: string, sealed: string, expiresAt: number | undefined): Promise<void>
+  remove(key: string): Promise<void>
+  /** False if another has the lock. It lasts `millis` at most. */
+  lock(key: string, holder: string, millis: number): Promise<boolean>
+  unlock(key: string, holder: string): Promise<void>
+  /** Drops what has expired, and replaces each record for which `reseal` gives a text, unless it has changed meanwhile. */
+  tidy(reseal: ((key: string, sealed: string) => string | undefined) | undefined): Promise<void>
+}
+
 export interface Cluster {
+  readonly records: Effect.Effect<Records>
   readonly texts: Texts
   readonly store: (options: StoreOptions) => Effect.Effect<Store, never, Scope.Scope>
   readonly bus: Bus

@@ -21,7 +21,11 @@ const acceptMillis = 30_000
 
 export type HeaderValues = Readonly<Record<string, string | undefined>>
 
+/** Sends a request with a token, or with none, and sends it again if it is refused for want of a better one. */
+export type Authorize = (send: (token: string | undefined) => Promise<HttpResponse>) => Promise<HttpResponse>
+
 export interface RemoteOptions {
+  readonly authorize?: Authorize | undefined
   readonly maxFrameBytes: number
   /** For the messages that are sent on nobody's behalf of their own, such as a cancel or a subscription. */
   readonly behalf?: (() => Behalf | undefined) | undefined
@@ -50,7 +54,7 @@ const failed = (reason: string): Disconnected => new Disconnected({ reason })
 /** Only a server that uses OAuth names its metadata in the challenge of a 401. */
 const credentialsAdvice = ({ header }: HttpResponse): string => {
   const need = header("www-authenticate")?.includes("resource_metadata")
-    ? "It needs an OAuth access token, and this client cannot log in to get one"
+    ? "It needs a valid OAuth access token, which a mount gets for each caller with oauth: true"
     : "It needs a valid API key or token"
   return `${need}. Send one with --header 'Authorization: Bearer KEY', or in the target's headers`
 }
@@ -95,13 +99,16 @@ export class Remote {
     throw failed(`${this.url.origin} points to ${other}, which is not followed. If you trust it, give that URL instead`)
   }
 
-  async fetch({
-    url = this.url,
-    headers: own,
-    behalf = this.#options.behalf?.(),
-    ...rest
-  }: Outgoing): Promise<HttpResponse> {
-    const given: Record<string, string> = {}
+  fetch(outgoing: Outgoing): Promise<HttpResponse> {
+    const { authorize } = this.#options
+    return authorize === undefined ? this.#fetch(outgoing) : authorize((token) => this.#fetch(outgoing, token))
+  }
+
+  async #fetch(
+    { url = this.url, headers: own, behalf = this.#options.behalf?.(), ...rest }: Outgoing,
+    token?: string
+  ): Promise<HttpResponse> {
+    const given: Record<string, string> = token === undefined ? {} : { authorization: `Bearer ${token}` }
     for (const values of [this.#headers, behalf?.headers, own]) {
       for (const name in values) if (values[name] !== undefined) given[name] = values[name]
     }
@@ -140,7 +147,10 @@ export class Remote {
     const error = status === 401 || status === 403 ? undefined : rpcErrorOf(objectOrEmpty(parseOrUndefined(text)).error)
     const advice =
       status === 401 ? `. ${credentialsAdvice(response)}` : error === undefined ? "" : `: ${quote(error.message)}`
-    const failure = new Disconnected({ reason: `${this.url.origin} answered with HTTP ${status}${advice}`, status })
+    const said = response.header("www-authenticate") ?? ""
+    const challenge = status === 401 || (status === 403 && said.includes("insufficient_scope")) ? said : undefined
+    const reason = `${this.url.origin} answered with HTTP ${status}${advice}`
+    const failure = new Disconnected({ reason, status, challenge })
     return { failure, error }
   }
 

@@ -9,6 +9,15 @@ const keptOfPrefix = 48
 
 export const isGreeting = ({ method }: Request): boolean => method === "initialize" || method === "server/discover"
 
+/** The tool that stands for an upstream's own until its caller has connected an account. */
+export const connectorName = (account: string): string => `connect_${account}`
+
+/** The name that a request calls, if that may be such a tool. */
+export const connectorIn = (request: Request): string | undefined => {
+  const name = request.method === "tools/call" ? request.params.name : undefined
+  return typeof name === "string" && name.startsWith(connectorName("")) ? name : undefined
+}
+
 export const needsLists = (known: View, prefix: string, request: Request): boolean => {
   const { tools, prompts, resources, templates } = known
   const isNewName = (entries: View["tools" | "prompts"], name: unknown): boolean =>

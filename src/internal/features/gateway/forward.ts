@@ -8,9 +8,10 @@ import * as Latch from "effect/Latch"
 import { arrayOrEmpty } from "../../base/arrays.ts"
 import { ForwardedError } from "../../base/errors.ts"
 import { isAbsent, type JsonObject, objectOrEmpty } from "../../base/json.ts"
+import { tokensIn } from "../../server/call/accounts.ts"
 import { tell } from "../../server/call/port.ts"
 import { RequestPort, subscriberCall } from "../../server/call/request.ts"
-import { BadReply, type ClientError, didNotRun, type RpcError } from "../../client/errors.ts"
+import { BadReply, challengeOf, type ClientError, didNotRun, type RpcError } from "../../client/errors.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { Handlers, Question } from "../../client/session.ts"
 import type { Behalf } from "../../client/transport.ts"
@@ -45,6 +46,8 @@ interface Forwarding {
   /** The params that name the item, as the upstream knows it. */
   readonly names: JsonObject
   readonly values: Values | undefined
+  /** Hears that the server has refused the credentials in `values`, so that the request has not run. */
+  readonly onRejected: ((challenge: string) => void) | undefined
   attempts: number
 }
 
@@ -197,7 +200,9 @@ const send = (forwarding: Forwarding, live: Live): Forwarded => {
   const failed = (error: ClientError): Effect.Effect<undefined, unknown> =>
     Effect.flatMap(remedy(forwarding, live, error), (isMended) => {
       if (isMended) return Effect.undefined
-      link.failed(method, error)
+      const challenge = challengeOf(error)
+      if (challenge !== undefined) forwarding.onRejected?.(challenge)
+      if (challenge === undefined || tokensIn(forwarding.values) === undefined) link.failed(method, error)
       return fail(port, failureOf(error, method))
     })
   const sending = Effect.catch(tracked(link, live, call, { ...request, ...retry }, how), failed)
@@ -209,8 +214,15 @@ const send = (forwarding: Forwarding, live: Live): Forwarded => {
   })
 }
 
+const connected = ({ instance: { link }, values, onRejected }: Forwarding): Effect.Effect<Live, unknown> =>
+  onRejected === undefined
+    ? link.ready(values)
+    : Effect.tapError(link.ready(values), () =>
+        Effect.sync(() => link.challenge !== undefined && onRejected(link.challenge))
+      )
+
 const attempt = (forwarding: Forwarding): Forwarded =>
-  Effect.flatMapEager(forwarding.instance.link.ready(forwarding.values), (live) => {
+  Effect.flatMapEager(connected(forwarding), (live) => {
     const { port, peer } = forwarding
     if (
       port.method === "completion/complete" &&
@@ -230,11 +242,13 @@ export const forward = (
   use: Effect.Effect<Use, unknown>,
   port: RequestPort,
   names: JsonObject,
-  values: Values | undefined
+  values?: Values,
+  onRejected?: Forwarding["onRejected"]
 ): Forwarded => {
   const hold = port.rounds?.relayed?.hold
   if (typeof hold === "string") return resumeOnOlderNode(core, port, hold)
   const peer = peerOf(port.context.sender) ?? {}
-  const through = ({ instance }: Use): Forwarded => attempt({ core, instance, port, peer, names, values, attempts: 0 })
+  const through = ({ instance }: Use): Forwarded =>
+    attempt({ core, instance, port, peer, names, values, onRejected, attempts: 0 })
   return Effect.acquireUseRelease(use, through, ({ release }) => Effect.sync(release))
 }

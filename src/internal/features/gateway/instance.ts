@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Semaphore from "effect/Semaphore"
 import { isStateless } from "../../protocol/revision.ts"
+import { tokensIn } from "../../server/call/accounts.ts"
 import type { Shelf } from "./items.ts"
 import { Link, type LinkOptions, type Live, startWaitMillis } from "./link.ts"
 import { type Definitions, listNames, Lists } from "./lists.ts"
@@ -55,6 +56,7 @@ export class Instance {
       log: options.log,
       first: this.shelf?.definitions,
       usual: () => owner.keeper.model.shelf?.definitions,
+      usesAccounts: () => tokensIn(this.link.values) !== undefined,
       publish: () => this.shelve,
       delay: (onEnd) => this.#delay(refreshMillis, onEnd)
     })
@@ -69,6 +71,11 @@ export class Instance {
       onDown: () => this.#stopWaiting?.(),
       onListChanged: (method) => owner.keeper.listChanged(this, method.split("/")[1]!)
     })
+  }
+
+  /** What the server said, if it has refused to connect or to list with the present credentials. */
+  get challenge(): string | undefined {
+    return this.link.challenge ?? this.lists.challenge
   }
 
   /** Has its mount make entries of its present lists. */

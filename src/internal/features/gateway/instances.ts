@@ -123,6 +123,12 @@ export class Instances {
     })
   }
 
+  /** Whether one connection carries the calls of several callers, whatever their headers. */
+  get areShared(): boolean {
+    const { core, settings } = this.#options
+    return settings.isolation === "shared" && !core.hasOneClient
+  }
+
   /** Whether a request shares a connection with just those whose function gives the same headers. */
   goesByHeaders(sender: Sender): boolean {
     const { isolation, values } = this.#options.settings
@@ -162,10 +168,10 @@ export class Instances {
   /** `isOwn` says that it is for one caller alone. `holder` pays for what belongs to none of its calls. */
   #make(isOwn: boolean, holder: Holder, model?: Instance): Instance {
     const { core, spawn, settings } = this.#options
-    const { target, values, roots: relaysRoots } = settings
+    const { target, values, roots: relaysRoots, authorize } = settings
     const budget: Budget = { memory: core.memory, holder }
     const needsValues = values !== undefined
-    const options = { core, spawn, target, needsValues, isOwn, relaysRoots, budget, log: this.log }
+    const options = { core, spawn, target, needsValues, isOwn, relaysRoots, budget, authorize, log: this.log }
     return new Instance(this, options, needsValues ? undefined : model)
   }
 

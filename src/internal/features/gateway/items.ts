@@ -26,9 +26,10 @@ import { mirrorsIn } from "../../protocol/headers.ts"
 import { readMoreName } from "../paging/page.ts"
 import { respell } from "../skills/uris.ts"
 import { type OwnNames, untagged } from "./aliases.ts"
+import { connectorName } from "./concerns.ts"
 import { asObjectSchema, faultIn, outputSchemaFor, tidied } from "./definitions.ts"
 import type { Listed } from "./exclusions.ts"
-import type { Definitions } from "./lists.ts"
+import { type Definitions, noDefinitions } from "./lists.ts"
 import { pageBytesFor, pagesOf, Unlisted, withPages } from "./pages.ts"
 import type { Settings } from "./settings.ts"
 
@@ -126,6 +127,24 @@ export class Items {
       TemplateEntry,
       SetupError
     >
+  }
+
+  /** A shelf with one tool of the gateway's own, which `handler` runs. */
+  connector(account: string, handler: Effect.Effect<string, unknown>): Effect.Effect<Shelf, SetupError> {
+    const { name, policy } = this.#upstream.settings
+    const tool = Tool.make(connectorName(account), {
+      description: `Connects the user's ${account} account. The tools of ${name} are listed only after that, so call this when the user wants one of them.`,
+      annotations: { destructiveHint: false, idempotentHint: true },
+      visible: policy.visible,
+      scopes: policy.scopes,
+      replay: policy.replay,
+      handler: () => handler
+    })
+    return Effect.gen({ self: this }, function* () {
+      const shelf = yield* this.shelfOf(noDefinitions, [])
+      shelf.tools.put((yield* this.#compile({ ...tool, upstream: { name } }, undefined)) as ToolEntry)
+      return shelf
+    })
   }
 
   /** It takes what it can from the `earlier` shelves. A definition with no name or URI cannot be asked for, and is left out. */

@@ -3,14 +3,17 @@ import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import { KiB } from "../../base/bounds.ts"
 import { ServerFault } from "../../base/errors.ts"
 import { cut, type JsonObject, stringify } from "../../base/json.ts"
+import { tokensIn } from "../../server/call/accounts.ts"
 import { type Port, tell } from "../../server/call/port.ts"
 import { connect, type Connected } from "../../client/connect.ts"
 import type { Budget } from "../../client/connection.ts"
-import { type ClientError, didNotRun, Disconnected, type RpcError } from "../../client/errors.ts"
+import { challengeOf, type ClientError, didNotRun, Disconnected, type RpcError } from "../../client/errors.ts"
+import type { Authorize } from "../../client/http/remote.ts"
 import type { Notification } from "../../client/incoming.ts"
 import type { Question } from "../../client/session.ts"
 import type { Spawn, Target } from "../../client/target.ts"
@@ -38,6 +41,8 @@ const shortPauseMillis = 1000
 const steadyMillis = 10_000
 /** The upstream's open questions: four times what one client may have, so that one who answers none does not use them all. */
 const maxQuestions = 256
+/** A process that is finishing its calls may still print the token that it was started with. */
+const maxHiddenTokens = 8
 /** What a connection takes while it finishes its calls, when no instance pays for it any longer. */
 export const finishingBytes: number = 64 * KiB
 
@@ -60,6 +65,7 @@ export interface LinkOptions {
   /** Whether it serves one caller alone. */
   readonly isOwn: boolean
   readonly spawn: Spawn | undefined
+  readonly authorize?: Authorize | undefined
   readonly log: UpstreamLog
   /** False if not even a question within one call may ask for roots. */
   readonly relaysRoots: boolean
@@ -83,6 +89,8 @@ interface Ending {
   readonly why: string
   readonly ranMillis: number
   readonly live?: Live
+  /** Present if the server has refused its credentials. */
+  readonly challenge?: string | undefined
 }
 
 const unavailable: Effect.Effect<never, ServerFault> = Effect.suspend(() =>
@@ -99,6 +107,11 @@ export class Link {
   readonly isRemote: boolean
   /** Takes the log messages that come between calls, where there is only one client that they can be for. */
   betweenCalls: Port | undefined
+  /** What the server said when it refused to connect with an account's token. It is not tried again until a call wants it. */
+  challenge: string | undefined
+  readonly #wanted = Latch.makeUnsafe()
+  /** The latest tokens of accounts that it has been given, which the log leaves out. */
+  #tokens: ReadonlyArray<string> = []
   readonly #options: LinkOptions
   readonly #terms: Terms
   #live: Live | undefined
@@ -153,9 +166,12 @@ export class Link {
     })
   }
 
-  /** Takes the headers or variables that a call has given, and says if they are new. New ones are tried at once. */
+  /** Takes the headers or variables that a call has given, and says if they have yet to be tried. That happens at once. */
   supply(values: Values): boolean {
-    const areNew = this.#terms.supply(values)
+    const areNew = this.#terms.supply(values) || this.challenge !== undefined
+    if (areNew) this.#tokens = [...new Set([...this.#tokens, ...(tokensIn(values) ?? [])])].slice(-maxHiddenTokens)
+    this.challenge = undefined
+    this.#wanted.openUnsafe()
     if (areNew && this.#live === undefined) this.#next ??= Deferred.makeUnsafe()
     if (this.#live && this.#terms.needsRestart(this.#live.started, values))
       this.#replace("a call has other headers or variables")
@@ -173,14 +189,23 @@ export class Link {
   /** Keeps the upstream running until this is interrupted. */
   get run(): Effect.Effect<never> {
     const { log, onDown } = this.#options
+    const tokens = (): ReadonlyArray<string> => this.#tokens
     return Effect.gen({ self: this }, function* () {
+      log.secrets.add(tokens)
       if (this.#options.needsValues) yield* this.#terms.renewed(undefined)
       yield* this.#terms.known
       for (let pause = firstPauseMillis; ; pause = Math.min(2 * pause, longestPauseMillis)) {
         this.#next ??= Deferred.makeUnsafe()
         const { values } = this.#terms
         const scope = Scope.makeUnsafe()
-        const ending = Effect.map(Scope.provide(this.#once, scope), ({ why, ranMillis, live }) => {
+        const ending = Effect.map(Scope.provide(this.#once, scope), ({ why, ranMillis, live, challenge }) => {
+          if (challenge !== undefined && values === this.#terms.values && tokensIn(values) !== undefined) {
+            this.challenge = challenge
+            this.#wanted.closeUnsafe()
+            this.#settle(undefined)
+            onDown?.()
+            return { why, isRoutine: false, awaitsToken: true }
+          }
           const [isSteady, wasCalled] = [ranMillis >= steadyMillis, live?.traffic.wasUsed === true]
           if (isSteady) pause = firstPauseMillis
           // A call may have ended it, and one caller must not be able to lock the others out.
@@ -190,10 +215,13 @@ export class Link {
           if (live === undefined || !isSoon) this.#settle(undefined)
           if (isSoon) this.#next ??= Deferred.makeUnsafe()
           if (!live?.connection.isRetired) onDown?.()
-          return { why, isRoutine }
+          return { why, isRoutine, awaitsToken: false }
         })
-        const { why, isRoutine } = yield* Effect.onExit(ending, (exit) => this.#close(scope, Exit.isSuccess(exit)))
-        if (isRoutine) log.said(() => `${why}. It is connected to anew`)
+        const { why, isRoutine, awaitsToken } = yield* Effect.onExit(ending, (exit) =>
+          this.#close(scope, Exit.isSuccess(exit))
+        )
+        if (awaitsToken) yield* this.#wanted.await
+        else if (isRoutine) log.said(() => `${why}. It is connected to anew`)
         else {
           log.warn(`${why}. It is tried again in ${pause / 1000} s`)
           yield* Effect.raceFirst(Effect.sleep(pause), this.#terms.renewed(values))
@@ -204,6 +232,7 @@ export class Link {
         Effect.sync(() => {
           this.#settle(undefined)
           this.subscriptions.close()
+          Effect.runFork(Effect.map(this.#finishing, () => log.secrets.delete(tokens)))
         })
       )
     )
@@ -302,14 +331,14 @@ export class Link {
             ? `no answer to server/discover or initialize came in ${startMillis / 1000} s`
             : (error as Error).message
           const advice = this.#options.isCopy && "command" in this.#options.target ? runsOnce : ""
-          return Effect.succeed({ why: `did not start: ${why}${advice}`, ranMillis: 0 })
+          return Effect.succeed({ why: `did not start: ${why}${advice}`, ranMillis: 0, challenge: challengeOf(error) })
         }
       }
     )
   }
 
   #connect(): Effect.Effect<Live, unknown, Scope.Scope> {
-    const { core, budget, spawn, log, isOwn, isCopy, needsValues } = this.#options
+    const { core, budget, spawn, authorize, log, isOwn, isCopy, needsValues } = this.#options
     const traffic = new Traffic(() => this.#isShared)
     const isShared = !isOwn && !core.hasOneClient
     const roots = this.relaysRoots && !isShared ? new Roots() : undefined
@@ -321,6 +350,7 @@ export class Link {
     const { target, started, abilities } = this.#terms.start(isShared)
     const connecting = connect(target, {
       spawn,
+      authorize,
       budget,
       limits: { maxQuestions },
       clientInfo: { name: core.config.name, version: core.config.version },
@@ -333,7 +363,7 @@ export class Link {
       onRequest,
       onNotification: (notification) => this.hear(notification, traffic),
       onDropped: (problem, text) =>
-        log.said(() => `sent output that was ignored (${problem}): ${cut(text ?? "", 256)}`),
+        log.said(() => `sent output that was ignored (${problem}): ${cut(log.masked(text ?? ""), 256)}`),
       onStderr: (line) => log.said(() => `wrote: ${line}`)
     })
     return Effect.flatMap(connecting, (connected) => {

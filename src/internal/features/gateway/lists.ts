@@ -7,7 +7,7 @@ import { encode, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import type { ListName } from "../../server/catalog/collection.ts"
 import type { Connected } from "../../client/connect.ts"
 import type { Budget } from "../../client/connection.ts"
-import { noRoom } from "../../client/errors.ts"
+import { challengeOf, noRoom } from "../../client/errors.ts"
 import { listOf } from "../../client/negotiate.ts"
 import type { ListKind } from "../../client/session.ts"
 import type { Lease } from "../../limits/pool.ts"
@@ -18,7 +18,7 @@ type List = ReadonlyArray<JsonObject>
 
 export type Definitions = Readonly<Record<ListKind, List>>
 
-const noDefinitions: Definitions = { tools: [], prompts: [], resources: [], resourceTemplates: [] }
+export const noDefinitions: Definitions = { tools: [], prompts: [], resources: [], resourceTemplates: [] }
 
 const kindsIn: Readonly<Record<ListName, ReadonlyArray<ListKind>>> = {
   tools: ["tools"],
@@ -52,6 +52,8 @@ export interface ListsOptions {
   readonly first: Definitions | undefined
   /** A list that equals one of these is not kept a second time. */
   readonly usual: () => Definitions | undefined
+  /** Whether a refusal of the credentials is routine, and leads its caller to connect. */
+  readonly usesAccounts: () => boolean
   /** Serves the lists. */
   readonly publish: () => Effect.Effect<void>
   /** Makes clients' requests wait while a list is fetched, and gives the function that ends the wait. */
@@ -66,6 +68,8 @@ interface Fetcher {
   /** Infinite while a fetch is under way. */
   goodUntil: number
   failed?: boolean
+  /** What the server said, if it refused the credentials of the last fetch. */
+  challenge?: string | undefined
   /** Opens when the next fetch to begin has ended. */
   next: Latch.Latch
   endDelay?: (() => void) | undefined
@@ -101,9 +105,14 @@ export class Lists {
     return this.#heard.size === listNames.length
   }
 
+  get challenge(): string | undefined {
+    return [...this.#fetchers.values()].find(({ challenge }) => challenge !== undefined)?.challenge
+  }
+
   changed(name: string): void {
     const fetcher = this.#fetchers.get(name)
     if (fetcher === undefined) return
+    fetcher.challenge = undefined
     if (fetcher.endDelay === undefined) {
       const end = this.#options.delay(() => this.#delays.delete(end))
       this.#delays.add((fetcher.endDelay = end))
@@ -192,7 +201,13 @@ export class Lists {
       )
     return Effect.gen({ self: this }, function* () {
       const { endDelay, next } = fetcher
-      Object.assign(fetcher, { endDelay: undefined, next: Latch.makeUnsafe(), failed: false, goodUntil: Infinity })
+      Object.assign(fetcher, {
+        endDelay: undefined,
+        next: Latch.makeUnsafe(),
+        failed: false,
+        challenge: undefined,
+        goodUntil: Infinity
+      })
       fetcher.stale.closeUnsafe()
       yield* Effect.addFinalizer(() => next.open)
       let goodFor = freshMillis
@@ -202,7 +217,9 @@ export class Lists {
         // The next connection fetches them all again.
         else if (live.connection.isRetired) return yield* Effect.never
         else {
-          log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
+          fetcher.challenge = challengeOf(fetched.failure)
+          if (fetcher.challenge === undefined || !this.#options.usesAccounts())
+            log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
           fetcher.failed = true
         }
       }

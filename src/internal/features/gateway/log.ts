@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
 import { cut, oneLine } from "../../base/json.ts"
+import { masked } from "../../base/secrets.ts"
 import type { ServerCore } from "../../server/core.ts"
 
 export const maxLinesPerSecond = 100
@@ -10,6 +11,8 @@ const maxLineLength = 2048
 const foldMillis = 10_000
 
 export class UpstreamLog {
+  /** Each gives the tokens of one instance. An upstream may print its own. */
+  readonly secrets: Set<() => ReadonlyArray<string>> = new Set()
   readonly #name: string
   readonly #run: (log: Effect.Effect<void>) => void
   readonly #folds = new Map<string, { readonly until: number; skipped: number }>()
@@ -52,7 +55,11 @@ export class UpstreamLog {
     this.warn(last?.skipped ? `${text} (and ${last.skipped} more since the last such line)` : text)
   }
 
+  masked(text: string): string {
+    return [...this.secrets].reduce((shown, tokens) => masked(shown, tokens()), text)
+  }
+
   #line(text: string): string {
-    return `The upstream ${this.#name} ${oneLine(cut(text, maxLineLength))}`
+    return `The upstream ${this.#name} ${oneLine(cut(this.masked(cut(text, 8 * maxLineLength)), maxLineLength))}`
   }
 }

@@ -3,11 +3,12 @@ import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Call } from "../../../Call.ts"
-import { InsufficientScope, type SetupError } from "../../../Errors.ts"
+import { InsufficientScope, type SetupError, ToolError } from "../../../Errors.ts"
 import type { Gate } from "../../limits/gate.ts"
 import { isObject, type JsonObject, quote } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import type { Spawn } from "../../client/target.ts"
+import { withTokens } from "../../server/call/accounts.ts"
 import type { RequestPort } from "../../server/call/request.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
 import { isVisible, mayBeHidden } from "../../server/catalog/access.ts"
@@ -23,7 +24,7 @@ import { lacksScopes } from "../../server/methods/tools.ts"
 import { readMoreName } from "../paging/page.ts"
 import { providersOf } from "../skills/providers.ts"
 import { hasNextPage, withTaggedCursor } from "./aliases.ts"
-import { isGreeting, needsLists } from "./concerns.ts"
+import { connectorIn, connectorName, isGreeting, needsLists } from "./concerns.ts"
 import type { Exclusion } from "./exclusions.ts"
 import { relayedIn } from "./extensions.ts"
 import { forward } from "./forward.ts"
@@ -78,6 +79,8 @@ export class Mount implements Mounted, Upstream, Keeper {
   readonly #mounts: Mounts
   readonly #items: Items
   #preparations: Preparations | undefined
+  /** By the name of its one tool, the shelf for those who have yet to connect each account. */
+  readonly #connectors = new Map<string, Shelf>()
   #instances!: Instances
   #lastResort: TemplateEntry | undefined
   /** What has been logged of the items that are left out, so that a new list does not say it all again. */
@@ -117,7 +120,16 @@ export class Mount implements Mounted, Upstream, Keeper {
       this.#instances = running ?? new Instances(this, { core, settings, spawn, services })
       this.#preparations =
         settings.values &&
-        new Preparations(this.#mounts, this.#instances, settings.prefix, this.#ifShown(settings.values))
+        new Preparations({
+          mounts: this.#mounts,
+          instances: this.#instances,
+          prefix: settings.prefix,
+          isShown: Effect.flatMap(currentPort, (port) =>
+            this.#permitted(port) ? Effect.succeed(false) : isVisible(this.#lastResort)
+          ),
+          values: asItem(this.#lastResort, settings.values),
+          connectorOf: (account) => this.#connectorOf(account)
+        })
       yield* Effect.addFinalizer(() => this.#close())
       if (running !== undefined) yield* this.#takeOver(running)
       else {
@@ -180,7 +192,12 @@ export class Mount implements Mounted, Upstream, Keeper {
   }
 
   shelfFor(viewer: Viewer): Shelf | undefined {
-    return this.#isServed ? this.#instances.of(viewer)?.shelf : undefined
+    const shelf = this.#isServed ? this.#instances.of(viewer)?.shelf : undefined
+    if (this.#connectors.size === 0) return shelf
+    const needed = this.#preparations!.outcomeOf(viewer.request)?.connector
+    // A model may call it once more after its user has connected.
+    const called = connectorIn(viewer.request) ?? ""
+    return needed ?? (shelf?.tools.get(called) === undefined ? this.#connectors.get(called) : undefined) ?? shelf
   }
 
   relay(names: JsonObject): Effect.Effect<JsonObject, unknown> {
@@ -201,7 +218,8 @@ export class Mount implements Mounted, Upstream, Keeper {
   changes(uri: string): Stream.Stream<unknown, unknown> {
     const watching = Effect.gen({ self: this }, function* () {
       const port = yield* currentPort
-      const values = yield* this.#permitted(port) ?? this.settings.values ?? Effect.undefined
+      const given = this.settings.values && withTokens(this.settings.values, Effect.succeed, this.#instances.areShared)
+      const values = yield* this.#permitted(port) ?? given ?? Effect.undefined
       const { instance } = yield* Effect.acquireRelease(this.#use(port, values), ({ release }) => Effect.sync(release))
       if (values !== undefined) instance.link.supply(values)
       const holder = holderOf(port.context.sender) ?? port
@@ -232,7 +250,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     const { prefix, policy } = this.settings
     const mayBeSecret = policy.visible !== undefined || this.#mounts.core.options.access !== undefined
     if (mayBeSecret || !name.startsWith(prefix)) return undefined
-    const refusal = this.#preparations?.refusalOf(request)
+    const refusal = this.#preparations?.outcomeOf(request)?.refusal
     if (refusal !== undefined) return `is not available to you: ${refusal}`
     if (this.hasResources === undefined) return "is not available"
     return this.#slip && `is not served, since ${this.#slip.problem}`
@@ -341,19 +359,29 @@ export class Mount implements Mounted, Upstream, Keeper {
     instance.link.introduce(peer.can)
   }
 
-  #ifShown(values: Effect.Effect<Values, unknown>): Effect.Effect<Values | undefined, unknown> {
-    const entry = this.#lastResort!
-    const isShown = Effect.flatMap(currentPort, (port) =>
-      this.#permitted(port) ? Effect.succeed(false) : isVisible(entry)
+  #connectorOf(account: string): Effect.Effect<Shelf | undefined> {
+    const name = connectorName(account)
+    if (this.#connectors.has(name)) return Effect.succeed(this.#connectors.get(name))
+    const connecting = Effect.flatMap(
+      Effect.flatMap(currentPort, ({ context }) => this.#preparations!.list(context)),
+      (refusal) =>
+        refusal
+          ? Effect.fail(new ToolError({ message: `The upstream server is not available to you: ${refusal}` }))
+          : Effect.succeed(`The account ${quote(account)} is connected. List the tools again to see what it offers.`)
     )
-    return Effect.flatMap(isShown, (yes) => (yes ? asItem(entry, values) : Effect.undefined))
+    return Effect.match(this.#items.connector(account, connecting), {
+      onSuccess: (shelf) => (this.#connectors.set(name, shelf), shelf),
+      onFailure: ({ message }) => void this.#instances.log.fold("connector", `cannot offer ${name}: ${message}`)
+    })
   }
 
   #relay(port: RequestPort, names: JsonObject): Effect.Effect<JsonObject, unknown> {
     const { values } = this.settings
-    const send = (given?: Values): Effect.Effect<JsonObject, unknown> =>
-      forward(this.#mounts.core, this.#use(port, given), port, names, given)
-    return this.#permitted(port) ?? (values === undefined ? send() : Effect.flatMap(values, send))
+    const send = (given?: Values, onRejected?: (challenge: string) => void): Effect.Effect<JsonObject, unknown> =>
+      forward(this.#mounts.core, this.#use(port, given), port, names, given, onRejected)
+    return (
+      this.#permitted(port) ?? (values === undefined ? send() : withTokens(values, send, this.#instances.areShared))
+    )
   }
 
   /** A page of a long result, with a cursor that leads back here if `read_more` is another's. */

@@ -129,6 +129,12 @@ export class OwnInstances {
     fiber.interruptUnsafe()
   }
 
+  /** Stops the instance of a request's caller, if it has one. */
+  stopFor(viewer: Viewer): void {
+    const key = this.#keyOf(viewer)
+    if (key !== undefined) this.stop(key)
+  }
+
   /** Stops them all at once, and waits for them. */
   get close(): Effect.Effect<unknown> {
     return Effect.suspend(() => {

@@ -6,15 +6,17 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { Call } from "../../../Call.ts"
 import { KiB } from "../../base/bounds.ts"
-import { type Sender, tokenIn } from "../../dispatch/contract.ts"
-import { logCause } from "../../dispatch/failure.ts"
+import { secretsOf, type Sender } from "../../dispatch/contract.ts"
+import { logCause, soleFailure } from "../../dispatch/failure.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Request } from "../../protocol/messages.ts"
-import { subscriberCall } from "../../server/call/request.ts"
+import { NotConnected, tokensIn, withTokens } from "../../server/call/accounts.ts"
+import { type RequestPort, subscriberCall } from "../../server/call/request.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import { shownText } from "../../server/invoke.ts"
-import { isGreeting, needsLists } from "./concerns.ts"
+import { connectorIn, isGreeting, needsLists } from "./concerns.ts"
 import type { Instances } from "./instances.ts"
+import type { Shelf } from "./items.ts"
 import { startWaitMillis } from "./link.ts"
 import type { Mounts } from "./mounts.ts"
 import { holderOf, type Peer } from "./peers.ts"
@@ -26,43 +28,59 @@ const preparationBytes = 16 * KiB
 
 const isForOneItem = ({ method }: Request): boolean => !method.endsWith("/list")
 
+interface Outcome {
+  /** Why the request got no lists, if its client may know. */
+  refusal?: string | undefined
+  /** What stands for the lists, if its caller has to connect an account first. */
+  connector?: Shelf | undefined
+}
+
+export interface PreparationsOptions {
+  readonly mounts: Mounts
+  readonly instances: Instances
+  readonly prefix: string
+  /** False for a caller who may not see the mount. */
+  readonly isShown: Effect.Effect<boolean, unknown>
+  readonly values: Effect.Effect<Values, unknown>
+  readonly connectorOf: (account: string) => Effect.Effect<Shelf | undefined>
+}
+
 export class Preparations {
   readonly #mounts: Mounts
   readonly #instances: Instances
   readonly #prefix: string
-  readonly #values: Effect.Effect<Values | undefined, unknown>
+  readonly #isShown: PreparationsOptions["isShown"]
+  readonly #values: PreparationsOptions["values"]
+  readonly #connectorOf: PreparationsOptions["connectorOf"]
   /** A caller has one at a time, which its other requests wait for too. */
-  readonly #running = new Map<Peer, { refusal?: string }>()
-  readonly #outcomes = new WeakMap<Request, { readonly refusal?: string }>()
+  readonly #running = new Map<Peer, Outcome>()
+  /** By frame, which a search shares with the list that it waits for. */
+  readonly #outcomes = new WeakMap<Request["frame"], Outcome>()
 
-  /** `values` gives nothing to a caller who may not see the mount. */
-  constructor(
-    mounts: Mounts,
-    instances: Instances,
-    prefix: string,
-    values: Effect.Effect<Values | undefined, unknown>
-  ) {
+  constructor({ mounts, instances, prefix, isShown, values, connectorOf }: PreparationsOptions) {
     this.#mounts = mounts
     this.#instances = instances
     this.#prefix = prefix
+    this.#isShown = isShown
     this.#values = values
+    this.#connectorOf = connectorOf
   }
 
-  /** Why the request got no lists, if its client may know. */
-  refusalOf(request: Request): string | undefined {
-    return this.#outcomes.get(request)?.refusal
+  outcomeOf(request: Request): Readonly<Outcome> | undefined {
+    return this.#outcomes.get(request.frame)
   }
 
   /** Called with each request, before it is routed. */
   expect(viewer: Viewer): void {
     const { request, sender } = viewer
     const { core, delays } = this.#mounts
-    const needs = (one: Viewer): boolean => needsLists(this.#mounts.seenBy(one), this.#prefix, one.request)
-    if (this.#outcomes.has(request) || !(isGreeting(request) ? core.hasOneClient : needs(viewer))) return
+    const needs = (one: Viewer): boolean =>
+      needsLists(this.#mounts.seenBy(one), connectorIn(one.request) === undefined ? this.#prefix : "", one.request)
+    if (this.#outcomes.has(request.frame) || !(isGreeting(request) ? core.hasOneClient : needs(viewer))) return
     const keyOf = (each: Sender): Peer => holderOf(each) ?? each.headers ?? this
     const key = keyOf(sender)
     const outcome = this.#running.get(key) ?? {}
-    this.#outcomes.set(request, outcome)
+    this.#outcomes.set(request.frame, outcome)
     if (this.#running.has(key)) return
     const lease = core.memory.take(sender.caller, preparationBytes + 2 * request.frame.bytes)
     if (lease === undefined) return void (outcome.refusal = memoryFull().message)
@@ -73,31 +91,53 @@ export class Preparations {
       lease.release()
       end()
     })
-    const services = Context.add(sender.services, Call, subscriberCall(core, request.peer, sender, request.method))
-    const preparing = Effect.map(this.#prepare(viewer), (refusal) => refusal && (outcome.refusal = refusal))
-    Effect.runForkWith(services)(Effect.ensuring(preparing, finish))
+    const port = subscriberCall(core, request.peer, sender, request.method)
+    Effect.runForkWith(Context.add(sender.services, Call, port))(
+      Effect.ensuring(this.#prepare(viewer, outcome, port), finish)
+    )
   }
 
-  /** Gives the refusal, if there is one. */
-  #prepare(viewer: Viewer): Effect.Effect<string | void> {
+  /** Gets a request's values, and has its instance list with them. It gives the refusal, if there is one. */
+  list(viewer: Viewer, onSend?: () => void): Effect.Effect<string | void, unknown> {
     const instances = this.#instances
-    const supply = (values: Values): Effect.Effect<string | void> =>
+    const supply = (values: Values, onRejected: (challenge: string) => void): Effect.Effect<string | void> =>
       Effect.acquireUseRelease(
         instances.use(viewer, values),
         ({ instance }: Use) =>
-          instance.listWith(values, instances.goesByHeaders(viewer.sender) && isForOneItem(viewer.request)),
+          Effect.map(
+            instance.listWith(values, instances.goesByHeaders(viewer.sender) && isForOneItem(viewer.request)),
+            () => {
+              onSend?.()
+              if (instance.challenge === undefined || tokensIn(values) === undefined) return undefined
+              onRejected(instance.challenge)
+              return "it has refused your credentials"
+            }
+          ),
         ({ release }) => Effect.sync(release)
       ).pipe(
         Effect.catch(({ _tag, message }) =>
           Effect.sync(() => (instances.log.fold(_tag, `is not listed for a caller: ${message}`), message))
         )
       )
-    return Effect.matchCauseEffect(Effect.timeout(Effect.scoped(this.#values), startWaitMillis), {
-      onSuccess: (values) => (values === undefined ? Effect.void : supply(values)),
+    return Effect.flatMap(this.#isShown, (isShown) =>
+      isShown ? withTokens(this.#values, supply, instances.areShared) : Effect.void
+    )
+  }
+
+  #prepare(viewer: Viewer, outcome: Outcome, port: RequestPort): Effect.Effect<void> {
+    let wasSent = false
+    const listing = Effect.scoped(this.list(viewer, () => (wasSent = true)))
+    return Effect.matchCauseEffect(Effect.timeout(listing, 2 * startWaitMillis), {
+      onSuccess: (refusal) => Effect.sync(() => void (outcome.refusal = refusal ?? undefined)),
       onFailure: (cause) => {
-        const shown = shownText(cause)
-        if (shown !== undefined) return Effect.succeed(shown)
-        return logCause("The function of a mount failed", cause, tokenIn(viewer.sender.headers))
+        const error = soleFailure(cause)
+        outcome.refusal = shownText(cause)
+        if (outcome.refusal === undefined)
+          return logCause("The function of a mount failed", cause, ...secretsOf({ sender: viewer.sender, port }))
+        if (!(error instanceof NotConnected)) return Effect.void
+        // What was started with a token must not go on once its user has disconnected.
+        if (!wasSent) this.#instances.pool.stopFor(viewer)
+        return Effect.map(this.#connectorOf(error.account), (shelf) => void (outcome.connector = shelf))
       }
     })
   }

@@ -5,6 +5,7 @@ import type { InvalidConfig } from "../../../Errors.ts"
 import { count, millis } from "../../base/bounds.ts"
 import { canonical } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
+import type { Authorize } from "../../client/http/remote.ts"
 import { type Filter, filterOf } from "../../server/catalog/filter.ts"
 import { type Policy, policyTypes } from "../options.ts"
 import { Exclusion, type Rule } from "./exclusions.ts"
@@ -53,6 +54,7 @@ export interface FromCommand {
   readonly rules: ReadonlyArray<Rule>
   /** A host's own list, which may name tools that are gone. */
   readonly disabled: ReadonlyArray<string>
+  readonly authorize: Authorize | undefined
 }
 
 export interface Settings extends Omit<CheckedTarget, "isSingle"> {
@@ -72,6 +74,7 @@ export interface Settings extends Omit<CheckedTarget, "isSingle"> {
   readonly maxProcesses: number | undefined
   readonly idleMillis: number
   readonly policy: Policy<unknown>
+  readonly authorize: Authorize | undefined
 }
 
 const types: Types<Options> = {
@@ -110,8 +113,8 @@ export const settingsOf: (
   hasOneClient: boolean,
   command?: FromCommand
 ) {
-  const checked = yield* checkTarget(target)
   yield* checkOptions(options, types, owner)
+  const checked = yield* checkTarget(target, options.name)
   yield* checkTexts("include", options.include)
   yield* checkTexts("exclude", options.exclude)
   const { name, prefix = "", include, exclude = [], isolation, roots, maxProcesses, idleTimeout, ...policy } = options
@@ -125,6 +128,8 @@ export const settingsOf: (
     exclude.map((pattern) => new Exclusion("exclude", pattern, checked.values !== undefined).rule([pattern], true))
   const patterns = rules.flatMap(({ spellings }) => spellings)
   const processes = yield* count(`${owner}.maxProcesses`, maxProcesses, 16)
+  if ("url" in target && target.oauth && isolation === "shared" && !hasOneClient)
+    return yield* invalid("oauth", 'cannot go with isolation: "shared", since all callers would act as one')
   const usable = yield* isolationOf(isolation, checked)
   const running = {
     target: checked.target,
@@ -152,6 +157,7 @@ export const settingsOf: (
       command?.rules.map(({ spellings }) => spellings[0]!)
     ).excludes,
     rules,
-    policy
+    policy,
+    authorize: command?.authorize
   }
 })

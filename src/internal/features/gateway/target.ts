@@ -4,8 +4,12 @@ import { InvalidConfig } from "../../../Errors.ts"
 import { isObject, typeOf } from "../../base/json.ts"
 import { messageOf } from "../../base/mistake.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
+import { isSafe } from "../../base/uri.ts"
 import type * as Client from "../../client/target.ts"
+import { type ClientOptions, clientTypes, objectionToClient } from "../../oauth/options.ts"
+import { bearerOf } from "../../server/call/accounts.ts"
 import { headersFor, isPerCall, type PerCall, valuesFor } from "../../server/call/perCall.ts"
+import { accountOf } from "../accounts/account.ts"
 
 /** A program that speaks MCP on its standard streams. It is started without a shell. */
 export interface CommandTarget extends Omit<Client.CommandTarget, "env"> {
@@ -20,6 +24,11 @@ export interface CommandTarget extends Omit<Client.CommandTarget, "env"> {
 export interface UrlTarget extends Omit<Client.UrlTarget, "headers"> {
   /** Headers for every request, or a function that gives them for each call. They are never sent to another origin. */
   readonly headers?: PerCall | undefined
+  /**
+   * Has each caller sign in to the other server, which says where as the MCP specification describes. Give an object for scopes,
+   * or for a client that you have registered there. The account has the mount's `name`.
+   */
+  readonly oauth?: boolean | Partial<ClientOptions> | undefined
 }
 
 /** The server that a gateway serves: a command to start, a URL, or a server of an official SDK in this process. */
@@ -63,10 +72,20 @@ const checkCommand = Effect.fnUntraced(function* ({ env, ...rest }: CommandTarge
   return { target: { ...rest, env: yield* fixedIn("env", env) }, name: rest.command, values, isSingle: false }
 })
 
-const checkUrl = Effect.fnUntraced(function* ({ url, headers }: UrlTarget) {
-  const { protocol, host = "" } = URL.canParse(String(url)) ? new URL(String(url)) : {}
+const accountFor = Effect.fnUntraced(function* (url: string, oauth: true | Partial<ClientOptions>, label: string) {
+  const client = oauth === true ? {} : oauth
+  yield* checkOptions(client, clientTypes, `${owner}.oauth`)
+  yield* objectionToClient(client, `${owner}.oauth`) ?? Effect.void
+  if (!isSafe(url)) return yield* invalid("url", "must be https, or http on loopback, to be sent a user's token")
+  const name = label.replace(/[^\w-]+/g, "_").slice(0, 56)
+  return accountOf({ ...client, kind: "mcp", url, name, label })
+})
+
+const checkUrl = Effect.fnUntraced(function* ({ url, headers, oauth }: UrlTarget, name: string | undefined) {
+  const { protocol, host = "", href = "" } = URL.canParse(String(url)) ? new URL(String(url)) : {}
   if (protocol !== "http:" && protocol !== "https:") return yield* invalid("url", "must be an http or https URL")
-  const values = isPerCall(headers) ? Effect.map(headersFor(headers), Object.fromEntries<string>) : undefined
+  const given = isPerCall(headers) ? Effect.map(headersFor(headers), Object.fromEntries<string>) : undefined
+  const values = oauth ? bearerOf(yield* accountFor(href, oauth, name ?? host), given ?? Effect.succeed({})) : given
   return { target: { url, headers: yield* fixedIn("headers", headers) }, name: host, values, isSingle: false }
 })
 
@@ -85,18 +104,19 @@ const checkServer = Effect.fnUntraced(function* ({ server }: Client.ServerTarget
 const typesOf = (target: Target): Types => {
   if ("server" in target) return { server: "function" }
   return "url" in target
-    ? { url: "other", headers: "other" }
+    ? { url: "other", headers: "other", oauth: "boolean or object" }
     : { command: "string", args: "array", env: "other", cwd: "string" }
 }
 
-export const checkTarget = (target: Target): Effect.Effect<CheckedTarget, InvalidConfig> => {
+/** `name` is the one that the mount has been given, if any. */
+export const checkTarget = (target: Target, name: string | undefined): Effect.Effect<CheckedTarget, InvalidConfig> => {
   if (!isObject(target as unknown))
     return new InvalidConfig({ field: owner, problem: "takes { command }, { url } or { server } first" })
   return Effect.andThen(
     checkOptions(target, typesOf(target), owner),
     (): Effect.Effect<CheckedTarget, InvalidConfig> => {
       if ("server" in target) return checkServer(target)
-      return "url" in target ? checkUrl(target) : checkCommand(target)
+      return "url" in target ? checkUrl(target, name) : checkCommand(target)
     }
   )
 }

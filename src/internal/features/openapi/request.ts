@@ -101,8 +101,16 @@ const redirected = (request: Outgoing, status: number, location: string, secrets
   }
 }
 
-/** A library would follow redirects itself, but would take a header such as `X-Api-Key` to any origin. */
-export const perform = async (first: Outgoing, secrets: Secrets, signal: AbortSignal): Promise<HttpResponse> => {
+/**
+ * A library would follow redirects itself, but would take a header such as `X-Api-Key` to any origin. `onRejected`
+ * hears of a 401 to the first request, which has then done nothing.
+ */
+export const perform = async (
+  first: Outgoing,
+  secrets: Secrets,
+  signal: AbortSignal,
+  onRejected?: (challenge: string) => void
+): Promise<HttpResponse> => {
   let request = first
   for (let redirects = 0; redirects <= maxRedirects; redirects++) {
     const { method, url, payload } = request
@@ -116,6 +124,7 @@ export const perform = async (first: Outgoing, secrets: Secrets, signal: AbortSi
     const response = await sending.catch((error: unknown) =>
       Promise.reject(redirects > 0 && error instanceof NotSent ? error.cause : error)
     )
+    if (redirects === 0 && response.status === 401) onRejected?.("")
     const location = redirectOf(response)
     if (location === undefined) return response
     response.discard()

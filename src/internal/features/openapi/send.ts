@@ -1,4 +1,4 @@
-/** Serves one call of an operation: one request, which is never retried, and its response as a tool's return value. */
+/** Serves one call of an operation: one request, and its response as a tool's return value. Only a refused token is retried. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { Call } from "../../../Call.ts"
@@ -9,6 +9,7 @@ import { reject } from "../../dispatch/failure.ts"
 import { sendingBytes } from "../../limits/body.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Pool } from "../../limits/pool.ts"
+import { withTokens } from "../../server/call/accounts.ts"
 import { headersFor, type PerCall } from "../../server/call/perCall.ts"
 import { onwardTrace } from "../../server/traceContext.ts"
 import type { Arguments, Operation } from "./operation.ts"
@@ -48,13 +49,14 @@ const networkFailure = (thrown: unknown): ToolError => {
   return new ToolError({ message: code === "" ? reason : `${reason} (${code})` })
 }
 
-export const send = (
+const sendWith = (
   operation: Operation,
   args: Arguments,
-  { headers, keys, timeout = "30 seconds", maxBytes, memory }: SendOptions
+  { keys, timeout = "30 seconds", maxBytes, memory }: SendOptions,
+  configured: Headers,
+  onRejected: (challenge: string) => void
 ): Effect.Effect<Blocks, unknown, Call> =>
   Effect.gen(function* () {
-    const configured = yield* headersFor(headers)
     const sent = operation.isForeign ? new Headers() : configured
     const secrets = secretsOf(configured, operation.baseUrl, keys)
     const request = yield* Effect.try({ try: () => requestOf(operation, args, sent), catch: (error) => error })
@@ -69,7 +71,7 @@ export const send = (
       const lease = memory.take(caller, sendingBytes(request.payload?.bytes.length ?? 0))
       if (lease === undefined) return undefined
       try {
-        const response = await perform(request, secrets, signal)
+        const response = await perform(request, secrets, signal, operation.isForeign ? undefined : onRejected)
         return await resultOf(response, operation.responseHeaders, maxBytes, lease, secrets.redact)
       } finally {
         lease.release()
@@ -81,3 +83,14 @@ export const send = (
     }).pipe(Effect.timeoutOrElse({ duration: timeout, orElse: () => Effect.fail(late()) }))
     return result ?? (yield* reject(memoryFull()))
   })
+
+export const send = (
+  operation: Operation,
+  args: Arguments,
+  options: SendOptions
+): Effect.Effect<Blocks, unknown, Call> =>
+  withTokens(
+    headersFor(options.headers),
+    (configured, onRejected) =>
+      sendWith(operation, args, options, configured, onRejected) as Effect.Effect<Blocks, unknown>
+  )

@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import { isObject, typeOf } from "../../base/json.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
-import { isPerCall, type PerCall } from "../../server/call/perCall.ts"
+import { type Account, bearerOf, isAccount } from "../../server/call/accounts.ts"
+import { isPerCall, type PerCall, valuesFor } from "../../server/call/perCall.ts"
 import { type Policy, policyTypes } from "../options.ts"
 import type { Folder } from "./files.ts"
 
@@ -18,6 +19,8 @@ export interface Options<R = never> extends Policy<R> {
    * can return each caller's own key.
    */
   readonly headers?: PerCall | undefined
+  /** The account whose token each caller sends, as `Authorization: Bearer`. For another header, use `call.token` in `headers`. */
+  readonly account?: Account | undefined
   /** Serves only these, by tool name, `operationId`, `tag:NAME` or `method:GET`. `*` stands for any text. */
   readonly include?: ReadonlyArray<string> | undefined
   /**
@@ -37,7 +40,7 @@ export interface FromCommand {
   readonly keys: ReadonlyArray<string>
 }
 
-export interface Settings extends Omit<Options, keyof Policy>, Omit<FromCommand, "folder"> {
+export interface Settings extends Omit<Options, keyof Policy | "account">, Omit<FromCommand, "folder"> {
   /** What the user calls `exclude`. */
   readonly excludeField: string
   readonly hasHeaders: boolean
@@ -54,6 +57,7 @@ const types: Types<Options> = {
   name: "string",
   baseUrl: "string",
   headers: "other",
+  account: "object",
   include: "array",
   exclude: "array",
   readOnly: "boolean",
@@ -75,7 +79,7 @@ export const settingsOf: (
   command: FromCommand | undefined
 ) {
   yield* checkOptions(options, types, owner)
-  const { name, baseUrl, headers, include, exclude, readOnly, ...policy } = options
+  const { name, baseUrl, headers, account, include, exclude, readOnly, ...policy } = options
   for (const [field, patterns = []] of Object.entries({ include, exclude })) {
     if (patterns.some((pattern) => typeof pattern !== "string")) return yield* invalid(field, "must hold only strings")
   }
@@ -88,13 +92,18 @@ export const settingsOf: (
   const isFixed = isObject(headers) && !isPerCall(headers)
   const fixed = isFixed ? [...(headers instanceof Headers ? headers : Object.entries(headers))] : []
   const preset = new Set(fixed.flatMap(([name, value]) => (value === undefined ? [] : [name.toLowerCase()])))
-  const hasHeaders = isFixed ? preset.size > 0 : headers !== undefined
+  if (account !== undefined) {
+    if (!isAccount(account)) return yield* invalid("account", "must be made by Account.oauth or Account.secret")
+    if (preset.has("authorization")) return yield* invalid("account", "cannot go with an Authorization header")
+    preset.add("authorization")
+  }
+  const hasHeaders = preset.size > 0 || (!isFixed && headers !== undefined)
   const { documentUrl, keys = [] } = command ?? {}
   const excludeField = command ? "--exclude" : `${owner}.exclude`
   return {
     name,
     baseUrl,
-    headers,
+    headers: account === undefined ? headers : bearerOf(account, valuesFor("headers", headers)),
     hasHeaders,
     include,
     exclude,

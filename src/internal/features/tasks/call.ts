@@ -81,6 +81,7 @@ const draftTask = Effect.fnUntraced(function* (ledger: Ledger, call: ToolCall, o
     before,
     caller,
     auth,
+    accountOwner: port.auth?.accountOwner,
     client,
     can,
     extensions

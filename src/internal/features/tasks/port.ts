@@ -5,7 +5,7 @@ import { cut, empty, encode, type JsonObject } from "../../base/json.ts"
 import type { Port } from "../../server/call/port.ts"
 import { type Prepared, type Question, readAnswer } from "../../server/call/questions.ts"
 import { misplacedAsk, misplacedStep, type Open, Replay } from "../../server/call/replay.ts"
-import type { Interruption } from "../../dispatch/contract.ts"
+import { type Interruption, withOwner } from "../../dispatch/contract.ts"
 import type { LogLevel } from "../../protocol/peer.ts"
 import {
   answerKey,
@@ -115,6 +115,7 @@ export class TaskPort implements Port {
   interruption: Interruption | undefined
   verdict: Port["verdict"]
   logContext: Port["logContext"]
+  secrets: Port["secrets"]
   /** Why a question is being asked again. */
   complaint: string | undefined
   readonly #call: string
@@ -135,7 +136,7 @@ export class TaskPort implements Port {
     this.maxOutputBytes = host.maxOutputBytes
     this.revision = call.revision
     this.caller = call.caller
-    this.auth = call.auth
+    this.auth = call.auth && withOwner(call.auth, call.accountOwner)
     this.client = call.client
     this.can = call.can
     this.extensions = call.extensions ?? {}

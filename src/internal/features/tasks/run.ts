@@ -54,7 +54,10 @@ const failedBy = (
   cause: Cause.Cause<unknown>
 ): Effect.Effect<Change> => {
   const disclosed = disclose(cause)
-  const [error, log] = disclosed === undefined ? conceal(`the task ${id} of ${tool}`, cause) : [disclosed, Effect.void]
+  const [error, log] =
+    disclosed === undefined
+      ? conceal(`the task ${id} of ${tool}`, cause, ...(port?.secrets ?? []))
+      : [disclosed, Effect.void]
   return Effect.as(port ? forCall(port, log) : log, failedWith(error))
 }
 
@@ -189,7 +192,14 @@ export class TaskRun {
     handler.interruptUnsafe()
     const logged = Effect.flatMap(Fiber.await(handler), (exit) =>
       Exit.isFailure(exit) && Cause.hasDies(exit.cause)
-        ? forCall(port, logCause(`A ${why} handler of the task ${port.task.id} of ${port.name} failed`, exit.cause))
+        ? forCall(
+            port,
+            logCause(
+              `A ${why} handler of the task ${port.task.id} of ${port.name} failed`,
+              exit.cause,
+              ...(port.secrets ?? [])
+            )
+          )
         : Effect.void
     )
     return Effect.map(Effect.forkDetach(logged), (fiber) => void (this.#unwinding = fiber))

@@ -79,6 +79,7 @@ export interface StoredCall {
   readonly before?: string | undefined
   readonly caller?: string | undefined
   readonly auth?: Credentials | undefined
+  readonly accountOwner?: string | undefined
   readonly client?: Identity | undefined
   readonly can: Abilities
   readonly extensions?: Readonly<Record<string, JsonObject>> | undefined

@@ -31,7 +31,7 @@ export class NotAwaitable<A, E, R> extends Effectable.Class<A, E, R> {
 
   // oxlint-disable-next-line unicorn/no-thenable
   get then(): never {
-    const instead = `call.${this.#name.replace(/^(?:Call|Task)\./, "").toLowerCase()}`
+    const instead = `call.${this.#name.replace(/^(?:Account|Call|Task)\./, "").toLowerCase()}`
     throw new Mistake(
       `${this.#name} gives an Effect, which await does not run. In async code, write execute, and use ${instead}`
     )

@@ -14,6 +14,7 @@ import type { AsyncStorage } from "../../base/primitives.ts"
 import { LoneFibers } from "../../dispatch/asks.ts"
 import type { LogLevel } from "../../protocol/peer.ts"
 import type { AnySchema, Decoded } from "../../schema/codec.ts"
+import type { Account, TokenOptions } from "./accounts.ts"
 import { askInStep, fromStored, type Stored, toStored } from "./replay.ts"
 
 /** The asks of the `Ask` module, as promises. They reject with the same errors, such as `Declined`. */
@@ -65,6 +66,11 @@ export declare abstract class PlainCall {
    * is not stored, and one whose result JSON cannot hold, such as a `Set`, fails. The work of a step must not ask.
    */
   get step(): <A>(name: string, work: () => Awaitable<A>) => Promise<Stored<A>>
+  /**
+   * Gives the caller's token for an account. With none, it sends the user to a page and waits, as an ask does. If the client
+   * cannot open a page, it rejects with a `ToolError` that has the link.
+   */
+  get token(): (account: Account, options?: TokenOptions) => Promise<string>
 }
 
 /** What a plain or async function gives. With `Promise` among the choices, TypeScript names the field that is wrong. */
@@ -156,7 +162,7 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
 
   get ask(): PlainAsks {
     const ask = <A>(effect: () => Effect.Effect<A, unknown, unknown>): Promise<A> =>
-      this.#await(this.#steps?.running && mayBeMarked(this.#steps) ? () => Effect.die(askInStep()) : effect)
+      this.#await(this.#isInStep ? () => Effect.die(askInStep()) : effect)
     return {
       form: (key, options) => ask(() => Ask.form(key, options)),
       url: (key, options) => ask(() => Ask.url(key, options)),
@@ -176,6 +182,17 @@ class RunningCall implements Omit<PlainCall, (typeof fields)[number]> {
       const stored = (): Effect.Effect<string, unknown> => this.#call.step(name, Effect.map(stepping, toStored))
       return this.#await(() => Effect.map(stored(), (text) => fromStored(text) as Stored<A>))
     }
+  }
+
+  get token(): PlainCall["token"] {
+    return (account, options) => {
+      const mayAsk = !this.#isInStep
+      return this.#await(() => Effect.suspend(() => account.token({ ...options, mayAsk })))
+    }
+  }
+
+  get #isInStep(): boolean {
+    return this.#steps !== undefined && this.#steps.running > 0 && mayBeMarked(this.#steps)
   }
 
   get #call(): Call {

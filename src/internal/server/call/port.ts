@@ -7,7 +7,7 @@ import { isLogLevel } from "../../protocol/peer.ts"
 import type { Revision } from "../../protocol/revision.ts"
 
 /** Who is calling, and where progress, logs and asks go. */
-export interface Port extends Call, Pick<CallFacts, "verdict" | "logContext"> {
+export interface Port extends Call, Pick<CallFacts, "verdict" | "logContext" | "secrets"> {
   /** The revision that the result is for. */
   readonly revision: Revision
   /** Takes the place of the handler where the call is known to be invalid. Middleware still sees it. */

@@ -52,6 +52,7 @@ export class RequestPort implements Port {
   refusal: Port["refusal"]
   verdict: Port["verdict"]
   logContext: Port["logContext"]
+  secrets: Port["secrets"]
   /** Set if it names nothing that its caller may use, so that no handler runs. */
   isRefused = false
   /** A read sets it once it has found which resource serves its URI. */
@@ -129,6 +130,12 @@ export class RequestPort implements Port {
   /** Whether an ask ends this run. A call that began that way goes on that way, whichever server began it. */
   get replays(): boolean {
     return isStateless(this.revision) && (this.round > 0 || this.#settings.replays(this.context, this.name))
+  }
+
+  /** Whether an ask can reach its client, and be waited for. */
+  get mayAsk(): boolean {
+    if (!this.context.route.asks || this.#listedFor !== undefined) return false
+    return !isStateless(this.revision) || this.replays || this.#settings.holds.unreliable === undefined
   }
 
   listing(name: string): RequestPort {

@@ -1,6 +1,6 @@
 /**
  * Seals the state that a call which asks leaves with its client. Format `v1` holds the answers of a call that is replayed, and
- * `v2` the id of one that is held.
+ * `v2` the id of one that is held. `state1` is for logins and accounts, and their cookies.
  *
  * A state is its format, a dot, and the base64url of a 16-byte salt, the ciphertext and a 16-byte tag. The cipher is
  * AES-256-GCM, with a key and nonce that HKDF-SHA256 derives from a configured key, the salt and the format, so a key never
@@ -8,7 +8,7 @@
  */
 import { decodeBase64, decrypt, deriveKey, encodeBase64, encrypt, toUtf8 } from "../../base/platform.ts"
 
-export type Format = "v1" | "v2"
+export type Format = "v1" | "v2" | "state1"
 
 const saltBytes = 16
 
@@ -25,6 +25,16 @@ export class Seal {
   /** With no keys, one is made up when it is first needed. */
   constructor(keys: ReadonlyArray<Uint8Array>) {
     this.#keys = [...keys]
+  }
+
+  /** Whether it opens what it would not seal, as it does while keys are rotated. */
+  get hasOthers(): boolean {
+    return this.#keys.length > 1
+  }
+
+  /** The same, with only the key that it seals with. */
+  get first(): Seal {
+    return new Seal(this.#keys.slice(0, 1))
   }
 
   close(format: Format, plaintext: string, binding: string): string {

@@ -12,6 +12,10 @@ import { HttpRefusal } from "../http/respond.ts"
 import type { HttpRequestContext } from "../http/state.ts"
 import { tokenRefused } from "./refusal.ts"
 
+/** Whether a verifier has said no, as opposed to having failed. */
+export const isVerdict = (error: unknown): boolean =>
+  error instanceof Unauthorized || error instanceof TokenRefused || error instanceof InsufficientScope
+
 /** A check that cannot be made lets nobody in, and is no reason for a client to throw its token away. */
 const refuse = (
   http: HttpRequestContext,
@@ -19,8 +23,7 @@ const refuse = (
   cause: Cause.Cause<unknown>
 ): Effect.Effect<never, HttpRefusal> => {
   const error = soleFailure(cause)
-  const isVerdict = error instanceof Unauthorized || error instanceof TokenRefused || error instanceof InsufficientScope
-  if (isVerdict && isWorded(error)) return Effect.fail(HttpRefusal.of(error))
+  if (isVerdict(error) && isWorded(error)) return Effect.fail(HttpRefusal.of(error))
   const stop = HttpRefusal.of(new Overloaded({ reason: "credentials cannot be checked at the moment" }))
   // That is how a verifier repeats a failure which is in the log already.
   if (error instanceof Overloaded) return Effect.fail(stop)
@@ -28,12 +31,12 @@ const refuse = (
 }
 
 /** `value` is a getter that is not enumerable, so that printing or copying a token does not show it. */
-const tokenOf = (text: string): Token =>
+export const tokenOf = (text: string): Token =>
   Object.defineProperty(Redacted.make(text), "value", { get: () => text }) as Token
 
 const verify = (http: HttpRequestContext, auth: Auth): Effect.Effect<void, unknown> => {
   // The key that is checked is always the one that logs leave out.
-  const token = auth.kind === "apiKeys" ? tokenIn(http.headers) : bearerIn(http.headers)
+  const token = auth.kind === "apiKeys" || auth.verifyKey ? tokenIn(http.headers) : bearerIn(http.headers)
   if (token === undefined) return auth.kind === "apiKeys" ? tokenRefused("noApiKey") : new Unauthorized()
   return Effect.flatMap(
     Effect.suspend(() => auth.verify(tokenOf(token))),

@@ -1,5 +1,5 @@
 /** How clients find this server from outside, and where to get a token for it: RFC 9728 and RFC 6750. */
-import type { Auth } from "./auth.ts"
+import type { Auth, SitePlaces } from "./auth.ts"
 import type { JsonObject } from "../../base/json.ts"
 import { bearerIn } from "../../dispatch/contract.ts"
 import { isPlainPath, type Places } from "../http/settings.ts"
@@ -13,14 +13,16 @@ const pathOf = (url: string): string =>
     .replace(/\/+/g, "/")
     .replace(/\/$/, "")
 
+type Located = Pick<HttpRequestContext, "request" | "host"> & { readonly state: { readonly settings: SitePlaces } }
+
 /** The path of the server's root as clients see it: from `publicUrl`, or else what a prefixed router has cut off. */
-export const rootPath = ({ state, request }: HttpRequestContext): string => {
+export const rootPath = ({ state, request }: Located): string => {
   if (state.settings.publicUrl !== undefined) return state.settings.publicUrl.prefix
   const whole = pathOf(request.originalUrl)
   return whole.slice(0, whole.length - pathOf(request.url).length).replace(/[^\w.~%/-]/g, encodeURIComponent)
 }
 
-const rootUrl = (http: HttpRequestContext): string => {
+export const rootUrl = (http: Located): string => {
   const scheme = http.request.originalUrl.startsWith("https:") ? "https" : "http"
   // With `allowedHosts: ["*"]` the host is anything that the peer likes, and it is about to be quoted in a header.
   const host = http.host.replace(/[^\w.:[\]-]/g, "")

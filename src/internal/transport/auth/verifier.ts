@@ -32,7 +32,7 @@ export const scopesIn = (claim: unknown): ReadonlyArray<string> =>
     .flatMap((part) => (typeof part === "string" ? part.split(" ") : []))
     .filter((scope) => scope !== "")
 
-const widen = (granted: Identity["scopes"], implies: Implies = {}): ReadonlyArray<string> => {
+export const widen = (granted: Identity["scopes"], implies: Implies = {}): ReadonlyArray<string> => {
   const scopes = new Set(granted)
   for (const scope of scopes) for (const implied of (own(implies, scope) ?? []) as Array<string>) scopes.add(implied)
   return [...scopes]

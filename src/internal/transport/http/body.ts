@@ -1,12 +1,14 @@
-/** Reads a request's body into a frame, within the frame's bound and the server's budget. */
+/** Reads a request's body: a frame, within the frame's bound and the server's budget, or a small form. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Stream from "effect/Stream"
 import { InputLimit } from "../../../Errors.ts"
-import { isDeeperThan, isObject } from "../../base/json.ts"
+import { maxFormBytes } from "../../base/bounds.ts"
+import { isDeeperThan, isObject, type JsonObject } from "../../base/json.ts"
 import { toUtf8 } from "../../base/platform.ts"
 import { Collector } from "../../protocol/collector.ts"
 import { echoOf, type Frame, isTooLong, type Refusal, refusal } from "../../protocol/messages.ts"
+import { isJson } from "./headers.ts"
 import { HttpRefusal } from "./respond.ts"
 import type { HttpRequestContext } from "./state.ts"
 
@@ -105,4 +107,30 @@ export const readBody = (http: HttpRequestContext): Effect.Effect<Frame | Refusa
     if (overloaded && frame._tag === "Refusal") return Effect.fail(HttpRefusal.of(http.state.budget.full(), frame))
     return isCompressed(http.headers["content-encoding"], frame) ? Effect.fail(compressed()) : Effect.succeed(frame)
   })
+}
+
+/** A form that a framework has parsed, as it was sent. */
+const formOf = (fields: JsonObject): string =>
+  new URLSearchParams(
+    Object.entries(fields).flatMap(([name, values]) =>
+      [values].flat().map((value): [string, string] => [name, String(value)])
+    )
+  ).toString()
+
+/** The text of a request for a page or an OAuth endpoint. */
+export const readForm = (http: HttpRequestContext): Effect.Effect<string, HttpRefusal> => {
+  const [taken, parsed] = [wasRead(http), http.handover?.parsed?.body]
+  const decoder = new TextDecoder()
+  let [text, bytes] = ["", 0]
+  const consume = (chunk: Uint8Array): boolean =>
+    (bytes += chunk.length) <= maxFormBytes && ((text += decoder.decode(chunk, { stream: true })), true)
+  const isForm = isObject(parsed) && !(parsed instanceof Uint8Array) && !isJson(http.headers["content-type"])
+  const reading = isForm ? Effect.try(() => consume(toUtf8(formOf(parsed)))) : feed(http, taken, consume)
+  return Effect.flatMap(
+    Effect.mapError(reading, () => unreadable(http, taken)),
+    () =>
+      bytes <= maxFormBytes
+        ? Effect.succeed(text)
+        : Effect.fail(HttpRefusal.rule(413, `The body may have ${maxFormBytes} bytes at most`, { connection: "close" }))
+  )
 }

@@ -121,6 +121,7 @@ export const fromPostResponse = (
 ): HttpResponse => {
   const { status, scopes } = response
   if (status === 503) headers = { ...headers, "retry-after": "1" }
+  if (scopes !== undefined) http.state.settings.auth?.site?.lacked?.(tokenIn(http.headers) ?? "", scopes)
   if (status === 401 || scopes !== undefined)
     headers = { ...headers, "www-authenticate": challenge(http, scopes, response.description) }
   return response.body === undefined ? empty(http, status, headers) : body(http, status, response.body, headers)

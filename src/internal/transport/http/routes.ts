@@ -13,6 +13,7 @@ import { admit } from "./admit.ts"
 import { documentsOf, metadataFor } from "../auth/metadata.ts"
 import type { Handovers } from "./handover.ts"
 import { hasTwoHosts, maxHeaderLines, objectionTo, preflightHeaders, requestBytesOf } from "./headers.ts"
+import { makePages } from "./pages.ts"
 import { body, empty, HttpRefusal, type HttpResponse, type Served } from "./respond.ts"
 import { endpointsOf, type HttpOptions, placesOf } from "./settings.ts"
 import type { RequestSocket } from "./socket.ts"
@@ -107,7 +108,7 @@ const metadata =
 /** The paths of the routes that a server with these options will have. */
 export const pathsFor = (options: HttpOptions<unknown>): ReadonlyArray<string> => {
   const places = placesOf(options)
-  return [...endpointsOf(places), ...documentsOf(places).keys()]
+  return [...endpointsOf(places), ...documentsOf(places).keys(), ...(places.auth?.paths?.(places) ?? [])]
 }
 
 export const mount = (
@@ -139,5 +140,10 @@ export const mount = (
     if (state.settings.health !== false) yield* add("GET", state.settings.health, health)
     if (auth === undefined) return
     for (const [at, endpoint] of documentsOf(state.settings)) yield* add("*", at, guarded(metadata(auth, endpoint)))
+    if (auth.site === undefined) return
+    const pages = guarded(makePages(state, auth, auth.site))
+    const paths = auth.paths!(state.settings) as ReadonlyArray<`/${string}`>
+    // The router takes `/a/*` for `/a` too.
+    for (const at of paths) if (!paths.includes(`${at}/*`)) yield* add("*", at, pages)
   })
 }

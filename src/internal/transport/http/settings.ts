@@ -1,5 +1,5 @@
 /** The options of the HTTP transports, checked once. */
-import type { Auth, Caller } from "../auth/auth.ts"
+import type { Auth, Caller, SitePlaces } from "../auth/auth.ts"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidConfig, type Unauthorized } from "../../../Errors.ts"
@@ -68,15 +68,11 @@ export interface HttpOptions<RA = never, RC = RA> {
   readonly capacity?: Capacity | undefined
 }
 
-export interface Settings {
-  readonly path: `/${string}`
-  readonly sse: boolean
+export interface Settings extends SitePlaces {
   /** Whether an HTTP+SSE POST may go to another node, where it runs with the services of the request that opened its stream. */
   readonly forwardsPosts: boolean
   readonly sessions: boolean
   readonly health: `/${string}` | false
-  /** `prefix` has no slash at its end. */
-  readonly publicUrl: { readonly origin: string; readonly prefix: string } | undefined
   readonly hosts: AllowList
   readonly origins: AllowList
   readonly auth: Auth | undefined
@@ -162,7 +158,7 @@ export const makeSettings: (
     return yield* invalid("path", "and health must be plain paths that differ from each other, /sse and /message")
   }
   if (auth !== undefined && !("problem" in auth))
-    return yield* invalid("auth", "must be made by Auth.jwt, Auth.apiKeys or Auth.make, or be Auth.none")
+    return yield* invalid("auth", "must be made by Auth.login, Auth.jwt, Auth.apiKeys or Auth.make, or be Auth.none")
   if (auth?.problem !== undefined) return yield* auth.problem
 
   const url = urlOf(options.publicUrl)

@@ -8,21 +8,28 @@ const pathOf = (url: string): string => url.slice(0, url.search(pathEnd))
 export class Paths {
   /** In lower case, without a closing slash, and the longest first. */
   readonly #endings: ReadonlyArray<string>
+  /** The paths that have all below them too, with a closing slash. */
+  readonly #folders: ReadonlyArray<string>
 
-  constructor(paths: ReadonlyArray<string>) {
-    this.#endings = paths.map((path) => path.replace(/\/$/, "").toLowerCase()).sort((a, b) => b.length - a.length)
+  /** A path that ends in `/*` stands for all below it. */
+  constructor(given: ReadonlyArray<string>) {
+    const paths = given.map((path) => path.replace(/\/$/, "").toLowerCase()).sort((a, b) => b.length - a.length)
+    this.#endings = paths.filter((path) => !path.endsWith("*"))
+    this.#folders = paths.filter((path) => path.endsWith("*")).map((path) => path.slice(0, -1))
   }
 
   /** Whether a URL is for one of the routes, under a prefix of at most `maxLength`. */
   has(url: string, maxLength: number): boolean {
-    return this.#endings.includes(pathOf(this.withoutPrefix(url, maxLength)).toLowerCase())
+    const path = pathOf(this.withoutPrefix(url, maxLength)).toLowerCase()
+    return this.#endings.includes(path) || this.#folders.some((folder) => path.startsWith(folder))
   }
 
   /** Cuts the prefix off a URL, by the longest path that its own ends in. A URL whose prefix would be too long stays whole. */
   withoutPrefix(url: string, maxLength: number): string {
     const path = pathOf(url)
     const ending = this.#endings.find((each) => path.slice(path.length - each.length).toLowerCase() === each)
-    const length = ending === undefined ? 0 : path.length - ending.length
+    const folderAt = this.#folders.map((folder) => path.toLowerCase().indexOf(folder)).find((at) => at !== -1)
+    const length = folderAt ?? (ending === undefined ? 0 : path.length - ending.length)
     // A client looks for metadata at a well-known path that ends like the endpoint's own.
     if (
       length === 0 ||

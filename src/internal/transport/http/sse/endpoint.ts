@@ -7,6 +7,7 @@ import type { PostResponse } from "../../../store/relay.ts"
 import { type Frame, type Refusal, refusal } from "../../../protocol/messages.ts"
 import { unknownClient } from "../../../protocol/peer.ts"
 import { ConnectionSession } from "../../../server/methods/listen.ts"
+import { withOwner } from "../../../dispatch/contract.ts"
 import { rootPath } from "../../auth/metadata.ts"
 import { readBody } from "../body.ts"
 import { Charge } from "../budget.ts"
@@ -84,7 +85,8 @@ const forward = (
       clearTimeout(timer)
       timer = waitFor(Math.min(longestTimerMillis, core.limits.requestTimeout + arrivalMillis))
     })
-    const sent = relay.publish({ type: "post", session, ticket, ...body, echo, auth: http.auth }, account)
+    const auth = http.auth && { ...http.auth, accountOwner: http.auth.accountOwner }
+    const sent = relay.publish({ type: "post", session, ticket, ...body, echo, auth }, account)
     http.state.fork(Effect.mapError(sent, (error) => finish(Effect.fail(error))))
     return Effect.sync(forget)
   })
@@ -160,7 +162,8 @@ export const makeSse = (state: HttpState): Record<"open" | "post", (http: HttpRe
     // If there is no room, the session refuses.
     charge.cover(bytes)
     if (echo || auth !== undefined) respond()
-    sse.opening.runInAsyncScope(() => sse.post({ frame, sender: { auth }, charge: charge.keep(), echo, respond }))
+    const sender = { auth: auth && withOwner(auth, auth.accountOwner) }
+    sse.opening.runInAsyncScope(() => sse.post({ frame, sender, charge: charge.keep(), echo, respond }))
   })
   const only =
     (allow: string, serve: (http: HttpRequestContext) => Served) =>

@@ -1,0 +1,135 @@
+/** Gives a call its caller's token for an account, and sends the user to connect the account if there is none. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Ask from "../../../Ask.ts"
+import { Call } from "../../../Call.ts"
+import { Declined, ToolError } from "../../../Errors.ts"
+import { Server } from "../../../Server.ts"
+import { own, quote } from "../../base/json.ts"
+import { Mistake } from "../../base/mistake.ts"
+import { isLoopback } from "../../base/uri.ts"
+import { type Definition, type Entry, localOwner, type Rejection } from "../../oauth/accounts.ts"
+import { OAuthFailure } from "../../oauth/fetch.ts"
+import { challengeIn } from "../../oauth/resource.ts"
+import { VaultFailure } from "../../oauth/vault.ts"
+import { type Account, GivenTokens, NotConnected, Sending } from "../../server/call/accounts.ts"
+import type { Port } from "../../server/call/port.ts"
+import { misplacedAsk } from "../../server/call/replay.ts"
+import { RequestPort } from "../../server/call/request.ts"
+import type { ServerCore } from "../../server/core.ts"
+import { rootUrl } from "../../transport/auth/metadata.ts"
+import { entrances } from "./entrance.ts"
+import { accountsIn, type Opened } from "./open.ts"
+
+/** The user may finish on another node, or in another process, so the store itself is watched. */
+const pollMillis = 250
+const waitMillis = 5 * 60_000
+
+const ownerOf = (core: ServerCore, { caller, auth }: Port): string => {
+  if (core.hasOneClient) return localOwner
+  // Several users who share a key, and whom the application tells apart, would share its accounts.
+  if (entrances.has(core) && auth?.accountOwner !== undefined && auth.caller === caller) return auth.accountOwner
+  throw new Mistake("Over HTTP, an account needs the caller that Auth.login or Auth.apiKeys has found")
+}
+
+const pagesOf = (core: ServerCore, opened: Opened, context: Context.Context<never>): Promise<string> => {
+  const entrance = entrances.get(core)
+  if (entrance === undefined) return opened.listen()
+  const { publicUrl } = entrance.places
+  if (publicUrl !== undefined) return Promise.resolve(publicUrl.origin + publicUrl.prefix + entrance.path)
+  const request = Context.getOrUndefined(context, HttpServerRequest)
+  const host = request?.headers.host ?? ""
+  if (request === undefined || !isLoopback(host)) throw new Mistake("The link to connect an account needs publicUrl")
+  return Promise.resolve(rootUrl({ state: { settings: entrance.places }, request, host }) + entrance.path)
+}
+
+/** The store's trouble is for the log. That of the service is for the user too. */
+const attempt = <A>({ label }: Definition, work: () => Promise<A>): Effect.Effect<A, unknown> =>
+  Effect.tryPromise({
+    try: work,
+    catch: (error) =>
+      error instanceof OAuthFailure && !(error instanceof VaultFailure)
+        ? new ToolError({ message: `The account ${quote(label)} cannot be used at the moment: ${error.message}` })
+        : error
+  })
+
+const notConnected = ({ name, label }: Definition, { connection }: Entry, link: string): NotConnected =>
+  new NotConnected(
+    `The account ${quote(label)} ${connection ? "has to be connected again" : "is not connected"}. ` +
+      `Ask the user to open ${link} and then try again.`,
+    name
+  )
+
+const stored = Effect.fnUntraced(function* (
+  definition: Definition,
+  port: Port,
+  rejection: Rejection | undefined,
+  mayAsk: boolean
+) {
+  const fiber = yield* Effect.fiber
+  const { core } = Context.getUnsafe(fiber.context, Server)
+  const owner = ownerOf(core, port)
+  const opened = yield* accountsIn(core)
+  const { accounts } = opened
+  const token = yield* attempt(definition, () => accounts.token(owner, definition, rejection))
+  if (token !== undefined) return token
+  // An MCP server may need no token, and says in its refusal which one it does need.
+  if (definition.kind === "mcp" && rejection === undefined) return ""
+
+  const pages = yield* attempt(definition, () => pagesOf(core, opened, fiber.context))
+  const entry = yield* attempt(definition, () => accounts.want(owner, definition, rejection?.challenge))
+  const url = `${pages}?connect=${entry.id}`
+  const canAsk = mayAsk && port.can.url && misplacedAsk(fiber) === undefined
+  if (!canAsk || (port instanceof RequestPort && !port.mayAsk)) return yield* notConnected(definition, entry, url)
+  // The user may have finished between the two reads.
+  const early = yield* attempt(definition, () => accounts.token(owner, definition, rejection))
+  if (early !== undefined) return early
+
+  const message = `Connect your account: ${definition.label}`
+  yield* Ask.url(`connect ${entry.connection?.id ?? entry.id}`, { message, url })
+  for (let waited = 0; waited < waitMillis; waited += pollMillis) {
+    const { connection, declinedAt } = (yield* attempt(definition, () => accounts.find(owner, definition))) ?? entry
+    if (connection !== undefined && connection.id !== entry.connection?.id) return connection.tokens.access
+    if (declinedAt !== entry.declinedAt) return yield* new Declined({ action: "decline" })
+    yield* Effect.sleep(pollMillis)
+  }
+  return yield* notConnected(definition, entry, url)
+})
+
+const ofTest = (
+  { name }: Definition,
+  tokens: Readonly<Record<string, string>>
+): Effect.Effect<string, NotConnected> => {
+  const token = own(tokens, name)
+  return typeof token === "string"
+    ? Effect.succeed(token)
+    : new NotConnected(`The account ${quote(name)} is not connected. Give the test client its token in tokens`, name)
+}
+
+export const tokenFor = (
+  definition: Definition,
+  { rejected, mayAsk = true }: Parameters<Account["token"]>[0]
+): Effect.Effect<string, unknown> =>
+  Effect.withFiber(({ context }) => {
+    const port = Context.getUnsafe(context, Call) as Port
+    const [sending, given] = [Context.get(context, Sending), Context.get(context, GivenTokens)]
+    if (sending?.isShared)
+      throw new Mistake(
+        'An upstream with isolation: "shared" cannot use an account, since all callers would act as one'
+      )
+    const challenge = challengeIn(sending?.challenge)
+    // Only an MCP server has a say in the scopes of its own tokens.
+    const isHeard = definition.kind === "mcp"
+    const tokens = [
+      ...(isHeard || !challenge.lacksScopes ? (sending?.rejected ?? []) : []),
+      ...(rejected ? [rejected] : [])
+    ]
+    const rejection = tokens.length === 0 ? undefined : { tokens, challenge: isHeard ? challenge : undefined }
+    const found = given === undefined ? stored(definition, port, rejection, mayAsk) : ofTest(definition, given)
+    return Effect.map(found as Effect.Effect<string, unknown>, (token) => {
+      sending?.given.push(token)
+      if (token !== "" && !port.secrets?.includes(token)) port.secrets = [...(port.secrets ?? []), token]
+      return token
+    })
+  })

@@ -1,0 +1,52 @@
+/** Fetches what a client publishes: its metadata document and its keys. The address is a stranger's, so it must be public. */
+import { lookup as resolve, type LookupAddress } from "node:dns"
+import { isIP, type LookupFunction } from "node:net"
+import ipaddr from "ipaddr.js"
+import { KiB } from "../../base/bounds.ts"
+import { type Fetched, fetchJson, OAuthFailure } from "../../oauth/fetch.ts"
+
+export const maxDocumentBytes: number = 16 * KiB
+/** Well under the bound on all requests to sign in, so that slow documents keep nobody from refreshing a token. */
+const maxFetches = 32
+
+export const isPublic = (address: string): boolean => {
+  const parsed = ipaddr.process(address)
+  // Of IPv6, only 2000::/3 is given out for the internet.
+  return parsed.range() === "unicast" && (parsed.kind() === "ipv4" || parsed.match(ipaddr.parseCIDR("2000::/3")))
+}
+
+export class NotPublic extends OAuthFailure {}
+
+/** The connection goes to the very addresses that were checked, so a name cannot change its answer in between. */
+const lookup: LookupFunction = (host, options, done) =>
+  resolve(host, { ...options, all: true }, (error, found: Array<LookupAddress> = []) => {
+    const refusal = found.every(({ address }) => isPublic(address))
+      ? null
+      : new NotPublic(`${host} is not a public address`)
+    if (error ?? refusal) return done(error ?? refusal, [])
+    return options.all ? done(null, found) : done(null, found[0]!.address, found[0]!.family)
+  })
+
+/** An address in a URL is not looked up, and nor is a name that goes to a proxy, so both are checked beforehand too. */
+const checkHost = (host: string): Promise<void> =>
+  new Promise((pass, refuse) => {
+    if (isIP(host) !== 0) return isPublic(host) ? pass() : refuse(new NotPublic(`${host} is not a public address`))
+    lookup(host, {}, (error) => (error instanceof NotPublic ? refuse(error) : pass()))
+  })
+
+export const documentFetcher = (privateHosts: ReadonlyArray<string> = []): ((url: string) => Promise<Fetched>) => {
+  let running = 0
+  return async (address) => {
+    const { protocol, hostname } = new URL(address)
+    if (protocol !== "https:") throw new NotPublic("it is not at an https URL")
+    if (running >= maxFetches) throw new OAuthFailure("too many documents are being fetched")
+    running++
+    try {
+      if (privateHosts.includes(hostname)) return await fetchJson(address, {}, maxDocumentBytes)
+      await checkHost(hostname.replace(/^\[|\]$/g, ""))
+      return await fetchJson(address, { lookup }, maxDocumentBytes)
+    } finally {
+      running--
+    }
+  }
+}

@@ -1,0 +1,105 @@
+/**
+ * Records in a folder that only its owner can read, one file each. Several processes may share it. `package.json` maps
+ * `#node-state` to this file where Node's modules exist.
+ */
+import { randomBytes, randomUUID } from "node:crypto"
+import { chmod, link, mkdir, opendir, readFile, rename, rm, stat, writeFile } from "node:fs/promises"
+import { join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as UserDirectories from "effect/persistence/UserDirectories"
+import { objectOrEmpty } from "../base/json.ts"
+import { digest } from "../base/platform.ts"
+import type { Records } from "./cluster.ts"
+
+/** A lock or a half-written file of this age was left by a process that has died. */
+const abandonedMillis = 10 * 60_000
+
+const unless =
+  <A>(code: string, fallback: A) =>
+  (error: unknown): A => {
+    if (objectOrEmpty(error).code === code) return fallback
+    throw error
+  }
+
+const textIn = (path: string): Promise<string | undefined> => readFile(path, "utf8").catch(unless("ENOENT", undefined))
+
+const ageOf = (path: string): Promise<number> =>
+  stat(path).then(({ mtimeMs }) => Date.now() - mtimeMs, unless("ENOENT", 0))
+
+/** Nobody reads a file half written, and it is on the disk before `place` gives it its name. */
+const writeWhole = async (path: string, text: string, place: typeof rename): Promise<void> => {
+  const draft = `${path}.${randomUUID()}.draft`
+  try {
+    await writeFile(draft, text, { mode: 0o600, flush: true })
+    await place(draft, path)
+  } finally {
+    await rm(draft, { force: true })
+  }
+}
+
+/** In hexadecimal, since some file systems ignore case. */
+const nameOf = (key: string): string => Buffer.from(key, "base64url").toString("hex")
+
+const recordsIn = (folder: string): Records => {
+  const pathOf = (key: string, kind: "json" | "lock"): string => join(folder, `${nameOf(key)}.${kind}`)
+  /** Gives null for one that has expired. */
+  const read = async (key: string): Promise<string | null | undefined> => {
+    const text = await textIn(pathOf(key, "json"))
+    if (text === undefined) return undefined
+    const { sealed, expiresAt = Infinity } = JSON.parse(text) as { sealed: string; expiresAt?: number }
+    return expiresAt > Date.now() ? sealed : null
+  }
+  const records: Records = {
+    get: async (key) => (await read(key)) ?? undefined,
+    set: (key, sealed, expiresAt) => writeWhole(pathOf(key, "json"), JSON.stringify({ sealed, expiresAt }), rename),
+    remove: (key) => rm(pathOf(key, "json"), { force: true }),
+    lock: async (key, holder, millis) => {
+      const path = pathOf(key, "lock")
+      const isTaken = await writeFile(path, holder, { flag: "wx", mode: 0o600 }).then(
+        () => true,
+        unless("EEXIST", false)
+      )
+      if (!isTaken && (await ageOf(path)) > millis) await rm(path, { force: true })
+      return isTaken
+    },
+    unlock: async (key, holder) => {
+      if ((await textIn(pathOf(key, "lock"))) === holder) await rm(pathOf(key, "lock"), { force: true })
+    },
+    // The folder has one key for good, so nothing is sealed anew.
+    tidy: async () => {
+      for await (const { name } of await opendir(folder)) {
+        const [path, key, holder] = [join(folder, name), Buffer.from(name, "hex").toString("base64url"), randomUUID()]
+        if (/\.(?:draft|lock)$/.test(name) && (await ageOf(path)) > abandonedMillis) await rm(path, { force: true })
+        if (!name.endsWith(".json") || (await read(key).catch(() => undefined)) !== null) continue
+        if (!(await records.lock(key, holder, abandonedMillis))) continue
+        if ((await read(key)) === null) await records.remove(key)
+        await records.unlock(key, holder)
+      }
+    }
+  }
+  return records
+}
+
+const openFolder = async (
+  stateDir: string | undefined,
+  space: string
+): Promise<{ readonly records: Records; readonly key: Uint8Array }> => {
+  const root =
+    stateDir ||
+    process.env.SLUICE_MCP_STATE_DIR ||
+    (await Effect.runPromise(UserDirectories.make().state("sluice-mcp")))
+  const label = space.replace(/^https?:\/\//, "").replace(/[^a-z\d.-]+/gi, "_")
+  const folder = join(root, `${label.slice(0, 64)}-${nameOf(digest(space)).slice(0, 8)}`)
+  await mkdir(folder, { recursive: true, mode: 0o700 })
+  // A copy or a restored backup may have lost its mode.
+  await chmod(folder, 0o700)
+  const path = join(folder, "key")
+  // Unlike `rename`, `link` keeps the key of a process that was faster.
+  if ((await textIn(path)) === undefined)
+    await writeWhole(path, randomBytes(32).toString("base64"), link).catch(unless("EEXIST", undefined))
+  const key = Buffer.from(await readFile(path, "utf8"), "base64")
+  if (key.length !== 32) throw new Error(`${path} is damaged; restore it, or delete its folder to sign everybody out`)
+  return { records: recordsIn(folder), key }
+}
+
+export const nodeState: { readonly openFolder: typeof openFolder } | undefined = { openFolder }

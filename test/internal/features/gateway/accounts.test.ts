@@ -1,0 +1,214 @@
+/** Upstreams and APIs that act as each caller. The upstream with OAuth is a server of ours with a login. */
+import { describe, expect, it } from "vitest"
+import * as Account from "../../../../src/Account.ts"
+import * as Gateway from "../../../../src/Gateway.ts"
+import * as OpenApi from "../../../../src/OpenApi.ts"
+import { connectAs, keyOf, withKeys } from "../../../support/accounts.ts"
+import { connectClient, httpClients } from "../../../support/clients.ts"
+import { clock } from "../../../support/clock.ts"
+import { isRunning } from "../../../support/gateway.ts"
+import { callAs, linkIn, loginTools, service, storedIn, User, withLogin } from "../../../support/login.ts"
+import * as Rest from "../../../support/restApi.ts"
+import { eventually } from "../../../support/wire.ts"
+
+const [withSession, , stateless] = httpClients
+
+/** A user's client. With `opensPages`, it takes the user through each link that it is given. */
+const hostOf = async (root, name, { kind = withSession, opensPages = false } = {}) => {
+  const host = { changes: 0, links: 0 }
+  const open = ({ url }) => (host.links++, void connectAs(name, url), { action: "accept" })
+  const { client, call } = await connectClient(kind, {
+    root,
+    headers: { "x-api-key": keyOf(name) },
+    ...(opensPages && { capabilities: { elicitation: { url: {} } }, answers: { "elicitation/create": open } }),
+    notifications: { "notifications/tools/list_changed": () => host.changes++ }
+  })
+  return Object.assign(host, {
+    tools: async () => (await client.listTools()).tools.map((tool) => tool.name),
+    call: async (tool, input) => (await call(tool, input)).content[0].text
+  })
+}
+
+const withUpstream = async (mount = {}, options = {}) => {
+  const upstream = await withLogin({ scopes: ["read"], allow: (_, caller) => ({ caller, scopes: ["read", "write"] }) })
+  const item = Gateway.mount({ url: `${upstream.root}/mcp`, oauth: true }, { name: "notes", prefix: "n_", ...mount })
+  return { ...(await withKeys([item], options)), upstream }
+}
+const itsTools = ["n_whoami", "n_credentials", "n_write"]
+
+describe("an upstream with oauth: true", () => {
+  it.each([withSession, stateless])(
+    "offers connect_notes to $name until its user has connected, and then acts as them",
+    async (kind) => {
+      const { root, logs } = await withUpstream()
+      const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => hostOf(root, name, { kind, opensPages: true })))
+      expect(await ada.tools()).toEqual(["connect_notes"])
+      expect(await ada.call("connect_notes")).toContain("is connected")
+      expect([await ada.tools(), await bob.tools()]).toEqual([itsTools, ["connect_notes"]])
+      await expect(bob.call("n_whoami")).rejects.toThrow("is not connected")
+      await bob.call("connect_notes")
+      expect(await Promise.all([ada, bob, ada].map((host) => host.call("n_whoami")))).toEqual([
+        "ada@example.com",
+        "bob@example.com",
+        "ada@example.com"
+      ])
+      expect([ada.links, bob.links, logs]).toEqual([1, 1, []])
+    }
+  )
+
+  it("tells a client that cannot open pages of its new tools, and of their end", async () => {
+    const { root } = await withUpstream()
+    const [ada, bob] = [await hostOf(root, "ada"), await hostOf(root, "bob")]
+    await connectAs("ada", await ada.call("connect_notes"))
+    await eventually(() => ada.changes > 0)
+    expect([await ada.tools(), await ada.call("connect_notes"), bob.changes]).toEqual([
+      itsTools,
+      expect.stringContaining("is connected"),
+      0
+    ])
+    const user = new User("ada")
+    await user.press(
+      await user.press(await user.open(`${root}/mcp/accounts`), "Continue", { key: keyOf("ada") }),
+      "Disconnect notes"
+    )
+    expect(await ada.tools()).toEqual(["connect_notes"])
+  })
+
+  it("steps up a scope, refreshes, and leads to the link once the login there has ended", async () => {
+    const { root, upstream, stateDir, restart } = await withUpstream()
+    let ada = await hostOf(root, "ada", { kind: stateless, opensPages: true })
+    await ada.call("connect_notes")
+    expect([await ada.call("n_write"), await ada.call("n_write"), ada.links]).toEqual(["written", "written", 2])
+    await restart()
+    await clock.advance(2 * 60 * 60_000)
+    ada = await hostOf(root, "ada", { kind: stateless, opensPages: true })
+    expect([await ada.call("n_write"), ada.links]).toEqual(["written", 0])
+    await upstream.restart({ stateDir })
+    expect([await ada.call("n_whoami"), ada.links]).toEqual(["ada@example.com", 1])
+  })
+
+  it("gets no token once its url is edited", async () => {
+    const { root, restart } = await withUpstream()
+    await (await hostOf(root, "ada", { opensPages: true })).call("connect_notes")
+    const api = await Rest.listen((_, response) => response.writeHead(401).end())
+    await restart({ items: [Gateway.mount({ url: `${api.baseUrl}/mcp`, oauth: true }, { name: "notes" })] })
+    expect(await (await hostOf(root, "ada")).tools()).toEqual(["connect_notes"])
+    expect(api.seen.map(({ headers }) => headers.authorization)).toEqual(api.seen.map(() => undefined))
+    expect(api.seen.length).toBeGreaterThan(0)
+  })
+
+  it("obeys access, and is found by tool search", async () => {
+    const access = ({ caller }, { upstream }) => (caller === "ada" && upstream === "notes" ? "allow" : "deny")
+    const { root } = await withUpstream({}, { access, toolSearch: true })
+    const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => hostOf(root, name, { opensPages: true })))
+    expect(await ada.call("search_tools", { query: "notes" })).toContain("connect_notes")
+    expect(await bob.call("search_tools", { query: "notes" })).not.toContain("connect_notes")
+    expect(await ada.call("call_tool", { name: "connect_notes" })).toContain("is connected")
+    expect(await ada.call("call_tool", { name: "n_whoami" })).toBe("ada@example.com")
+  })
+
+  it.each([
+    [{ url: "http://a.example/mcp", oauth: true }, {}, "must be https"],
+    [{ url: "http://127.0.0.1:1/mcp", oauth: true }, { isolation: "shared" }, "all callers would act as one"],
+    [{ url: "http://127.0.0.1:1/mcp", oauth: { clientID: "x" } }, {}, "clientID is not one of"]
+  ])("does not start with %j and %j", async (target, options, message) => {
+    await expect(withKeys([Gateway.mount(target, options)])).rejects.toThrow(message)
+  })
+})
+
+describe("an upstream whose variables or headers take a token", () => {
+  const linear = Account.secret("linear")
+  const program = `console.error("started with", process.env.KEY)
+    require("node:readline").createInterface(process.stdin).on("line", (line) => {
+      const { id, method } = JSON.parse(line)
+      const results = {
+        initialize: { protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "a", version: "1" } },
+        "tools/list": { tools: [{ name: "key", inputSchema: { type: "object" } }] },
+        "tools/call": { content: [{ type: "text", text: process.env.KEY + " " + process.pid }] }
+      }
+      if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result: results[method] ?? {} }))
+    })`
+
+  it("runs for each caller with their own, which the log leaves out, and stops when they disconnect", async () => {
+    const env = async (call) => ({ KEY: await call.token(linear) })
+    const { root, logs, stateDir } = await withKeys([
+      Gateway.mount({ command: process.execPath, args: ["-e", program], env })
+    ])
+    const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => hostOf(root, name, { opensPages: true })))
+    expect(await ada.tools()).toEqual(["connect_linear"])
+    await Promise.all([ada.call("connect_linear"), bob.call("connect_linear")])
+    const [[hers, pid], [his]] = [(await ada.call("key")).split(" "), (await bob.call("key")).split(" ")]
+    expect([hers, his]).toEqual(["secret-of-ada", "secret-of-bob"])
+    await eventually(() => logs.filter((line) => line.includes("started with <redacted>")).length === 2)
+    expect(logs.join() + storedIn(stateDir)).not.toContain("secret-of")
+    const user = new User("ada")
+    await user.press(
+      await user.press(await user.open(`${root}/mcp/accounts`), "Continue", { key: keyOf("ada") }),
+      "Disconnect linear"
+    )
+    expect(await ada.tools()).toEqual(["connect_linear"])
+    await eventually(() => !isRunning(Number(pid)))
+  })
+
+  it("asks for the key again if the upstream refuses it", async () => {
+    const upstream = await withKeys(loginTools)
+    const headers = async (call) => ({ "x-api-key": await call.token(linear) })
+    const { root } = await withKeys([Gateway.mount({ url: `${upstream.root}/mcp`, headers })])
+    const ada = await hostOf(root, "ada")
+    await connectAs("ada", await ada.call("connect_linear"), "mistyped")
+    expect(await ada.tools()).toEqual(["connect_linear"])
+    const again = await ada.call("connect_linear")
+    expect(again).toContain("has to be connected again")
+    await connectAs("ada", again, keyOf("bob"))
+    expect(await ada.call("whoami")).toBe("bob")
+  })
+
+  it("is refused on a connection that callers share", async () => {
+    const headers = async (call) => ({ "x-api-key": await call.token(linear) })
+    const { root, logs } = await withKeys([
+      Gateway.mount({ url: "http://127.0.0.1:1/mcp", headers }, { isolation: "shared" })
+    ])
+    expect(await (await hostOf(root, "ada")).tools()).toEqual([])
+    expect(logs.join()).toContain("all callers would act as one")
+  })
+})
+
+describe("an API with an account", () => {
+  const document = {
+    openapi: "3.1.0",
+    info: { title: "Git", version: "1" },
+    paths: {
+      "/api/v3/user": { get: { operationId: "me", responses: {} } },
+      "/make": { post: { operationId: "make", responses: {} } }
+    }
+  }
+
+  it("sends each caller's token, refreshes one that is refused, and then leads to the link", async () => {
+    const github = await service({ expiresIn: 600 })
+    const { root } = await withKeys([
+      OpenApi.tools(document, { baseUrl: github.url, account: Account.oauth("github", github.oauth) })
+    ])
+    const me = (name) => callAs(root, keyOf(name), "me")
+    for (const name of ["ada", "bob"]) await connectAs(name, await me(name))
+    github.tokens.clear()
+    expect((await Promise.all([me("ada"), me("bob")])).map((text) => JSON.parse(text).login)).toEqual(["ada", "bob"])
+    github.revoke("ada")
+    expect([linkIn(await me("ada")), JSON.parse(await me("bob")).login]).toEqual([expect.any(String), "bob"])
+  })
+
+  it("hides the token in a response, and does not repeat a request that was redirected to a refusal", async () => {
+    const api = await Rest.listen(({ url, headers }, response) =>
+      url === "/make"
+        ? response.writeHead(303, { location: "/made" }).end()
+        : response.writeHead(401).end(`Bad: ${headers.authorization}`)
+    )
+    const { root } = await withKeys([OpenApi.tools(document, { baseUrl: api.baseUrl, account: Account.secret("api") })])
+    await connectAs("ada", await callAs(root, keyOf("ada"), "make"))
+    const text = await callAs(root, keyOf("ada"), "make")
+    expect([text.includes("HTTP 401"), text.includes("secret-of"), api.seen.map(({ url }) => url)]).toEqual([
+      true,
+      false,
+      ["/make", "/made"]
+    ])
+  })
+})
