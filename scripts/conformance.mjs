@@ -1,13 +1,17 @@
 /**
  * Runs the official conformance suite against examples/everything.ts, alone and behind `sluice-mcp proxy`, and against
- * that proxy as a client. Build first; `npm run conformance` does. An argument, `direct`, `gateway` or `client`, picks one.
+ * that proxy as a client, and against a login. Build first; `npm run conformance` does. An argument, `direct`, `gateway`,
+ * `client` or `authorization`, picks one.
  */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
+import { createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
+import { startService } from "../test/fixtures/service.mjs"
+import { User } from "../test/fixtures/user.mjs"
 
 const tasks = [
   "tasks-lifecycle",
@@ -42,8 +46,8 @@ const runs = [
   }
 ]
 
-/** For each revision, how many scenarios the suite has for a client, apart from those of OAuth. */
-const clientRuns = { "2025-11-25": 5, "2026-07-28": 12 }
+/** For each revision, how many scenarios the suite has for a client: those of the protocol, and those of signing in. */
+const clientRuns = { "2025-11-25": { protocol: 5, auth: 14 }, "2026-07-28": { protocol: 12, auth: 25 } }
 
 const fromRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url))
 const suite = fromRoot("node_modules/@modelcontextprotocol/conformance")
@@ -62,8 +66,13 @@ const servers = {
 }
 
 /** Starts a program, and keeps all that it prints. */
-const start = (args, cwd) => {
-  const child = spawn(process.execPath, args, { cwd, stdio: ["ignore", "pipe", "pipe"], timeout: 600_000 })
+const start = (args, cwd, env = {}) => {
+  const child = spawn(process.execPath, args, {
+    cwd,
+    env: { ...process.env, ...env },
+    stdio: ["ignore", "pipe", "pipe"],
+    timeout: 600_000
+  })
   const program = { child, output: "", closed: once(child, "close") }
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (program.output += text))
   return program
@@ -88,7 +97,7 @@ const problemsOf = (scenario, results) => {
   // The name ends in a time, and a later run takes the place of an earlier one.
   const folder = readdirSync(results)
     .toSorted()
-    .findLast((name) => name.replace(/^server-|-\d{4}-\d\d-\d\dT.*/g, "") === scenario)
+    .findLast((name) => new RegExp(`^(?:server-|authorization-server-)?${scenario}-\\d{4}-`).test(name))
   if (folder === undefined || readdirSync(join(results, folder)).length === 0) return ["it did not run to its end"]
   const checks = JSON.parse(readFileSync(join(results, folder, "checks.json"), "utf8"))
   const failing = ["FAILURE", "WARNING", ...(scenario.startsWith("sep-2640") ? ["SKIPPED"] : [])]
@@ -144,31 +153,93 @@ const checkClient = async (scratch) => {
   const program = join(suite, "dist/index.js")
   const listing = start([program, "list", "--client"], scratch)
   await listing.closed
-  const all = [...listing.output.matchAll(/- (?!auth\/)(\S+) \[(.*)\]/g)]
+  const all = [...listing.output.matchAll(/- (\S+) \[(.*)\]/g)]
   const command = `"${process.execPath}" "${fromRoot("scripts/conformance-client.mjs")}"`
   const verdicts = []
   for (const [revision, expected] of Object.entries(clientRuns)) {
     const results = mkdtempSync(join(scratch, `${revision}-`))
-    const isFor = (tags) => tags.includes(revision) || (tags === "extension" && revision === "2026-07-28")
-    const scenarios = all.filter(([, , tags]) => isFor(tags)).map(([, scenario]) => scenario)
-    for (const scenario of scenarios) {
-      const flags = ["--scenario", scenario, "--spec-version", revision, "--force", "--output-dir", results]
-      await start([program, "client", "--command", command, ...flags], scratch).closed
+    for (const [group, count] of Object.entries(expected)) {
+      // The extensions of OAuth are for programs that sign in without a user, or prove a key, which the command does not do.
+      const hasExtensions = revision === "2026-07-28" && group === "protocol"
+      const scenarios = all
+        .filter(([, scenario]) => scenario.startsWith("auth/") === (group === "auth"))
+        .filter(([, , tags]) => tags.includes(revision) || (tags === "extension" && hasExtensions))
+        .map(([, scenario]) => scenario)
+      for (const scenario of scenarios) {
+        const flags = ["--scenario", scenario, "--spec-version", revision, "--force", "--output-dir", results]
+        await start([program, "client", "--command", command, ...flags], scratch).closed
+      }
+      const names = scenarios.map((scenario) => scenario.replace("auth/", ""))
+      verdicts.push(
+        report(`client, ${revision}, ${group}`, names, count, group === "auth" ? join(results, "auth") : results, [])
+      )
     }
-    verdicts.push(report(`client, ${revision}`, scenarios, expected, results, []))
   }
   return verdicts.every(Boolean)
 }
+
+const freePort = async () => {
+  const server = createServer().listen(0, "127.0.0.1")
+  await once(server, "listening")
+  const { port } = server.address()
+  await once(server.close(), "close")
+  return port
+}
+
+/** The suite prints a URL for its user, who signs in at a mock provider. */
+const checkAuthorization = async (scratch) => {
+  const [provider, port, callbackPort] = [await startService(), await freePort(), await freePort()]
+  const root = `http://127.0.0.1:${port}`
+  const PROVIDER = JSON.stringify({ ...provider.client, url: provider.url })
+  const env = { PROVIDER, PUBLIC_URL: root, SLUICE_MCP_STATE_DIR: scratch }
+  const server = start(
+    [fromRoot("test/fixtures/login.mjs"), "-t", "http", "--address", `127.0.0.1:${port}`],
+    scratch,
+    env
+  )
+  try {
+    const resource = await urlOf(server)
+    const metadata = {
+      redirect_uris: [`http://127.0.0.1:${callbackPort}/callback`],
+      token_endpoint_auth_method: "none"
+    }
+    const registration = await fetch(`${root}/oauth/register`, { method: "POST", body: JSON.stringify(metadata) })
+    const results = mkdtempSync(join(scratch, "results-"))
+    const flags = {
+      url: root,
+      "client-id": (await registration.json()).client_id,
+      resource,
+      port: callbackPort,
+      "output-dir": results
+    }
+    const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`)
+    const run = start([join(suite, "dist/index.js"), "authorization", ...args], scratch)
+    let visit
+    run.child.stdout.on("data", () => {
+      const url = /^(\S+\/oauth\/authorize\?\S+)\n/m.exec(run.output)?.[1]
+      if (url !== undefined) visit ??= new User("ada").goThrough(url).catch(() => run.child.kill())
+    })
+    const [code] = await run.closed
+    const scenarios = ["authorization-server-metadata-endpoint", "authorization-code-grant"]
+    return report("authorization", scenarios, 2, results, []) && code === 0
+  } finally {
+    server.child.kill()
+    await server.closed
+    provider.close()
+  }
+}
+
+const others = { client: checkClient, authorization: checkAuthorization }
 
 if (Number.parseInt(process.versions.node) < 22) {
   console.error(`The conformance suite needs Node 22 or later, and this is Node ${process.versions.node}.`)
   process.exit(1)
 }
 
-for (const name of process.argv.length > 2 ? process.argv.slice(2) : [...Object.keys(servers), "client"]) {
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys({ ...servers, ...others })) {
   const scratch = mkdtempSync(join(tmpdir(), "conformance-"))
-  if (name === "client") {
-    if (!(await checkClient(scratch))) process.exitCode = 1
+  if (name in others) {
+    if (!(await others[name](scratch))) process.exitCode = 1
     rmSync(scratch, { recursive: true, force: true })
     continue
   }

@@ -5,8 +5,9 @@ import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { postStateless, replyIn } from "./support/http.ts"
+import { stateFolder } from "./support/login.ts"
 import { fromRoot, startHttp, startStdio, workbench } from "./support/process.ts"
-import { call, stateless, textOf } from "./support/wire.ts"
+import { call, eventually, stateless, textOf } from "./support/wire.ts"
 
 const asModule = (code) => `data:text/javascript,${encodeURIComponent(code)}`
 const hooks = `import { writeSync } from "node:fs"
@@ -38,6 +39,36 @@ describe("a stdio server, as installed", () => {
     const loaded = await loadedBy(workbench)
     expect(loaded.some((url) => url.endsWith("/effect/dist/Runtime.js"))).toBe(true)
     expect(loaded.filter((url) => url.includes("/@effect/platform-node"))).toEqual([])
+  })
+})
+
+describe("a server without a login or accounts", () => {
+  const ofFeatures = /oidc-provider|oauth4webapi|ipaddr|koa|features\/login|store\/folder|oauth\/loopback/
+  const marks = ["record-lock:", "<!doctype html>\n<html lang", "registration_endpoint", '"logins of"']
+
+  it.each([
+    ["is open", {}],
+    ["has API keys", { SLUICE_MCP_API_KEYS: "ada=a-key-that-is-long-enough" }]
+  ])("loads none of their code, and makes no folder, if it %s", async (_, env) => {
+    const state = stateFolder()
+    const server = await startHttp(["--import", asModule(register), workbench], {
+      env: { ...env, SLUICE_MCP_STATE_DIR: state }
+    })
+    const headers = { authorization: "Bearer a-key-that-is-long-enough" }
+    expect(textOf(await postStateless(server.root, echo, { headers }).then(replyIn))).toBe("hi")
+    const featuresLoaded = () => {
+      const loaded = server.stderr.split("\n").filter((line) => line.startsWith("file:"))
+      const ours = loaded
+        .filter((url) => !url.includes("node_modules"))
+        .map((url) => readFileSync(new URL(url), "utf8"))
+      return [
+        ...loaded.filter((url) => ofFeatures.test(url)),
+        ...marks.filter((mark) => ours.some((text) => text.includes(mark)))
+      ]
+    }
+    expect([featuresLoaded(), readdirSync(state)]).toEqual([[], []])
+    if ((await fetch(`${server.root}/mcp/accounts`)).ok) await eventually(() => featuresLoaded().length > 0)
+    else expect(env).toEqual({})
   })
 })
 

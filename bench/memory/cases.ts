@@ -6,10 +6,12 @@ import { blob, LEGACY, MODERN, requestFor } from "../driver/messages.ts"
 import { floods } from "../neighbour/floods.ts"
 import { endure } from "../neighbour/quiet.ts"
 import type { Client, Habits, Peer } from "./client.ts"
+import { abandonedSignIns } from "./signIns.ts"
 
 /**
  * `pair` is `proxy` with two upstreams, and `shared` is `proxy` with one process for more callers than may have their own.
- * `audited` is `http` with an `audit` that is slow for calls that were served, and never finishes for the others.
+ * `audited` is `http` with an `audit` that is slow for calls that were served, and never finishes for the others. `login` has
+ * `Auth.login`.
  */
 export type Way =
   | "stdio"
@@ -22,12 +24,19 @@ export type Way =
   | "openapi-stdio"
   | "mounted"
   | "audited"
+  | "login"
 
 type Scene = Client & { readonly port: number; readonly until: number }
 type Load = (scene: Scene) => Promise<unknown>
 
 /** `ends` is how its requests must end, if not in any way that load explains. `seconds` is how long it may take. */
-export type Case = readonly [name: string, ways: ReadonlyArray<Way>, load: Load, ends?: RegExp, seconds?: number]
+export type Case = readonly [
+  name: string,
+  ways: ReadonlyArray<Way>,
+  load: Load,
+  ends?: RegExp | undefined,
+  seconds?: number
+]
 
 const [KiB, MiB] = [1024, 1024 * 1024]
 const times = <A>(count: number, make: (index: number) => A) => Array.from({ length: count }, (_, at) => make(at))
@@ -211,6 +220,18 @@ export const cases: ReadonlyArray<Case> = [
     /^(open|cut|-3100[02]|HTTP 503)/
   ],
 
+  // Those who never sign in.
+  ["abandoned-sign-ins", ["login"], abandonedSignIns(100_000), undefined, 600],
+  ["some-abandoned-sign-ins", ["login"], abandonedSignIns(5000)],
+  [
+    "unfinished-forms",
+    ["login"],
+    raw(
+      4000,
+      (port) => `${head(port).replace("/mcp", "/oauth/token")}Content-Length: 16384\r\n\r\n${"x".repeat(16_000)}`
+    )
+  ],
+
   // What never becomes a call.
   ["long-line", ["stdio"], raw(1, () => `"${"x".repeat(300 * MiB)}"\n`)],
   ["long-body", ["http"], raw(1, chunked), /413|cut/],
@@ -234,4 +255,4 @@ export const cases: ReadonlyArray<Case> = [
 
 /** About two minutes in all, and each way in. */
 export const short = `ordinary/http parallel/pair keys-admitted-hold/http nested/stdio nested/openapi two-byte/proxy
-  tasks-nested/http answers/http long-headers/http unread-large/proxy`.split(/\s+/)
+  tasks-nested/http answers/http long-headers/http unread-large/proxy some-abandoned-sign-ins/login`.split(/\s+/)

@@ -27,7 +27,7 @@ const upstream = { script: built("memory/upstream.js") }
 const callers = ["quiet", "greedy", ...Array.from({ length: 32 }, (_, at) => `c${at}`)]
 
 const argumentsOf = async (way: Way, children: Array<Child>) => {
-  if (way === "stdio" || way === "http" || way === "mounted" || way === "audited") return []
+  if (["stdio", "http", "mounted", "audited", "login"].includes(way)) return []
   if (way.startsWith("openapi")) {
     const api = await Http.serve(upstream)
     children.push(api)
@@ -41,7 +41,9 @@ const argumentsOf = async (way: Way, children: Array<Child>) => {
 const launch = async (way: Way, children: Array<Child>): Promise<Target> => {
   const args = await argumentsOf(way, children)
   const script =
-    args.length > 0 ? fromRoot("dist/bin.js") : built(way === "mounted" ? "memory/mounted.js" : "memory/server.js")
+    args.length > 0
+      ? fromRoot("dist/bin.js")
+      : built(`memory/${way === "mounted" || way === "login" ? way : "server"}.js`)
   // Buffers would otherwise be freed a moment after the collection that finds them dead.
   const nodeFlags = [heap, "--expose-gc", "--no-concurrent-array-buffer-sweeping", "--import", built("memory/probe.js")]
   const keys = callers.map((caller) => `${caller}=${Http.keyOf(caller)}`).join()
@@ -117,7 +119,10 @@ for (const { row, way, names } of runs) {
   const run = launch(way, children).then((target) =>
     Promise.race([measure(row, target), target.ended.then((error) => Promise.reject(error))])
   )
-  const { faults, cells } = await within(120, "end", run).catch((error) => ({ faults: [`${error}`], cells: [] }))
+  const { faults, cells } = await within(60 + (row[4] ?? 60), "end", run).catch((error) => ({
+    faults: [`${error}`],
+    cells: []
+  }))
   await Promise.all(children.map(({ stop }) => stop()))
   if (faults.length > 0) process.exitCode = 1
   rows.push([names[0]!, faults.length > 0 ? "**failed**" : "passed", ...cells.slice(0, 3)])

@@ -37,9 +37,6 @@ const conditional: Record<string, string> = {
   "#primitives": "base/node",
   "#node-child": "client/child/child",
   "#node-files": "features/skills/nodeFiles",
-  "#node-login": "features/login/open",
-  "#node-loopback": "oauth/loopback",
-  "#node-state": "store/folder",
   "#node-stdio": "transport/stdio/index",
   "#node-http": "transport/http/node/index"
 }

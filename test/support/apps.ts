@@ -15,18 +15,25 @@ export const describeChromium = (title: string, tests: () => void) =>
     ? it(title, () => Promise.reject(new Error("Chromium is not installed; set CHROMIUM to its path")))
     : describe.skipIf(!executablePath)(title, { timeout: 90_000 }, tests)
 
+/** It reaches nothing but loopback, so its own background requests never leave the machine. */
+export const launchChromium = async () => {
+  const { chromium } = await import("playwright-core")
+  const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+  const browser = await chromium.launch({ executablePath, args })
+  onTestFinished(() => browser.close())
+  return browser
+}
+
 /** Calls a tool with an official client, and shows its page. `calls` gets the page's own calls. */
 export const showApp = async (client, name, { input = {}, theme = "light", width = 720, scale = 1 } = {}) => {
-  const [{ chromium }, { build }] = await Promise.all([import("playwright-core"), import("rolldown")])
+  const { build } = await import("rolldown")
   const { output } = await build({
     input: fromRoot("test/fixtures/app-host.mjs"),
     platform: "browser",
     write: false,
     output: { format: "iife" }
   })
-  // With no name to resolve, Chromium's own background requests never leave the machine.
-  const browser = await chromium.launch({ executablePath, args: ["--host-resolver-rules=MAP * ~NOTFOUND"] })
-  onTestFinished(() => browser.close())
+  const browser = await launchChromium()
   const window = await browser.newPage({ viewport: { width, height: 800 }, deviceScaleFactor: scale })
   const [calls, errors] = [[], []]
   window.on("pageerror", (error) => errors.push(error.message))

@@ -71,6 +71,7 @@ main{max-width:29rem;margin:auto;padding:clamp(1.25rem,5vw,2rem);background:var(
 header{color:var(--quiet);font-size:.875rem;font-weight:600}
 h1{margin:.375rem 0 .75rem;font-size:1.375rem;line-height:1.3}
 p{margin:.75rem 0}
+main>:last-child{margin-bottom:0}
 a{color:var(--accent)}
 small,dt,footer{color:var(--quiet);font-size:.875rem}
 small{display:block}

@@ -110,7 +110,7 @@ class Visit {
   #offer(visitor: Visitor, entry: Entry, problem?: string): PageResponse {
     const { definition } = entry
     const content = Views.connect(entry, this.#site, this.#form, problem)
-    const title = `Connect ${plain(definition.kind === "secret" ? definition.name : definition.label)}`
+    const title = `Connect ${Views.titleOf(definition)}`
     return this.#page(title, content, problem === undefined ? 200 : 400, visitor)
   }
 
@@ -156,7 +156,7 @@ class Visit {
 
   #connected(visitor: Visitor, { definition }: Entry): PageResponse {
     this.#setting.onChange(visitor.caller)
-    return this.#page(`${plain(definition.name)} is connected`, Views.finished(this.#home), 200, visitor)
+    return this.#page(`${Views.titleOf(definition)} is connected`, Views.finished(this.#home), 200, visitor)
   }
 
   async #decline(visitor: Visitor, entry: Entry): Promise<PageResponse> {

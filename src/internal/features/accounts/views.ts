@@ -6,6 +6,9 @@ import { type Html, markup, plain } from "../../oauth/page.ts"
 /** Wraps fields in a form that posts to the page itself. */
 export type Form = (content: Html) => Html
 
+/** The label of a secret says what to paste, and is no name. */
+export const titleOf = ({ kind, name, label }: Definition): string => plain(kind === "secret" ? name : label)
+
 export const again = (url: string): Html => markup`<p><a href="${url}">Try again</a></p>`
 
 export const notYours: Html = markup`<p>It was made for another user or another API key, or it is more than a day old.
@@ -47,7 +50,7 @@ export const connect = ({ definition, connection }: Entry, site: string, form: F
   const fields =
     definition.kind === "secret"
       ? markup`${secretField("secret", plain(definition.label, 200), problem)}
-<p><small>It is stored encrypted. Your assistant does not get it from this page.</small></p>`
+<p><small>It is stored encrypted, and is not shown again.</small></p>`
       : markup`<dl><div><dt>Service</dt><dd><strong>${hostOf(definition)}</strong></dd></div>
 ${scopes.length > 0 && markup`<div><dt>Access</dt><dd><code>${scopes.join(" ")}</code></dd></div>`}</dl>`
   return markup`<p>${site} will act as you there, whenever your assistant asks it to. You can disconnect at any time.</p>
@@ -59,7 +62,7 @@ ${form(
 }
 
 const row = ({ id, definition, connection }: Entry, form: Form): Html => {
-  const name = plain(definition.kind === "secret" ? definition.name : definition.label)
+  const name = titleOf(definition)
   return connection === undefined
     ? markup`<li><span><strong>${name}</strong><small>Not connected</small></span>
 <a class="button" href="?connect=${id}" aria-label="Connect ${name}">Connect</a></li>`

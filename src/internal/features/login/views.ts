@@ -49,7 +49,7 @@ ${asking.proof}
 const wayBack = (location: string | undefined): Html | undefined =>
   location === undefined
     ? undefined
-    : markup`<div class="actions"><a class="button" href="${location}">Tell the application</a></div>
+    : markup`<div class="actions"><a class="button" href="${location}">Back to the application</a></div>
 <p><small>That leads to: ${placeOf(location)}</small></p>`
 
 export const badRequest = (site: string, why: string, location: string | undefined): PageResponse =>

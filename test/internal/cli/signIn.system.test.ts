@@ -1,0 +1,155 @@
+/** The command signs in by itself, and a server on stdio lets its user connect accounts. */
+import { execFile } from "node:child_process"
+import { existsSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import { describe, expect, it } from "vitest"
+import { keysAuth, withKeys } from "../../support/accounts.ts"
+import { connectClient, stdioClients } from "../../support/clients.ts"
+import { filesIn, linkIn, loginTools, service, stateFolder, storedIn, User, withLogin } from "../../support/login.ts"
+import { loginProgram } from "../../support/loginNodes.ts"
+import { bin, fromRoot, start, startHttp, startStdio } from "../../support/process.ts"
+import { call, eventually, request, stateless, textOf } from "../../support/wire.ts"
+
+/** A machine with a state folder of its own, and a browser whose user says yes. */
+const machine = (more = {}) => {
+  const [state, BROWSER_LOG] = [stateFolder(), join(stateFolder(), "tabs")]
+  const BROWSER = `"${process.execPath}" "${fromRoot("test/fixtures/user.mjs")}" %s`
+  const env = { ...process.env, SLUICE_MCP_STATE_DIR: state, BROWSER, BROWSER_LOG, ...more }
+  const run = (...args) =>
+    new Promise((resolve) =>
+      execFile(process.execPath, [bin, ...args], { env }, (error, stdout, stderr) =>
+        resolve({ code: error?.code ?? 0, stdout: stdout.trim(), stderr })
+      )
+    )
+  const tabs = () => (existsSync(BROWSER_LOG) ? readFileSync(BROWSER_LOG, "utf8").trim().split("\n").length : 0)
+  return { state, env, run, tabs }
+}
+
+const server = async () => {
+  const served = await withLogin({ scopes: ["read"], allow: (_, caller) => ({ caller, scopes: ["read", "write"] }) })
+  return { ...served, url: `${served.root}/mcp` }
+}
+
+describe("list and call", () => {
+  it("sign in once, step up a scope, and sign out", async () => {
+    const [{ url }, { run, tabs, state }] = [await server(), machine()]
+    expect(await run("list", "--url", url)).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("whoami"),
+      stderr: expect.stringContaining("Sign in to")
+    })
+    expect([await run("call", "whoami", "--url", url), tabs()]).toEqual([
+      { code: 0, stdout: "ada@example.com", stderr: "" },
+      1
+    ])
+    for (let count = 0; count < 2; count++)
+      expect([(await run("call", "write", "--url", url)).stdout, tabs()]).toEqual(["written", 2])
+    expect(storedIn(state)).not.toContain("127.0.0.1")
+    expect((await run("logout", "--url", url)).stdout).toContain("Signed out of")
+    expect([(await run("logout", "--url", url)).stdout, (await run("list", "--url", url)).code, tabs()]).toEqual([
+      "Nothing was stored.",
+      0,
+      3
+    ])
+  })
+
+  it("sign in again if the server has forgotten them, and never send one server's token to another", async () => {
+    const [first, second, { run, tabs }] = [await server(), await server(), machine()]
+    await run("list", "--url", first.url)
+    await first.restart({ stateDir: stateFolder() })
+    expect([
+      (await run("list", "--url", first.url)).code,
+      (await run("list", "--url", second.url)).code,
+      tabs()
+    ]).toEqual([0, 0, 3])
+    expect(second.logs).toEqual([])
+  })
+
+  it("fail once if the user says no", async () => {
+    const [{ url }, { run, tabs }] = [await server(), machine({ BROWSER_BUTTON: "Deny" })]
+    expect([await run("list", "--url", url), tabs()]).toMatchObject([
+      { code: 1, stderr: expect.stringMatching(/Signing in to .* failed: .*access_denied/) },
+      1
+    ])
+  })
+
+  it("open no browser with --no-sign-in, with a header of the user's, or for a server that wants a key", async () => {
+    const [{ url }, keyed, { run, tabs }] = [
+      await server(),
+      await withKeys(loginTools, { auth: keysAuth() }),
+      machine()
+    ]
+    for (const args of [
+      [url, "--no-sign-in"],
+      [url, "--header", "Authorization: Bearer wrong"],
+      [`${keyed.root}/mcp`]
+    ]) {
+      expect(await run("list", "--url", ...args)).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining("HTTP 401")
+      })
+    }
+    expect(tabs()).toBe(0)
+  })
+
+  it("touch no state for a server that is open", async () => {
+    const [{ root }, { run, state }] = [await withKeys(loginTools, { auth: undefined }), machine()]
+    expect([(await run("list", "--url", `${root}/mcp`)).code, filesIn(state)]).toEqual([0, []])
+  })
+
+  it("print the link where there is no browser, and ignore a callback with another state", async () => {
+    const [{ url }, { env }] = [await server(), machine({ BROWSER: "/no/such/browser; touch never" })]
+    const program = start([bin, "list", "--url", url], { env })
+    const link = await eventually(() => /go to (\S+)/.exec(program.stderr)?.[1])
+    const back = new URL(link).searchParams.get("redirect_uri")
+    expect((await fetch(`${back}?code=planted&state=other`)).status).toBe(404)
+    expect((await new User("ada").goThrough(link)).text).toContain("You are signed in")
+    expect(await program.exited).toBe(0)
+  })
+})
+
+describe("proxy", () => {
+  it("signs in on stdio, and two of them share the tokens", async () => {
+    const [{ url }, { env, tabs }] = [await server(), machine()]
+    for (const kind of [stdioClients[0], stdioClients[2]]) {
+      const { call } = await connectClient(kind, { args: [bin, "proxy", "--url", url], env })
+      expect((await call("whoami")).content[0].text).toBe("ada@example.com")
+    }
+    expect(tabs()).toBe(1)
+  })
+
+  it("opens one tab, however often it tries again after a no", async () => {
+    const [{ url }, { env, tabs }] = [await server(), machine({ BROWSER_BUTTON: "Deny" })]
+    const proxy = startStdio([bin, "proxy", "--url", url], { env })
+    await eventually(() => proxy.stderr.split("It is tried again").length > 3)
+    expect(tabs()).toBe(1)
+  })
+
+  it("lends nobody the user's tokens over HTTP", async () => {
+    const [{ url }, { env, run, tabs }] = [await server(), machine()]
+    await run("list", "--url", url)
+    const proxy = await startHttp([bin, "proxy", "--url", url], { env })
+    await eventually(() => proxy.stderr.includes("HTTP 401"))
+    expect(tabs()).toBe(1)
+  })
+})
+
+describe("a server on stdio", () => {
+  it("serves its pages on loopback, keeps what its user connects, and still ends with its input", async () => {
+    const github = await service()
+    const { env, run } = machine({ SERVICE: JSON.stringify(github.oauth) })
+    const first = startStdio([loginProgram], { env })
+    const use = async (program, tool) => textOf(await program.ask(stateless(call(crypto.randomUUID(), tool))))
+    const link = linkIn(await use(first, "linear"))
+    expect((await new User("eve").open(link.replace(/\?.*/, ""))).status).toBe(403)
+    await new User("ada").goThrough(link, { secret: "lin_123" })
+    await new User("ada").goThrough(linkIn(await use(first, "github")))
+    await first.ask(stateless(request(1, "tools/list")))
+    first.child.stdin.end()
+    expect(await first.exited).toBe(0)
+    const second = startStdio([loginProgram], { env })
+    expect([await use(second, "linear"), github.tokens.get(await use(second, "github"))]).toEqual(["lin_123", "ada"])
+    expect((await run("logout", "notes")).stdout).toContain("Signed out of")
+    expect(await use(second, "linear")).toContain("is not connected")
+  })
+})
