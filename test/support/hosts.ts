@@ -32,7 +32,7 @@ export const officialHost = async (kind, root: string, { name = "ada", clientMet
     saveCodeVerifier: (verifier) => void (stored.verifier = verifier),
     discoveryState: () => stored.discovery,
     saveDiscoveryState: (discovery) => void (stored.discovery = discovery),
-    invalidateCredentials: (what) => void (what === "tokens" && delete stored.tokens),
+    invalidateCredentials: (what) => what === "tokens" && delete stored.tokens,
     redirectToAuthorization: async (url) => {
       host.visits++
       back = new URL((await new User(name).goThrough(url.href)).url).searchParams

@@ -7,7 +7,7 @@ import { onTestFinished } from "vitest"
 import { openIdProvider, redirectUri, service, stateFolder } from "./login.ts"
 import { bind, freePort, startHttp } from "./process.ts"
 import { fixture } from "./programs.ts"
-import { ownRedis, startProxy } from "./redis.ts"
+import { documentedAcl, ownRedis, startProxy } from "./redis.ts"
 
 export const loginProgram = fixture("login")
 
@@ -30,8 +30,9 @@ export const startLogin = async ({ kind = "github", env: more = {} } = {}) => {
 }
 
 /** Two nodes behind a proxy that takes turns. `restart` replaces one node at a time, with these `stateKeys`. */
-export const startLoginCluster = async ({ kind = "github", env: more = {}, program = undefined } = {}) => {
-  const redis = await ownRedis(program)
+export const startLoginCluster = async ({ kind = "github", env: more = {}, program = "redis-server" } = {}) => {
+  const redis = await ownRedis(program, "--user", ...documentedAcl.slice(2))
+  const REDIS_URL = redis.url.replace("//", "//mcp:password@")
   const nodes = [{ root: "" }, { root: "" }]
   const { root } = await startProxy(...nodes)
   const [provider, PROVIDER] = await providerFor(kind, root)
@@ -40,7 +41,7 @@ export const startLoginCluster = async ({ kind = "github", env: more = {}, progr
     const env = {
       PROVIDER,
       PUBLIC_URL: root,
-      REDIS_URL: redis.url,
+      REDIS_URL,
       STATE_KEYS,
       SLUICE_MCP_STATE_DIR: stateDir,
       ...more

@@ -1,7 +1,7 @@
 /** A Redis server of the tests' own, the nodes that use it, and what stands between them and their clients. */
 import { execFile, spawn, spawnSync } from "node:child_process"
 import { once } from "node:events"
-import { mkdtempSync, rmSync } from "node:fs"
+import { mkdtempSync, readFileSync, rmSync } from "node:fs"
 import * as Http from "node:http"
 import * as Net from "node:net"
 import { tmpdir } from "node:os"
@@ -13,6 +13,12 @@ import { bind, freePort, fromRoot, startHttp } from "./process.ts"
 import { call, eventually, textOf } from "./wire.ts"
 
 export { bind, freePort }
+
+/** The words of the command in the docs that makes a user for a node. */
+export const documentedAcl = /^ACL SETUSER [^`]+/m
+  .exec(readFileSync(fromRoot("docs/redis.md"), "utf8"))[0]
+  .trim()
+  .split(/\s+/)
 
 const installed = spawnSync("redis-server", ["--version"]).status === 0
 

@@ -4,7 +4,7 @@ import { codeOf, NotSent, type Request } from "./outbound.ts"
 /** All that `fetch` tells of how far a request got. */
 const beforeConnecting = /^(?:ECONNREFUSED|ConnectionRefused|ENOTFOUND|EAI_AGAIN)$|UNREACH$|CONNECT_TIMEOUT$/
 
-export const request: Request = async (url, { body = null, lookup: _, ...rest }) => {
+export const request: Request = async (url, { body = null, ...rest }) => {
   // Some of these runtimes would drop the body, and so ask another question than the one that was meant.
   if (body !== null && /^(?:GET|HEAD)$/.test(rest.method)) throw new NotSent({ code: "GET_WITH_BODY_NEEDS_NODE" })
   // Without `timeout`, Bun gives up after five minutes.

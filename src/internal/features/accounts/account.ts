@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import type { Definition } from "../../oauth/accounts.ts"
 import type { Account } from "../../server/call/accounts.ts"
+import type * as Tokens from "./token.ts"
 
-let loaded: typeof import("./token.ts") | undefined
+let loaded: typeof Tokens | undefined
 
 const load = Effect.suspend(() =>
   loaded === undefined ? Effect.promise(async () => (loaded = await import("./token.ts"))) : Effect.succeed(loaded)

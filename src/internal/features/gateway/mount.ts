@@ -371,7 +371,10 @@ export class Mount implements Mounted, Upstream, Keeper {
     )
     return Effect.match(this.#items.connector(account, connecting), {
       onSuccess: (shelf) => (this.#connectors.set(name, shelf), shelf),
-      onFailure: ({ message }) => void this.#instances.log.fold("connector", `cannot offer ${name}: ${message}`)
+      onFailure: ({ message }) => {
+        this.#instances.log.fold("connector", `cannot offer ${name}: ${message}`)
+        return undefined
+      }
     })
   }
 

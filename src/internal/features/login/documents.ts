@@ -1,5 +1,5 @@
 /** Fetches what a client publishes: its metadata document and its keys. The address is a stranger's, so it must be public. */
-import { lookup as resolve, type LookupAddress } from "node:dns"
+import { lookup as resolve } from "node:dns"
 import { isIP, type LookupFunction } from "node:net"
 import ipaddr from "ipaddr.js"
 import { KiB } from "../../base/bounds.ts"
@@ -17,20 +17,20 @@ export const isPublic = (address: string): boolean => {
 
 export class NotPublic extends OAuthFailure {}
 
+const notPublic = (host: string): NotPublic => new NotPublic(`${host} is not a public address`)
+
 /** The connection goes to the very addresses that were checked, so a name cannot change its answer in between. */
 const lookup: LookupFunction = (host, options, done) =>
-  resolve(host, { ...options, all: true }, (error, found: Array<LookupAddress> = []) => {
-    const refusal = found.every(({ address }) => isPublic(address))
-      ? null
-      : new NotPublic(`${host} is not a public address`)
-    if (error ?? refusal) return done(error ?? refusal, [])
+  resolve(host, { ...options, all: true }, (error, found) => {
+    if (error) return done(error, [])
+    if (!found.every(({ address }) => isPublic(address))) return done(notPublic(host), [])
     return options.all ? done(null, found) : done(null, found[0]!.address, found[0]!.family)
   })
 
 /** An address in a URL is not looked up, and nor is a name that goes to a proxy, so both are checked beforehand too. */
 const checkHost = (host: string): Promise<void> =>
   new Promise((pass, refuse) => {
-    if (isIP(host) !== 0) return isPublic(host) ? pass() : refuse(new NotPublic(`${host} is not a public address`))
+    if (isIP(host) !== 0) return isPublic(host) ? pass() : refuse(notPublic(host))
     lookup(host, {}, (error) => (error instanceof NotPublic ? refuse(error) : pass()))
   })
 

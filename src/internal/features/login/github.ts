@@ -4,6 +4,7 @@ import { objectOrEmpty } from "../../base/json.ts"
 import type { ClientOptions } from "../../oauth/options.ts"
 import type { Provider } from "./options.ts"
 
+/** The options of `Auth.github`. */
 export interface GitHubOptions extends ClientOptions {
   /** The URL of a GitHub Enterprise Server. The default is `https://github.com`. */
   readonly url?: string | undefined

@@ -21,6 +21,7 @@ export interface Provider extends ServiceOptions {
 /** `address` is the user's email address, in lower case, if the provider has proved that it is theirs. */
 export type Allow = (claims: JsonObject, address: string | undefined) => Awaitable<Identity | null | undefined>
 
+/** The options of `Auth.login`. */
 export interface LoginOptions {
   /** Where users sign in. Register `<publicUrl>/oauth/callback` there as the redirect URI. */
   readonly provider: Provider

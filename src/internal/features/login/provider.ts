@@ -10,6 +10,8 @@ import type { Provider as Options } from "./options.ts"
 /** A user, as the provider has last described them. */
 export interface User {
   readonly claims: JsonObject & { readonly sub: string }
+  /** Those of the latest ID token. A refresh need not bring another. */
+  readonly idClaims?: JsonObject | undefined
   /** The provider's own tokens. They are used only to ask it about the user again. */
   readonly tokens: OAuth.Tokens
 }
@@ -53,11 +55,13 @@ const getWith =
     throw status === 401 ? new Revoked(message) : new OAuthFailure(message)
   }
 
-const userOf = (claims: JsonObject, tokens: OAuth.Tokens): User => {
+const ofUser = (claims: JsonObject): JsonObject =>
+  Object.fromEntries(Object.entries(claims).filter(([name]) => !tokenClaims.includes(name)))
+
+const userOf = (claims: JsonObject, idClaims: JsonObject | undefined, tokens: OAuth.Tokens): User => {
   const { sub } = claims
   if (typeof sub !== "number" && (typeof sub !== "string" || sub === "")) throw new OAuthFailure("the user has no sub")
-  const kept = Object.entries(claims).filter(([name]) => !tokenClaims.includes(name))
-  return { claims: { ...Object.fromEntries(kept), sub: String(sub) }, tokens }
+  return { claims: { ...ofUser(claims), sub: String(sub) }, idClaims: idClaims && ofUser(idClaims), tokens }
 }
 
 export class Provider {
@@ -87,8 +91,11 @@ export class Provider {
   }
 
   async finish(attempt: OAuth.Attempt, query: URLSearchParams): Promise<User> {
-    const { tokens, claims = {} } = await OAuth.exchange((await this.#find()).service, attempt, query)
-    return userOf(await this.#claimsOf(tokens, claims), tokens)
+    const { tokens, claims: idClaims } = await OAuth.exchange((await this.#find()).service, attempt, query)
+    const claims = await this.#claimsOf(tokens, idClaims).catch((error: unknown) =>
+      idClaims?.email === undefined ? Promise.reject(error) : idClaims
+    )
+    return userOf(claims, idClaims, tokens)
   }
 
   /**
@@ -102,9 +109,9 @@ export class Provider {
       if (!canRefresh && (this.#isOpenId || Date.now() >= (tokens.staleAt ?? Infinity))) return user
       const issued = canRefresh ? await OAuth.refresh((await this.#find()).service, tokens, this.#isOpenId) : undefined
       tokens = issued?.tokens ?? tokens
-      const claims = await this.#claimsOf(tokens, issued?.claims ?? { sub: user.claims.sub })
-      // A provider that has nothing new to say leaves the claims as they are.
-      const fresh = Object.keys(claims).length > 1 ? userOf(claims, tokens) : { ...user, tokens }
+      const idClaims = issued?.claims ?? user.idClaims
+      if (idClaims !== undefined && idClaims.sub !== user.claims.sub) return undefined
+      const fresh = userOf(await this.#claimsOf(tokens, idClaims), idClaims, tokens)
       return fresh.claims.sub === user.claims.sub ? fresh : undefined
     } catch (error) {
       if (OAuth.hasEnded(error) || (error instanceof Revoked && !this.#isOpenId)) return undefined
@@ -131,14 +138,16 @@ export class Provider {
     return scopes.includes("offline_access") && !isEntra ? { prompt: "consent" } : {}
   }
 
-  /** An ID token need not have more than `sub`, and the rest is then at the provider's `userinfo` endpoint. */
-  async #claimsOf(tokens: OAuth.Tokens, ofToken: JsonObject): Promise<JsonObject> {
+  /** An ID token need not have more than `sub`, and the rest is then at the `userinfo` endpoint. Entra's has nothing more. */
+  async #claimsOf(tokens: OAuth.Tokens, idClaims: JsonObject = {}): Promise<JsonObject> {
     if (this.#options.claims !== undefined) return this.#options.claims(getWith(tokens))
     const { userinfoUrl } = await this.#find()
-    if (userinfoUrl === undefined || (ofToken.email ?? ofToken.preferred_username) !== undefined) return ofToken
+    if (userinfoUrl === undefined || entraTenantOf(this.id) !== undefined) return idClaims
     const info = await getWith(tokens)(userinfoUrl)
-    if (!isObject(info) || info.sub !== ofToken.sub) throw new OAuthFailure("userinfo describes another user")
-    return { ...ofToken, ...info }
+    if (!isObject(info) || info.sub !== idClaims.sub) throw new OAuthFailure("userinfo describes another user")
+    // What vouches for one address must not pass to another.
+    const isOther = (info.email ?? idClaims.email) !== idClaims.email
+    return { ...idClaims, ...(isOther && { email_verified: false }), ...info }
   }
 
   /** While the metadata cannot be read, the last that was read serves. */

@@ -39,7 +39,7 @@ describe("a caller who has not connected", () => {
     })
 
   it.each(httpClients)("is sent to our page by $name, and the handler waits, and runs once", async (kind) => {
-    let [runs, visit] = [0, undefined]
+    let [runs, visit] = [0, Promise.resolve({ status: 0 })]
     const { root } = await withKeys([Tool.make("token", { execute: (_, call) => (runs++, call.token(linear)) })])
     const { call } = await clientOf(kind, root, ({ url }) => ((visit = connectAs("ada", url)), { action: "accept" }))
     expect((await call("token")).content[0].text).toBe("secret-of-ada")

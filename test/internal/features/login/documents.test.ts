@@ -20,10 +20,10 @@ it.each(["127.0.0.1", "localhost", "[::ffff:127.0.0.1]", "2130706433", "0x7f.1"]
   }
 )
 
-it.each([
-  ...["10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1", "100.64.0.1", "0.0.0.0", "224.0.0.1", "198.18.0.1"],
-  ...["::", "::1", "fd00::1", "fe80::1", "::ffff:10.0.0.1", "::10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::", "2001::1"]
-])("does not take %s for a public address", (address) => expect(isPublic(address)).toBe(false))
+it.each(
+  `10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 198.18.0.1
+  :: ::1 fd00::1 fe80::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2002:a00:1:: 2001::1`.split(/\s+/)
+)("does not take %s for a public address", (address) => expect(isPublic(address)).toBe(false))
 
 it.each(["8.8.8.8", "::ffff:8.8.8.8", "2606:4700::1"])("takes %s for one", (address) =>
   expect(isPublic(address)).toBe(true)
