@@ -49,7 +49,7 @@ const { privateKey } = await generateKeyPair("RS256", { extractable: true })
 const jwks = { keys: [await exportJWK(privateKey)] }
 
 /** A real OpenID provider with one fixed client. `claims` changes what it says of a user, and null there deletes one. */
-export const openIdProvider = async (root: string, { givesRefreshTokens = true } = {}) => {
+export const openIdProvider = async (root: string, { givesRefreshTokens = true, hasFullIdTokens = false } = {}) => {
   const server = createServer()
   const issuer = `http://127.0.0.1:${await bind(server)}`
   onTestFinished(() => server.close().closeAllConnections())
@@ -61,7 +61,7 @@ export const openIdProvider = async (root: string, { givesRefreshTokens = true }
         client_id: clientId,
         client_secret: clientSecret,
         grant_types: ["authorization_code", ...(givesRefreshTokens ? ["refresh_token"] : [])],
-        redirect_uris: [`${root}/oauth/callback`]
+        redirect_uris: [`${root}/oauth/callback`, `${root}/mcp/accounts/work/callback`]
       }
     ],
     claims: { email: ["email", "email_verified", "hd"], profile: ["groups"] },
@@ -73,11 +73,19 @@ export const openIdProvider = async (root: string, { givesRefreshTokens = true }
             claims: () => ({ sub, email: `${sub}@example.com`, email_verified: true, ...known.claims[sub] })
           },
     rotateRefreshToken: true,
+    conformIdTokenClaims: !hasFullIdTokens,
     ttl: { AccessToken: 600, Grant: 1e7, IdToken: 600, Interaction: 600, RefreshToken: 1e7, Session: 600 }
   })
   provider.on("refresh_token.consumed", () => known.refreshes++)
   const serve = provider.callback()
-  server.on("request", (request, response) => (known.isDown ? response.writeHead(503).end() : serve(request, response)))
+  server.on("request", (request, response) => {
+    if (known.isDown || known.downAt === request.url) return response.writeHead(503).end()
+    if (request.url !== "/.well-known/oauth-authorization-server") return serve(request, response)
+    // As some providers do, it leaves out here what belongs to OpenID.
+    return response.end(
+      JSON.stringify({ issuer, authorization_endpoint: `${issuer}/auth`, token_endpoint: `${issuer}/token` })
+    )
+  })
   return known
 }
 

@@ -21,6 +21,8 @@ export const startProvider = async (clientId = "app") => {
   const provider = new Provider(issuer, {
     jwks,
     cookies: { keys: [secret] },
+    // Its own `dispatcher` keeps it from posting a logout to loopback.
+    fetch: (url, init) => fetch(url, { ...init, dispatcher: undefined }),
     clients: [
       {
         client_id: clientId,

@@ -46,7 +46,7 @@ export const useSample = async (root: string, { client, tokens }) => {
 }
 
 export const sampleResults = [
-  "ada@example.com,lin_ada,gho_1",
-  "ada@example.com,lin_ada,gho_1",
-  "reports,lin_reports,gho_2"
+  "ada@example.com,lin_ada,gho_2",
+  "ada@example.com,lin_ada,gho_2",
+  "reports,lin_reports,gho_3"
 ]

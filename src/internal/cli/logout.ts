@@ -1,7 +1,9 @@
 /** `sluice-mcp logout`. */
+import { nodeState } from "#node-state"
 import { messageOf } from "../base/mistake.ts"
 import { localOwner } from "../oauth/accounts.ts"
 import { fail, type FlagTable, helpFlag, helpOn, orUsage, parse, print } from "./flags.ts"
+import { commandSpace } from "./identity.ts"
 import { localAccounts } from "./signIn.ts"
 import { isHttpUrl, urlOf } from "./target.ts"
 
@@ -18,14 +20,17 @@ With the name of a server on stdio, disconnects the accounts that you have conne
 
 ${helpOn("Options", table)}`
 
+const nothing = "Nothing was stored."
+
 const logOut = async (url: string | undefined, server: string | undefined): Promise<string> => {
+  if (!(await nodeState!.hasFolder(server ?? commandSpace))) return nothing
   const accounts = await localAccounts(server)
   const ended: Array<string> = []
   for (const { definition } of await accounts.all(localOwner)) {
     const isMeant = url === undefined || (definition.kind === "mcp" && definition.url === new URL(url).href)
     if (isMeant && (await accounts.disconnect(localOwner, definition))) ended.push(definition.label)
   }
-  return ended.length === 0 ? "Nothing was stored." : `Signed out of ${ended.join(", ")}.`
+  return ended.length === 0 ? nothing : `Signed out of ${ended.join(", ")}.`
 }
 
 export const main = (name: string, args: ReadonlyArray<string>): void =>

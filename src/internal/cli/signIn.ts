@@ -1,4 +1,4 @@
-/** The command's own sign-in to a server that wants OAuth. It is loaded when a server first refuses a request. */
+/** The command's own sign-in to a server that wants OAuth. It is loaded only if it may be needed. */
 import { spawn } from "node:child_process"
 import { existsSync } from "node:fs"
 import { nodeLoopback } from "#node-loopback"
@@ -13,15 +13,17 @@ import { OAuthFailure } from "../oauth/fetch.ts"
 import { notice } from "../oauth/page.ts"
 import { type Challenge, challengeIn, NoMetadata, type Protected } from "../oauth/resource.ts"
 import { vaultInFolder } from "../oauth/vault.ts"
-import { identity } from "./identity.ts"
+import { commandSpace, identity } from "./identity.ts"
 import { say } from "./terminal.ts"
 
 const waitMillis = 5 * 60_000
 /** Enough for no token, a stored one, a refreshed one, a new one, and one with more scopes. */
 const maxAttempts = 5
+/** Once a token from the browser has been refused, refusals are passed on for this long, and no tab is opened. */
+const quietMillis = 10 * 60_000
 
 /** The command's own accounts, or with `name`, those of a server on stdio. */
-export const localAccounts = async (name = "the command"): Promise<Accounts> =>
+export const localAccounts = async (name: string = commandSpace): Promise<Accounts> =>
   new Accounts(await vaultInFolder(undefined, name, say))
 
 const openers: Partial<Record<string, ReadonlyArray<string>>> = {
@@ -59,10 +61,17 @@ class SignIn {
    * and again, and must not open a tab each time.
    */
   readonly #visits = new Map<string, Promise<void>>()
+  #quietUntil = 0
 
   constructor(server: Protected) {
     this.#origin = new URL(server.url).origin
     this.#definition = { ...server, kind: "mcp", name: "command", label: this.#origin }
+  }
+
+  /** A server may answer a stranger too, and otherwise. If the token cannot be had, a refusal leads to the cause. */
+  async recall(): Promise<void> {
+    const stored = localAccounts().then((accounts) => accounts.usable(localOwner, this.#definition))
+    this.#token = (await stored.catch(() => undefined))?.tokens.access
   }
 
   readonly authorize: Authorize = async (send) => {
@@ -89,17 +98,20 @@ class SignIn {
   }
 
   #accepted(token: string | undefined, response: HttpResponse): HttpResponse {
-    if (token !== undefined && token === this.#token) this.#visits.delete("sign in")
+    if (token !== undefined && token === this.#token && Date.now() > this.#quietUntil) this.#visits.delete("sign in")
     return response
   }
 
   async #renew(rejected: string | undefined, challenge: Challenge): Promise<void> {
     const accounts = await (this.#accounts ??= localAccounts())
     const rejection = { tokens: rejected === undefined ? [] : [rejected], challenge }
-    const stored = await accounts.token(localOwner, this.#definition, rejection)
-    if (stored !== undefined) return void (this.#token = stored)
+    const stored = await accounts.usable(localOwner, this.#definition, rejection)
+    if (stored !== undefined) return void (this.#token = stored.tokens.access)
     const purpose = challenge.lacksScopes ? `scopes ${challenge.scopes?.join(" ")}` : "sign in"
-    if (this.#visits.has(purpose)) return this.#visits.get(purpose)
+    if (this.#visits.has(purpose)) {
+      this.#quietUntil = Date.now() + quietMillis
+      return this.#visits.get(purpose)
+    }
     const visit = queue.then(() => this.#visit(accounts, challenge, () => this.#visits.set(purpose, visit)))
     queue = visit.catch(() => {})
     return visit
@@ -129,6 +141,7 @@ class SignIn {
         this.#token = tokens.access
       }
       onOpen()
+      accounts.tidy().catch(() => {})
       await new Promise<void>((resolve, reject) => {
         let finishing: Promise<void> | undefined
         finish = (query) => {
@@ -156,4 +169,8 @@ class SignIn {
   }
 }
 
-export const authorizerFor = (server: Protected): Authorize => new SignIn(server).authorize
+export const authorizerFor = async (server: Protected, recalls: boolean): Promise<Authorize> => {
+  const signIn = new SignIn(server)
+  if (recalls) await signIn.recall()
+  return signIn.authorize
+}

@@ -1,9 +1,11 @@
 /** The server that a command line names: a URL, or a command after `--`. */
+import { nodeState } from "#node-state"
 import { quote } from "../base/json.ts"
 import type { Authorize } from "../client/http/remote.ts"
 import type { Address, Target } from "../client/target.ts"
 import { isHeaderName } from "../protocol/headers.ts"
 import type { FlagTable, Parsed, Values } from "./flags.ts"
+import { commandSpace } from "./identity.ts"
 
 const secretVariable = "SLUICE_MCP_CLIENT_SECRET"
 
@@ -84,7 +86,7 @@ export const targetOf = ({ values, rest }: Parsed<typeof targetFlags>): Address 
   return { command, args, env: Object.fromEntries((env ?? []).map(variableOf)) }
 }
 
-/** Signs in to a URL once it refuses a request, unless the user has given it credentials. Until then, nothing is loaded. */
+/** Signs in to a URL once it refuses a request, unless the user has given it credentials. Before a first sign-in, nothing is loaded. */
 export const signingIn = (target: Target, values: Values<typeof targetFlags>): Authorize | undefined => {
   if (!("url" in target) || values["no-sign-in"]) return undefined
   if (Object.keys(target.headers ?? {}).some((name) => /^(?:authorization|x-api-key)$/i.test(name))) return undefined
@@ -95,13 +97,16 @@ export const signingIn = (target: Target, values: Values<typeof targetFlags>): A
     clientSecret: (clientId && process.env[secretVariable]) || undefined
   }
   let loaded: Promise<Authorize> | undefined
+  const load = (recalls: boolean): Promise<Authorize> =>
+    (loaded ??= import("./signIn.ts").then(({ authorizerFor }) => authorizerFor(server, recalls)))
+  let hasState: Promise<boolean> | undefined
   return async (send) => {
+    if (await (hasState ??= nodeState!.hasFolder(commandSpace))) void load(true)
     if (loaded !== undefined) return (await loaded)(send)
     const first = await send(undefined)
     if (first.status !== 401 && first.status !== 403) return first
-    loaded ??= import("./signIn.ts").then(({ authorizerFor }) => authorizerFor(server))
     let isUsed = false
-    return (await loaded)((token) => {
+    return (await load(false))((token) => {
       if (isUsed) return send(token)
       isUsed = true
       return token === undefined ? Promise.resolve(first) : (first.discard(), send(token))

@@ -96,8 +96,8 @@ export class Accounts {
     return (await this.#read(owner))[keyOf(definition)]
   }
 
-  /** The token to use. There is none if the user has to connect, or to connect again. */
-  async token(owner: string, definition: Definition, rejection?: Rejection): Promise<string | undefined> {
+  /** The connection, with a token to use. There is none if the user has to connect, or to connect again. */
+  async usable(owner: string, definition: Definition, rejection?: Rejection): Promise<Connection | undefined> {
     const connection = (await this.find(owner, definition))?.connection
     if (connection === undefined || !covers(connection, wantedScopes(definition, undefined))) return undefined
     const { access, refresh, staleAt = Infinity, expiresAt = Infinity } = connection.tokens
@@ -107,12 +107,12 @@ export class Accounts {
       throw new OAuthFailure("it has been asked for the scopes that it needs, and has not granted them")
     }
     const isUsable = !isRejected && Date.now() < expiresAt
-    if (refresh === undefined || (isUsable && Date.now() < staleAt)) return isUsable ? access : undefined
+    if (refresh === undefined || (isUsable && Date.now() < staleAt)) return isUsable ? connection : undefined
     if (isRejected && Date.now() < (connection.mendedAt ?? 0) + mendMillis) return undefined
     try {
-      return (await this.#refreshOnce(owner, definition, connection, isRejected))?.tokens.access
+      return await this.#refreshOnce(owner, definition, connection, isRejected)
     } catch (error) {
-      if (isUsable) return access
+      if (isUsable) return connection
       throw error
     }
   }
@@ -164,6 +164,11 @@ export class Accounts {
     })
     if (ended?.service !== undefined) await OAuth.revoke(withSecretOf(definition, ended.service), ended.tokens)
     return ended !== undefined
+  }
+
+  /** For a program that has no server to do it. */
+  tidy(): Promise<void> {
+    return this.#vault.tidy()
   }
 
   #refreshOnce(

@@ -97,7 +97,7 @@ export interface Discovered {
 }
 
 /** People and servers are careless with a closing slash. Responses are compared with the name in the metadata. */
-export const discoverServer = (issuer: string): Promise<Discovered> =>
+export const discoverServer = (issuer: string, isOpenId = false): Promise<Discovered> =>
   discover(
     issuer,
     (metadata) => {
@@ -107,15 +107,16 @@ export const discoverServer = (issuer: string): Promise<Discovered> =>
       return { server: endpointsIn(metadata), metadata, supports, usesBasic }
     },
     `The metadata of ${quote(issuer, 256)} was not found.`,
-    [issuer.endsWith("/") ? issuer.slice(0, -1) : `${issuer}/`]
+    { alias: issuer.endsWith("/") ? issuer.slice(0, -1) : `${issuer}/`, isOpenId }
   )
 
 /** The service that an author has named. `found` is its metadata, if it has an issuer. */
 export const serviceFor = async (
-  options: ServiceOptions
+  options: ServiceOptions,
+  isOpenId = false
 ): Promise<{ readonly service: Service; readonly found: Discovered | undefined }> => {
   const { issuer, authorizationUrl, tokenUrl, clientId: id, clientSecret: secret, basicAuth } = options
-  const found = issuer === undefined ? undefined : await discoverServer(issuer)
+  const found = issuer === undefined ? undefined : await discoverServer(issuer, isOpenId)
   const server = found?.server ?? { issuer: "", authorization_endpoint: authorizationUrl!, token_endpoint: tokenUrl! }
   return { service: { server, client: { id, secret, usesBasic: basicAuth ?? found?.usesBasic } }, found }
 }
@@ -227,8 +228,16 @@ export const exchange = (service: Service, attempt: Attempt, query: URLSearchPar
     return issuedIn(await oauth.processAuthorizationCodeResponse(server, client, response, expected))
   })
 
-/** The refusals that say that a refresh token is no longer good. The second is GitHub's. */
-const endings = ["invalid_grant", "bad_refresh_token"]
+/** The refusals that say that the user has to sign in again: the standard's, and those of GitHub, Entra and Google. */
+const endings = [
+  "invalid_grant",
+  "access_denied",
+  "bad_refresh_token",
+  "interaction_required",
+  "login_required",
+  "consent_required",
+  "admin_policy_enforced"
+]
 
 export const hasEnded = (error: unknown): boolean => error instanceof Refused && endings.includes(error.code)
 

@@ -33,18 +33,21 @@ export const firstDocument = async <A>(
   throw new OAuthFailure(`${summary} ${failures.join("; ")}`)
 }
 
-/** Reads the first metadata document that is this issuer's own. `others` are further names that it may go by. */
+/**
+ * Reads the first metadata document that is this issuer's own, by its name or by `alias`. With `isOpenId`, OpenID's comes first,
+ * since the other may leave out how to ask about a user.
+ */
 export const discover = <A>(
   issuer: string,
   read: (metadata: JsonObject) => A,
   summary: string,
-  others: ReadonlyArray<string> = []
+  { alias = issuer, isOpenId = false }: { readonly alias?: string; readonly isOpenId?: boolean } = {}
 ): Promise<A> =>
   firstDocument(
-    metadataAddressesOf(issuer),
+    isOpenId ? [...metadataAddressesOf(issuer)].reverse() : metadataAddressesOf(issuer),
     (metadata) => {
       const { issuer: named } = metadata
-      if (typeof named === "string" && (named === issuer || others.includes(named))) return read(metadata)
+      if (named === issuer || named === alias) return read(metadata)
       throw new OAuthFailure(`its issuer is ${typeof named === "string" ? quote(named, 256) : "missing"}`)
     },
     summary

@@ -11,6 +11,8 @@ export interface PageRequest {
   readonly body: string
   /** The URL of the server's root as the user sees it, with no closing slash. */
   readonly root: string
+  /** Whether its client is known to have gone. */
+  readonly isAbandoned?: () => boolean
 }
 
 export interface PageResponse {

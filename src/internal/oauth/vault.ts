@@ -8,7 +8,7 @@ import type * as Scope from "effect/Scope"
 import { nodeState } from "#node-state"
 import { InvalidConfig } from "../../Errors.ts"
 import { messageOf } from "../base/mistake.ts"
-import { digest, later } from "../base/platform.ts"
+import { digest, inBackground, later } from "../base/platform.ts"
 import { Seal } from "../server/call/seal.ts"
 import { readStateKeys } from "../server/config.ts"
 import type { ServerCore } from "../server/core.ts"
@@ -22,12 +22,28 @@ const format = "state1"
 /** The lock of a process that has died ends after this. Work under a lock must take less. */
 export const lockMillis: number = 45_000
 const pollMillis = 20
+/** A write may hold the only good token, so it outlasts a short outage. */
+const writeMillis = 10_000
+const retryMillis = 250
 const tidyMillis = 10 * 60_000
 
 /** The store cannot be used at the moment. That is never a reason to sign anybody out. */
 export class VaultFailure extends OAuthFailure {}
 
 const pause = (millis: number): Promise<void> => new Promise((resolve) => void later(resolve, millis))
+
+/** Tries until it works, or `millis` have passed. */
+const persistently = async (millis: number, operation: () => Promise<void>, wait = pause): Promise<void> => {
+  for (const giveUpAt = performance.now() + millis; ; await wait(retryMillis)) {
+    try {
+      return await operation()
+    } catch (error) {
+      if (performance.now() > giveUpAt) throw error
+    }
+  }
+}
+
+const pauseInBackground: typeof pause = (millis) => new Promise((resolve) => void inBackground(later(resolve, millis)))
 
 const reaching = <A>(operation: Promise<A>): Promise<A> =>
   operation.catch((error: unknown) => {
@@ -39,8 +55,8 @@ export class Vault {
   readonly #seal: Seal
   readonly #space: string
   readonly #warn: (line: string) => void
-  /** For each key, the end of this process's queue for its lock. */
-  readonly #queues = new Map<string, Promise<unknown>>()
+  /** For each key, this process's queue for its lock. */
+  readonly #queues = new Map<string, { end: Promise<unknown>; length: number }>()
 
   /** Two servers with different `space`s see nothing of each other's records. */
   constructor(records: Records, keys: ReadonlyArray<Uint8Array>, space: string, warn: (line: string) => void) {
@@ -64,16 +80,18 @@ export class Vault {
     const key = this.#keyOf(name)
     const sealed = await reaching(this.#records.get(key))
     if (sealed === undefined) return undefined
-    if (!sealed.startsWith(`${format}.`)) throw new VaultFailure("A stored login or account has a newer format")
+    if (/^state\d+\./.test(sealed) && !sealed.startsWith(`${format}.`))
+      throw new VaultFailure("A stored login or account has a newer format")
     const value = this.unseal<A>(sealed, key)
-    if (value === undefined) this.#warn("A stored login or account was sealed with a key that is gone, and is ignored")
+    if (value === undefined) this.#warn("A stored login or account is ignored: it is damaged, or its key is gone")
     return value
   }
 
   /** With no `expiresAt`, in milliseconds since 1970, it is kept for good. */
   write(name: Name, value: unknown, expiresAt?: number): Promise<void> {
     const key = this.#keyOf(name)
-    return reaching(this.#records.set(key, this.seal(value, key), expiresAt))
+    const sealed = this.seal(value, key)
+    return reaching(persistently(writeMillis, () => this.#records.set(key, sealed, expiresAt)))
   }
 
   remove(name: Name): Promise<void> {
@@ -83,26 +101,33 @@ export class Vault {
   /** Runs `work` while no other work under this name runs, in any process. */
   locked<A>(name: Name, work: () => Promise<A>): Promise<A> {
     const key = this.#keyOf(name)
-    const result = (this.#queues.get(key) ?? Promise.resolve()).then(async () => {
+    const queue = this.#queues.get(key) ?? { end: Promise.resolve(), length: 0 }
+    const result = queue.end.then(async () => {
       const holder = crypto.randomUUID()
       const giveUpAt = performance.now() + lockMillis + 1000
       while (!(await reaching(this.#records.lock(key, holder, lockMillis)))) {
         if (performance.now() > giveUpAt) throw new VaultFailure("A stored login or account has stayed locked")
         await pause(pollMillis)
       }
-      // The work has been done, and the lock ends by itself.
-      return work().finally(() => this.#records.unlock(key, holder).catch(() => {}))
+      const unlock = (): Promise<void> => this.#records.unlock(key, holder)
+      // The work has been done, so its result does not wait for the store to come back.
+      const unlockLater = (): void => void persistently(lockMillis, unlock, pauseInBackground).catch(() => {})
+      return work().finally(() => unlock().catch(unlockLater))
     })
-    const end: Promise<unknown> = result
-      .catch(() => {})
-      .then(() => this.#queues.get(key) === end && this.#queues.delete(key))
-    this.#queues.set(key, end)
+    queue.length++
+    queue.end = result.catch(() => {}).then(() => --queue.length === 0 && this.#queues.delete(key))
+    this.#queues.set(key, queue)
     return result
+  }
+
+  /** How much work of this process has a lock, or waits for it. */
+  waiting(name: Name): number {
+    return this.#queues.get(this.#keyOf(name))?.length ?? 0
   }
 
   /** Completes when the work that is under way has ended. A refresh that is cut off could lose the only good token. */
   async settled(): Promise<void> {
-    await Promise.all(this.#queues.values())
+    await Promise.all([...this.#queues.values()].map(({ end }) => end))
   }
 
   /** Seals with the first key whatever is sealed with another, and lets the store drop what has expired. */

@@ -3,16 +3,19 @@
  * `#node-state` to this file where Node's modules exist.
  */
 import { randomBytes, randomUUID } from "node:crypto"
+import { existsSync } from "node:fs"
 import { chmod, link, mkdir, opendir, readFile, rename, rm, stat, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as UserDirectories from "effect/persistence/UserDirectories"
-import { objectOrEmpty } from "../base/json.ts"
+import { objectOrEmpty, parseOrUndefined } from "../base/json.ts"
 import { digest } from "../base/platform.ts"
 import type { Records } from "./cluster.ts"
 
 /** A lock or a half-written file of this age was left by a process that has died. */
 const abandonedMillis = 10 * 60_000
+
+type Stored = { readonly sealed?: string; readonly expiresAt?: number }
 
 const unless =
   <A>(code: string, fallback: A) =>
@@ -42,11 +45,11 @@ const nameOf = (key: string): string => Buffer.from(key, "base64url").toString("
 
 const recordsIn = (folder: string): Records => {
   const pathOf = (key: string, kind: "json" | "lock"): string => join(folder, `${nameOf(key)}.${kind}`)
-  /** Gives null for one that has expired. */
+  /** Gives null for one that has expired, and no text for one that is damaged. */
   const read = async (key: string): Promise<string | null | undefined> => {
     const text = await textIn(pathOf(key, "json"))
     if (text === undefined) return undefined
-    const { sealed, expiresAt = Infinity } = JSON.parse(text) as { sealed: string; expiresAt?: number }
+    const { sealed = "", expiresAt = Infinity } = objectOrEmpty(parseOrUndefined(text)) as Stored
     return expiresAt > Date.now() ? sealed : null
   }
   const records: Records = {
@@ -80,16 +83,22 @@ const recordsIn = (folder: string): Records => {
   return records
 }
 
-const openFolder = async (
-  stateDir: string | undefined,
-  space: string
-): Promise<{ readonly records: Records; readonly key: Uint8Array }> => {
+const folderOf = async (stateDir: string | undefined, space: string): Promise<string> => {
   const root =
     stateDir ||
     process.env.SLUICE_MCP_STATE_DIR ||
     (await Effect.runPromise(UserDirectories.make().state("sluice-mcp")))
   const label = space.replace(/^https?:\/\//, "").replace(/[^a-z\d.-]+/gi, "_")
-  const folder = join(root, `${label.slice(0, 64)}-${nameOf(digest(space)).slice(0, 8)}`)
+  return join(root, `${label.slice(0, 64)}-${nameOf(digest(space)).slice(0, 8)}`)
+}
+
+const hasFolder = (space: string): Promise<boolean> => folderOf(undefined, space).then(existsSync, () => false)
+
+const openFolder = async (
+  stateDir: string | undefined,
+  space: string
+): Promise<{ readonly records: Records; readonly key: Uint8Array }> => {
+  const folder = await folderOf(stateDir, space)
   await mkdir(folder, { recursive: true, mode: 0o700 })
   // A copy or a restored backup may have lost its mode.
   await chmod(folder, 0o700)
@@ -102,4 +111,7 @@ const openFolder = async (
   return { records: recordsIn(folder), key }
 }
 
-export const nodeState: { readonly openFolder: typeof openFolder } | undefined = { openFolder }
+export const nodeState: { readonly openFolder: typeof openFolder; readonly hasFolder: typeof hasFolder } | undefined = {
+  openFolder,
+  hasFolder
+}

@@ -2,9 +2,13 @@
 import { execFile } from "node:child_process"
 import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
+import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
+import { Unauthorized } from "../../../src/Errors.ts"
+import * as Tool from "../../../src/Tool.ts"
 import { keysAuth, withKeys } from "../../support/accounts.ts"
 import { connectClient, stdioClients } from "../../support/clients.ts"
+import { isRunning } from "../../support/gateway.ts"
 import { filesIn, linkIn, loginTools, service, stateFolder, storedIn, User, withLogin } from "../../support/login.ts"
 import { loginProgram } from "../../support/loginNodes.ts"
 import { bin, fromRoot, start, startHttp, startStdio } from "../../support/process.ts"
@@ -92,8 +96,16 @@ describe("list and call", () => {
     expect(tabs()).toBe(0)
   })
 
+  it("show a stored token to a server that would also answer a stranger", async () => {
+    const [{ url, restart }, { run }] = [await server(), machine()]
+    await run("list", "--url", url)
+    await restart({ auth: undefined, caller: ({ headers }) => (headers.authorization ? "a user" : "a stranger") })
+    expect((await run("call", "whoami", "--url", url)).stdout).toBe("a user")
+  })
+
   it("touch no state for a server that is open", async () => {
     const [{ root }, { run, state }] = [await withKeys(loginTools, { auth: undefined }), machine()]
+    await run("logout", "mistyped")
     expect([(await run("list", "--url", `${root}/mcp`)).code, filesIn(state)]).toEqual([0, []])
   })
 
@@ -125,6 +137,17 @@ describe("proxy", () => {
     expect(tabs()).toBe(1)
   })
 
+  it("opens no more tabs for a tool that refuses every token", async () => {
+    const [{ url, restart }, { env, tabs }] = [await server(), machine()]
+    await restart({ items: [...loginTools, Tool.make("never", { handler: () => Effect.fail(new Unauthorized({})) })] })
+    const { call } = await connectClient(stdioClients[0], { args: [bin, "proxy", "--url", url], env })
+    for (let count = 0; count < 3; count++) {
+      await call("never").catch(() => {})
+      expect((await call("whoami")).content[0].text).toBe("ada@example.com")
+    }
+    expect(tabs()).toBe(2)
+  })
+
   it("lends nobody the user's tokens over HTTP", async () => {
     const [{ url }, { env, run, tabs }] = [await server(), machine()]
     await run("list", "--url", url)
@@ -135,6 +158,42 @@ describe("proxy", () => {
 })
 
 describe("a server on stdio", () => {
+  const programOf = (options) => [
+    "--input-type=module",
+    "-e",
+    `import * as Account from "sluice-mcp/Account"
+     import * as Cli from "sluice-mcp/Cli"
+     import * as Gateway from "sluice-mcp/Gateway"
+     const env = async (call) => ({ KEY: await call.token(Account.secret("api")) })
+     const args = ["-e", "console.error('pid', process.pid); import(process.argv[1])", ${JSON.stringify(fromRoot("test/fixtures/paged.mjs"))}]
+     Cli.run({ ...${JSON.stringify(options)}, items: [Gateway.mount({ command: process.execPath, args, env })] })`
+  ]
+
+  it("keeps no key unless it has a name", async () => {
+    const { env, state } = machine()
+    const program = startStdio(programOf({}), { env })
+    await program.ask(stateless(request(1, "tools/list")))
+    await eventually(() => program.stderr.includes("needs the server's name"))
+    expect(filesIn(state)).toEqual([])
+  })
+
+  it("stops the process that has a key when its user disconnects", async () => {
+    const program = startStdio(programOf({ name: "keyed" }), { env: machine().env })
+    const [ada, ask] = [new User("ada"), (message) => program.ask(stateless(message))]
+    const link = linkIn(textOf(await ask(call(1, "connect_api"))))
+    await ada.goThrough(link, { secret: "a-key" })
+    expect((await ask(request(2, "tools/list"))).result.tools).toContainEqual(
+      expect.objectContaining({ name: "repeat" })
+    )
+    const pid = Number(/pid (\d+)/.exec(program.stderr)[1])
+    await ada.press(await ada.open(link.replace(/\?.*/, "")), "Disconnect api")
+    await eventually(() => !isRunning(pid))
+    await ada.goThrough(link, { secret: "another" })
+    expect((await ask(request(3, "tools/list"))).result.tools).toContainEqual(
+      expect.objectContaining({ name: "repeat" })
+    )
+  })
+
   it("serves its pages on loopback, keeps what its user connects, and still ends with its input", async () => {
     const github = await service()
     const { env, run } = machine({ SERVICE: JSON.stringify(github.oauth) })

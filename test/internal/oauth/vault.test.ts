@@ -1,5 +1,5 @@
-import { mkdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { mkdirSync, readFileSync, renameSync, rmSync, utimesSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { lockMillis, vaultInFolder } from "../../../src/internal/oauth/vault.ts"
 import { clock } from "../../support/clock.ts"
@@ -60,6 +60,25 @@ describe("a vault in a folder", () => {
     await vault.write(["a"], 1)
     writeFileSync(files(".json")[0], JSON.stringify({ sealed: "state2.abc" }))
     await expect(vault.read(["a"])).rejects.toThrow("newer format")
+  })
+
+  it("takes a damaged record for none, and says so", async () => {
+    const { vault, files, warnings } = await opened()
+    await vault.write(["a"], 1)
+    writeFileSync(files(".json")[0], "")
+    expect([await vault.read(["a"]), warnings]).toEqual([undefined, [expect.stringContaining("damaged")]])
+  })
+
+  it("lets go of a lock once the store is back", async () => {
+    const { vault, files } = await opened()
+    const folder = dirname(files("key")[0])
+    await vault.locked(["a"], async () => {
+      renameSync(folder, `${folder}.away`)
+      writeFileSync(folder, "")
+    })
+    rmSync(folder)
+    renameSync(`${folder}.away`, folder)
+    expect(await vault.locked(["a"], async () => "taken")).toBe("taken")
   })
 
   it("drops what has expired, and nothing else", async () => {

@@ -5,6 +5,7 @@ import { digest } from "../../base/platform.ts"
 import { Accounts } from "../../oauth/accounts.ts"
 import type { Listening } from "../../oauth/loopback.ts"
 import { openVault } from "../../oauth/vault.ts"
+import { disconnectListeners } from "../../server/call/accounts.ts"
 import type { Extension, Hooks, ServerCore } from "../../server/core.ts"
 import { publish } from "../../server/extensions.ts"
 import type { Site } from "../../transport/auth/auth.ts"
@@ -21,9 +22,14 @@ export interface Opened {
 const topic = "accounts"
 const opened = new WeakMap<ServerCore, Opened>()
 
-/** An upstream lists other items for a caller who has connected. `who` is a digest, since it also goes over the bus. */
-const announce = ({ catalog }: ServerCore, who: string): void => {
-  for (const subscriber of catalog.hub.subscribers) {
+/**
+ * The message has a digest of the caller, since it also goes over the bus, and the id of the connection that has ended, if one has.
+ * An upstream now lists other items for that caller.
+ */
+const announce = (core: ServerCore, message: string): void => {
+  const [who, ended] = message.split(" ")
+  if (ended) for (const listener of disconnectListeners(core)) listener(ended)
+  for (const subscriber of core.catalog.hub.subscribers) {
     if (digest(subscriber.caller ?? "") !== who) continue
     for (const list of ["tools", "prompts", "resources"] as const) subscriber.listChanged(list)
   }
@@ -37,9 +43,10 @@ const extension: Extension = {
     const { publicUrl } = entrance?.places ?? {}
     const vault = entrance?.vault ?? (yield* openVault(core, publicUrl && publicUrl.origin + publicUrl.prefix))
     const accounts = new Accounts(vault)
-    const onChange = (caller: string): void => {
-      announce(core, digest(caller))
-      Effect.runForkWith(core.services)(publish(core, topic, digest(caller)))
+    const onChange = (caller: string, ended = ""): void => {
+      const message = `${digest(caller)} ${ended}`
+      announce(core, message)
+      Effect.runForkWith(core.services)(publish(core, topic, message))
     }
     const serve: Opened["serve"] = (request) => servePage({ core, vault, accounts, entrance, onChange }, request)
     let listening: Promise<Listening> | undefined
@@ -55,7 +62,7 @@ const extension: Extension = {
         listening?.then(({ close }) => close()).catch(() => {})
       })
     )
-    return { topics: { [topic]: (who) => announce(core, who) } } satisfies Hooks
+    return { topics: { [topic]: (message) => announce(core, message) } } satisfies Hooks
   })
 }
 

@@ -22,7 +22,8 @@ interface Setting {
   readonly accounts: Accounts
   /** Absent on stdio. */
   readonly entrance: Entrance | undefined
-  readonly onChange: (caller: string) => void
+  /** `ended` is the id of the connection that the caller had until now. */
+  readonly onChange: (caller: string, ended: string | undefined) => void
 }
 
 /** What the browser keeps while the user is at the service. */
@@ -154,8 +155,8 @@ class Visit {
     return this.#connected(visitor, entry)
   }
 
-  #connected(visitor: Visitor, { definition }: Entry): PageResponse {
-    this.#setting.onChange(visitor.caller)
+  #connected(visitor: Visitor, { definition, connection }: Entry): PageResponse {
+    this.#setting.onChange(visitor.caller, connection?.id)
     return this.#page(`${Views.titleOf(definition)} is connected`, Views.finished(this.#home), 200, visitor)
   }
 
@@ -164,9 +165,9 @@ class Visit {
     return this.#page("Nothing was connected", Views.finished(this.#home), 200, visitor)
   }
 
-  async #disconnect(visitor: Visitor, { definition }: Entry): Promise<PageResponse> {
+  async #disconnect(visitor: Visitor, { definition, connection }: Entry): Promise<PageResponse> {
     await this.#setting.accounts.disconnect(visitor.owner, definition)
-    this.#setting.onChange(visitor.caller)
+    this.#setting.onChange(visitor.caller, connection?.id)
     return redirect(this.#home)
   }
 

@@ -8,12 +8,13 @@ import { Declined, ToolError } from "../../../Errors.ts"
 import { Server } from "../../../Server.ts"
 import { own, quote } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
+import { digest } from "../../base/platform.ts"
 import { isLoopback } from "../../base/uri.ts"
 import { type Definition, type Entry, localOwner, type Rejection } from "../../oauth/accounts.ts"
 import { OAuthFailure } from "../../oauth/fetch.ts"
 import { challengeIn } from "../../oauth/resource.ts"
 import { VaultFailure } from "../../oauth/vault.ts"
-import { type Account, GivenTokens, NotConnected, Sending } from "../../server/call/accounts.ts"
+import { type Account, type Given, GivenTokens, NotConnected, Sending } from "../../server/call/accounts.ts"
 import type { Port } from "../../server/call/port.ts"
 import { misplacedAsk } from "../../server/call/replay.ts"
 import { RequestPort } from "../../server/call/request.ts"
@@ -61,6 +62,28 @@ const notConnected = ({ name, label }: Definition, { connection }: Entry, link: 
     name
   )
 
+/** Sends the user to `url`, and waits for them. A later round finds in a step how things stood before the user went. */
+const visit = Effect.fnUntraced(function* (
+  port: Port,
+  name: string,
+  url: string,
+  entry: Entry,
+  read: Effect.Effect<Entry | undefined, unknown>
+) {
+  const stateOf = ({ connection, declinedAt }: Entry): string => `${connection?.id} ${declinedAt}`
+  const before = yield* port.step(name, Effect.succeed(stateOf(entry)))
+  yield* Ask.url(name, { message: `Connect your account: ${entry.definition.label}`, url })
+  for (let waited = 0; waited < waitMillis; waited += pollMillis) {
+    const now = (yield* read) ?? entry
+    if (!before.startsWith(`${now.connection?.id} `)) return
+    if (before !== stateOf(now)) return yield* new Declined({ action: "decline" })
+    yield* Effect.sleep(pollMillis)
+  }
+})
+
+/** A call sends its user to each account's page once, and once more for each set of scopes that an upstream misses. */
+const visits = new WeakMap<Port, Map<string, Effect.Effect<void, unknown, Call>>>()
+
 const stored = Effect.fnUntraced(function* (
   definition: Definition,
   port: Port,
@@ -70,40 +93,41 @@ const stored = Effect.fnUntraced(function* (
   const fiber = yield* Effect.fiber
   const { core } = Context.getUnsafe(fiber.context, Server)
   const owner = ownerOf(core, port)
+  if (definition.kind === "secret" && core.hasOneClient && !core.options.name)
+    throw new Mistake("On stdio, Account.secret needs the server's name, which keeps its keys from other servers")
   const opened = yield* accountsIn(core)
   const { accounts } = opened
-  const token = yield* attempt(definition, () => accounts.token(owner, definition, rejection))
-  if (token !== undefined) return token
+  const usable = attempt(definition, async (): Promise<Given | undefined> => {
+    const connection = await accounts.usable(owner, definition, rejection)
+    return connection && { token: connection.tokens.access, connection: connection.id }
+  })
+  const given = yield* usable
+  if (given !== undefined) return given
   // An MCP server may need no token, and says in its refusal which one it does need.
-  if (definition.kind === "mcp" && rejection === undefined) return ""
+  if (definition.kind === "mcp" && rejection === undefined) return { token: "", connection: "" }
 
+  const { challenge } = rejection ?? {}
   const pages = yield* attempt(definition, () => pagesOf(core, opened, fiber.context))
-  const entry = yield* attempt(definition, () => accounts.want(owner, definition, rejection?.challenge))
+  const entry = yield* attempt(definition, () => accounts.want(owner, definition, challenge))
   const url = `${pages}?connect=${entry.id}`
   const canAsk = mayAsk && port.can.url && misplacedAsk(fiber) === undefined
   if (!canAsk || (port instanceof RequestPort && !port.mayAsk)) return yield* notConnected(definition, entry, url)
   // The user may have finished between the two reads.
-  const early = yield* attempt(definition, () => accounts.token(owner, definition, rejection))
+  const early = yield* usable
   if (early !== undefined) return early
 
-  const message = `Connect your account: ${definition.label}`
-  yield* Ask.url(`connect ${entry.connection?.id ?? entry.id}`, { message, url })
-  for (let waited = 0; waited < waitMillis; waited += pollMillis) {
-    const { connection, declinedAt } = (yield* attempt(definition, () => accounts.find(owner, definition))) ?? entry
-    if (connection !== undefined && connection.id !== entry.connection?.id) return connection.tokens.access
-    if (declinedAt !== entry.declinedAt) return yield* new Declined({ action: "decline" })
-    yield* Effect.sleep(pollMillis)
-  }
-  return yield* notConnected(definition, entry, url)
+  const name = `connect ${digest(JSON.stringify([entry.id, challenge?.lacksScopes ? challenge.scopes : []]))}`
+  const begun = visits.get(port) ?? visits.set(port, new Map()).get(port)!
+  const read = attempt(definition, () => accounts.find(owner, definition))
+  if (!begun.has(name)) begun.set(name, Effect.runSync(Effect.cached(visit(port, name, url, entry, read))))
+  yield* begun.get(name)!
+  return (yield* usable) ?? (yield* notConnected(definition, entry, url))
 })
 
-const ofTest = (
-  { name }: Definition,
-  tokens: Readonly<Record<string, string>>
-): Effect.Effect<string, NotConnected> => {
+const ofTest = ({ name }: Definition, tokens: Readonly<Record<string, string>>): Effect.Effect<Given, NotConnected> => {
   const token = own(tokens, name)
   return typeof token === "string"
-    ? Effect.succeed(token)
+    ? Effect.succeed({ token, connection: "" })
     : new NotConnected(`The account ${quote(name)} is not connected. Give the test client its token in tokens`, name)
 }
 
@@ -127,8 +151,8 @@ export const tokenFor = (
     ]
     const rejection = tokens.length === 0 ? undefined : { tokens, challenge: isHeard ? challenge : undefined }
     const found = given === undefined ? stored(definition, port, rejection, mayAsk) : ofTest(definition, given)
-    return Effect.map(found as Effect.Effect<string, unknown>, (token) => {
-      sending?.given.push(token)
+    return Effect.map(found as Effect.Effect<Given, unknown>, ({ token, connection }) => {
+      sending?.given.push({ token, connection })
       if (token !== "" && !port.secrets?.includes(token)) port.secrets = [...(port.secrets ?? []), token]
       return token
     })

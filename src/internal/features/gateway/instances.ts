@@ -9,6 +9,7 @@ import { canonical } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import type { Budget } from "../../client/connection.ts"
 import type { Spawn } from "../../client/target.ts"
+import { connectionsIn, disconnectListeners, tokensIn } from "../../server/call/accounts.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import type { Sender } from "../../dispatch/contract.ts"
 import type { Holder } from "../../limits/pool.ts"
@@ -49,6 +50,7 @@ export class Instances {
   #untouched: Instance | undefined
   /** For the callers who are not kept apart. */
   #shared: Instance | undefined
+  #sharedRun: Fiber.Fiber<never> | undefined
   /** For each HTTP request that has no caller and no session, the key of the instance whose lists it gets. */
   readonly #listedBy = new WeakMap<object, string>()
 
@@ -82,12 +84,14 @@ export class Instances {
     const { isolation, values } = this.#options.settings
     this.#untouched = this.#make(isolation === "caller", this.#holder)
     if (values === undefined) this.#fork(this.#untouched.run)
+    else disconnectListeners(this.#options.core).add(this.#onDisconnect)
   }
 
   /** Stops them all at once, and waits for those that have no calls to finish. */
   get close(): Effect.Effect<void> {
     return Effect.suspend(() => {
       this.named.close()
+      disconnectListeners(this.#options.core).delete(this.#onDisconnect)
       return Effect.all([this.pool.close, Scope.close(this.#scope, Exit.void)], { concurrency: 2, discard: true })
     })
   }
@@ -111,6 +115,7 @@ export class Instances {
     return Effect.suspend(() => {
       const { sender, request } = viewer
       this.expect(sender)
+      this.pool.usesAccounts ||= tokensIn(values) !== undefined
       if (!this.#isSeparate(sender)) {
         const instance = this.#shared ?? this.#share()
         instance.link.usedBy(holderOf(sender) ?? {})
@@ -133,6 +138,16 @@ export class Instances {
   goesByHeaders(sender: Sender): boolean {
     const { isolation, values } = this.#options.settings
     return isolation === undefined && values !== undefined && peerOf(sender) === undefined
+  }
+
+  /** What was started with a token must not go on once its user has disconnected. */
+  readonly #onDisconnect = (connection: string): void => {
+    this.pool.stopWith(connection)
+    // It is that of the one user of a server on stdio.
+    if (!connectionsIn(this.#shared?.link.values).includes(connection)) return
+    this.keeper.stopped(this.#shared!)
+    this.#shared = undefined
+    this.#sharedRun!.interruptUnsafe()
   }
 
   /** Its connection has these headers for good, so its lists and subscriptions show nothing that others would give. */
@@ -158,7 +173,7 @@ export class Instances {
     const { model } = this
     if (this.hasSeparateCallers || this.#options.settings.values !== undefined) {
       this.#shared = this.#make(false, this.#holder, model)
-      this.#fork(this.#shared.run)
+      this.#sharedRun = this.#fork(this.#shared.run)
       return this.#shared
     }
     this.#untouched = undefined

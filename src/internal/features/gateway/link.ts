@@ -356,7 +356,7 @@ export class Link {
       clientInfo: { name: core.config.name, version: core.config.version },
       capabilities: capabilitiesOf(undefined, roots !== undefined),
       declared: Effect.map(abilities, (can) => capabilitiesOf(can, roots !== undefined)),
-      behalf: () => ({ headers: started.isBound ? started.values : this.#terms.values }),
+      behalf: () => ({ headers: this.#terms.needsRestart(started, this.values) ? started.values : this.values }),
       isShared,
       keepsCookies: !(isShared && needsValues),
       logLevel: core.logging ? "debug" : undefined,

@@ -105,8 +105,10 @@ export class Lists {
     return this.#heard.size === listNames.length
   }
 
+  /** A list that is refused does not keep a caller from the tools that are not. */
   get challenge(): string | undefined {
-    return [...this.#fetchers.values()].find(({ challenge }) => challenge !== undefined)?.challenge
+    const deciding = this.#definitions.tools.length > 0 ? ["tools"] : listNames
+    return deciding.map((name) => this.#fetchers.get(name)?.challenge).find((said) => said !== undefined)
   }
 
   changed(name: string): void {
@@ -218,8 +220,9 @@ export class Lists {
         else if (live.connection.isRetired) return yield* Effect.never
         else {
           fetcher.challenge = challengeOf(fetched.failure)
-          if (fetcher.challenge === undefined || !this.#options.usesAccounts())
-            log.warn(`did not list its ${kind}: ${fetched.failure.message || "no answer came"}`)
+          const line = `did not list its ${kind}: ${fetched.failure.message || "no answer came"}`
+          if (fetcher.challenge === undefined || !this.#options.usesAccounts()) log.warn(line)
+          else if (name !== "tools") log.said(() => line)
           fetcher.failed = true
         }
       }

@@ -114,6 +114,8 @@ export class Mount implements Mounted, Upstream, Keeper {
           "name",
           `is needed, since access and audit would know two upstreams as ${quote(settings.name)}`
         )
+      if (settings.account !== undefined && [...all].some((other) => other.settings.account === settings.account))
+        return yield* invalid("name", `must differ for each upstream with oauth, and two have ${quote(settings.name)}`)
       this.#lastResort = yield* this.#items.lastResort
       const services = yield* Effect.context<never>()
       const [running] = [...vacant].find(([, key]) => key === settings.upstreamKey) ?? []

@@ -4,7 +4,11 @@ import type { Sender } from "../../dispatch/contract.ts"
 /** Equal for the requests of one client. */
 export type Peer = string | object
 
-export const callerPeer = (caller: string): Peer => `caller ${caller}`
+export const callerPeer = (caller: string): string => `caller ${caller}`
+
+/** A known caller with the key, or the user of a login, that their accounts belong to. */
+export const accountPeer = ({ auth, caller }: Sender): string | undefined =>
+  auth?.accountOwner && `${auth.accountOwner} ${caller}`
 
 /** A session, a stdio connection or a known caller. Nothing ties one anonymous stateless request to another. */
 export const peerOf = ({ sessionId, headers, session, caller }: Sender): Peer | undefined =>

@@ -4,13 +4,14 @@ import * as Fiber from "effect/Fiber"
 import { InvalidParams, Overloaded } from "../../../Errors.ts"
 import { KiB } from "../../base/bounds.ts"
 import { cancelLater, inBackground, later, longestTimerMillis } from "../../base/platform.ts"
+import { connectionsIn } from "../../server/call/accounts.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import { reject } from "../../dispatch/failure.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Holder, Lease, Pool } from "../../limits/pool.ts"
 import type { Instance } from "./instance.ts"
 import type { UpstreamLog } from "./log.ts"
-import { callerPeer, type Peer, peerOf } from "./peers.ts"
+import { accountPeer, callerPeer, type Peer, peerOf } from "./peers.ts"
 import type { Settings } from "./settings.ts"
 
 /** When all processes are taken, one that has been idle this long makes room. Many clients never end their sessions. */
@@ -53,6 +54,8 @@ const usedUp = ({ maxProcesses }: Settings): Overloaded => {
 }
 
 export class OwnInstances {
+  /** Set once the upstream has been given a token. Two keys may have one caller's name, but each has its own accounts. */
+  usesAccounts = false
   readonly #settings: Settings
   readonly #log: UpstreamLog
   readonly #memory: Pool
@@ -135,6 +138,12 @@ export class OwnInstances {
     if (key !== undefined) this.stop(key)
   }
 
+  /** Stops those that have a token of this connection of an account. */
+  stopWith(connection: string): void {
+    for (const [key, { instance }] of this.#members)
+      if (connectionsIn(instance.link.values).includes(connection)) this.stop(key)
+  }
+
   /** Stops them all at once, and waits for them. */
   get close(): Effect.Effect<unknown> {
     return Effect.suspend(() => {
@@ -151,7 +160,8 @@ export class OwnInstances {
     const { caller } = sender
     if (caller === undefined) return peerOf(sender)
     const hasRoots = request.peer.can.roots
-    const [usual, rootless] = [callerPeer(caller), `rootless ${caller}`]
+    const usual = (this.usesAccounts && accountPeer(sender)) || callerPeer(caller)
+    const rootless = `rootless ${usual}`
     return !hasRoots && (this.#members.has(rootless) || this.#members.get(usual)?.instance.link.hasTakenRoots)
       ? rootless
       : usual

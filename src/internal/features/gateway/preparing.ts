@@ -19,7 +19,7 @@ import type { Instances } from "./instances.ts"
 import type { Shelf } from "./items.ts"
 import { startWaitMillis } from "./link.ts"
 import type { Mounts } from "./mounts.ts"
-import { holderOf, type Peer } from "./peers.ts"
+import { accountPeer, holderOf, type Peer } from "./peers.ts"
 import type { Use } from "./pool.ts"
 import type { Values } from "./target.ts"
 
@@ -77,7 +77,7 @@ export class Preparations {
     const needs = (one: Viewer): boolean =>
       needsLists(this.#mounts.seenBy(one), connectorIn(one.request) === undefined ? this.#prefix : "", one.request)
     if (this.#outcomes.has(request.frame) || !(isGreeting(request) ? core.hasOneClient : needs(viewer))) return
-    const keyOf = (each: Sender): Peer => holderOf(each) ?? each.headers ?? this
+    const keyOf = (each: Sender): Peer => accountPeer(each) ?? holderOf(each) ?? each.headers ?? this
     const key = keyOf(sender)
     const outcome = this.#running.get(key) ?? {}
     this.#outcomes.set(request.frame, outcome)
@@ -135,7 +135,7 @@ export class Preparations {
         if (outcome.refusal === undefined)
           return logCause("The function of a mount failed", cause, ...secretsOf({ sender: viewer.sender, port }))
         if (!(error instanceof NotConnected)) return Effect.void
-        // What was started with a token must not go on once its user has disconnected.
+        // Its token has been revoked, or the word that its user has disconnected has not come here.
         if (!wasSent) this.#instances.pool.stopFor(viewer)
         return Effect.map(this.#connectorOf(error.account), (shelf) => void (outcome.connector = shelf))
       }

@@ -146,6 +146,7 @@ export const settingsOf: (
   return {
     ...running,
     values: checked.values,
+    account: checked.account,
     // A function cannot be compared, and that of a server in this process is its code.
     upstreamKey: "server" in target ? undefined : canonical(JSON.parse(JSON.stringify([running, !checked.values]))),
     isNamed: name !== undefined,

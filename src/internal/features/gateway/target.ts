@@ -44,6 +44,8 @@ export interface CheckedTarget {
   readonly name: string
   /** Gives the rest, as part of a call. */
   readonly values: Effect.Effect<Values, unknown> | undefined
+  /** The name of the account that `oauth` has made for it. */
+  readonly account?: string | undefined
   /** Whether there is only one of it, which cannot serve two connections. */
   readonly isSingle: boolean
 }
@@ -85,8 +87,10 @@ const checkUrl = Effect.fnUntraced(function* ({ url, headers, oauth }: UrlTarget
   const { protocol, host = "", href = "" } = URL.canParse(String(url)) ? new URL(String(url)) : {}
   if (protocol !== "http:" && protocol !== "https:") return yield* invalid("url", "must be an http or https URL")
   const given = isPerCall(headers) ? Effect.map(headersFor(headers), Object.fromEntries<string>) : undefined
-  const values = oauth ? bearerOf(yield* accountFor(href, oauth, name ?? host), given ?? Effect.succeed({})) : given
-  return { target: { url, headers: yield* fixedIn("headers", headers) }, name: host, values, isSingle: false }
+  const account = oauth ? yield* accountFor(href, oauth, name ?? host) : undefined
+  const values = account ? bearerOf(account, given ?? Effect.succeed({})) : given
+  const target = { url, headers: yield* fixedIn("headers", headers) }
+  return { target, name: host, values, account: account?.name, isSingle: false }
 })
 
 /** Only a second call shows whether the function makes a new server each time. Both servers are kept for use. */

@@ -5,6 +5,7 @@ import { canonical, type JsonObject } from "../../base/json.ts"
 import { capabilitiesFor } from "../../client/negotiate.ts"
 import type { Target } from "../../client/target.ts"
 import type { Abilities } from "../../protocol/peer.ts"
+import { connectionsIn } from "../../server/call/accounts.ts"
 import type { ServerCore } from "../../server/core.ts"
 import { relayed } from "./extensions.ts"
 import type { Values } from "./target.ts"
@@ -35,6 +36,10 @@ const clients = new WeakMap<ServerCore, Abilities>()
 
 const areEqual = (a: Values | undefined, b: Values | undefined): boolean => a === b || canonical(a) === canonical(b)
 
+/** A session may go on acting as the user that it began with, so only a refreshed token can take the place of another. */
+const haveOneUser = (a: Values | undefined, b: Values | undefined): boolean =>
+  connectionsIn(a).join() === connectionsIn(b).join()
+
 export class Terms {
   /** Those of the latest call. It is the same object for as long as they are equal. */
   values: Values | undefined
@@ -63,7 +68,7 @@ export class Terms {
 
   /** False if they equal the present ones. */
   supply(values: Values): boolean {
-    if (areEqual(values, this.values)) return false
+    if (areEqual(values, this.values) && haveOneUser(values, this.values)) return false
     this.values = values
     this.#supplied.openUnsafe()
     this.#supplied.closeUnsafe()
@@ -106,7 +111,7 @@ export class Terms {
   }
 
   needsRestart(started: Started, values: Values | undefined): boolean {
-    return started.isBound && !areEqual(started.values, values)
+    return !haveOneUser(started.values, values) || (started.isBound && !areEqual(started.values, values))
   }
 
   /** Whether a handshake has to be made again. One that promised too much stands once a call may have left state there. */

@@ -8,10 +8,10 @@ import { Socket } from "node:net"
 import type * as Oidc from "oidc-provider"
 import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
-import type { Fetched } from "../../oauth/fetch.ts"
 import type { PageResponse } from "../../oauth/page.ts"
 import { adapterFor, baseScope } from "./adapter.ts"
 import { clientIdFor, maxClientIdLength, usable } from "./clients.ts"
+import type { FetchDocument } from "./documents.ts"
 import { accessSeconds, codeSeconds, type Login, refreshSeconds, scopesOf } from "./logins.ts"
 import { paths } from "./options.ts"
 
@@ -57,7 +57,7 @@ export interface AuthorityOptions {
   /** The URL of the server's root, which is also its name as an issuer. */
   readonly root: string
   readonly resource: string
-  readonly fetchDocument: (url: string) => Promise<Fetched>
+  readonly fetchDocument: FetchDocument
 }
 
 /** No token is signed, but the library wants a key. */
@@ -117,11 +117,11 @@ const configurationOf = (
     renderError: (context) => void (context.body = ""),
     fetch: async (url) => {
       try {
-        const { status, header, json } = await fetchDocument(url as string)
+        const { status, header, json } = await fetchDocument(url as string, current().question.login !== undefined)
         const { client_id, jwks, jwks_uri, keys, token_endpoint_auth_signing_alg } = objectOrEmpty(json)
         const metadata = { token_endpoint_auth_signing_alg, client_id, jwks, jwks_uri, ...usable(objectOrEmpty(json)) }
         const method = objectOrEmpty(json).token_endpoint_auth_method ?? "none"
-        if (status >= 500 || status === 429)
+        if (![200, 404, 410].includes(status))
           current().found.unfetched = new Error(`its server answered with status ${status}`)
         if (status !== 200 || !isObject(json)) return new Response(null, { status: 404 })
         const headers = { "cache-control": header("cache-control") ?? "" }

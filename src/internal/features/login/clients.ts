@@ -2,6 +2,7 @@
  * The clients that may ask for a login. Anybody may register one, so none is stored: a client's id is its own description, with
  * the hash of its secret. Whoever alters an id has only described another client, which has no consent and no tokens.
  */
+import { arrayOrEmpty } from "../../base/arrays.ts"
 import { type JsonObject, parseOrUndefined } from "../../base/json.ts"
 import { decodeBase64, encodeBase64, toUtf8 } from "../../base/platform.ts"
 
@@ -13,13 +14,13 @@ const maxNameLength = 80
 
 /**
  * What we take of a client's metadata. The rest would be refused for features that are off here, or would have us fetch
- * something. `native` allows loopback at any port, an application's own scheme and https, which are all that hosts use.
+ * something. `native` allows http on loopback at any port, an application's own scheme, and https, though not on loopback.
  */
 export const usable = ({ client_name: name, redirect_uris, token_endpoint_auth_method }: JsonObject): JsonObject => ({
   client_name: (typeof name === "string" && name.slice(0, maxNameLength)) || undefined,
   redirect_uris,
   token_endpoint_auth_method: token_endpoint_auth_method ?? undefined,
-  application_type: "native",
+  application_type: arrayOrEmpty(redirect_uris).every((uri) => String(uri).startsWith("https:")) ? "web" : "native",
   grant_types: ["authorization_code", "refresh_token"],
   response_types: ["code"]
 })

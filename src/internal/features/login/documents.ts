@@ -6,7 +6,7 @@ import { KiB } from "../../base/bounds.ts"
 import { type Fetched, fetchJson, OAuthFailure } from "../../oauth/fetch.ts"
 
 export const maxDocumentBytes: number = 16 * KiB
-/** Well under the bound on all requests to sign in, so that slow documents keep nobody from refreshing a token. */
+/** For those who have no login. It is well under the bound on all requests to sign in, so that others can still refresh. */
 const maxFetches = 32
 
 export const isPublic = (address: string): boolean => {
@@ -34,12 +34,14 @@ const checkHost = (host: string): Promise<void> =>
     lookup(host, {}, (error) => (error instanceof NotPublic ? refuse(error) : pass()))
   })
 
-export const documentFetcher = (privateHosts: ReadonlyArray<string> = []): ((url: string) => Promise<Fetched>) => {
+export type FetchDocument = (url: string, hasLogin: boolean) => Promise<Fetched>
+
+export const documentFetcher = (privateHosts: ReadonlyArray<string> = []): FetchDocument => {
   let running = 0
-  return async (address) => {
+  return async (address, hasLogin) => {
     const { protocol, hostname } = new URL(address)
     if (protocol !== "https:") throw new NotPublic("it is not at an https URL")
-    if (running >= maxFetches) throw new OAuthFailure("too many documents are being fetched")
+    if (running >= maxFetches && !hasLogin) throw new OAuthFailure("too many documents are being fetched")
     running++
     try {
       if (privateHosts.includes(hostname)) return await fetchJson(address, {}, maxDocumentBytes)

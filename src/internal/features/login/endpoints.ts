@@ -1,6 +1,8 @@
 /** The endpoints that clients call. The library answers each; this finds the login that a request is about, and keeps it current. */
 import { isObject, type JsonObject, objectOrEmpty, parseOrUndefined } from "../../base/json.ts"
+import { OAuthFailure } from "../../oauth/fetch.ts"
 import { json, type PageRequest, type PageResponse } from "../../oauth/page.ts"
+import { unavailable } from "../../transport/auth/auth.ts"
 import type { Answer } from "./authority.ts"
 import { usable } from "./clients.ts"
 import { NotPublic } from "./documents.ts"
@@ -10,16 +12,12 @@ import { type Setting, withOwnResource } from "./setting.ts"
 
 /** A client that has been refused for a scope reacts within this time. */
 const lackedMillis = 5000
+/** How long a user gets new tokens while the provider cannot be asked about them. */
+const uncheckedMillis = 24 * 60 * 60_000
 
 const responseOf = ({ status, headers, body }: Answer): PageResponse => {
   const response = json(isObject(body) ? body : {}, status)
   return { ...response, headers: { ...response.headers, ...headers } }
-}
-
-/** A client keeps its tokens after this, and tries again. */
-export const unavailable = (): PageResponse => {
-  const response = json({ error: "temporarily_unavailable", error_description: "try again in a moment" }, 503)
-  return { ...response, headers: { ...response.headers, "retry-after": "1" } }
 }
 
 export const metadata = async ({ ask, scopes }: Setting): Promise<PageResponse> => {
@@ -51,7 +49,8 @@ const review = async ({ provider, admit, report }: Setting, login: Login): Promi
   if (user !== undefined) login.user = user
   const allowed = user && (await admit(user.claims))
   if (allowed === undefined) login.tokens = []
-  else login.allowed = allowed
+  else if (Date.now() < (user!.uncheckedSince ?? Infinity) + uncheckedMillis) login.allowed = allowed
+  else throw new OAuthFailure("the provider has said nothing of its user for a day")
 }
 
 /**
@@ -108,6 +107,8 @@ export const token = (setting: Setting, request: PageRequest): Promise<PageRespo
       if (wantsMoreScopes(login, form))
         return json({ error: "invalid_grant", error_description: "authorize again, for more scopes" }, 400)
       await review(setting, login)
+      // Its client would never get the new token, and would be taken for a thief when it came back with this one.
+      if (request.isAbandoned?.()) return unavailable()
     }
     // Clients repeat what they first asked for, which may be more than they got. The response says what the token has.
     form.delete("scope")

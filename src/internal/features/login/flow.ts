@@ -35,12 +35,15 @@ const parameterNames = [
   "code_challenge",
   "code_challenge_method"
 ]
-const ofOpenId = ["openid", "offline_access", baseScope]
+/** Hosts send these to any server, and mean none of its scopes by them. */
+const foreignScopes = ["openid", "profile", "email", "offline_access", "claudeai", baseScope]
 /** It has to fit the browser's cookies. */
 export const maxQueryLength = 4096
 
 const scopesIn = ({ scopes }: Setting, query: URLSearchParams): ReadonlyArray<string> => {
-  const asked = (query.get("scope") ?? "").split(" ").filter((scope) => isScope(scope) && !ofOpenId.includes(scope))
+  const asked = (query.get("scope") ?? "")
+    .split(" ")
+    .filter((scope) => isScope(scope) && !foreignScopes.includes(scope))
   return asked.length === 0 ? [] : [...new Set([...scopes, ...asked])]
 }
 

@@ -4,6 +4,7 @@
  */
 import { digest, encodeBase64 } from "../../base/platform.ts"
 import type { Credentials } from "../../dispatch/contract.ts"
+import { OAuthFailure } from "../../oauth/fetch.ts"
 import type { Vault } from "../../oauth/vault.ts"
 import type { User } from "./provider.ts"
 
@@ -16,6 +17,8 @@ export const graceMillis = 30_000
 /** Of each kind in one login. Used refresh tokens count apart, and are kept only so that the theft of one is noticed. */
 const maxTokens = 64
 export const maxLoginsPerUser = 100
+/** How many requests about one login may be under way, so that a slow provider does not let one fill every place. */
+export const maxWaiting = 32
 
 export type TokenKind = "code" | "access" | "refresh"
 
@@ -120,7 +123,9 @@ export class Logins {
     const id = loginIdOf(token)
     const seen = id === undefined ? undefined : await this.find(id)
     if (seen === undefined || tokenIn(seen, token) === undefined) return work(undefined)
-    return this.#vault.locked(["login", seen.id], async () => {
+    const name = ["login", seen.id]
+    if (this.#vault.waiting(name) >= maxWaiting) throw new OAuthFailure("too many requests are about one login")
+    return this.#vault.locked(name, async () => {
       const login = await this.find(seen.id)
       if (login === undefined) return work(undefined)
       const before = JSON.stringify(login)

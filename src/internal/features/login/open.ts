@@ -13,7 +13,7 @@ import { json, type PageRequest, type PageResponse, plain } from "../../oauth/pa
 import { openVault, VaultFailure } from "../../oauth/vault.ts"
 import type { Extension, ServerCore } from "../../server/core.ts"
 import { publish } from "../../server/extensions.ts"
-import type { Opened, SitePlaces } from "../../transport/auth/auth.ts"
+import { type Opened, type SitePlaces, unavailable } from "../../transport/auth/auth.ts"
 import { accountPages } from "../accounts/site.ts"
 import { admissionOf } from "./admission.ts"
 import { type Library, makeAuthority } from "./authority.ts"
@@ -50,7 +50,7 @@ const forClients =
     serve(setting, request).catch((error: unknown) => {
       if (!(error instanceof OAuthFailure)) throw error
       setting.report("A client could not be answered", error)
-      return Endpoints.unavailable()
+      return unavailable()
     })
 
 const forUsers =

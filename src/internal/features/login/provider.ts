@@ -14,6 +14,8 @@ export interface User {
   readonly idClaims?: JsonObject | undefined
   /** The provider's own tokens. They are used only to ask it about the user again. */
   readonly tokens: OAuth.Tokens
+  /** Present while asking fails: when it first did, in milliseconds since 1970. */
+  readonly uncheckedSince?: number | undefined
 }
 
 interface Found {
@@ -64,6 +66,14 @@ const userOf = (claims: JsonObject, idClaims: JsonObject | undefined, tokens: OA
   return { claims: { ...ofUser(claims), sub: String(sub) }, idClaims: idClaims && ofUser(idClaims), tokens }
 }
 
+/** A new ID token takes the place of the last one. What only `userinfo` has said stays, while the address is the same. */
+const withIdToken = (user: User, idClaims: JsonObject): User => {
+  const isSame = (idClaims.email ?? user.claims.email) === user.claims.email
+  const rest = Object.entries(user.claims).filter(([name]) => isSame && !(name in user.idClaims!))
+  const uncheckedSince = rest.length === 0 ? undefined : user.uncheckedSince
+  return { ...userOf({ ...Object.fromEntries(rest), ...idClaims }, idClaims, user.tokens), uncheckedSince }
+}
+
 export class Provider {
   /** What its users' `sub` is unique within. */
   readonly id: string
@@ -103,20 +113,21 @@ export class Provider {
    * stays as they were, and `onTrouble` hears why.
    */
   async review(user: User, onTrouble: (error: unknown) => void): Promise<User | undefined> {
-    let { tokens } = user
+    const canRefresh = user.tokens.refresh !== undefined
+    if (!canRefresh && (this.#isOpenId || Date.now() >= (user.tokens.staleAt ?? Infinity))) return user
+    let known: User = { ...user, uncheckedSince: user.uncheckedSince ?? Date.now() }
     try {
-      const canRefresh = tokens.refresh !== undefined
-      if (!canRefresh && (this.#isOpenId || Date.now() >= (tokens.staleAt ?? Infinity))) return user
-      const issued = canRefresh ? await OAuth.refresh((await this.#find()).service, tokens, this.#isOpenId) : undefined
-      tokens = issued?.tokens ?? tokens
-      const idClaims = issued?.claims ?? user.idClaims
-      if (idClaims !== undefined && idClaims.sub !== user.claims.sub) return undefined
-      const fresh = userOf(await this.#claimsOf(tokens, idClaims), idClaims, tokens)
+      if (canRefresh) {
+        const { tokens, claims } = await OAuth.refresh((await this.#find()).service, user.tokens, this.#isOpenId)
+        if (claims !== undefined && claims.sub !== user.claims.sub) return undefined
+        known = { ...(claims === undefined ? known : withIdToken(known, claims)), tokens }
+      }
+      const fresh = userOf(await this.#claimsOf(known.tokens, known.idClaims), known.idClaims, known.tokens)
       return fresh.claims.sub === user.claims.sub ? fresh : undefined
     } catch (error) {
       if (OAuth.hasEnded(error) || (error instanceof Revoked && !this.#isOpenId)) return undefined
       onTrouble(error)
-      return { ...user, tokens }
+      return known
     }
   }
 
@@ -162,7 +173,7 @@ export class Provider {
 
   async #discover(): Promise<Found> {
     const { scopes = [] } = this.#options
-    const { service, found } = await OAuth.serviceFor(this.#options)
+    const { service, found } = await OAuth.serviceFor(this.#options, this.#isOpenId)
     const { userinfo_endpoint: userinfo } = found?.metadata ?? {}
     const optional = ["profile", "offline_access"].filter((scope) => found?.supports("scopes", scope))
     return {

@@ -57,7 +57,7 @@ export const badRequest = (site: string, why: string, location: string | undefin
     site,
     "This request cannot be allowed",
     markup`<p>The application's request to sign in is not valid: ${plain(why, 300)}.</p>
-<p>Remove this server from the application, and add it again.</p>${wayBack(location)}`,
+<p>If this happens again, remove this server from the application, and add it again.</p>${wayBack(location)}`,
     400
   )
 

@@ -37,12 +37,18 @@ export class NotConnected extends ToolError {
   }
 }
 
+/** A token, and the id of the connection that it is from. Both are empty for going without. */
+export interface Given {
+  readonly token: string
+  readonly connection: string
+}
+
 /** One request to another server, whose headers or variables may take tokens from accounts. */
 export interface Sending {
   /** Whether it goes over a connection that other callers use too. */
   readonly isShared: boolean
-  /** The tokens that this attempt has been given. An empty one stands for going without. */
-  given: Array<string>
+  /** What this attempt has been given. */
+  given: Array<Given>
   readonly rejected: Array<string>
   /** The `WWW-Authenticate` header of the last refusal. */
   challenge?: string
@@ -58,10 +64,21 @@ export const GivenTokens: Context.Reference<Readonly<Record<string, string>> | u
   Readonly<Record<string, string>> | undefined
 >("sluice-mcp/GivenTokens", { defaultValue: () => undefined })
 
-const tokens = new WeakMap<object, ReadonlyArray<string>>()
+const givens = new WeakMap<object, ReadonlyArray<Given>>()
 
 /** The tokens of accounts that went into these headers or variables, if any were asked for. */
-export const tokensIn = (values: object | undefined): ReadonlyArray<string> | undefined => values && tokens.get(values)
+export const tokensIn = (values: object | undefined): ReadonlyArray<string> | undefined =>
+  values && givens.get(values)?.map(({ token }) => token)
+
+/** The ids of the connections that those tokens are from. An id outlasts a refresh, but not a new sign-in. */
+export const connectionsIn = (values: object | undefined): ReadonlyArray<string> =>
+  (values && givens.get(values)?.map(({ connection }) => connection)) ?? []
+
+const listeners = new WeakMap<object, Set<(connection: string) => void>>()
+
+/** Those who hear the id of each connection that a user of this server ends or replaces. */
+export const disconnectListeners = (core: object): Set<(connection: string) => void> =>
+  listeners.get(core) ?? listeners.set(core, new Set()).get(core)!
 
 /** Enough for no token, a stale one, a refreshed one, and one with more scopes. */
 const maxAttempts = 4
@@ -80,13 +97,13 @@ export const withTokens = <V extends object, A>(
     const attempt = (count: number, last?: Effect.Effect<A, unknown>): Effect.Effect<A, unknown> =>
       Effect.flatMap(Effect.provideService(values, Sending, sending), (each) => {
         const { given, rejected } = sending
-        if (last !== undefined && given.every((token) => rejected.includes(token))) return last
+        if (last !== undefined && given.every(({ token }) => rejected.includes(token))) return last
         if (given.length === 0) return send(each, () => {})
-        tokens.set(each, given)
+        givens.set(each, given)
         let challenge: string | undefined
         return Effect.flatMap(Effect.exit(send(each, (said) => (challenge = said))), (exit) => {
           if (challenge === undefined || count === maxAttempts) return exit
-          rejected.push(...given)
+          rejected.push(...given.map(({ token }) => token))
           Object.assign(sending, { given: [], challenge })
           return attempt(count + 1, exit)
         })

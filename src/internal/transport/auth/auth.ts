@@ -62,6 +62,13 @@ export interface Site {
   readonly lacked?: (token: string, scopes: ReadonlyArray<string>) => void
 }
 
+/** A refusal in OAuth's words, after which a client keeps its tokens and tries again. */
+export const unavailable = (reason = "try again in a moment"): PageResponse => ({
+  status: 503,
+  headers: { "content-type": "application/json", "cache-control": "no-store", "retry-after": "1" },
+  body: JSON.stringify({ error: "temporarily_unavailable", error_description: reason })
+})
+
 /** The type of `Auth.anonymous`. */
 export interface Anonymous {
   readonly _tag: "Anonymous"

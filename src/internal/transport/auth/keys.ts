@@ -31,7 +31,7 @@ const remoteKeys = (name: string, locate: () => string | Promise<string>): JWTVe
 export const keysAt = (address: string): JWTVerifyGetKey | undefined =>
   isSafe(address) ? remoteKeys(address, () => address) : undefined
 
-const discoverKeys = (issuer: string): Promise<string> =>
+export const discoverKeys = (issuer: string): Promise<string> =>
   discover(
     issuer,
     ({ jwks_uri: address }) => {

@@ -42,6 +42,8 @@ export interface HttpState {
   /** Opens when streams that only listen are to end, and when all others are. */
   readonly draining: Latch.Latch
   readonly drained: Latch.Latch
+  /** Open while no request to sign in is under way. */
+  readonly pagesAnswered: Latch.Latch
   /** Runs an effect for no longer than the server does. */
   readonly fork: (effect: Effect.Effect<unknown, unknown>) => void
 }
@@ -89,8 +91,9 @@ export const drain = (state: HttpState): Effect.Effect<void> =>
     }
     // Otherwise a long queue would keep the server from ever stopping.
     const deadline = Effect.map(Effect.sleep(limits.drainTimeout), () => scheduler.together(refuseWaiting))
+    const pages = Effect.timeoutOption(state.pagesAnswered.await, limits.drainTimeout)
     return Effect.forkScoped(deadline, { startImmediately: true }).pipe(
-      Effect.andThen(connections),
+      Effect.andThen(Effect.all([connections, pages], { concurrency: 2 })),
       Effect.andThen(state.holdBus?.flush(limits.drainTimeout) ?? Effect.void),
       Effect.scoped,
       Effect.ensuring(state.drained.open)
@@ -159,6 +162,7 @@ export const makeHttpState: (
     phase: "open",
     draining: Latch.makeUnsafe(),
     drained: Latch.makeUnsafe(),
+    pagesAnswered: Latch.makeUnsafe(true),
     fork: (effect) => void Fiber.runIn(run(effect), scope)
   }
   connect(state)

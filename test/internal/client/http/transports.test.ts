@@ -232,7 +232,7 @@ describe("credentials", () => {
     ['Bearer realm="API key"', "a valid API key or token"],
     [
       'Bearer resource_metadata="http://localhost/metadata"',
-      "an OAuth access token, and this client cannot log in to get one"
+      "a valid OAuth access token, which a mount gets for each caller with oauth: true"
     ]
   ])("says what to do about a 401 with the challenge %s", async (challenge, need) => {
     const server = await listen(({ response }) =>

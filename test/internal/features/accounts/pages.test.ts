@@ -2,9 +2,10 @@
 import { describe, expect, it } from "vitest"
 import * as Account from "../../../../src/Account.ts"
 import * as Tool from "../../../../src/Tool.ts"
-import { connectAs, keyOf, withKeys } from "../../../support/accounts.ts"
+import { connectAs, keyOf, keysAuth, withKeys } from "../../../support/accounts.ts"
 import { clock } from "../../../support/clock.ts"
-import { callAs, hostAt, linkIn, service, User, withLogin } from "../../../support/login.ts"
+import { callAs, hostAt, linkIn, openIdProvider, serveAt, service, User, withLogin } from "../../../support/login.ts"
+import { freePort } from "../../../support/process.ts"
 
 const toolFor = (account) => Tool.make(account.name, { execute: (_, call) => call.token(account) })
 const linear = toolFor(Account.secret("linear", { label: "Your <b>key</b>" }))
@@ -163,5 +164,25 @@ describe("a service's callback", () => {
       expect.stringContaining("status 502"),
       expect.stringContaining("status 502")
     ])
+  })
+})
+
+it("connects an account whose service is found by its issuer", async () => {
+  const port = await freePort()
+  const { options } = await openIdProvider(`http://127.0.0.1:${port}`)
+  const items = [toolFor(Account.oauth("work", { ...options, scopes: ["openid"] }))]
+  const { root } = await serveAt(port, { items, auth: keysAuth() })
+  await connectAs("ada", await callAs(root, keyOf("ada"), "work"))
+  const headers = { authorization: `Bearer ${await callAs(root, keyOf("ada"), "work")}` }
+  expect(await (await fetch(`${options.issuer}/me`, { headers })).json()).toEqual({ sub: "ada" })
+})
+
+it("describes the gateway as a client at its public URL", async () => {
+  const { root } = await withKeys([linear], { publicUrl: "https://gateway.example.com" })
+  const folder = "https://gateway.example.com/mcp/accounts/notes"
+  expect(await (await fetch(`${root}/mcp/accounts/notes/client.json`)).json()).toMatchObject({
+    client_id: `${folder}/client.json`,
+    redirect_uris: [`${folder}/callback`],
+    token_endpoint_auth_method: "none"
   })
 })

@@ -30,6 +30,8 @@ const withService = async (options = {}, more = {}) => {
 }
 
 describe("a caller who has not connected", () => {
+  const cancel = async (url, ada = new User("ada")) =>
+    ada.press(await ada.press(await ada.open(url), "Continue", { key: keyOf("ada") }), "Cancel")
   const clientOf = (kind, root, answer) =>
     connectClient(kind, {
       root,
@@ -61,12 +63,28 @@ describe("a caller who has not connected", () => {
 
   it("ends the call by declining, in the client or on the page", async () => {
     const { root } = await withKeys([showing(linear)])
-    const cancel = async (url, ada = new User("ada")) =>
-      ada.press(await ada.press(await ada.open(url), "Continue", { key: keyOf("ada") }), "Cancel")
     for (const answer of [() => ({ action: "decline" }), ({ url }) => (void cancel(url), { action: "accept" })]) {
       const { call } = await clientOf(httpClients[2], root, answer)
       expect(await call("token")).toMatchObject({ isError: true, content: [{ text: "The user declined the request" }] })
     }
+  })
+
+  it("ends a call under replay by declining on the page before the client has answered", async () => {
+    const { root } = await withKeys([showing(linear, { replay: true })])
+    const { call } = await clientOf(httpClients[2], root, async ({ url }) => (await cancel(url), { action: "accept" }))
+    expect(await call("token")).toMatchObject({ isError: true, content: [{ text: "The user declined the request" }] })
+  })
+
+  it.each([false, true])("is sent there once by a call whose token is always refused (replay: %s)", async (replay) => {
+    let tabs = 0
+    const execute = async (_, call) => {
+      const [rejected] = await Promise.all([call.token(linear), call.token(linear)])
+      return call.token(linear, { rejected })
+    }
+    const { root } = await withKeys([Tool.make("token", { replay, execute })])
+    const open = async ({ url }) => (await connectAs("ada", url, `key-${++tabs}`), { action: "accept" })
+    const { content } = await (await clientOf(httpClients[2], root, open)).call("token")
+    expect([content[0].text, tabs]).toEqual([expect.stringContaining("has to be connected again"), 1])
   })
 
   it.each([

@@ -1,6 +1,7 @@
 /** Upstreams and APIs that act as each caller. The upstream with OAuth is a server of ours with a login. */
 import { describe, expect, it } from "vitest"
 import * as Account from "../../../../src/Account.ts"
+import * as Auth from "../../../../src/Auth.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
 import * as OpenApi from "../../../../src/OpenApi.ts"
 import { connectAs, keyOf, withKeys } from "../../../support/accounts.ts"
@@ -28,6 +29,12 @@ const hostOf = async (root, name, { kind = withSession, opensPages = false } = {
     call: async (tool, input) => (await call(tool, input)).content[0].text
   })
 }
+
+const disconnect = async (root, name, account, user = new User(name)) =>
+  user.press(
+    await user.press(await user.open(`${root}/mcp/accounts`), "Continue", { key: keyOf(name) }),
+    `Disconnect ${account}`
+  )
 
 const withUpstream = async (mount = {}, options = {}) => {
   const upstream = await withLogin({ scopes: ["read"], allow: (_, caller) => ({ caller, scopes: ["read", "write"] }) })
@@ -66,11 +73,7 @@ describe("an upstream with oauth: true", () => {
       expect.stringContaining("is connected"),
       0
     ])
-    const user = new User("ada")
-    await user.press(
-      await user.press(await user.open(`${root}/mcp/accounts`), "Continue", { key: keyOf("ada") }),
-      "Disconnect notes"
-    )
+    await disconnect(root, "ada", "notes")
     expect(await ada.tools()).toEqual(["connect_notes"])
   })
 
@@ -107,6 +110,11 @@ describe("an upstream with oauth: true", () => {
     expect(await ada.call("call_tool", { name: "n_whoami" })).toBe("ada@example.com")
   })
 
+  it("needs a name that no other has", async () => {
+    const at = (path) => Gateway.mount({ url: `http://127.0.0.1:1/${path}`, oauth: true }, { prefix: `${path}_` })
+    await expect(withKeys([at("a"), at("b")])).rejects.toThrow("name must differ")
+  })
+
   it.each([
     [{ url: "http://a.example/mcp", oauth: true }, {}, "must be https"],
     [{ url: "http://127.0.0.1:1/mcp", oauth: true }, { isolation: "shared" }, "all callers would act as one"],
@@ -141,13 +149,9 @@ describe("an upstream whose variables or headers take a token", () => {
     expect([hers, his]).toEqual(["secret-of-ada", "secret-of-bob"])
     await eventually(() => logs.filter((line) => line.includes("started with <redacted>")).length === 2)
     expect(logs.join() + storedIn(stateDir)).not.toContain("secret-of")
-    const user = new User("ada")
-    await user.press(
-      await user.press(await user.open(`${root}/mcp/accounts`), "Continue", { key: keyOf("ada") }),
-      "Disconnect linear"
-    )
-    expect(await ada.tools()).toEqual(["connect_linear"])
+    await disconnect(root, "ada", "linear")
     await eventually(() => !isRunning(Number(pid)))
+    expect([await ada.tools(), await bob.tools()]).toEqual([["connect_linear"], ["key"]])
   })
 
   it("asks for the key again if the upstream refuses it", async () => {
@@ -161,6 +165,53 @@ describe("an upstream whose variables or headers take a token", () => {
     expect(again).toContain("has to be connected again")
     await connectAs("ada", again, keyOf("bob"))
     expect(await ada.call("whoami")).toBe("bob")
+  })
+
+  /** A mount of a server whose sessions belong to the key that opened them, and which has no resources for anybody. */
+  const withSessions = async (options = {}) => {
+    const sessions = []
+    const upstream = await Rest.listen(({ method: verb, headers, body }, response) => {
+      const { id, method } = verb === "POST" ? JSON.parse(body) : {}
+      if (id === undefined) return response.writeHead(verb === "GET" ? 405 : 202).end()
+      if (method.startsWith("resources/")) return response.writeHead(401).end()
+      const session = method === "initialize" ? sessions.push(headers["x-key"]) - 1 : headers["mcp-session-id"]
+      if (session === undefined) return response.writeHead(400).end()
+      const capabilities = { tools: {}, resources: {} }
+      const result = {
+        initialize: { protocolVersion: "2025-11-25", capabilities, serverInfo: { name: "a", version: "1" } },
+        "tools/list": { tools: ["who", sessions[session]].map((name) => ({ name, inputSchema: { type: "object" } })) },
+        "tools/call": { content: [{ type: "text", text: `${headers["x-key"]} as ${sessions[session]}` }] }
+      }[method]
+      response.writeHead(200, { "content-type": "application/json", "mcp-session-id": session })
+      return response.end(JSON.stringify({ jsonrpc: "2.0", id, result: result ?? {} }))
+    })
+    const headers = async (call) => ({ "x-key": await call.token(linear) })
+    return withKeys([Gateway.mount({ url: `${upstream.baseUrl}/mcp`, headers })], options)
+  }
+
+  it("serves the tools although another list is refused, and begins a new session for a new account", async () => {
+    const { root } = await withSessions()
+    const ada = await hostOf(root, "ada")
+    const link = await ada.call("connect_linear")
+    await connectAs("ada", link, "home")
+    expect([await ada.tools(), await ada.call("who")]).toEqual([["who", "home"], "home as home"])
+    await connectAs("ada", link, "work")
+    expect([await ada.tools(), await ada.call("who")]).toEqual([["who", "work"], "work as work"])
+  })
+
+  it("keeps two keys with one caller's name apart", async () => {
+    const keys = { [keyOf("ada")]: { caller: "team" }, [keyOf("bob")]: { caller: "team" } }
+    const { root } = await withSessions({ auth: Auth.apiKeys({ keys }) })
+    const [ada, bob] = [await hostOf(root, "ada"), await hostOf(root, "bob")]
+    await connectAs("ada", await ada.call("connect_linear"), "hers")
+    expect(await Promise.all([ada.tools(), bob.tools()])).toEqual([["who", "hers"], ["connect_linear"]])
+    await connectAs("bob", await bob.call("connect_linear"), "his")
+    expect(await Promise.all([ada.tools(), bob.tools(), ada.call("who"), bob.call("who")])).toEqual([
+      ["who", "hers"],
+      ["who", "his"],
+      "hers as hers",
+      "his as his"
+    ])
   })
 
   it("is refused on a connection that callers share", async () => {

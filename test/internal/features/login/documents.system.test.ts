@@ -3,6 +3,7 @@ import { exportJWK, generateKeyPair, SignJWT } from "jose"
 import { expect, it } from "vitest"
 import { callAs, hostAt, User } from "../../../support/login.ts"
 import { startClientSite, startLogin } from "../../../support/loginNodes.ts"
+import { eventually } from "../../../support/wire.ts"
 
 it("refuses a document on loopback unless its host is allowed", async () => {
   const site = await startClientSite()
@@ -54,8 +55,27 @@ it("takes a client that signs with its own key, and signs nobody out while its s
   expect(await host.exchange(code)).toMatchObject({ error: "invalid_client" })
   const tokens = await host.exchange(code, await signed())
   await restart()
-  site.respond = (_, response) => response.writeHead(503).end()
-  expect(await host.refresh(tokens, await signed())).toMatchObject({ status: 503, error: "temporarily_unavailable" })
+  for (const status of [503, 403]) {
+    site.respond = (_, response) => response.writeHead(status).end()
+    expect(await host.refresh(tokens, await signed())).toMatchObject({ status: 503, error: "temporarily_unavailable" })
+  }
   site.respond = serveKeys
   expect(await callAs(root, await host.refresh(tokens, await signed()))).toBe("ada@example.com")
+})
+
+it("fetches the document of a host that has a login while strangers' documents hang", async () => {
+  const site = await startClientSite()
+  const { root, restart } = await startLogin({ env: site.env })
+  const host = await hostAt(root, { client_id: site.url })
+  const tokens = await host.signIn()
+  await restart()
+  const hanging = []
+  site.respond = (url, response) => url.startsWith("/slow") && hanging.push(response)
+  const strangers = Array.from({ length: 32 }, async (_, at) =>
+    new User("eve").open((await hostAt(root, { client_id: `${site.origin}/slow${at}` })).authorizationUrl())
+  )
+  await eventually(() => hanging.length === 32)
+  expect(await host.refresh(tokens)).toMatchObject({ status: 200 })
+  for (const response of hanging) response.end()
+  await Promise.all(strangers)
 })

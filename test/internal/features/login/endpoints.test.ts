@@ -1,8 +1,9 @@
 /** What clients do with codes and tokens. */
-import { statSync } from "node:fs"
+import { renameSync, statSync } from "node:fs"
+import { request } from "node:http"
 import { dirname } from "node:path"
-import { describe, expect, it } from "vitest"
-import { graceMillis, maxLoginsPerUser } from "../../../../src/internal/features/login/logins.ts"
+import { describe, expect, it, onTestFinished } from "vitest"
+import { graceMillis, maxLoginsPerUser, maxWaiting } from "../../../../src/internal/features/login/logins.ts"
 import { clock } from "../../../support/clock.ts"
 import { postStateless } from "../../../support/http.ts"
 import { callAs, filesIn, hostAt, postJson, redirectUri, storedIn, User, withLogin } from "../../../support/login.ts"
@@ -56,6 +57,7 @@ describe("a registration", () => {
         scope: "claudeai"
       }
     ],
+    ["one with https on loopback", { redirect_uris: ["https://localhost:1/host-callback"] }],
     ["an editor with a scheme of its own", { redirect_uris: ["cursor://anysphere.cursor-mcp/oauth/callback"] }],
     [
       "VS Code",
@@ -304,7 +306,12 @@ describe("a refresh", () => {
       (provider) => (provider.claims.ada = { email_verified: false })
     ],
     ["GitHub has revoked its token", {}, (provider) => provider.revoke("ada")],
-    ["GitHub has revoked its refresh token", { provider: { expiresIn: 600 } }, (provider) => provider.revoke("ada")]
+    ["GitHub has revoked its refresh token", { provider: { expiresIn: 600 } }, (provider) => provider.revoke("ada")],
+    [
+      "a policy wants the user to sign in again",
+      { provider: { expiresIn: 600 } },
+      (provider) => (provider.refusal = "interaction_required")
+    ]
   ])("ends the login if %s, but not while the provider is away", async (_, options, end) => {
     const { root, host, tokens, provider } = await signedIn(options)
     const checked = await host.refresh(tokens)
@@ -315,6 +322,105 @@ describe("a refresh", () => {
     const again = await host.refresh(unchecked)
     end(provider)
     expect([again.status, await host.refresh(again), await callAs(root, again)]).toMatchObject([200, invalidGrant, 401])
+  })
+
+  it("is put off once the provider has failed for a day, and works when it is back", async () => {
+    const { host, tokens, provider } = await signedIn({ provider: { expiresIn: 600 } })
+    provider.refusal = "unauthorized_client"
+    const unchecked = await host.refresh(tokens)
+    const { now } = Date
+    onTestFinished(() => void (Date.now = now))
+    Date.now = () => now() + 24 * hour
+    expect([unchecked.status, (await host.refresh(unchecked)).status]).toEqual([200, 503])
+    provider.refusal = undefined
+    expect(await host.refresh(unchecked)).toMatchObject({ status: 200 })
+  })
+
+  it.each([
+    ["goes by a new ID token", true, 400],
+    ["keeps what only userinfo has said", false, 200]
+  ])("%s while userinfo fails", async (_, hasFullIdTokens, status) => {
+    const allow = ({ groups }, caller) => (caller && groups?.includes("staff") ? { caller } : undefined)
+    const { root, provider } = await withLogin({ kind: "openid", provider: { hasFullIdTokens }, allow })
+    const host = await hostAt(root)
+    provider.claims.ada = { groups: ["staff"] }
+    const tokens = await host.signIn("ada")
+    provider.downAt = "/me"
+    const next = await host.refresh(tokens)
+    provider.claims.ada = {}
+    expect([next.status, (await host.refresh(next)).status]).toEqual([200, status])
+  })
+
+  describe("that waits for the provider", () => {
+    const held = async () => {
+      const served = await signedIn({ provider: { expiresIn: 600 } })
+      const gate = { arrivals: 0, open: () => {} }
+      const opened = new Promise((resolve) => (gate.open = resolve))
+      served.provider.before = () => (gate.arrivals++ === 0 ? opened : undefined)
+      return { ...served, gate, arrived: () => eventually(() => gate.arrivals > 0) }
+    }
+
+    it("does not use up its token if its client gives up", async () => {
+      const { root, host, tokens, gate, arrived, provider } = await held()
+      const form = {
+        grant_type: "refresh_token",
+        refresh_token: tokens.refresh_token,
+        client_id: host.client.client_id
+      }
+      const headers = { "content-type": "application/x-www-form-urlencoded" }
+      const sent = request(`${root}/oauth/token`, { method: "POST", headers }).on("error", () => {})
+      sent.end(new URLSearchParams(form).toString())
+      await arrived()
+      sent.destroy()
+      await fetch(`${root}/health`)
+      gate.open()
+      await eventually(() => provider.refreshes === 1)
+      // This waits its turn behind the refresh, and changes nothing.
+      await host.refresh({ refresh_token: tokens.access_token })
+      await clock.advance(2 * graceMillis)
+      expect(await callAs(root, await host.refresh(tokens))).toBe("ada@example.com")
+    })
+
+    it("is answered before the server stops", async () => {
+      const { root, host, tokens, gate, arrived, restart } = await held()
+      const next = host.refresh(tokens)
+      await arrived()
+      const restarted = restart()
+      for (let second = 0; second < 4; second++) await clock.advance(1000)
+      gate.open()
+      await restarted
+      expect(await callAs(root, await next)).toBe("ada@example.com")
+    })
+
+    it("keeps the provider's new token through a short outage of the store", async () => {
+      const { root, host, tokens, gate, arrived, stateDir } = await held()
+      const next = host.refresh(tokens)
+      await arrived()
+      renameSync(stateDir, `${stateDir}.away`)
+      gate.open()
+      await eventually(() => gate.arrivals === 3)
+      await new Promise((resolve) => setTimeout(resolve, 100))
+      renameSync(`${stateDir}.away`, stateDir)
+      expect(await callAs(root, await host.refresh(await next))).toBe("ada@example.com")
+    })
+
+    it("leaves room for other logins, however often it is repeated", async () => {
+      const { root, host, tokens, gate, arrived, provider } = await held()
+      const { before } = provider
+      provider.before = undefined
+      const bob = await host.signIn("bob")
+      provider.before = before
+      const refused = []
+      const all = Array.from({ length: maxWaiting + 5 }, async () => {
+        const answer = await host.refresh(tokens)
+        if (answer.status !== 200) refused.push(answer.error)
+      })
+      await Promise.all([arrived(), eventually(() => refused.length === 5)])
+      expect(await callAs(root, await host.refresh(bob))).toBe("bob@example.com")
+      gate.open()
+      await Promise.all(all)
+      expect(refused).toEqual(Array.from({ length: 5 }, () => "temporarily_unavailable"))
+    })
   })
 
   it("goes on if the provider gives no refresh token", async () => {
@@ -348,6 +454,13 @@ describe("scopes", () => {
       403
     ])
   })
+
+  it.each(["claudeai", "openid profile email"])(
+    "are all that the user may have if a host asks for %s",
+    async (scope) => {
+      expect((await signedIn(options, { scope })).tokens.scope).toBe("admin read write")
+    }
+  )
 
   it("do not grow in a refresh", async () => {
     const { root, host, tokens } = await signedIn(options, { scope: "read" })

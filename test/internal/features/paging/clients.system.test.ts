@@ -1,12 +1,11 @@
 /** Paging over real transports, with the official clients. */
-import { readFileSync } from "node:fs"
 import { expect, it } from "vitest"
 import { Task, Tool } from "../../../../src/index.ts"
 import format1 from "../../../fixtures/paging-format-1.json" with { type: "json" }
 import { clients, connectClient } from "../../../support/clients.ts"
 import { listen, openSession, postStateless, replyIn } from "../../../support/http.ts"
 import { fromRoot, startHttp, startStdio } from "../../../support/process.ts"
-import { describeRedis, ownRedis } from "../../../support/redis.ts"
+import { describeRedis, documentedAcl, ownRedis } from "../../../support/redis.ts"
 import { call, eventually, request, stateless } from "../../../support/wire.ts"
 import { cursorOf, joined, pagesFrom } from "./reading.ts"
 
@@ -63,8 +62,7 @@ describeRedis("With Redis", () => {
 
   it("two nodes give pages in turn under the ACL in the docs, and every key expires", async () => {
     const redis = await ownRedis()
-    const [acl] = /^ACL SETUSER [^`]+/m.exec(readFileSync(fromRoot("docs/redis.md"), "utf8"))
-    await redis.cli(...acl.trim().split(/\s+/))
+    await redis.cli(...documentedAcl)
     const url = redis.url.replace("//", "//mcp:password@")
     const nodes = await Promise.all([nodeOn(url), nodeOn(url)])
     let turn = 0

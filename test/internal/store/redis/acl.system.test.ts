@@ -1,17 +1,18 @@
-import { readFileSync } from "node:fs"
 import { expect, it } from "vitest"
 import { KiB, MiB } from "../../../../src/internal/base/bounds.ts"
 import * as Scripts from "../../../../src/internal/store/redis/scripts.ts"
 import { openSession, openSse, post, readEvents } from "../../../support/http.ts"
-import { fromRoot } from "../../../support/process.ts"
-import { at, describeEachRedis, healthOf, ownRedis, startNode, startWire } from "../../../support/redis.ts"
+import {
+  at,
+  describeEachRedis,
+  documentedAcl as acl,
+  healthOf,
+  ownRedis,
+  startNode,
+  startWire
+} from "../../../support/redis.ts"
 import { onRedis, range, sized } from "../../../support/store.ts"
 import { call, eventually, request, textOf } from "../../../support/wire.ts"
-
-const acl = /^ACL SETUSER [^`]+/m
-  .exec(readFileSync(fromRoot("docs/redis.md"), "utf8"))[0]
-  .trim()
-  .split(/\s+/)
 
 it("The ACL in the docs has every command of every script", () => {
   const lua = Object.values(Scripts).map((script) => script.lua)

@@ -3,7 +3,7 @@ import { createServer } from "node:http"
 import { expect, it, onTestFinished, vi } from "vitest"
 import * as Auth from "../../../../src/Auth.ts"
 import * as outbound from "../../../../src/internal/base/undici.ts"
-import { discoverKeys } from "../../../../src/internal/transport/auth/discovery.ts"
+import { discoverKeys } from "../../../../src/internal/transport/auth/keys.ts"
 import { clock } from "../../../support/clock.ts"
 import { listen, postStateless } from "../../../support/http.ts"
 import { audience, bearer, startIssuer } from "../../../support/issuer.ts"
@@ -94,7 +94,7 @@ it("gives up on a document that never ends", async () => {
   const answered = status()
   await eventually(() => requests.length > 0)
   await clock.advance(5000)
-  expect([await answered, logs.join()]).toEqual([503, expect.stringContaining("timeout")])
+  expect([await answered, logs.join()]).toEqual([503, expect.stringContaining("did not answer in time")])
 })
 
 it("follows keys that move, and keeps their address while the metadata is down", async () => {
