@@ -3,7 +3,7 @@
  * `#node-state` to this file where Node's modules exist.
  */
 import { randomBytes, randomUUID } from "node:crypto"
-import { existsSync } from "node:fs"
+import { existsSync, readFileSync } from "node:fs"
 import { chmod, link, mkdir, opendir, readFile, rename, rm, stat, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
@@ -24,7 +24,9 @@ const unless =
     throw error
   }
 
-const textIn = (path: string): Promise<string | undefined> => readFile(path, "utf8").catch(unless("ENOENT", undefined))
+/** Each call that wants a token reads a small file. That takes a fraction of the time that the thread pool would. */
+const textIn = (path: string): Promise<string | undefined> =>
+  new Promise<string>((resolve) => resolve(readFileSync(path, "utf8"))).catch(unless("ENOENT", undefined))
 
 const ageOf = (path: string): Promise<number> =>
   stat(path).then(({ mtimeMs }) => Date.now() - mtimeMs, unless("ENOENT", 0))

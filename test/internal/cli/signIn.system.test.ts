@@ -3,6 +3,7 @@ import { execFile } from "node:child_process"
 import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import { describe, expect, it } from "vitest"
 import { Unauthorized } from "../../../src/Errors.ts"
 import * as Tool from "../../../src/Tool.ts"
@@ -99,7 +100,8 @@ describe("list and call", () => {
   it("show a stored token to a server that would also answer a stranger", async () => {
     const [{ url, restart }, { run }] = [await server(), machine()]
     await run("list", "--url", url)
-    await restart({ auth: undefined, caller: ({ headers }) => (headers.authorization ? "a user" : "a stranger") })
+    const caller = Effect.map(HttpServerRequest, ({ headers }) => (headers.authorization ? "a user" : "a stranger"))
+    await restart({ auth: undefined, caller })
     expect((await run("call", "whoami", "--url", url)).stdout).toBe("a user")
   })
 
