@@ -1,4 +1,5 @@
 /** Paging over real transports, with the official clients. */
+import { readFileSync } from "node:fs"
 import { expect, it } from "vitest"
 import { Task, Tool } from "../../../../src/index.ts"
 import format1 from "../../../fixtures/paging-format-1.json" with { type: "json" }

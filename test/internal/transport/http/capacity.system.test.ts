@@ -168,6 +168,8 @@ describe("maxBufferedBytes", () => {
     const bytes = 16_000_000
     const limits = Limits.raised({ maxOutputBytes: bytes + 100, drainTimeout: 50 })
     const { root } = await open({ limits, capacity: { maxBufferedBytes: 2.5 * bytes } })
+    // On a busy machine, the first reply would be cut for not being read before the last had been made.
+    clock.stop()
     const peers = await Promise.all(times(3, () => openSocket(root)))
     for (const { socket } of peers) socket.pause().write(rawPost(call(1, "blob", { bytes })))
     await answers(root, 503)
