@@ -68,7 +68,7 @@ class SignIn {
     this.#definition = { ...server, kind: "mcp", name: "command", label: this.#origin }
   }
 
-  /** A server may answer a stranger too, and otherwise. If the token cannot be had, a refusal leads to the cause. */
+  /** Takes the stored token, since a server may answer without one, but with less. A failure here shows at the first refusal. */
   async recall(): Promise<void> {
     const stored = localAccounts().then((accounts) => accounts.usable(localOwner, this.#definition))
     this.#token = (await stored.catch(() => undefined))?.tokens.access

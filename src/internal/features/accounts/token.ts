@@ -70,13 +70,13 @@ const visit = Effect.fnUntraced(function* (
   entry: Entry,
   read: Effect.Effect<Entry | undefined, unknown>
 ) {
-  const stateOf = ({ connection, declinedAt }: Entry): string => `${connection?.id} ${declinedAt}`
-  const before = yield* port.step(name, Effect.succeed(stateOf(entry)))
+  const stood = JSON.stringify({ id: entry.connection?.id, declinedAt: entry.declinedAt })
+  const before = JSON.parse(yield* port.step(name, Effect.succeed(stood))) as { id?: string; declinedAt?: number }
   yield* Ask.url(name, { message: `Connect your account: ${entry.definition.label}`, url })
   for (let waited = 0; waited < waitMillis; waited += pollMillis) {
-    const now = (yield* read) ?? entry
-    if (!before.startsWith(`${now.connection?.id} `)) return
-    if (before !== stateOf(now)) return yield* new Declined({ action: "decline" })
+    const { connection, declinedAt } = (yield* read) ?? entry
+    if (connection !== undefined && connection.id !== before.id) return
+    if (declinedAt !== before.declinedAt) return yield* new Declined({ action: "decline" })
     yield* Effect.sleep(pollMillis)
   }
 })
@@ -93,8 +93,8 @@ const stored = Effect.fnUntraced(function* (
   const fiber = yield* Effect.fiber
   const { core } = Context.getUnsafe(fiber.context, Server)
   const owner = ownerOf(core, port)
-  if (definition.kind === "secret" && core.hasOneClient && !core.options.name)
-    throw new Mistake("On stdio, Account.secret needs the server's name, which keeps its keys from other servers")
+  if (definition.kind === "secret" && !(core.options.name || entrances.get(core)?.places.publicUrl))
+    throw new Mistake("Account.secret needs the server's name, which keeps its keys from this machine's other servers")
   const opened = yield* accountsIn(core)
   const { accounts } = opened
   const usable = attempt(definition, async (): Promise<Given | undefined> => {
