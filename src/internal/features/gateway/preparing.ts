@@ -98,7 +98,7 @@ export class Preparations {
   }
 
   /** Gets a request's values, and has its instance list with them. It gives the refusal, if there is one. */
-  list(viewer: Viewer, onSend?: () => void): Effect.Effect<string | void, unknown> {
+  list(viewer: Viewer, given = this.#values, onSend?: () => void): Effect.Effect<string | void, unknown> {
     const instances = this.#instances
     const supply = (values: Values, onRejected: (challenge: string) => void): Effect.Effect<string | void> =>
       Effect.acquireUseRelease(
@@ -120,14 +120,16 @@ export class Preparations {
         )
       )
     return Effect.flatMap(this.#isShown, (isShown) =>
-      isShown ? withTokens(this.#values, supply, instances.areShared) : Effect.void
+      isShown ? withTokens(given, supply, instances.areShared) : Effect.void
     )
   }
 
   #prepare(viewer: Viewer, outcome: Outcome, port: RequestPort): Effect.Effect<void> {
     let wasSent = false
-    const listing = Effect.scoped(this.list(viewer, () => (wasSent = true)))
-    return Effect.matchCauseEffect(Effect.timeout(listing, 2 * startWaitMillis), {
+    const listing = Effect.scoped(
+      this.list(viewer, Effect.timeout(this.#values, startWaitMillis), () => (wasSent = true))
+    )
+    return Effect.matchCauseEffect(listing, {
       onSuccess: (refusal) => Effect.sync(() => void (outcome.refusal = refusal ?? undefined)),
       onFailure: (cause) => {
         const error = soleFailure(cause)
