@@ -70,7 +70,9 @@ class SignIn {
 
   /** Takes the stored token, since a server may answer without one, but with less. A failure here shows at the first refusal. */
   async recall(): Promise<void> {
-    const stored = localAccounts().then((accounts) => accounts.usable(localOwner, this.#definition))
+    const stored = (this.#accounts ??= localAccounts()).then((accounts) =>
+      accounts.usable(localOwner, this.#definition)
+    )
     this.#token = (await stored.catch(() => undefined))?.tokens.access
   }
 

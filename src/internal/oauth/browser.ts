@@ -19,6 +19,8 @@ const cookieSeconds = 15 * 60
 const partLength = 3500
 const maxFlowsLength = 7000
 
+const flowName = (state: string): string => `flow-${digest(state).slice(0, 8)}`
+
 export class Browser {
   readonly #request: PageRequest
   readonly #vault: Vault
@@ -55,20 +57,15 @@ export class Browser {
 
   /** Keeps what is needed when the browser comes back from another server with this `state`. Older flows make room. */
   leave(kind: string, state: string, flow: unknown): void {
-    let room = maxFlowsLength - this.#keep(`flow-${digest(state).slice(0, 8)}`, `${kind} ${state}`, flow)
-    for (const [name, value] of [...this.#cookies].reverse()) {
-      if (
-        name.startsWith("flow-") &&
-        !name.startsWith(`flow-${digest(state).slice(0, 8)}`) &&
-        (room -= value.length) < 0
-      )
-        this.#set(name, "")
-    }
+    const own = flowName(state)
+    let room = maxFlowsLength - this.#keep(own, `${kind} ${state}`, flow)
+    for (const [name, value] of [...this.#cookies].reverse())
+      if (name.startsWith("flow-") && !name.startsWith(own) && (room -= value.length) < 0) this.#set(name, "")
   }
 
   /** What `leave` has kept, once. */
   comeBack<Flow>(kind: string, state: string): Flow | undefined {
-    const name = `flow-${digest(state).slice(0, 8)}`
+    const name = flowName(state)
     const flow = this.#kept<Flow>(name, `${kind} ${state}`)
     this.#forget(name)
     return flow
