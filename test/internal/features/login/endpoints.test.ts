@@ -3,6 +3,7 @@ import { renameSync, statSync } from "node:fs"
 import { request } from "node:http"
 import { dirname } from "node:path"
 import { describe, expect, it, onTestFinished } from "vitest"
+import { MiB } from "../../../../src/internal/base/bounds.ts"
 import { graceMillis, maxLoginsPerUser, maxWaiting } from "../../../../src/internal/features/login/logins.ts"
 import { clock } from "../../../support/clock.ts"
 import { postStateless } from "../../../support/http.ts"
@@ -402,6 +403,26 @@ describe("a refresh", () => {
       await new Promise((resolve) => setTimeout(resolve, 100))
       renameSync(`${stateDir}.away`, stateDir)
       expect(await callAs(root, await host.refresh(await next))).toBe("ada@example.com")
+    })
+
+    it("is charged to limits.memory, and one past that is refused in OAuth's words", async () => {
+      const { root, provider } = await withLogin({ server: { limits: { memory: 16 * MiB } } })
+      const host = await hostAt(root)
+      const logins = []
+      for (let count = 0; count < 5; count++) logins.push(await host.signIn())
+      let open
+      const opened = new Promise((resolve) => (open = resolve))
+      provider.before = () => opened
+      // These are within the bound for each login and within that for all, but 128 KiB each is more than the memory.
+      const all = logins.flatMap((tokens) => Array.from({ length: 30 }, () => host.refresh(tokens)))
+      expect(await Promise.race(all)).toEqual({
+        status: 503,
+        error: "temporarily_unavailable",
+        error_description: expect.stringContaining("too many requests to sign in")
+      })
+      open()
+      await Promise.all(all)
+      expect(await callAs(root, await host.signIn())).toBe("ada@example.com")
     })
 
     it("leaves room for other logins, however often it is repeated", async () => {
