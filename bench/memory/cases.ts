@@ -6,7 +6,7 @@ import { blob, LEGACY, MODERN, requestFor } from "../driver/messages.ts"
 import { floods } from "../neighbour/floods.ts"
 import { endure } from "../neighbour/quiet.ts"
 import type { Client, Habits, Peer } from "./client.ts"
-import { abandonedSignIns } from "./signIns.ts"
+import { abandonedSignIns, ownDocuments } from "./signIns.ts"
 
 /**
  * `pair` is `proxy` with two upstreams, and `shared` is `proxy` with one process for more callers than may have their own.
@@ -223,6 +223,8 @@ export const cases: ReadonlyArray<Case> = [
   // Those who never sign in.
   ["abandoned-sign-ins", ["login"], abandonedSignIns(100_000), undefined, 600],
   ["some-abandoned-sign-ins", ["login"], abandonedSignIns(5000)],
+  ["nested-documents", ["login"], ownDocuments(list(nested, 15 * KiB), 400)],
+  ["nested-documents-admitted", ["login"], ownDocuments(list(nested, 1400), 200)],
   [
     "unfinished-forms",
     ["login"],

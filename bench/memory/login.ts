@@ -8,7 +8,7 @@ import { join } from "node:path"
 import { Tool } from "sluice-mcp"
 import * as Auth from "sluice-mcp/Auth"
 import * as Cli from "sluice-mcp/Cli"
-import { keyOf } from "../driver/http.ts"
+import { host, keyOf } from "../driver/http.ts"
 import { sharedTools } from "../servers/shared-tools.ts"
 
 const provider = createServer((request, response) => {
@@ -18,6 +18,9 @@ const provider = createServer((request, response) => {
 })
 await once(provider.listen(0, "127.0.0.1").unref(), "listening")
 const url = `http://127.0.0.1:${(provider.address() as AddressInfo).port}`
+
+// The loads serve their hosts' documents on loopback, with a certificate that they have just made.
+process.env.NODE_TLS_REJECT_UNAUTHORIZED = "0"
 
 const stateDir = mkdtempSync(join(tmpdir(), "sluice-bench-"))
 process.on("exit", () => rmSync(stateDir, { recursive: true, force: true }))
@@ -33,6 +36,7 @@ Cli.run({
   auth: Auth.login({
     provider: { authorizationUrl: url, tokenUrl: url, clientId: "bench", claims: async () => ({ sub: "ada" }) },
     allow: () => ({ caller: "user:ada" }),
+    privateClientHosts: [host],
     keys: { [keyOf("quiet")]: { caller: "quiet" } }
   })
 })

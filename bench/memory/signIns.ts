@@ -1,5 +1,9 @@
-/** A flood of hosts that register, have their user allow them, and never come back from the provider. */
+/** Floods of hosts that never sign in. */
+import { execFileSync } from "node:child_process"
 import { createHash } from "node:crypto"
+import { once } from "node:events"
+import { createServer } from "node:https"
+import type { AddressInfo } from "node:net"
 import { Agent, type Dispatcher } from "undici"
 import * as Http from "../driver/http.ts"
 import { MODERN } from "../driver/messages.ts"
@@ -8,7 +12,13 @@ const redirectUri = "https://host.example/callback"
 const verifier = "v".repeat(43)
 const form = { "content-type": "application/x-www-form-urlencoded" }
 
-/** It fails if the flood leaves a file, or if a user who had signed in before it cannot go on afterwards. */
+const code_challenge = createHash("sha256").update(verifier).digest("base64url")
+const asking = { response_type: "code", code_challenge, code_challenge_method: "S256" }
+
+/**
+ * Each host registers, has its user allow it, and never comes back from the provider. It fails if the flood leaves a file, or if a
+ * user who had signed in before it cannot go on afterwards.
+ */
 export const abandonedSignIns =
   (count: number) =>
   async ({ port }: { readonly port: number }) => {
@@ -29,14 +39,7 @@ export const abandonedSignIns =
     const begin = async () => {
       const metadata = { client_name: "x".repeat(80), redirect_uris: [redirectUri], token_endpoint_auth_method: "none" }
       const { client_id } = JSON.parse((await send("/oauth/register", 201, Http.json, JSON.stringify(metadata))).text)
-      const code_challenge = createHash("sha256").update(verifier).digest("base64url")
-      const query = {
-        client_id,
-        response_type: "code",
-        code_challenge,
-        code_challenge_method: "S256",
-        state: "s".repeat(200)
-      }
+      const query = { ...asking, client_id, state: "s".repeat(200) }
       const page = await send(`/oauth/authorize?${new URLSearchParams(query).toString()}`, 200)
       const fields = [...page.text.matchAll(/name="(\w+)" value="([\w-]+)"/g)]
         .slice(0, 3)
@@ -80,4 +83,27 @@ export const abandonedSignIns =
     )
     await files(await finish(unfinished))
     await agent.close()
+  }
+
+/** Each of 1,000 hosts has a metadata document of its own, with `junk` among its keys. Their consent pages must have `status`. */
+export const ownDocuments =
+  (junk: string, status: number) =>
+  async ({ port }: { readonly port: number }) => {
+    const request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout - -out -"
+    const pem = execFileSync("openssl", request.split(" "), { stdio: "pipe" })
+    const site = createServer({ key: pem, cert: pem }, ({ url }, response) =>
+      response.end(`{"client_id":"${origin}${url}","redirect_uris":["${redirectUri}"],"jwks":{"keys":[],"x":${junk}}}`)
+    )
+    await once(site.listen(0, Http.host), "listening")
+    const origin: string = `https://${Http.host}:${(site.address() as AddressInfo).port}`
+    let begun = 0
+    const lane = async () => {
+      while (begun++ < 1000) {
+        const query = new URLSearchParams({ ...asking, client_id: `${origin}/${begun}` }).toString()
+        const page = await fetch(`http://${Http.host}:${port}/oauth/authorize?${query}`)
+        const text = await page.text()
+        if (page.status !== status) throw new Error(`the consent page gave ${page.status}: ${text.slice(-400)}`)
+      }
+    }
+    await Promise.all(Array.from({ length: 16 }, lane)).finally(() => site.close().closeAllConnections())
   }

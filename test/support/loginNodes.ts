@@ -61,7 +61,7 @@ export const startClientSite = async () => {
   const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(stateFolder(), name))
   const request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
   execFileSync("openssl", [...request.split(" "), "-keyout", key, "-out", cert], { stdio: "ignore" })
-  const site = { requests: [], respond: undefined, metadata: {} }
+  const site = { requests: [], connections: 0, respond: undefined, metadata: {} }
   const server = createServer({ key: readFileSync(key), cert: readFileSync(cert) }, ({ url }, response) => {
     site.requests.push(url)
     const document = {
@@ -72,6 +72,8 @@ export const startClientSite = async () => {
     }
     if (!site.respond?.(url, response, document)) response.end(JSON.stringify(document))
   })
+  server.keepAliveTimeout = 600_000
+  server.on("connection", (socket) => (site.connections++, socket.on("close", () => site.connections--)))
   site.origin = `https://127.0.0.1:${await bind(server)}`
   onTestFinished(() => server.close().closeAllConnections())
   return Object.assign(site, {

@@ -3,8 +3,10 @@ import { request } from "#outbound"
 import { MiB } from "../base/bounds.ts"
 import { type JsonObject, objectOrEmpty, parseOrUndefined } from "../base/json.ts"
 import { codeOf, type HttpRequest } from "../base/outbound.ts"
+import { byteLength } from "../base/platform.ts"
 import { isLoopback, isSafe } from "../base/uri.ts"
 import { readBody } from "../limits/body.ts"
+import { parsedBytes } from "../protocol/price.ts"
 
 export const fetchMillis: number = 5000
 
@@ -14,6 +16,10 @@ export class OAuthFailure extends Error {}
 /** Whether an address that the server at `source` has named is safe. One elsewhere has no business with our loopback. */
 export const isSafeFrom = (source: string, address: unknown): address is string =>
   isSafe(address) && (isLoopback(new URL(source).host) || !isLoopback(new URL(address).host))
+
+/** Whether a JSON text of at most `maxBytes` would take several times that once parsed, as no real document does. */
+export const isTooComplex = (text: string, maxBytes: number): boolean =>
+  parsedBytes(text, byteLength(text)) > 4 * maxBytes
 
 export interface Fetched {
   readonly status: number
@@ -34,7 +40,11 @@ export const fetchJson = async (
     const { status, header, body } = await request(url, { ...init, method, headers, signal })
     const bytes = await readBody(body, maxBytes)
     if (typeof bytes === "string") throw new OAuthFailure(`the document is longer than ${maxBytes} bytes`)
-    return { status, header, json: parseOrUndefined(new TextDecoder().decode(bytes)) }
+    const text = new TextDecoder().decode(bytes)
+    if (!isTooComplex(text, maxBytes)) return { status, header, json: parseOrUndefined(text) }
+    // A page that explains an error may be anything, and its status says enough.
+    if (status >= 300) return { status, header, json: undefined }
+    throw new OAuthFailure("the document has too many objects and arrays")
   } catch (error) {
     if (error instanceof OAuthFailure) throw error
     const why = signal.aborted ? "did not answer in time" : `cannot be reached (${codeOf(error) ?? "no connection"})`

@@ -3,6 +3,7 @@
  * not the library's. It keeps no session and no interaction: each authorization is consented to afresh.
  */
 import type { Adapter, AdapterPayload } from "oidc-provider"
+import type { JsonObject } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import { clientIn } from "./clients.ts"
 import { graceMillis, type Login, scopesOf, tokenIn, type TokenKind } from "./logins.ts"
@@ -45,8 +46,12 @@ const payloadOf = (model: string, id: string, login: Login): AdapterPayload | un
   }
 }
 
-/** `current` gives the login of the request that is being served. */
-export const adapterFor = (model: string, current: () => Login | undefined): Adapter => {
+/** `current` gives the login of the request that is being served, and `onClient` hears of each client that the library is given. */
+export const adapterFor = (
+  model: string,
+  current: () => Login | undefined,
+  onClient: (metadata: JsonObject) => void
+): Adapter => {
   const kind = kinds[model]
   const end = async (): Promise<void> => {
     const login = current()
@@ -56,7 +61,10 @@ export const adapterFor = (model: string, current: () => Login | undefined): Ada
   return {
     find: async (id) => {
       const login = current()
-      return model === "Client" ? (clientIn(id) as AdapterPayload | undefined) : login && payloadOf(model, id, login)
+      if (model !== "Client") return login && payloadOf(model, id, login)
+      const client = clientIn(id)
+      if (client !== undefined) onClient(client)
+      return client as AdapterPayload | undefined
     },
     upsert: async (id, { exp, redirectUri, codeChallenge }) => {
       const login = current()

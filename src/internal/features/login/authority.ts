@@ -58,7 +58,11 @@ export interface AuthorityOptions {
   readonly root: string
   readonly resource: string
   readonly fetchDocument: FetchDocument
+  /** Hears of each client that the library is given, and so may remember. */
+  readonly onClient: (metadata: JsonObject) => void
 }
+
+export type Authority = (question: Question) => Promise<Answer>
 
 /** No token is signed, but the library wants a key. */
 const unusedKeys = (): Oidc.JWKS => ({
@@ -68,7 +72,7 @@ const unusedKeys = (): Oidc.JWKS => ({
 /** A client's own signed assertion may be used twice until it expires. It gets nothing without a code or a refresh token. */
 const configurationOf = (
   { errors, interactionPolicy }: Library,
-  { resource, fetchDocument }: AuthorityOptions,
+  { resource, fetchDocument, onClient }: AuthorityOptions,
   current: () => Exchange
 ): Oidc.Configuration => {
   const needsConsent = (): boolean => {
@@ -78,7 +82,7 @@ const configurationOf = (
   }
   const off = { enabled: false }
   return {
-    adapter: (model) => adapterFor(model, () => current().question.login),
+    adapter: (model) => adapterFor(model, () => current().question.login, onClient),
     jwks: unusedKeys(),
     routes: paths,
     scopes: [baseScope],
@@ -115,6 +119,8 @@ const configurationOf = (
       }
     },
     renderError: (context) => void (context.body = ""),
+    // `fetchDocument` has bounded it.
+    fetchResponseBodyLimits: { "client_id metadata document": Infinity },
     fetch: async (url) => {
       try {
         const { status, header, json } = await fetchDocument(url as string, current().question.login !== undefined)
@@ -125,9 +131,10 @@ const configurationOf = (
           current().found.unfetched = new Error(`its server answered with status ${status}`)
         if (status !== 200 || !isObject(json)) return new Response(null, { status: 404 })
         const headers = { "cache-control": header("cache-control") ?? "" }
-        return Response.json(client_id === undefined ? { keys } : { ...metadata, token_endpoint_auth_method: method }, {
-          headers
-        })
+        if (client_id === undefined) return Response.json({ keys }, { headers })
+        const client = { ...metadata, token_endpoint_auth_method: method }
+        onClient(client)
+        return Response.json(client, { headers })
       } catch (error) {
         throw (current().found.unfetched = error)
       }
@@ -168,10 +175,7 @@ const configurationOf = (
 /** The library's own cookies and CORS headers are not passed on. */
 const answerHeaders = ["location", "www-authenticate"]
 
-export const makeAuthority = (
-  library: Library,
-  options: AuthorityOptions
-): ((question: Question) => Promise<Answer>) => {
+export const makeAuthority = (library: Library, options: AuthorityOptions): Authority => {
   const exchanges = new WeakMap<object, Exchange>()
   const current = (): Exchange => exchanges.get(library.Provider.ctx!.req)!
   const provider = new library.Provider(options.root, configurationOf(library, options, current))

@@ -12,6 +12,8 @@ const format = "c1."
 export const maxClientIdLength = 2048
 const maxNameLength = 80
 
+const isHttps = (uri: unknown): boolean => typeof uri === "string" && uri.startsWith("https:")
+
 /**
  * What we take of a client's metadata. The rest would be refused for features that are off here, or would have us fetch
  * something. `native` allows http on loopback at any port, an application's own scheme, and https, though not on loopback.
@@ -20,7 +22,7 @@ export const usable = ({ client_name: name, redirect_uris, token_endpoint_auth_m
   client_name: (typeof name === "string" && name.slice(0, maxNameLength)) || undefined,
   redirect_uris,
   token_endpoint_auth_method: token_endpoint_auth_method ?? undefined,
-  application_type: arrayOrEmpty(redirect_uris).every((uri) => String(uri).startsWith("https:")) ? "web" : "native",
+  application_type: arrayOrEmpty(redirect_uris).every(isHttps) ? "web" : "native",
   grant_types: ["authorization_code", "refresh_token"],
   response_types: ["code"]
 })

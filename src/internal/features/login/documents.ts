@@ -1,4 +1,5 @@
 /** Fetches what a client publishes: its metadata document and its keys. The address is a stranger's, so it must be public. */
+import { AsyncResource } from "node:async_hooks"
 import { lookup as resolve } from "node:dns"
 import { isIP, type LookupFunction } from "node:net"
 import ipaddr from "ipaddr.js"
@@ -8,6 +9,8 @@ import { type Fetched, fetchJson, OAuthFailure } from "../../oauth/fetch.ts"
 export const maxDocumentBytes: number = 16 * KiB
 /** For those who have no login. It is well under the bound on all requests to sign in, so that others can still refresh. */
 const maxFetches = 32
+/** Strangers could otherwise have a connection kept open to each of any number of hosts. */
+const headers = { connection: "close" }
 
 export const isPublic = (address: string): boolean => {
   const parsed = ipaddr.process(address)
@@ -38,17 +41,18 @@ export type FetchDocument = (url: string, hasLogin: boolean) => Promise<Fetched>
 
 export const documentFetcher = (privateHosts: ReadonlyArray<string> = []): FetchDocument => {
   let running = 0
-  return async (address, hasLogin) => {
+  // A fetch's timer and socket outlive it. In its request's async context, they would keep that request and the library alive.
+  return AsyncResource.bind<FetchDocument, unknown>(async (address, hasLogin) => {
     const { protocol, hostname } = new URL(address)
     if (protocol !== "https:") throw new NotPublic("it is not at an https URL")
     if (running >= maxFetches && !hasLogin) throw new OAuthFailure("too many documents are being fetched")
     running++
     try {
-      if (privateHosts.includes(hostname)) return await fetchJson(address, {}, maxDocumentBytes)
+      if (privateHosts.includes(hostname)) return await fetchJson(address, { headers }, maxDocumentBytes)
       await checkHost(hostname.replace(/^\[|\]$/g, ""))
-      return await fetchJson(address, { lookup }, maxDocumentBytes)
+      return await fetchJson(address, { headers, lookup }, maxDocumentBytes)
     } finally {
       running--
     }
-  }
+  })
 }

@@ -1,11 +1,11 @@
 /** The endpoints that clients call. The library answers each; this finds the login that a request is about, and keeps it current. */
 import { isObject, type JsonObject, objectOrEmpty, parseOrUndefined } from "../../base/json.ts"
-import { OAuthFailure } from "../../oauth/fetch.ts"
+import { isTooComplex, OAuthFailure } from "../../oauth/fetch.ts"
 import { json, type PageRequest, type PageResponse } from "../../oauth/page.ts"
 import { unavailable } from "../../transport/auth/auth.ts"
 import type { Answer } from "./authority.ts"
 import { usable } from "./clients.ts"
-import { NotPublic } from "./documents.ts"
+import { maxDocumentBytes, NotPublic } from "./documents.ts"
 import { type Login, scopesOf, tokenIn } from "./logins.ts"
 import { metadataPath, paths } from "./options.ts"
 import { type Setting, withOwnResource } from "./setting.ts"
@@ -34,6 +34,8 @@ export const keys = async ({ ask }: Setting): Promise<PageResponse> =>
   responseOf(await ask({ method: "GET", url: paths.jwks }))
 
 export const register = async ({ ask }: Setting, request: PageRequest): Promise<PageResponse> => {
+  if (isTooComplex(request.body, maxDocumentBytes))
+    return json({ error: "invalid_client_metadata", error_description: "it has too many objects and arrays" }, 400)
   const given = parseOrUndefined(request.body.replace(/^\uFEFF/, ""))
   const body = JSON.stringify(isObject(given) ? usable(given) : null)
   return responseOf(

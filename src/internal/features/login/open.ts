@@ -23,6 +23,7 @@ import * as Flow from "./flow.ts"
 import { Logins } from "./logins.ts"
 import { type LoginOptions, paths } from "./options.ts"
 import { Provider } from "./provider.ts"
+import { withinMemory } from "./remembered.ts"
 import type { Setting } from "./setting.ts"
 import { Verifier } from "./verifier.ts"
 import * as Views from "./views.ts"
@@ -107,6 +108,12 @@ const open: (
   yield* Effect.orDie(core.openExtensions([extension]))
   yield* Effect.addFinalizer(() => Effect.sync(() => verifier.close()))
 
+  const fetchDocument = documentFetcher(options.privateClientHosts)
+  const { ask, retire } = withinMemory(core.memory, (onClient) =>
+    makeAuthority(library, { root, resource, fetchDocument, onClient })
+  )
+  yield* Effect.addFinalizer(() => Effect.sync(retire))
+
   const admit = admissionOf(options, provider.id)
   const undecided = (cause: Cause.Cause<unknown>): Effect.Effect<never, Undecided> =>
     Effect.andThen(logCause("allow failed", cause), Effect.fail(new Undecided("allow has failed")))
@@ -119,7 +126,7 @@ const open: (
     vault,
     logins,
     provider,
-    ask: makeAuthority(library, { root, resource, fetchDocument: documentFetcher(options.privateClientHosts) }),
+    ask,
     admit: (claims) => Effect.runPromiseWith(core.services)(Effect.catchCause(admit(claims), undecided)),
     report: (what, reason) => core.monitor.log.warn(`${what}: ${oneLine(cut(messageOf(reason), 1024))}`, what)
   }

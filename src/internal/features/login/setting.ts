@@ -2,7 +2,7 @@
 import type { JsonObject } from "../../base/json.ts"
 import type { Credentials } from "../../dispatch/contract.ts"
 import type { Vault } from "../../oauth/vault.ts"
-import type { Answer, Question } from "./authority.ts"
+import type { Authority } from "./authority.ts"
 import type { Logins } from "./logins.ts"
 import type { Provider } from "./provider.ts"
 
@@ -19,7 +19,7 @@ export interface Setting {
   readonly logins: Logins
   readonly provider: Provider
   /** Puts a request to the authorization server. */
-  readonly ask: (question: Question) => Promise<Answer>
+  readonly ask: Authority
   readonly admit: (claims: JsonObject) => Promise<Credentials | undefined>
   /** Logs a warning. `what` must be fixed words, and the reason must hold no secret. */
   readonly report: (what: string, reason: unknown) => void

@@ -90,6 +90,7 @@ describe("a registration", () => {
     [{ redirect_uris: ["javascript:alert(1)"] }],
     [{ redirect_uris: ["http://example.com/back"] }],
     [{ redirect_uris: [] }],
+    [{ redirect_uris: [{ toString: 1 }] }],
     [{ redirect_uris: [`https://example.com/${"x".repeat(2000)}`] }],
     [{ redirect_uris: [redirectUri], token_endpoint_auth_method: "private_key_jwt" }],
     [[]]
@@ -109,6 +110,29 @@ describe("a registration", () => {
       })
     }
     expect([(await sized(16_384)).status, (await sized(16_385)).status]).toEqual([201, 413])
+  })
+
+  it.each([700, 8000])("with arrays %i deep is refused, and is no failure of the server", async (depth) => {
+    const { root, logs } = await withLogin()
+    const body = `{"redirect_uris":${"[".repeat(depth)}${"]".repeat(depth)}}`
+    const response = await fetch(`${root}/oauth/register`, { method: "POST", body })
+    expect([response.status, (await response.json()).error]).toEqual([400, expect.stringMatching(/^invalid_/)])
+    expect(JSON.stringify(logs)).not.toContain("failed")
+  })
+
+  it("is charged to memory while the library remembers it, and still works when it has been forgotten", async () => {
+    const { root, server } = await withLogin({ server: { limits: { memory: 8 * MiB } } })
+    const first = await hostAt(root)
+    const tokens = await first.signIn()
+    const held = []
+    for (let count = 0; count < 100; count++) {
+      await new User("eve").open((await hostAt(root)).authorizationUrl())
+      held.push(server.core.memory.heldBy(undefined))
+    }
+    expect(Math.max(...held)).toBeGreaterThan(MiB / 4)
+    expect(Math.max(...held)).toBeLessThan(MiB / 2)
+    expect(held.at(-1)).toBeLessThan(Math.max(...held))
+    expect(await callAs(root, await first.refresh(tokens))).toBe("ada@example.com")
   })
 
   it("stores nothing, and is not forgotten", async () => {
