@@ -11,9 +11,9 @@ import { describeRedis } from "../support/redis.ts"
 
 const streamable = httpClients.filter(({ transport }) => transport === "http")
 
-it("lets each official client come by a metadata document, which is fetched once", async () => {
-  const site = await startClientSite()
-  const { root } = await startLogin({ kind: "openid", env: site.env })
+it("lets each official client come by a metadata document, which is fetched once, and refresh after a restart", async () => {
+  const [site, hosts] = [await startClientSite(), []]
+  const { root, restart } = await startLogin({ kind: "openid", env: site.env })
   for (const kind of streamable) {
     const host = await officialHost(kind, root, { clientMetadataUrl: site.url })
     expect([await host.call("whoami"), await host.call("write"), host.stored.client.client_id]).toEqual([
@@ -21,8 +21,15 @@ it("lets each official client come by a metadata document, which is fetched once
       "written",
       site.url
     ])
+    hosts.push(host)
   }
   expect(site.requests).toEqual(["/client.json"])
+  await restart()
+  for (const host of hosts) {
+    host.stored.tokens.access_token = "expired"
+    await host.reconnect()
+    expect([await host.call("write"), host.visits]).toEqual(["written", 2])
+  }
 })
 
 describeRedis("two nodes on Redis", () => {

@@ -14,3 +14,9 @@ export const withKeys = async (items, options = {}, services?) =>
 /** Opens the link in a text, shows the user's key, and connects. `secret` is what they paste, if they are asked to. */
 export const connectAs = (name: string, text: string, secret = `secret-of-${name}`) =>
   new User(name).goThrough(linkIn(text), { key: keyOf(name), secret })
+
+export const disconnect = async (root, name, account, user = new User(name)) =>
+  user.press(
+    await user.press(await user.open(`${root}/mcp/accounts`), "Continue", { key: keyOf(name) }),
+    `Disconnect ${account}`
+  )

@@ -79,7 +79,7 @@ export const openIdProvider = async (root: string, { givesRefreshTokens = true, 
   provider.on("refresh_token.consumed", () => known.refreshes++)
   const serve = provider.callback()
   server.on("request", (request, response) => {
-    if (known.isDown || known.downAt === request.url) return response.writeHead(503).end()
+    if (known.isDown || known.downAt === request.url) return response.writeHead(known.downWith ?? 503).end()
     if (request.url !== "/.well-known/oauth-authorization-server") return serve(request, response)
     // As some providers do, it leaves out here what belongs to OpenID.
     return response.end(

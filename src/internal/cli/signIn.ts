@@ -53,6 +53,7 @@ let queue: Promise<unknown> = Promise.resolve()
 class SignIn {
   readonly #definition: Definition
   readonly #origin: string
+  readonly #opensBrowser: boolean
   #accounts: Promise<Accounts> | undefined
   #token: string | undefined
   #renewing: Promise<void> | undefined
@@ -63,7 +64,8 @@ class SignIn {
   readonly #visits = new Map<string, Promise<void>>()
   #quietUntil = 0
 
-  constructor(server: Protected) {
+  constructor(server: Protected, opensBrowser: boolean) {
+    this.#opensBrowser = opensBrowser
     this.#origin = new URL(server.url).origin
     this.#definition = { ...server, kind: "mcp", name: "command", label: this.#origin }
   }
@@ -105,10 +107,14 @@ class SignIn {
   }
 
   async #renew(rejected: string | undefined, challenge: Challenge): Promise<void> {
-    const accounts = await (this.#accounts ??= localAccounts())
+    const accounts = await (this.#opensBrowser ? (this.#accounts ??= localAccounts()) : this.#accounts)
     const rejection = { tokens: rejected === undefined ? [] : [rejected], challenge }
-    const stored = await accounts.usable(localOwner, this.#definition, rejection)
+    const stored = await accounts?.usable(localOwner, this.#definition, rejection)
     if (stored !== undefined) return void (this.#token = stored.tokens.access)
+    if (accounts === undefined || !this.#opensBrowser) {
+      if (challenge.metadataUrl === undefined) return
+      throw new OAuthFailure("that needs a browser. Run the command once without --no-sign-in")
+    }
     const purpose = challenge.lacksScopes ? `scopes ${challenge.scopes?.join(" ")}` : "sign in"
     if (this.#visits.has(purpose)) {
       this.#quietUntil = Date.now() + quietMillis
@@ -171,8 +177,8 @@ class SignIn {
   }
 }
 
-export const authorizerFor = async (server: Protected, recalls: boolean): Promise<Authorize> => {
-  const signIn = new SignIn(server)
+export const authorizerFor = async (server: Protected, recalls: boolean, opensBrowser: boolean): Promise<Authorize> => {
+  const signIn = new SignIn(server, opensBrowser)
   if (recalls) await signIn.recall()
   return signIn.authorize
 }

@@ -23,7 +23,7 @@ export const targetFlags = {
       `sign in to --url as this OAuth client; its secret, if any, is read from ${secretVariable}`
     ]
   },
-  "no-sign-in": { type: "boolean", help: ["--no-sign-in", "fail where a server wants OAuth, and open no browser"] },
+  "no-sign-in": { type: "boolean", help: ["--no-sign-in", "use stored tokens, and fail rather than open a browser"] },
   env: {
     type: "string",
     multiple: true,
@@ -88,7 +88,7 @@ export const targetOf = ({ values, rest }: Parsed<typeof targetFlags>): Address 
 
 /** Signs in to a URL once it refuses a request, unless the user has given it credentials. Before a first sign-in, nothing is loaded. */
 export const signingIn = (target: Target, values: Values<typeof targetFlags>): Authorize | undefined => {
-  if (!("url" in target) || values["no-sign-in"]) return undefined
+  if (!("url" in target)) return undefined
   if (Object.keys(target.headers ?? {}).some((name) => /^(?:authorization|x-api-key)$/i.test(name))) return undefined
   const clientId = values["client-id"]
   const server = {
@@ -98,7 +98,9 @@ export const signingIn = (target: Target, values: Values<typeof targetFlags>): A
   }
   let loaded: Promise<Authorize> | undefined
   const load = (recalls: boolean): Promise<Authorize> =>
-    (loaded ??= import("./signIn.ts").then(({ authorizerFor }) => authorizerFor(server, recalls)))
+    (loaded ??= import("./signIn.ts").then(({ authorizerFor }) =>
+      authorizerFor(server, recalls, !values["no-sign-in"])
+    ))
   let hasState: Promise<boolean> | undefined
   return async (send) => {
     if (await (hasState ??= nodeState!.hasFolder(commandSpace))) void load(true)

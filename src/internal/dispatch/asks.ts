@@ -136,6 +136,27 @@ export class Asks {
   }
 }
 
+/** Runs `done` as if it were a question, which is answered by its end. */
+export const asQuestion = <A, E, E2>(
+  done: Effect.Effect<A, E>,
+  ask: (outbound: Outbound) => Effect.Effect<unknown, E2>
+): Effect.Effect<A, E | E2> =>
+  Effect.withFiber(({ context }) => {
+    let outcome: Effect.Effect<A, E>
+    const send: Outbound["send"] = (answered) => {
+      const fiber = Effect.runForkWith(context)(done)
+      const unobserve = fiber.addObserver((exit) => {
+        outcome = exit
+        answered('{"result":true}')
+      })
+      return () => {
+        unobserve()
+        fiber.interruptUnsafe()
+      }
+    }
+    return Effect.flatMap(ask({ keptBytes: 0, send }), () => outcome)
+  })
+
 type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 const Lone = Context.Reference<WeakSet<AnyFiber> | undefined>("sluice-mcp/LoneFibers", {

@@ -132,6 +132,8 @@ export interface RequestContext {
   readonly stoppedBy?: WireError | undefined
   /** Asks the client, and waits for the answer without a slot. */
   ask(question: Question): Effect.Effect<unknown, Declined | Overloaded | OutputLimit>
+  /** Waits in the same way for something that the user does elsewhere, such as on a page. */
+  waitForUser<A, E>(done: Effect.Effect<A, E>): Effect.Effect<A, E | Declined | Overloaded | OutputLimit>
   /** Lets the handler outlive the request, which `word` then answers with its questions. It must come before `ask`. */
   hold(holds: Holds, word: (asked: Asked) => Result): HeldCall
   /** Gives back the memory for working, once the handler has let go of its parsed arguments for good. */

@@ -23,7 +23,7 @@ import {
 import { priceOf, textBytes } from "../protocol/price.ts"
 import { Preempted } from "../base/errors.ts"
 import { codeOf, weigh } from "../protocol/wire.ts"
-import { Asks, LoneFibers, type PendingAnswers } from "./asks.ts"
+import { asQuestion, Asks, LoneFibers, type PendingAnswers } from "./asks.ts"
 import {
   type Activity,
   type CallFacts,
@@ -39,7 +39,7 @@ import { type Deadline, millisLeft } from "../limits/deadlines.ts"
 import { conceal, disclose, forCall, logCause } from "./failure.ts"
 import { type Asked, HeldCall, type HeldJob, type Holds } from "./holds.ts"
 import { noRoomForResult } from "./output.ts"
-import type { Question } from "./question.ts"
+import type { Outbound, Question } from "./question.ts"
 
 /** What a job that waits or suspends takes besides its request: its fiber, its port and its deadline. */
 const jobBytes = 10 * KiB
@@ -283,6 +283,17 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
 
   ask(question: Question): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
     const { pending, methods } = this.#owner
+    return this.#waitAside(
+      () => this.held?.prepare(question) ?? pending.prepare(question, this.sender.outlet, methods.limits)
+    )
+  }
+
+  waitForUser<A, E>(done: Effect.Effect<A, E>): Effect.Effect<A, E | Declined | Overloaded | OutputLimit> {
+    return asQuestion(done, (outbound) => this.#waitAside(() => outbound))
+  }
+
+  #waitAside(prepare: () => Outbound | OutputLimit): Effect.Effect<unknown, Declined | Overloaded | OutputLimit> {
+    const { methods } = this.#owner
     const asks = (this.#asks ??= new Asks({
       keep: (bytes) => this.#keep(bytes),
       stepAside: () => this.#stepAside(),
@@ -298,9 +309,7 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
         methods.scheduler.enter(this, methods.scheduler.blockerOf(this))
       }
     }))
-    const sent = asks.send(
-      () => this.held?.prepare(question) ?? pending.prepare(question, this.sender.outlet, methods.limits)
-    )
+    const sent = asks.send(prepare)
     if (this.route.gate === undefined) return sent
     return LoneFibers.ifAlone(sent, () => this.#isAdmitted || this.waitingAt !== undefined || this.#releaseKeptGate())
   }

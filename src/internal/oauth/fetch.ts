@@ -17,9 +17,9 @@ export class OAuthFailure extends Error {}
 export const isSafeFrom = (source: string, address: unknown): address is string =>
   isSafe(address) && (isLoopback(new URL(source).host) || !isLoopback(new URL(address).host))
 
-/** Whether a JSON text of at most `maxBytes` would take several times that once parsed, as no real document does. */
-export const isTooComplex = (text: string, maxBytes: number): boolean =>
-  parsedBytes(text, byteLength(text)) > 4 * maxBytes
+/** Whether a JSON text would take more than `maxParsedBytes` once parsed. Nested arrays take fifty times their text. */
+export const isTooComplex = (text: string, maxParsedBytes: number): boolean =>
+  parsedBytes(text, byteLength(text)) > maxParsedBytes
 
 export interface Fetched {
   readonly status: number
@@ -31,7 +31,8 @@ export interface Fetched {
 export const fetchJson = async (
   address: string,
   init: Partial<HttpRequest> = {},
-  maxBytes: number = MiB
+  maxBytes: number = MiB,
+  maxParsedBytes: number = 4 * MiB
 ): Promise<Fetched> => {
   const url = new URL(address)
   const { method = "GET", signal = AbortSignal.timeout(fetchMillis) } = init
@@ -41,7 +42,7 @@ export const fetchJson = async (
     const bytes = await readBody(body, maxBytes)
     if (typeof bytes === "string") throw new OAuthFailure(`the document is longer than ${maxBytes} bytes`)
     const text = new TextDecoder().decode(bytes)
-    if (!isTooComplex(text, maxBytes)) return { status, header, json: parseOrUndefined(text) }
+    if (!isTooComplex(text, maxParsedBytes)) return { status, header, json: parseOrUndefined(text) }
     // A page that explains an error may be anything, and its status says enough.
     if (status >= 300) return { status, header, json: undefined }
     throw new OAuthFailure("the document has too many objects and arrays")

@@ -9,6 +9,7 @@ import { Unauthorized } from "../../../src/Errors.ts"
 import * as Tool from "../../../src/Tool.ts"
 import { keysAuth, withKeys } from "../../support/accounts.ts"
 import { connectClient, stdioClients } from "../../support/clients.ts"
+import { clock } from "../../support/clock.ts"
 import { isRunning } from "../../support/gateway.ts"
 import { filesIn, linkIn, loginTools, service, stateFolder, storedIn, User, withLogin } from "../../support/login.ts"
 import { loginProgram } from "../../support/loginNodes.ts"
@@ -84,10 +85,14 @@ describe("list and call", () => {
       await withKeys(loginTools, { auth: keysAuth() }),
       machine()
     ]
+    expect(await run("list", "--url", url, "--no-sign-in")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("Run the command once without --no-sign-in")
+    })
     for (const args of [
-      [url, "--no-sign-in"],
       [url, "--header", "Authorization: Bearer wrong"],
-      [`${keyed.root}/mcp`]
+      [`${keyed.root}/mcp`],
+      [`${keyed.root}/mcp`, "--no-sign-in"]
     ]) {
       expect(await run("list", "--url", ...args)).toMatchObject({
         code: 1,
@@ -95,6 +100,15 @@ describe("list and call", () => {
       })
     }
     expect(tabs()).toBe(0)
+  })
+
+  it("use and refresh a stored token with --no-sign-in", async () => {
+    const [{ url }, { run, tabs }] = [await server(), machine()]
+    await run("list", "--url", url)
+    await clock.advance(2 * 60 * 60_000)
+    const whoami = await run("call", "whoami", "--url", url, "--no-sign-in")
+    const write = await run("call", "write", "--url", url, "--no-sign-in")
+    expect([whoami.stdout, write.code, tabs()]).toEqual(["ada@example.com", 1, 1])
   })
 
   it("show a stored token to a server that would also answer a stranger", async () => {
@@ -179,8 +193,9 @@ describe("a server on stdio", () => {
     expect(filesIn(state)).toEqual([])
   })
 
-  it("stops the process that has a key when its user disconnects", async () => {
-    const program = startStdio(programOf({ name: "keyed" }), { env: machine().env })
+  it("stops the process that has a key when its user disconnects, or logs out", async () => {
+    const { env, run } = machine()
+    const program = startStdio(programOf({ name: "keyed" }), { env })
     const [ada, ask] = [new User("ada"), (message) => program.ask(stateless(message))]
     const link = linkIn(textOf(await ask(call(1, "connect_api"))))
     await ada.goThrough(link, { secret: "a-key" })
@@ -194,6 +209,10 @@ describe("a server on stdio", () => {
     expect((await ask(request(3, "tools/list"))).result.tools).toContainEqual(
       expect.objectContaining({ name: "repeat" })
     )
+    const second = Number([...program.stderr.matchAll(/pid (\d+)/g)][1][1])
+    await run("logout", "keyed")
+    await ask(request(4, "tools/list"))
+    await eventually(() => !isRunning(second))
   })
 
   it("serves its pages on loopback, keeps what its user connects, and still ends with its input", async () => {

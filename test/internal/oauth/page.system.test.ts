@@ -90,7 +90,7 @@ const started = async (name = "Claude") => {
 }
 
 describeChromium("in Chromium, a user", () => {
-  it("allows a host, connects two accounts, and disconnects one", async () => {
+  it("allows a host, connects two accounts, and disconnects each", async () => {
     const { root, host, github, page, look, press, type, query } = await started()
     await page.goto(host.authorizationUrl({ redirect_uri: "https://claude.ai/api/mcp/auth_callback", scope: "read" }))
     await look("consent", "Allow Claude?")
@@ -123,6 +123,8 @@ describeChromium("in Chromium, a user", () => {
       expect.stringContaining("is not connected"),
       "ada"
     ])
+    await press("Disconnect GitHub")
+    expect(await use("github")).toContain("is not connected")
   })
 
   it("refuses a host whose name is markup, and is told when the server refuses them", async () => {

@@ -1,10 +1,12 @@
 /** Gives a call its caller's token for an account, and sends the user to connect the account if there is none. */
 import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Ask from "../../../Ask.ts"
 import { Call } from "../../../Call.ts"
-import { Declined, ToolError } from "../../../Errors.ts"
+import { Declined } from "../../../Errors.ts"
 import { Server } from "../../../Server.ts"
 import { own, quote } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
@@ -14,7 +16,14 @@ import { type Definition, type Entry, localOwner, type Rejection } from "../../o
 import { OAuthFailure } from "../../oauth/fetch.ts"
 import { challengeIn } from "../../oauth/resource.ts"
 import { VaultFailure } from "../../oauth/vault.ts"
-import { type Account, type Given, GivenTokens, NotConnected, Sending } from "../../server/call/accounts.ts"
+import {
+  type Account,
+  AccountError,
+  type Given,
+  GivenTokens,
+  NotConnected,
+  Sending
+} from "../../server/call/accounts.ts"
 import type { Port } from "../../server/call/port.ts"
 import { misplacedAsk } from "../../server/call/replay.ts"
 import { RequestPort } from "../../server/call/request.ts"
@@ -46,12 +55,12 @@ const pagesOf = (core: ServerCore, opened: Opened, context: Context.Context<neve
 }
 
 /** The store's trouble is for the log. That of the service is for the user too. */
-const attempt = <A>({ label }: Definition, work: () => Promise<A>): Effect.Effect<A, unknown> =>
+const attempt = <A>({ name, label }: Definition, work: () => Promise<A>): Effect.Effect<A, unknown> =>
   Effect.tryPromise({
     try: work,
     catch: (error) =>
       error instanceof OAuthFailure && !(error instanceof VaultFailure)
-        ? new ToolError({ message: `The account ${quote(label)} cannot be used at the moment: ${error.message}` })
+        ? new AccountError(`The account ${quote(label)} cannot be used at the moment: ${error.message}`, name)
         : error
   })
 
@@ -73,16 +82,33 @@ const visit = Effect.fnUntraced(function* (
   const stood = JSON.stringify({ id: entry.connection?.id, declinedAt: entry.declinedAt })
   const before = JSON.parse(yield* port.step(name, Effect.succeed(stood))) as { id?: string; declinedAt?: number }
   yield* Ask.url(name, { message: `Connect your account: ${entry.definition.label}`, url })
-  for (let waited = 0; waited < waitMillis; waited += pollMillis) {
-    const { connection, declinedAt } = (yield* read) ?? entry
-    if (connection !== undefined && connection.id !== before.id) return
-    if (declinedAt !== before.declinedAt) return yield* new Declined({ action: "decline" })
-    yield* Effect.sleep(pollMillis)
-  }
+  const finished = Effect.gen(function* () {
+    for (let waited = 0; waited < waitMillis; waited += pollMillis) {
+      const { connection, declinedAt } = (yield* read) ?? entry
+      if (connection !== undefined && connection.id !== before.id) return
+      if (declinedAt !== before.declinedAt) return yield* new Declined({ action: "decline" })
+      yield* Effect.sleep(pollMillis)
+    }
+  })
+  // Most clients answer as soon as they have opened the page.
+  yield* port instanceof RequestPort ? port.context.waitForUser(finished) : finished
 })
 
 /** A call sends its user to each account's page once, and once more for each set of scopes that an upstream misses. */
-const visits = new WeakMap<Port, Map<string, Effect.Effect<void, unknown, Call>>>()
+const visits = new WeakMap<Port, Map<string, Deferred.Deferred<void, unknown>>>()
+
+/** The first to want a visit makes it in its own fiber, since an ask from any other would keep its place in the tool's `concurrency`. */
+const once = (
+  port: Port,
+  name: string,
+  visiting: Effect.Effect<void, unknown, Call>
+): Effect.Effect<void, unknown, Call> => {
+  const begun = visits.get(port) ?? visits.set(port, new Map()).get(port)!
+  if (begun.has(name)) return Deferred.await(begun.get(name)!)
+  const ended = Deferred.makeUnsafe<void, unknown>()
+  begun.set(name, ended)
+  return Effect.onExit(visiting, (exit) => Deferred.done(ended, Exit.hasInterrupts(exit) ? Exit.void : exit))
+}
 
 const stored = Effect.fnUntraced(function* (
   definition: Definition,
@@ -97,9 +123,15 @@ const stored = Effect.fnUntraced(function* (
     throw new Mistake("Account.secret needs the server's name, which keeps its keys from this machine's other servers")
   const opened = yield* accountsIn(core)
   const { accounts } = opened
+  const blame = Effect.fnUntraced(function* (problem: string) {
+    const pages = yield* attempt(definition, () => pagesOf(core, opened, fiber.context))
+    const { id } = yield* attempt(definition, () => accounts.want(owner, definition, undefined))
+    const advice = `If the account ${quote(definition.label)} may be the cause, ask the user to open ${pages}?connect=${id}`
+    return yield* new AccountError(`${problem}. ${advice} and then try again.`, definition.name)
+  })
   const usable = attempt(definition, async (): Promise<Given | undefined> => {
     const connection = await accounts.usable(owner, definition, rejection)
-    return connection && { token: connection.tokens.access, connection: connection.id }
+    return connection && { token: connection.tokens.access, connection: connection.id, blame }
   })
   const given = yield* usable
   if (given !== undefined) return given
@@ -117,10 +149,8 @@ const stored = Effect.fnUntraced(function* (
   if (early !== undefined) return early
 
   const name = `connect ${digest(JSON.stringify([entry.id, challenge?.lacksScopes ? challenge.scopes : []]))}`
-  const begun = visits.get(port) ?? visits.set(port, new Map()).get(port)!
   const read = attempt(definition, () => accounts.find(owner, definition))
-  if (!begun.has(name)) begun.set(name, Effect.runSync(Effect.cached(visit(port, name, url, entry, read))))
-  yield* begun.get(name)!
+  yield* once(port, name, visit(port, name, url, entry, read))
   return (yield* usable) ?? (yield* notConnected(definition, entry, url))
 })
 
@@ -151,8 +181,9 @@ export const tokenFor = (
     ]
     const rejection = tokens.length === 0 ? undefined : { tokens, challenge: isHeard ? challenge : undefined }
     const found = given === undefined ? stored(definition, port, rejection, mayAsk) : ofTest(definition, given)
-    return Effect.map(found as Effect.Effect<Given, unknown>, ({ token, connection }) => {
-      sending?.given.push({ token, connection })
+    return Effect.map(found as Effect.Effect<Given, unknown>, (each) => {
+      const { token } = each
+      sending?.given.push(each)
       if (token !== "" && !port.secrets?.includes(token)) port.secrets = [...(port.secrets ?? []), token]
       return token
     })

@@ -93,10 +93,12 @@ const handlersFor = (
     lease: flight.lease,
     behalf: flight.behalf,
     onLateReply,
-    onProgress: wantsProgress ? (notification) => flight.hear(notification) : undefined,
+    onProgress: wantsProgress ? (notification) => flight.hear(link.redacted(notification)) : undefined,
     onNotification: (notification) => link.hear(notification, live.traffic, flight),
     onRequest: (question) =>
-      refusesRoots && question.method === "roots/list" ? Effect.fail(noSuchMethod()) : flight.ask(question)
+      refusesRoots && question.method === "roots/list"
+        ? Effect.fail(noSuchMethod())
+        : flight.ask(link.redacted(question))
   }
 }
 
@@ -203,13 +205,14 @@ const send = (forwarding: Forwarding, live: Live): Forwarded => {
       const challenge = challengeOf(error)
       if (challenge !== undefined) forwarding.onRejected?.(challenge)
       if (challenge === undefined || tokensIn(forwarding.values) === undefined) link.failed(method, error)
-      return fail(port, failureOf(error, method))
+      return fail(port, link.redacted(failureOf(error, method)))
     })
   const sending = Effect.catch(tracked(link, live, call, { ...request, ...retry }, how), failed)
   return Effect.flatMap(Effect.ensuring(sending, finish), (result) => {
     if (result === undefined) return attempt(forwarding)
-    if (!relays || result.resultType !== "input_required") return finished(port, result)
-    const { resultType: _, requestState: state, _meta, ...asked } = result
+    if (!relays || result.resultType !== "input_required") return finished(port, link.redacted(result))
+    const { resultType: _, requestState: state, ...shown } = result
+    const { _meta, ...asked } = link.redacted(shown)
     return askInRound(port, { ...asked, _meta: { ...objectOrEmpty(_meta), [metaKeys.server]: undefined } }, { state })
   })
 }

@@ -140,12 +140,22 @@ export class Instances {
     return isolation === undefined && values !== undefined && peerOf(sender) === undefined
   }
 
+  /** Stops the instance of a caller whose account cannot be used. */
+  stopFor(viewer: Viewer): void {
+    if (this.#isSeparate(viewer.sender)) this.pool.stopFor(viewer)
+    else this.#stopShared()
+  }
+
   /** What was started with a token must not go on once its user has disconnected. */
   readonly #onDisconnect = (connection: string): void => {
     this.pool.stopWith(connection)
-    // It is that of the one user of a server on stdio.
-    if (!connectionsIn(this.#shared?.link.values).includes(connection)) return
-    this.keeper.stopped(this.#shared!)
+    if (connectionsIn(this.#shared?.link.values).includes(connection)) this.#stopShared()
+  }
+
+  /** With an account, it is that of the one user of a server on stdio. */
+  #stopShared(): void {
+    if (this.#shared === undefined) return
+    this.keeper.stopped(this.#shared)
     this.#shared = undefined
     this.#sharedRun!.interruptUnsafe()
   }

@@ -8,6 +8,7 @@ import * as Scope from "effect/Scope"
 import { KiB } from "../../base/bounds.ts"
 import { ServerFault } from "../../base/errors.ts"
 import { cut, type JsonObject, stringify } from "../../base/json.ts"
+import { distinctLength, type Redact, redactAll, redactorOf } from "../../base/redact.ts"
 import { tokensIn } from "../../server/call/accounts.ts"
 import { type Port, tell } from "../../server/call/port.ts"
 import { connect, type Connected } from "../../client/connect.ts"
@@ -110,8 +111,9 @@ export class Link {
   /** What the server said when it refused to connect with an account's token. It is not tried again until a call wants it. */
   challenge: string | undefined
   readonly #wanted = Latch.makeUnsafe()
-  /** The latest tokens of accounts that it has been given, which the log leaves out. */
+  /** The latest tokens of accounts that it has been given, which neither the log nor a client is shown. */
   #tokens: ReadonlyArray<string> = []
+  #redact: Redact | undefined
   readonly #options: LinkOptions
   readonly #terms: Terms
   #live: Live | undefined
@@ -169,7 +171,7 @@ export class Link {
   /** Takes the headers or variables that a call has given, and says if they have yet to be tried. That happens at once. */
   supply(values: Values): boolean {
     const areNew = this.#terms.supply(values) || this.challenge !== undefined
-    if (areNew) this.#tokens = [...new Set([...this.#tokens, ...(tokensIn(values) ?? [])])].slice(-maxHiddenTokens)
+    if (areNew) this.#hide(tokensIn(values))
     this.challenge = undefined
     this.#wanted.openUnsafe()
     if (areNew && this.#live === undefined) this.#next ??= Deferred.makeUnsafe()
@@ -257,12 +259,25 @@ export class Link {
   /** A notification that came for `flight`, or for no call that the transport can name. */
   hear(notification: Notification, traffic: Traffic, flight?: Flight): void {
     const { method, params } = notification
+    if (method === "notifications/message") this.redacted(params)
     if (method.endsWith("/list_changed")) this.#options.onListChanged?.(method)
     else if (method === "notifications/resources/updated") this.subscriptions.updated(String(params.uri))
     else if (method !== "notifications/message") return
     else if (this.#options.core.logging && (flight ?? traffic).hear(notification)) return
     else if (traffic.isQuiet && this.betweenCalls !== undefined) tell(this.betweenCalls, notification)
     else this.#options.log.said(() => `logged: ${stringify(params)}`)
+  }
+
+  /** Takes the tokens of accounts out of what the upstream has sent. */
+  redacted<A>(sent: A): A {
+    return this.#redact === undefined ? sent : redactAll(sent, this.#redact)
+  }
+
+  #hide(tokens: ReadonlyArray<string> | undefined): void {
+    if (tokens === undefined) return
+    this.#tokens = [...new Set([...this.#tokens, ...tokens])].slice(-maxHiddenTokens)
+    // To hide a word such as `text` would break the message.
+    this.#redact = redactorOf(this.#tokens.filter(({ length }) => length >= distinctLength))
   }
 
   #replace(reason: string): void {

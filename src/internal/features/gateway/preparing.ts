@@ -10,11 +10,12 @@ import { secretsOf, type Sender } from "../../dispatch/contract.ts"
 import { logCause, soleFailure } from "../../dispatch/failure.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Request } from "../../protocol/messages.ts"
-import { NotConnected, tokensIn, withTokens } from "../../server/call/accounts.ts"
+import { AccountError, blameAccount, NotConnected, tokensIn, withTokens } from "../../server/call/accounts.ts"
 import { type RequestPort, subscriberCall } from "../../server/call/request.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import { shownText } from "../../server/invoke.ts"
 import { connectorIn, isGreeting, needsLists } from "./concerns.ts"
+import type { Instance } from "./instance.ts"
 import type { Instances } from "./instances.ts"
 import type { Shelf } from "./items.ts"
 import { startWaitMillis } from "./link.ts"
@@ -100,25 +101,28 @@ export class Preparations {
   /** Gets a request's values, and has its instance list with them. It gives the refusal, if there is one. */
   list(viewer: Viewer, given = this.#values, onSend?: () => void): Effect.Effect<string | void, unknown> {
     const instances = this.#instances
-    const supply = (values: Values, onRejected: (challenge: string) => void): Effect.Effect<string | void> =>
-      Effect.acquireUseRelease(
+    const supply = (values: Values, onRejected: (challenge: string) => void): Effect.Effect<string | void, unknown> => {
+      const judge = ({ challenge, shelf }: Instance): Effect.Effect<string | void, unknown> => {
+        onSend?.()
+        if (tokensIn(values) === undefined) return Effect.void
+        if (challenge !== undefined)
+          return Effect.sync(() => (onRejected(challenge), "it has refused your credentials"))
+        // A program that is given a wrong key has no way to say so.
+        if (shelf !== undefined) return Effect.void
+        return blameAccount(values, "The upstream server has not started") ?? Effect.succeed("it has not started")
+      }
+      const takesOld = instances.goesByHeaders(viewer.sender) && isForOneItem(viewer.request)
+      const listed = Effect.acquireUseRelease(
         instances.use(viewer, values),
-        ({ instance }: Use) =>
-          Effect.map(
-            instance.listWith(values, instances.goesByHeaders(viewer.sender) && isForOneItem(viewer.request)),
-            () => {
-              onSend?.()
-              if (instance.challenge === undefined || tokensIn(values) === undefined) return undefined
-              onRejected(instance.challenge)
-              return "it has refused your credentials"
-            }
-          ),
+        ({ instance }: Use) => Effect.as(instance.listWith(values, takesOld), instance),
         ({ release }) => Effect.sync(release)
-      ).pipe(
-        Effect.catch(({ _tag, message }) =>
-          Effect.sync(() => (instances.log.fold(_tag, `is not listed for a caller: ${message}`), message))
-        )
       )
+      return Effect.matchEffect(listed, {
+        onSuccess: judge,
+        onFailure: ({ _tag, message }) =>
+          Effect.sync(() => (instances.log.fold(_tag, `is not listed for a caller: ${message}`), message))
+      })
+    }
     return Effect.flatMap(this.#isShown, (isShown) =>
       isShown ? withTokens(given, supply, instances.areShared) : Effect.void
     )
@@ -136,9 +140,11 @@ export class Preparations {
         outcome.refusal = shownText(cause)
         if (outcome.refusal === undefined)
           return logCause("The function of a mount failed", cause, ...secretsOf({ sender: viewer.sender, port }))
-        if (!(error instanceof NotConnected)) return Effect.void
+        if (!(error instanceof AccountError)) return Effect.void
+        // Through an outage, the lists that it has had will do. Without any, the connector is the way to try again.
+        if (!(error instanceof NotConnected) && this.#instances.of(viewer)?.shelf !== undefined) return Effect.void
         // Its token has been revoked, or the word that its user has disconnected has not come here.
-        if (!wasSent) this.#instances.pool.stopFor(viewer)
+        if (!wasSent) this.#instances.stopFor(viewer)
         return Effect.map(this.#connectorOf(error.account), (shelf) => void (outcome.connector = shelf))
       }
     })

@@ -6,7 +6,9 @@ import ipaddr from "ipaddr.js"
 import { KiB } from "../../base/bounds.ts"
 import { type Fetched, fetchJson, OAuthFailure } from "../../oauth/fetch.ts"
 
-export const maxDocumentBytes: number = 16 * KiB
+const maxDocumentBytes = 16 * KiB
+/** For a stranger's description of a client, which its request to sign in is charged for. */
+export const maxParsedBytes: number = 64 * KiB
 /** For those who have no login. It is well under the bound on all requests to sign in, so that others can still refresh. */
 const maxFetches = 32
 /** Strangers could otherwise have a connection kept open to each of any number of hosts. */
@@ -48,9 +50,10 @@ export const documentFetcher = (privateHosts: ReadonlyArray<string> = []): Fetch
     if (running >= maxFetches && !hasLogin) throw new OAuthFailure("too many documents are being fetched")
     running++
     try {
-      if (privateHosts.includes(hostname)) return await fetchJson(address, { headers }, maxDocumentBytes)
+      if (privateHosts.includes(hostname))
+        return await fetchJson(address, { headers }, maxDocumentBytes, maxParsedBytes)
       await checkHost(hostname.replace(/^\[|\]$/g, ""))
-      return await fetchJson(address, { headers, lookup }, maxDocumentBytes)
+      return await fetchJson(address, { headers, lookup }, maxDocumentBytes, maxParsedBytes)
     } finally {
       running--
     }

@@ -5,7 +5,7 @@ import { json, type PageRequest, type PageResponse } from "../../oauth/page.ts"
 import { unavailable } from "../../transport/auth/auth.ts"
 import type { Answer } from "./authority.ts"
 import { usable } from "./clients.ts"
-import { maxDocumentBytes, NotPublic } from "./documents.ts"
+import { maxParsedBytes, NotPublic } from "./documents.ts"
 import { type Login, scopesOf, tokenIn } from "./logins.ts"
 import { metadataPath, paths } from "./options.ts"
 import { type Setting, withOwnResource } from "./setting.ts"
@@ -34,7 +34,7 @@ export const keys = async ({ ask }: Setting): Promise<PageResponse> =>
   responseOf(await ask({ method: "GET", url: paths.jwks }))
 
 export const register = async ({ ask }: Setting, request: PageRequest): Promise<PageResponse> => {
-  if (isTooComplex(request.body, maxDocumentBytes))
+  if (isTooComplex(request.body, maxParsedBytes))
     return json({ error: "invalid_client_metadata", error_description: "it has too many objects and arrays" }, 400)
   const given = parseOrUndefined(request.body.replace(/^\uFEFF/, ""))
   const body = JSON.stringify(isObject(given) ? usable(given) : null)

@@ -24,8 +24,11 @@ interface Found {
   readonly userinfoUrl: string | undefined
 }
 
-/** The provider no longer takes the user's token. */
-class Revoked extends OAuthFailure {}
+/** The provider has answered, and will not tell. */
+class Withheld extends OAuthFailure {}
+
+/** It no longer takes the user's token. */
+class Revoked extends Withheld {}
 
 const metadataMillis = 60 * 60_000
 const maxClaimsBytes = 64 * KiB
@@ -54,7 +57,7 @@ const getWith =
     const { status, json } = await fetchJson(url, { headers: { authorization: `Bearer ${access}` } }, maxClaimsBytes)
     if (status === 200 && json !== undefined) return json
     const message = `${url.replace(/\?.*/s, "")} answered with status ${status}`
-    throw status === 401 ? new Revoked(message) : new OAuthFailure(message)
+    throw new (status === 401 ? Revoked : [400, 403, 404].includes(status) ? Withheld : OAuthFailure)(message)
   }
 
 const ofUser = (claims: JsonObject): JsonObject =>
@@ -102,8 +105,9 @@ export class Provider {
 
   async finish(attempt: OAuth.Attempt, query: URLSearchParams): Promise<User> {
     const { tokens, claims: idClaims } = await OAuth.exchange((await this.#find()).service, attempt, query)
+    // Some providers never answer at `userinfo`. During an outage, `allow` must not decide without what it would have said.
     const claims = await this.#claimsOf(tokens, idClaims).catch((error: unknown) =>
-      idClaims?.email === undefined ? Promise.reject(error) : idClaims
+      error instanceof Withheld && idClaims?.email !== undefined ? idClaims : Promise.reject(error)
     )
     return userOf(claims, idClaims, tokens)
   }

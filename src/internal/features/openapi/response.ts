@@ -4,9 +4,9 @@ import { ToolError } from "../../../Errors.ts"
 import type { Blocks } from "../../../Tool.ts"
 import { MiB } from "../../base/bounds.ts"
 import type { HttpResponse } from "../../base/outbound.ts"
+import type { Redact } from "../../base/redact.ts"
 import { readBody } from "../../limits/body.ts"
 import type { Lease } from "../../limits/pool.ts"
-import type { Redact } from "./responseSecrets.ts"
 
 /** What is read for a tool that is paged. */
 export const maxPagedResponseBytes: number = 8 * MiB

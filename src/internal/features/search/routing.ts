@@ -55,6 +55,7 @@ const contextWith = (job: RequestContext, request: Request): RequestContext => {
       return job.stoppedBy
     },
     ask: (question) => job.ask(question),
+    waitForUser: (done) => job.waitForUser(done),
     hold: (...args) => job.hold(...args),
     dropArguments: () => job.dropArguments(),
     suspend: (result) => job.suspend(result)

@@ -27,8 +27,8 @@ export const bearerOf = (
     token === "" ? headers : { ...headers, authorization: `Bearer ${token}` }
   )
 
-/** The caller has to connect an account first. The message has the link. */
-export class NotConnected extends ToolError {
+/** An account cannot be used, at least for now. */
+export class AccountError extends ToolError {
   readonly account: string
 
   constructor(message: string, account: string) {
@@ -37,10 +37,15 @@ export class NotConnected extends ToolError {
   }
 }
 
+/** The caller has to connect it first. The message has the link. */
+export class NotConnected extends AccountError {}
+
 /** A token, and the id of the connection that it is from. Both are empty for going without. */
 export interface Given {
   readonly token: string
   readonly connection: string
+  /** Fails with `problem`, and with the link at which the user can connect the account anew. */
+  readonly blame?: ((problem: string) => Effect.Effect<never, unknown>) | undefined
 }
 
 /** One request to another server, whose headers or variables may take tokens from accounts. */
@@ -73,6 +78,10 @@ export const tokensIn = (values: object | undefined): ReadonlyArray<string> | un
 /** The ids of the connections that those tokens are from. An id outlasts a refresh, but not a new sign-in. */
 export const connectionsIn = (values: object | undefined): ReadonlyArray<string> =>
   (values && givens.get(values)?.map(({ connection }) => connection)) ?? []
+
+/** Fails with a problem that the first account in these values may have caused, if there is one. */
+export const blameAccount = (values: object, problem: string): Effect.Effect<never, unknown> | undefined =>
+  givens.get(values)?.find(({ blame }) => blame !== undefined)?.blame!(problem)
 
 const listeners = new WeakMap<object, Set<(connection: string) => void>>()
 

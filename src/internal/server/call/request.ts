@@ -299,6 +299,7 @@ export const subscriberCall = (
     over: true,
     interruption: undefined,
     ask: never,
+    waitForUser: never,
     hold: () => {
       throw new Error("A subscriber cannot be asked")
     },

@@ -7,10 +7,11 @@ import * as Resource from "../../../../src/Resource.ts"
 import * as Task from "../../../../src/Task.ts"
 import * as Testing from "../../../../src/Testing.ts"
 import * as Tool from "../../../../src/Tool.ts"
-import { connectAs, keyOf, keysAuth, withKeys } from "../../../support/accounts.ts"
+import { connectAs, disconnect, keyOf, keysAuth, withKeys } from "../../../support/accounts.ts"
 import { connectClient, httpClients } from "../../../support/clients.ts"
 import { clock } from "../../../support/clock.ts"
 import { callAs, hostAt, linkIn, service, storedIn, User, withLogin } from "../../../support/login.ts"
+import { eventually } from "../../../support/wire.ts"
 
 const linear = Account.secret("linear", { label: "Your Linear API key" })
 const showing = (account, options = {}) => Tool.make("token", { ...options, execute: (_, call) => call.token(account) })
@@ -59,6 +60,60 @@ describe("a caller who has not connected", () => {
       ({ url }) => (void connectAs("ada", url), { action: "accept" })
     )
     expect((await call("token")).content[0].text).toBe("secret-of-ada")
+  })
+
+  describe.each([httpClients[0], httpClients[2]])("and is on the page, sent by $name,", (kind) => {
+    const waiting = async (options, answers) => {
+      const links = []
+      const execute = async (_, call) => await call.token(linear)
+      const items = [Tool.make("token", { ...options, execute }), Tool.make("ping", { execute: () => "pong" })]
+      const { root } = await withKeys(items)
+      await connectAs("bob", await tokenAs(root, "bob"))
+      const { call } = await clientOf(kind, root, async ({ url }) => {
+        links.push(url)
+        await answers
+        return { action: "accept" }
+      })
+      return { root, call, links }
+    }
+
+    it.each([false, true])("keeps nobody from the tool (answers only at the end: %s)", async (isLate) => {
+      let answer
+      const answers = isLate ? new Promise((resolve) => (answer = resolve)) : undefined
+      const { root, call, links } = await waiting({ concurrency: 1 }, answers)
+      const hers = call("token")
+      await eventually(() => links.length > 0)
+      for (let count = 0; count < 5; count++) expect(await tokenAs(root, "bob")).toBe("secret-of-bob")
+      await connectAs("ada", links[0])
+      answer?.()
+      expect((await hers).content[0].text).toBe("secret-of-ada")
+    })
+
+    it("can still call other tools, and is not hurried by the tool's timeout", async () => {
+      const { call, links } = await waiting({ timeout: "20 seconds" })
+      const hers = Array.from({ length: 12 }, () => call("token"))
+      await eventually(() => links.length === 12)
+      for (let count = 0; count < 5; count++) expect((await call("ping")).content[0].text).toBe("pong")
+      await clock.advance(30_000)
+      await connectAs("ada", links[0])
+      expect(new Set((await Promise.all(hers)).map(({ content }) => content[0].text))).toEqual(
+        new Set(["secret-of-ada"])
+      )
+    })
+  })
+
+  it("is waited for while they disconnect a key that was refused, and connect another", async () => {
+    const execute = async (_, call) => call.token(linear, { rejected: await call.token(linear) })
+    const { root } = await withKeys([Tool.make("token", { execute })])
+    await connectAs("ada", await tokenAs(root, "ada"), "refused")
+    let link
+    const { call } = await clientOf(httpClients[2], root, ({ url }) => ((link = url), { action: "accept" }))
+    const hers = call("token")
+    await eventually(() => link)
+    await disconnect(root, "ada", "linear")
+    await clock.advance(1000)
+    await connectAs("ada", link, "another")
+    expect((await hers).content[0].text).toBe("another")
   })
 
   it("ends the call by declining, in the client or on the page", async () => {

@@ -4,13 +4,14 @@ import * as Account from "../../../../src/Account.ts"
 import * as Auth from "../../../../src/Auth.ts"
 import * as Gateway from "../../../../src/Gateway.ts"
 import * as OpenApi from "../../../../src/OpenApi.ts"
-import { connectAs, keyOf, withKeys } from "../../../support/accounts.ts"
+import { connectAs, disconnect, keyOf, withKeys } from "../../../support/accounts.ts"
 import { connectClient, httpClients } from "../../../support/clients.ts"
 import { clock } from "../../../support/clock.ts"
 import { isRunning } from "../../../support/gateway.ts"
-import { callAs, linkIn, loginTools, service, storedIn, User, withLogin } from "../../../support/login.ts"
+import { postStateless } from "../../../support/http.ts"
+import { callAs, filesIn, linkIn, loginTools, service, storedIn, withLogin } from "../../../support/login.ts"
 import * as Rest from "../../../support/restApi.ts"
-import { eventually } from "../../../support/wire.ts"
+import { eventually, request } from "../../../support/wire.ts"
 
 const [withSession, , stateless] = httpClients
 
@@ -29,12 +30,6 @@ const hostOf = async (root, name, { kind = withSession, opensPages = false } = {
     call: async (tool, input) => (await call(tool, input)).content[0].text
   })
 }
-
-const disconnect = async (root, name, account, user = new User(name)) =>
-  user.press(
-    await user.press(await user.open(`${root}/mcp/accounts`), "Continue", { key: keyOf(name) }),
-    `Disconnect ${account}`
-  )
 
 const withUpstream = async (mount = {}, options = {}) => {
   const upstream = await withLogin({ scopes: ["read"], allow: (_, caller) => ({ caller, scopes: ["read", "write"] }) })
@@ -90,6 +85,15 @@ describe("an upstream with oauth: true", () => {
     expect([await ada.call("n_whoami"), ada.links]).toEqual(["ada@example.com", 1])
   })
 
+  it("has its token revoked when its user disconnects", async () => {
+    const { root, upstream } = await withUpstream()
+    await (await hostOf(root, "ada", { opensPages: true })).call("connect_notes")
+    const records = () => filesIn(upstream.stateDir).filter((path) => path.endsWith(".json")).length
+    const before = records()
+    await disconnect(root, "ada", "notes")
+    expect(records()).toBe(before - 1)
+  })
+
   it("gets no token once its url is edited", async () => {
     const { root, restart } = await withUpstream()
     await (await hostOf(root, "ada", { opensPages: true })).call("connect_notes")
@@ -128,30 +132,87 @@ describe("an upstream whose variables or headers take a token", () => {
   const linear = Account.secret("linear")
   const program = `console.error("started with", process.env.KEY)
     require("node:readline").createInterface(process.stdin).on("line", (line) => {
-      const { id, method } = JSON.parse(line)
+      const [{ id, method, params }, { KEY }] = [JSON.parse(line), process.env]
+      const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }))
+      if (KEY === "a-mistyped-key") process.exit(1)
+      const { shows } = params?.arguments ?? {}
+      if (shows === "error") return send({ id, error: { code: 1, message: "Bad " + KEY, data: [encodeURIComponent(KEY)] } })
+      if (shows === "result") {
+        send({ method: "notifications/message", params: { level: "error", data: { KEY } } })
+        send({ method: "notifications/progress", params: { ...params._meta, progress: 1, message: KEY } })
+        return setTimeout(() => send({ id, result: { isError: true, content: [{ type: "text", text: "Bad " + KEY }] } }))
+      }
       const results = {
         initialize: { protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "a", version: "1" } },
         "tools/list": { tools: [{ name: "key", inputSchema: { type: "object" } }] },
-        "tools/call": { content: [{ type: "text", text: process.env.KEY + " " + process.pid }] }
+        "tools/call": { content: [{ type: "text", text: KEY.toUpperCase() + " " + process.pid }] }
       }
-      if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result: results[method] ?? {} }))
+      if (id !== undefined) send({ id, result: results[method] ?? {} })
     })`
+  const mountWith = (account) =>
+    Gateway.mount({
+      command: process.execPath,
+      args: ["-e", program],
+      env: async (call) => ({ KEY: await call.token(account) })
+    })
 
   it("runs for each caller with their own, which the log leaves out, and stops when they disconnect", async () => {
-    const env = async (call) => ({ KEY: await call.token(linear) })
-    const { root, logs, stateDir } = await withKeys([
-      Gateway.mount({ command: process.execPath, args: ["-e", program], env })
-    ])
+    const { root, logs, stateDir } = await withKeys([mountWith(linear)])
     const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => hostOf(root, name, { opensPages: true })))
     expect(await ada.tools()).toEqual(["connect_linear"])
     await Promise.all([ada.call("connect_linear"), bob.call("connect_linear")])
     const [[hers, pid], [his]] = [(await ada.call("key")).split(" "), (await bob.call("key")).split(" ")]
-    expect([hers, his]).toEqual(["secret-of-ada", "secret-of-bob"])
+    expect([hers, his]).toEqual(["SECRET-OF-ADA", "SECRET-OF-BOB"])
     await eventually(() => logs.filter((line) => line.includes("started with <redacted>")).length === 2)
     expect(logs.join() + storedIn(stateDir)).not.toContain("secret-of")
     await disconnect(root, "ada", "linear")
     await eventually(() => !isRunning(Number(pid)))
     expect([await ada.tools(), await bob.tools()]).toEqual([["connect_linear"], ["key"]])
+  })
+
+  it("shows the client no token in a result, an error, progress or a log message", async () => {
+    const { root } = await withKeys([mountWith(linear)], { logging: true })
+    await connectAs("ada", await callAs(root, keyOf("ada"), "connect_linear"), "the/secret+key")
+    const _meta = { progressToken: 1, "io.modelcontextprotocol/logLevel": "debug" }
+    const seen = []
+    for (const shows of ["error", "result"]) {
+      const message = request(1, "tools/call", { name: "key", arguments: { shows }, _meta })
+      seen.push(await (await postStateless(root, message, { headers: { "x-api-key": keyOf("ada") } })).text())
+    }
+    expect(seen.map((text) => text.split("[redacted]").length - 1)).toEqual([2, 3])
+    expect(seen.join()).not.toContain("secret")
+  })
+
+  it("gives the link, and keeps connect_linear, if it does not start with the key", async () => {
+    const { root } = await withKeys([mountWith(linear)])
+    const ada = await hostOf(root, "ada")
+    await connectAs("ada", await ada.call("connect_linear"), "a-mistyped-key")
+    const again = await ada.call("connect_linear")
+    expect([again, await ada.tools()]).toEqual([expect.stringContaining("has not started"), ["connect_linear"]])
+    await connectAs("ada", again)
+    expect(await ada.tools()).toEqual(["key"])
+  })
+
+  it("keeps its tools while the account's service is away, or else offers the way to try again", async () => {
+    const github = await service({ expiresIn: 60 })
+    const { root, restart } = await withKeys([mountWith(Account.oauth("github", github.oauth))])
+    let ada = await hostOf(root, "ada", { kind: stateless, opensPages: true })
+    await ada.call("connect_github")
+    github.isDown = true
+    await clock.advance(61_000)
+    expect(await ada.tools()).toEqual(["key"])
+    await restart()
+    ada = await hostOf(root, "ada")
+    expect([await ada.tools(), await ada.call("connect_github")]).toEqual([
+      ["connect_github"],
+      expect.stringContaining("cannot be used at the moment")
+    ])
+    github.isDown = false
+    expect([await ada.call("connect_github"), await ada.tools()]).toEqual([
+      expect.stringContaining("is connected"),
+      ["key"]
+    ])
+    await eventually(() => ada.changes > 0)
   })
 
   it("asks for the key again if the upstream refuses it", async () => {
@@ -212,6 +273,18 @@ describe("an upstream whose variables or headers take a token", () => {
       "hers as hers",
       "his as his"
     ])
+  })
+
+  it("gives its function 10 seconds for a list", async () => {
+    const { root, logs } = await withKeys([
+      Gateway.mount({ url: "http://127.0.0.1:1/mcp", headers: () => new Promise(() => {}) })
+    ])
+    const ada = await hostOf(root, "ada", { kind: stateless })
+    clock.stop()
+    const tools = ada.tools()
+    await clock.runOut(10_000)
+    expect(await tools).toEqual([])
+    await eventually(() => logs.join().includes("The function of a mount failed"))
   })
 
   it("is refused on a connection that callers share", async () => {

@@ -376,6 +376,14 @@ describe("a refresh", () => {
     expect([next.status, (await host.refresh(next)).status]).toEqual([200, status])
   })
 
+  it("keeps the claims of a user who is in 500 groups", async () => {
+    const allow = ({ groups }, caller) => (groups?.length === 500 ? { caller } : undefined)
+    const { root, provider } = await withLogin({ kind: "openid", allow })
+    provider.claims.ada = { groups: Array.from({ length: 500 }, (_, id) => ({ id, name: `g${id}`, path: `/g${id}` })) }
+    const host = await hostAt(root)
+    expect(await callAs(root, await host.refresh(await host.signIn("ada")))).toBe("ada@example.com")
+  })
+
   describe("that waits for the provider", () => {
     const held = async () => {
       const served = await signedIn({ provider: { expiresIn: 600 } })

@@ -281,3 +281,13 @@ describe("who is let in", () => {
     expect([page.status, page.text.includes(logged), logs.join().includes(logged)]).toEqual([502, false, true])
   })
 })
+
+it.each([
+  [503, 502],
+  [401, 303]
+])("goes by the ID token alone only if userinfo will not tell, and not in an outage (%i)", async (answer, status) => {
+  const { root, provider } = await withLogin({ kind: "openid", provider: { hasFullIdTokens: true } })
+  Object.assign(provider, { downAt: "/me", downWith: answer })
+  const end = await new User("ada").goThrough((await hostAt(root)).authorizationUrl())
+  expect([end.status, new URL(end.url).origin === root]).toEqual([status, status === 502])
+})
