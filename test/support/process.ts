@@ -15,9 +15,18 @@ export const bind = async (server: Net.Server): Promise<number> => {
   return server.address().port
 }
 
+let portsTried = process.pid
+
+/** The system may give a port of its own range to any socket before this one is used, so each worker has 400 below that range. */
 export const freePort = async () => {
-  const server = Net.createServer()
-  const port = await bind(server)
+  const port = 20_000 + 400 * (Number(process.env.VITEST_POOL_ID ?? 0) % 30) + (portsTried++ % 400)
+  const server = Net.createServer().listen(port, "127.0.0.1")
+  try {
+    await once(server, "listening")
+  } catch (error) {
+    if (error.code === "EADDRINUSE") return freePort()
+    throw error
+  }
   await once(server.close(), "close")
   return port
 }

@@ -276,15 +276,17 @@ describe("an upstream whose variables or headers take a token", () => {
   })
 
   it("gives its function 10 seconds for a list", async () => {
-    const { root, logs } = await withKeys([
-      Gateway.mount({ url: "http://127.0.0.1:1/mcp", headers: () => new Promise(() => {}) })
-    ])
+    let signal
+    const headers = (call) => new Promise(() => (signal = call.signal))
+    const { root } = await withKeys([Gateway.mount({ url: "http://127.0.0.1:1/mcp", headers })])
     const ada = await hostOf(root, "ada", { kind: stateless })
     clock.stop()
     const tools = ada.tools()
-    await clock.runOut(10_000)
-    expect(await tools).toEqual([])
-    await eventually(() => logs.join().includes("The function of a mount failed"))
+    await eventually(() => signal)
+    await clock.advance(9999)
+    expect(signal.aborted).toBe(false)
+    await clock.advance(1)
+    expect([signal.aborted, await tools]).toEqual([true, []])
   })
 
   it("is refused on a connection that callers share", async () => {
