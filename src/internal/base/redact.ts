@@ -42,27 +42,35 @@ const mark = "[redacted]"
 const hideExact = (text: string, secret: string): string =>
   secret.length < distinctLength ? text : text.replaceAll(secret, mark)
 
-/** A pattern is slow to compile. No escape changes a letter or a digit, so a text that lacks those needs none. */
-const hideEscaped = (text: string, secret: string): string =>
-  secret.split(/[^A-Za-z\d]+/).every((run) => text.includes(run)) ? text.replace(patternOf(secret), mark) : text
-
 export type Redact = (text: string) => string
+
+/** A pattern is slow to compile. No escape changes a letter or a digit, so a text that lacks those needs none. */
+const escapedHider = (secret: string): Redact => {
+  const runs = secret.split(/[^A-Za-z\d]+/)
+  let pattern: RegExp | undefined
+  return (text) =>
+    runs.every((run) => text.includes(run)) ? text.replace((pattern ??= patternOf(secret)), mark) : text
+}
 
 export const redactorOf = (values: ReadonlyArray<string>): Redact => {
   const secrets = [...new Set(values)]
     .flatMap((secret) => (secret.length < distinctLength ? [secret] : [secret, encodeBase64(toUtf8(secret))]))
     .flatMap(piecesOf)
     .sort((a, b) => b.length - a.length)
-  return (text) => secrets.reduce(hideEscaped, secrets.reduce(hideExact, text))
+  const [hiders, shortest] = [secrets.map(escapedHider), secrets.at(-1)?.length ?? Infinity]
+  return (text) =>
+    text.length < shortest ? text : hiders.reduce((shown, hide) => hide(shown), secrets.reduce(hideExact, text))
 }
 
-/** Changes each string in parsed JSON. That is done in place, since a copy could take far more memory. */
+/** Changes each string and key in parsed JSON. That is done in place, since a copy could take far more memory. */
 export const redactAll = <A>(value: A, redact: Redact): A => {
   if (typeof value === "string") return redact(value) as A
   if (typeof value !== "object" || value === null) return value
-  for (const [key, member] of Object.entries(value)) {
-    const shown: unknown = redactAll(member, redact)
-    if (shown !== member) Reflect.set(value, key, shown)
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    const member: unknown = Reflect.get(value, key)
+    const [name, shown] = [redactAll(key, redact), redactAll(member, redact)]
+    if (name !== key) Reflect.deleteProperty(value, key)
+    if (name !== key || shown !== member) Reflect.set(value, name, shown)
   }
   return value
 }

@@ -1,9 +1,9 @@
 /** Gives a call its caller's token for an account, and sends the user to connect the account if there is none. */
 import * as Context from "effect/Context"
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Semaphore from "effect/Semaphore"
 import * as Ask from "../../../Ask.ts"
 import { Call } from "../../../Call.ts"
 import { Declined } from "../../../Errors.ts"
@@ -71,43 +71,47 @@ const notConnected = ({ name, label }: Definition, { connection }: Entry, link: 
     name
   )
 
-/** Sends the user to `url`, and waits for them. A later round finds in a step how things stood before the user went. */
-const visit = Effect.fnUntraced(function* (
+/** One trip of the user to a page, which all that want the token in one call share. */
+interface Visit {
+  /** Each leads it in its own fiber, since an ask from any other would keep its place in the tool's `concurrency`. */
+  readonly turn: Semaphore.Semaphore
+  /** How things stood before the user went. A later round finds that in a step. */
+  before?: { readonly id?: string; readonly declinedAt?: number }
+  wasAsked?: boolean
+  outcome?: Exit.Exit<void, unknown>
+}
+
+/** A call sends its user to each account's page once, and once more for each set of scopes that an upstream misses. */
+const visits = new WeakMap<Port, Map<string, Visit>>()
+
+/** Sends the user to `url`, and waits for them. If this is interrupted, the next to want it goes on from there. */
+const sendUser = (
   port: Port,
   name: string,
   url: string,
   entry: Entry,
   read: Effect.Effect<Entry | undefined, unknown>
-) {
-  const stood = JSON.stringify({ id: entry.connection?.id, declinedAt: entry.declinedAt })
-  const before = JSON.parse(yield* port.step(name, Effect.succeed(stood))) as { id?: string; declinedAt?: number }
-  yield* Ask.url(name, { message: `Connect your account: ${entry.definition.label}`, url })
+): Effect.Effect<void, unknown, Call> => {
+  const begun = visits.get(port) ?? visits.set(port, new Map()).get(port)!
+  const visit: Visit = begun.get(name) ?? begun.set(name, { turn: Semaphore.makeUnsafe(1) }).get(name)!
   const finished = Effect.gen(function* () {
     for (let waited = 0; waited < waitMillis; waited += pollMillis) {
       const { connection, declinedAt } = (yield* read) ?? entry
-      if (connection !== undefined && connection.id !== before.id) return
-      if (declinedAt !== before.declinedAt) return yield* new Declined({ action: "decline" })
+      if (connection !== undefined && connection.id !== visit.before!.id) return
+      if (declinedAt !== visit.before!.declinedAt) return yield* new Declined({ action: "decline" })
       yield* Effect.sleep(pollMillis)
     }
   })
-  // Most clients answer as soon as they have opened the page.
-  yield* port instanceof RequestPort ? port.context.waitForUser(finished) : finished
-})
-
-/** A call sends its user to each account's page once, and once more for each set of scopes that an upstream misses. */
-const visits = new WeakMap<Port, Map<string, Deferred.Deferred<void, unknown>>>()
-
-/** The first to want a visit makes it in its own fiber, since an ask from any other would keep its place in the tool's `concurrency`. */
-const once = (
-  port: Port,
-  name: string,
-  visiting: Effect.Effect<void, unknown, Call>
-): Effect.Effect<void, unknown, Call> => {
-  const begun = visits.get(port) ?? visits.set(port, new Map()).get(port)!
-  if (begun.has(name)) return Deferred.await(begun.get(name)!)
-  const ended = Deferred.makeUnsafe<void, unknown>()
-  begun.set(name, ended)
-  return Effect.onExit(visiting, (exit) => Deferred.done(ended, Exit.hasInterrupts(exit) ? Exit.void : exit))
+  const leading = Effect.gen(function* () {
+    const stood = JSON.stringify({ id: entry.connection?.id, declinedAt: entry.declinedAt })
+    visit.before ??= JSON.parse(yield* port.step(name, Effect.succeed(stood))) as NonNullable<Visit["before"]>
+    if (!visit.wasAsked) yield* Ask.url(name, { message: `Connect your account: ${entry.definition.label}`, url })
+    visit.wasAsked = true
+    // Most clients answer as soon as they have opened the page.
+    yield* port instanceof RequestPort ? port.context.waitForUser(finished) : finished
+  })
+  const noting = Effect.onExit(leading, (exit) => Effect.sync(() => Exit.hasInterrupts(exit) || (visit.outcome = exit)))
+  return visit.turn.withPermit(Effect.suspend(() => visit.outcome ?? noting))
 }
 
 const stored = Effect.fnUntraced(function* (
@@ -150,7 +154,7 @@ const stored = Effect.fnUntraced(function* (
 
   const name = `connect ${digest(JSON.stringify([entry.id, challenge?.lacksScopes ? challenge.scopes : []]))}`
   const read = attempt(definition, () => accounts.find(owner, definition))
-  yield* once(port, name, visit(port, name, url, entry, read))
+  yield* sendUser(port, name, url, entry, read)
   return (yield* usable) ?? (yield* notConnected(definition, entry, url))
 })
 

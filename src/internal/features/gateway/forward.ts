@@ -150,7 +150,7 @@ const standingPort = (core: ServerCore, { context: { request, sender } }: Reques
   new RequestPort(core, { ...subscriberCall(core, request.peer, sender).context, over: false }, "")
 
 /** Sends the user to each URL that an upstream wants visited first, and says whether they have agreed to all. */
-const askToVisit = Effect.fnUntraced(function* (port: RequestPort, { data }: RpcError) {
+const askToVisit = Effect.fnUntraced(function* (port: RequestPort, data: unknown) {
   const visits = arrayOrEmpty(objectOrEmpty(data).elicitations).map(objectOrEmpty)
   for (const { url, message } of visits) {
     const question = yield* prepare({ method: "elicitation/create", params: { mode: "url", url, message } })
@@ -166,7 +166,7 @@ const remedy = (
   error: ClientError
 ): Effect.Effect<boolean, unknown> => {
   if (error._tag === "RpcError" && error.code === needsVisit && isStateless(port.revision) && port.context.route.asks)
-    return attempts < maxAttempts ? askToVisit(port, error) : Effect.succeed(false)
+    return attempts < maxAttempts ? askToVisit(port, instance.link.redacted(error.data)) : Effect.succeed(false)
   if (!didNotRun(error)) return Effect.succeed(false)
   if (error._tag === "Disconnected") return Effect.succeed(live.connection.hasEnded && attempts < maxAttempts)
   // Its headers did not match, and the list says which it wants.

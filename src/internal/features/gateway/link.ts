@@ -110,6 +110,8 @@ export class Link {
   betweenCalls: Port | undefined
   /** What the server said when it refused to connect with an account's token. It is not tried again until a call wants it. */
   challenge: string | undefined
+  /** Whether its last attempt to start, with the present headers or variables, has failed. */
+  hasFailed = false
   readonly #wanted = Latch.makeUnsafe()
   /** The latest tokens of accounts that it has been given, which neither the log nor a client is shown. */
   #tokens: ReadonlyArray<string> = []
@@ -171,6 +173,7 @@ export class Link {
   /** Takes the headers or variables that a call has given, and says if they have yet to be tried. That happens at once. */
   supply(values: Values): boolean {
     const areNew = this.#terms.supply(values) || this.challenge !== undefined
+    this.hasFailed &&= !areNew
     if (areNew) this.#hide(tokensIn(values))
     this.challenge = undefined
     this.#wanted.openUnsafe()
@@ -208,6 +211,7 @@ export class Link {
             onDown?.()
             return { why, isRoutine: false, awaitsToken: true }
           }
+          this.hasFailed = live === undefined && values === this.#terms.values
           const [isSteady, wasCalled] = [ranMillis >= steadyMillis, live?.traffic.wasUsed === true]
           if (isSteady) pause = firstPauseMillis
           // A call may have ended it, and one caller must not be able to lock the others out.
@@ -276,8 +280,10 @@ export class Link {
   #hide(tokens: ReadonlyArray<string> | undefined): void {
     if (tokens === undefined) return
     this.#tokens = [...new Set([...this.#tokens, ...tokens])].slice(-maxHiddenTokens)
-    // To hide a word such as `text` would break the message.
-    this.#redact = redactorOf(this.#tokens.filter(({ length }) => length >= distinctLength))
+    // To hide a password such as `postgres` would damage the data, and show where the word stood.
+    this.#redact = redactorOf(
+      this.#tokens.filter((token) => token.length >= distinctLength && !/^[a-z]{1,15}$/.test(token))
+    )
   }
 
   #replace(reason: string): void {
@@ -288,6 +294,7 @@ export class Link {
   #settle(live: Live | undefined): void {
     const next = this.#next
     this.#live = live
+    this.hasFailed &&= live === undefined
     this.#next = undefined
     if (next !== undefined) Deferred.doneUnsafe(next, Effect.succeed(live))
   }
@@ -360,7 +367,7 @@ export class Link {
     const onRequest = (question: Question): Effect.Effect<JsonObject, RpcError> => {
       if (question.method === "roots/list") return roots?.answer(question, traffic) ?? Effect.fail(noSuchMethod())
       if (traffic.isCrowded) log.fold("crowded", crowded(this.#isShared))
-      return Effect.map(traffic.ask(question), ([answer]) => answer)
+      return Effect.map(traffic.ask(this.redacted(question)), ([answer]) => answer)
     }
     const { target, started, abilities } = this.#terms.start(isShared)
     const connecting = connect(target, {
@@ -382,7 +389,7 @@ export class Link {
       onStderr: (line) => log.said(() => `wrote: ${line}`)
     })
     return Effect.flatMap(connecting, (connected) => {
-      const live = { ...connected, traffic, roots, started }
+      const live = { ...connected, server: this.redacted(connected.server), traffic, roots, started }
       if (isStateless(connected.session.revision)) {
         started.isBound &&= !this.isRemote
         // A call may come at once, and a URL's transport learns its headers from the list.

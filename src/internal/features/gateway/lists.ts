@@ -54,6 +54,7 @@ export interface ListsOptions {
   readonly usual: () => Definitions | undefined
   /** Whether a refusal of the credentials is routine, and leads its caller to connect. */
   readonly usesAccounts: () => boolean
+  readonly redacted: (list: List) => List
   /** Serves the lists. */
   readonly publish: () => Effect.Effect<void>
   /** Makes clients' requests wait while a list is fetched, and gives the function that ends the wait. */
@@ -197,7 +198,7 @@ export class Lists {
         Effect.sync(() => budget.memory.lease(budget.holder)),
         (lease) =>
           Effect.flatMap(Effect.timeout(listOf(live, kind, { lease }), fetchMillis), ({ items, ttlMs }) =>
-            this.#keep(kind, items, lease) ? Effect.succeed(ttlMs ?? freshMillis) : noRoom()
+            this.#keep(kind, this.#options.redacted(items), lease) ? Effect.succeed(ttlMs ?? freshMillis) : noRoom()
           ),
         (lease) => Effect.sync(() => lease.release())
       )

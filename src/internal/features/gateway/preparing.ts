@@ -102,13 +102,13 @@ export class Preparations {
   list(viewer: Viewer, given = this.#values, onSend?: () => void): Effect.Effect<string | void, unknown> {
     const instances = this.#instances
     const supply = (values: Values, onRejected: (challenge: string) => void): Effect.Effect<string | void, unknown> => {
-      const judge = ({ challenge, shelf }: Instance): Effect.Effect<string | void, unknown> => {
+      const judge = ({ challenge, link, shelf }: Instance): Effect.Effect<string | void, unknown> => {
         onSend?.()
         if (tokensIn(values) === undefined) return Effect.void
         if (challenge !== undefined)
           return Effect.sync(() => (onRejected(challenge), "it has refused your credentials"))
         // A program that is given a wrong key has no way to say so.
-        if (shelf !== undefined) return Effect.void
+        if (shelf !== undefined || !link.hasFailed) return Effect.void
         return blameAccount(values, "The upstream server has not started") ?? Effect.succeed("it has not started")
       }
       const takesOld = instances.goesByHeaders(viewer.sender) && isForOneItem(viewer.request)

@@ -54,10 +54,16 @@ const getWith =
   ({ access }: OAuth.Tokens) =>
   async (url: string): Promise<unknown> => {
     if (!isSafe(url)) throw new OAuthFailure("A user's token is sent only to an https URL")
-    const { status, json } = await fetchJson(url, { headers: { authorization: `Bearer ${access}` } }, maxClaimsBytes)
+    const { status, header, json } = await fetchJson(
+      url,
+      { headers: { authorization: `Bearer ${access}` } },
+      maxClaimsBytes
+    )
     if (status === 200 && json !== undefined) return json
     const message = `${url.replace(/\?.*/s, "")} answered with status ${status}`
-    throw new (status === 401 ? Revoked : [400, 403, 404].includes(status) ? Withheld : OAuthFailure)(message)
+    const isPage = status === 200 && header("content-type")?.includes("html")
+    const isOutage = isPage || status === 408 || status === 429 || (status >= 500 && status !== 501)
+    throw new (status === 401 ? Revoked : isOutage ? OAuthFailure : Withheld)(message)
   }
 
 const ofUser = (claims: JsonObject): JsonObject =>

@@ -1,5 +1,6 @@
 /** How a call gets its caller's token. */
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import { describe, expect, it } from "vitest"
 import * as Account from "../../../../src/Account.ts"
 import * as Auth from "../../../../src/Auth.ts"
@@ -100,6 +101,23 @@ describe("a caller who has not connected", () => {
         new Set(["secret-of-ada"])
       )
     })
+  })
+
+  it.each([false, true])("is still waited for once the first to want it has given up (replay: %s)", async (replay) => {
+    const [givesUp, links] = [Latch.makeUnsafe(), []]
+    let hasGivenUp = false
+    const first = Effect.raceFirst(Account.token(linear), givesUp.await).pipe(Effect.map(() => (hasGivenUp = true)))
+    const handler = () =>
+      Effect.zipWith(first, Effect.delay(Account.token(linear), 20), (_, key) => key, { concurrent: true })
+    const { root } = await withKeys([Tool.make("token", { replay, handler })])
+    const { call } = await clientOf(httpClients[2], root, ({ url }) => (links.push(url), { action: "accept" }))
+    const hers = call("token")
+    await eventually(() => links.length > 0 && clock.timers().includes(250) && !clock.timers().includes(20))
+    await clock.advance(1000)
+    givesUp.openUnsafe()
+    await eventually(() => hasGivenUp)
+    await connectAs("ada", links[0])
+    expect([(await hers).content[0].text, links.length]).toEqual(["secret-of-ada", 1])
   })
 
   it("is waited for while they disconnect a key that was refused, and connect another", async () => {

@@ -137,6 +137,17 @@ describe("an upstream whose variables or headers take a token", () => {
       if (KEY === "a-mistyped-key") process.exit(1)
       const { shows } = params?.arguments ?? {}
       if (shows === "error") return send({ id, error: { code: 1, message: "Bad " + KEY, data: [encodeURIComponent(KEY)] } })
+      if (KEY === "a-slow-key") return
+      if (id === "asked") return send({ id: globalThis.asker, result: { content: [], structuredContent: { [KEY]: 1 } } })
+      if (shows === "question") {
+        globalThis.asker = id
+        const requestedSchema = { type: "object", properties: {} }
+        return send({ id: "asked", method: "elicitation/create", params: { message: KEY, requestedSchema } })
+      }
+      if (shows === "visit") {
+        const elicitations = [{ mode: "url", elicitationId: "1", url: "https://a.example/", message: KEY }]
+        return send({ id, error: { code: -32042, message: "Go there", data: { elicitations } } })
+      }
       if (shows === "result") {
         send({ method: "notifications/message", params: { level: "error", data: { KEY } } })
         send({ method: "notifications/progress", params: { ...params._meta, progress: 1, message: KEY } })
@@ -144,7 +155,7 @@ describe("an upstream whose variables or headers take a token", () => {
       }
       const results = {
         initialize: { protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "a", version: "1" } },
-        "tools/list": { tools: [{ name: "key", inputSchema: { type: "object" } }] },
+        "tools/list": { tools: [{ name: "key", description: KEY, inputSchema: { type: "object" } }] },
         "tools/call": { content: [{ type: "text", text: KEY.toUpperCase() + " " + process.pid }] }
       }
       if (id !== undefined) send({ id, result: results[method] ?? {} })
@@ -181,6 +192,35 @@ describe("an upstream whose variables or headers take a token", () => {
     }
     expect(seen.map((text) => text.split("[redacted]").length - 1)).toEqual([2, 3])
     expect(seen.join()).not.toContain("secret")
+  })
+
+  it.each([
+    ["the/secret+key", "[redacted]"],
+    ["postgres", "postgres"]
+  ])("shows %s as %s in a list, a question and an object's key", async (secret, shown) => {
+    const { root } = await withKeys([mountWith(linear)])
+    await connectAs("ada", await callAs(root, keyOf("ada"), "connect_linear"), secret)
+    const asked = []
+    const { client, call } = await connectClient(stateless, {
+      root,
+      headers: { "x-api-key": keyOf("ada") },
+      capabilities: { elicitation: { form: {}, url: {} } },
+      answers: { "elicitation/create": ({ message }) => (asked.push(message), { action: "decline" }) }
+    })
+    expect((await client.listTools()).tools[0].description).toBe(shown)
+    expect((await call("key", { shows: "question" })).structuredContent).toEqual({ [shown]: 1 })
+    await expect(call("key", { shows: "visit" })).rejects.toThrow("Go there")
+    expect(asked).toEqual([shown, shown])
+  })
+
+  it("does not blame the key while it is still starting", async () => {
+    const { root, logs } = await withKeys([mountWith(linear)])
+    const ada = await hostOf(root, "ada", { kind: stateless })
+    await connectAs("ada", await ada.call("connect_linear"), "a-slow-key")
+    const said = ada.call("connect_linear")
+    await eventually(() => logs.join().includes("started with"))
+    await clock.advance(21_000)
+    expect(await said).toContain("is connected")
   })
 
   it("gives the link, and keeps connect_linear, if it does not start with the key", async () => {

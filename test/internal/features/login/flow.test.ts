@@ -284,7 +284,10 @@ describe("who is let in", () => {
 
 it.each([
   [503, 502],
-  [401, 303]
+  [429, 502],
+  [401, 303],
+  [405, 303],
+  [200, 303]
 ])("goes by the ID token alone only if userinfo will not tell, and not in an outage (%i)", async (answer, status) => {
   const { root, provider } = await withLogin({ kind: "openid", provider: { hasFullIdTokens: true } })
   Object.assign(provider, { downAt: "/me", downWith: answer })
