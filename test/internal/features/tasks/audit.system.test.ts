@@ -22,7 +22,7 @@ describeDatabases("a task's second record", (store) => {
     const records = []
     const start = async () => {
       const client = await Testing.start(
-        { name: "jobs", items, caller: "ada", audit: (record) => records.push(record) },
+        { name: "jobs", items, caller: "ada@example.com", audit: (record) => records.push(record) },
         Task.layer({ url })
       )
       onTestFinished(client.close)
@@ -45,9 +45,15 @@ describeDatabases("a task's second record", (store) => {
     await second.close()
     const ends = records.slice(2).sort((a, b) => a.arguments.n - b.arguments.n)
     expect(ends).toMatchObject([
-      { id: records[0].id, caller: "ada", name: "job", arguments: { n: 1, password: "<redacted>" }, outcome: "ok" },
-      { id: records[1].id, caller: "ada", name: "job", arguments: { n: 2 }, outcome: "cancelled" }
+      {
+        id: records[0].id,
+        caller: "ada@example.com",
+        name: "job",
+        arguments: { n: 1, password: "<redacted>" },
+        outcome: "ok"
+      },
+      { id: records[1].id, caller: "ada@example.com", name: "job", arguments: { n: 2 }, outcome: "cancelled" }
     ])
-    expect(JSON.stringify(await query(url, "SELECT state FROM sluice_tasks"))).not.toContain("ada")
+    expect(JSON.stringify(await query(url, "SELECT state FROM sluice_tasks"))).not.toContain("ada@example.com")
   })
 })
