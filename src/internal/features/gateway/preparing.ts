@@ -9,6 +9,7 @@ import { KiB } from "../../base/bounds.ts"
 import { secretsOf, type Sender } from "../../dispatch/contract.ts"
 import { logCause, soleFailure } from "../../dispatch/failure.ts"
 import { memoryFull } from "../../limits/memory.ts"
+import { type Pool, reserving } from "../../limits/pool.ts"
 import type { Request } from "../../protocol/messages.ts"
 import { AccountError, blameAccount, NotConnected, tokensIn, withTokens } from "../../server/call/accounts.ts"
 import { type RequestPort, subscriberCall } from "../../server/call/request.ts"
@@ -25,7 +26,9 @@ import type { Use } from "./pool.ts"
 import type { Values } from "./target.ts"
 
 /** Its fibers and its call, besides the request. */
-const preparationBytes = 16 * KiB
+const preparationBytes = 24 * KiB
+/** A mount has one place for each so much of the memory. A function cannot be cut short, so a slow one must not fill it all. */
+const bytesPerPlace = 128 * KiB
 
 const isForOneItem = ({ method }: Request): boolean => !method.endsWith("/list")
 
@@ -53,6 +56,7 @@ export class Preparations {
   readonly #isShown: PreparationsOptions["isShown"]
   readonly #values: PreparationsOptions["values"]
   readonly #connectorOf: PreparationsOptions["connectorOf"]
+  readonly #places: Pool
   /** A caller has one at a time, which its other requests wait for too. */
   readonly #running = new Map<Peer, Outcome>()
   /** By frame, which a search shares with the list that it waits for. */
@@ -65,6 +69,8 @@ export class Preparations {
     this.#isShown = isShown
     this.#values = values
     this.#connectorOf = connectorOf
+    const { memory } = mounts.core
+    this.#places = reserving(Math.ceil(memory.capacity / bytesPerPlace), { within: [memory, preparationBytes] })
   }
 
   outcomeOf(request: Request): Readonly<Outcome> | undefined {
@@ -83,8 +89,9 @@ export class Preparations {
     const outcome = this.#running.get(key) ?? {}
     this.#outcomes.set(request.frame, outcome)
     if (this.#running.has(key)) return
-    const lease = core.memory.take(sender.caller, preparationBytes + 2 * request.frame.bytes)
-    if (lease === undefined) return void (outcome.refusal = memoryFull().message)
+    const lease = this.#places.lease(sender.caller)
+    if (!lease.resize(1, preparationBytes + 2 * request.frame.bytes))
+      return void (outcome.refusal = memoryFull().message)
     this.#running.set(key, outcome)
     const end = delays.begin(startWaitMillis, (request, sender) => keyOf(sender) === key && needs({ request, sender }))
     const finish = Effect.sync(() => {

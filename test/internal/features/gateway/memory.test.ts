@@ -1,10 +1,11 @@
 /** What upstreams make a gateway hold is charged to `limits.memory`. */
 import { expect, test } from "vitest"
 import * as Gateway from "../../../../src/Gateway.ts"
+import * as Tool from "../../../../src/Tool.ts"
 import { KiB, MiB } from "../../../../src/internal/base/bounds.ts"
 import { instanceBytes } from "../../../../src/internal/features/gateway/pool.ts"
 import { byHeader, older, personal, through } from "../../../support/gateway.ts"
-import { listen, openSession, readEvents } from "../../../support/http.ts"
+import { listen, openSession, postStateless, readEvents } from "../../../support/http.ts"
 import { rogue } from "../../../support/rogue.ts"
 import { call, eventually, request, textOf } from "../../../support/wire.ts"
 
@@ -59,4 +60,35 @@ test("a caller for whose instance there is no room is refused, and served once t
   })
   taken.release()
   expect(textOf(await ada.ask(call(3, "peek")))).toBe("[]")
+})
+
+test("callers who wait for a mount's slow function leave room for those of other tools", async () => {
+  let [begun, answered, finish] = [0, 0, undefined]
+  const slow = new Promise((resolve) => (finish = () => resolve({})))
+  const target = { ...(await personal("mcp")), headers: () => (begun++, slow) }
+  const mount = Gateway.mount(target, { prefix: "slow_", isolation: "shared" })
+  const items = [mount, Tool.make("own", { execute: () => "served" })]
+  const { root, server } = await listen({ items, limits: { memory: 8 * MiB }, caller: byHeader })
+  const { memory } = server.core
+  const as = async (caller, name) =>
+    (await postStateless(root, call(1, name), { headers: { "x-caller": caller } })).text()
+
+  const waiting = []
+  for (let at = 0; at < 150; at++) {
+    const before = begun + answered
+    waiting.push(
+      as(`caller ${at}`, "slow_peek")
+        .catch(String)
+        .finally(() => answered++)
+    )
+    await eventually(() => begun + answered > before)
+  }
+  expect(begun).toBeGreaterThanOrEqual(56)
+  expect(memory.total).toBeLessThan(memory.ample)
+  expect(await waiting.at(-1)).toContain("limits.memory is used up")
+  expect(await as("ada", "own")).toContain("served")
+
+  finish()
+  await Promise.all(waiting)
+  expect(await as("ada", "slow_peek")).toContain('"text":"[]"')
 })
