@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Call } from "../../../Call.ts"
-import { InsufficientScope, type SetupError, ToolError } from "../../../Errors.ts"
+import { InsufficientScope, type Overloaded, type SetupError, ToolError } from "../../../Errors.ts"
 import type { Gate } from "../../limits/gate.ts"
 import { isObject, type JsonObject, quote } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
@@ -17,6 +17,7 @@ import type { Changed } from "../../server/catalog/hub.ts"
 import type { TemplateEntry } from "../../server/catalog/resources.ts"
 import type { Place } from "../../server/catalog/source.ts"
 import type { Route, Sender } from "../../dispatch/contract.ts"
+import { reject } from "../../dispatch/failure.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
@@ -248,12 +249,13 @@ export class Mount implements Mounted, Upstream, Keeper {
     return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden: !usual || mayBeHidden(usual) }
   }
 
-  excuseFor(name: string, request: Request): string | undefined {
+  excuseFor(name: string, viewer: Viewer): string | Overloaded | undefined {
     const { prefix, policy } = this.settings
     const mayBeSecret = policy.visible !== undefined || this.#mounts.core.options.access !== undefined
     if (mayBeSecret || !name.startsWith(prefix)) return undefined
-    const refusal = this.#preparations?.outcomeOf(request)?.refusal
-    if (refusal !== undefined) return `is not available to you: ${refusal}`
+    const refusal = this.#preparations?.outcomeOf(viewer.request)?.refusal
+    if (refusal !== undefined && !this.#mayHideOthers(viewer))
+      return typeof refusal === "string" ? `is not available to you: ${refusal}` : refusal
     if (this.hasResources === undefined) return "is not available"
     return this.#slip && `is not served, since ${this.#slip.problem}`
   }
@@ -351,6 +353,15 @@ export class Mount implements Mounted, Upstream, Keeper {
     return instance === this.model || this.settings.values !== undefined
   }
 
+  /** A call of a hidden item does not run this mount's function, so the lack of its refusal would tell that the item exists. */
+  #mayHideOthers(viewer: Viewer): boolean {
+    const { tools, prompts } = this.#mounts.seenBy(viewer)
+    const entries = [tools, prompts].flatMap((list): ReadonlyArray<Entry> =>
+      list.dynamic > 0 ? [...list.values()] : []
+    )
+    return entries.some((entry) => mayBeHidden(entry) && entry.key.startsWith(this.settings.prefix))
+  }
+
   #introduce(instance: Instance, { peer }: Request): void {
     // It starts only now, so the waits that began with the server may be over.
     if (instance.link.awaitsClient) {
@@ -366,10 +377,12 @@ export class Mount implements Mounted, Upstream, Keeper {
     if (this.#connectors.has(name)) return Effect.succeed(this.#connectors.get(name))
     const connecting = Effect.flatMap(
       Effect.flatMap(currentPort, ({ context }) => this.#preparations!.list(context)),
-      (refusal) =>
-        refusal
+      (refusal): Effect.Effect<string, unknown> => {
+        if (typeof refusal === "object") return reject(refusal)
+        return refusal
           ? Effect.fail(new ToolError({ message: `The upstream server is not available to you: ${refusal}` }))
           : Effect.succeed(`The account ${quote(account)} is connected. List the tools again to see what it offers.`)
+      }
     )
     return Effect.match(this.#items.connector(account, connecting), {
       onSuccess: (shelf) => (this.#connectors.set(name, shelf), shelf),

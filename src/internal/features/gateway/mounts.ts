@@ -1,5 +1,7 @@
 /** What all the mounts of one server share. It is opened as an extension that clients are not told of. */
 import * as Effect from "effect/Effect"
+import type { Overloaded } from "../../../Errors.ts"
+import { KiB } from "../../base/bounds.ts"
 import { cut, isObject, type JsonObject, objectOrEmpty, parseOrUndefined, quote } from "../../base/json.ts"
 import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
 import type { Entry } from "../../server/catalog/entry.ts"
@@ -7,6 +9,7 @@ import type { Instructions, SourceHooks } from "../../server/catalog/source.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Sender } from "../../dispatch/contract.ts"
 import type { Gate } from "../../limits/gate.ts"
+import { Pool } from "../../limits/pool.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
 import type { Extension, Hooks, ServerCore } from "../../server/core.ts"
@@ -46,7 +49,7 @@ export interface Mounted extends Readable, Pick<Aliased, "cursorTag"> {
   review(taken: ReadonlyArray<string>, isUnseen: boolean): void
   boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
   /** Why it does not serve an unknown name that may be its own. */
-  excuseFor(name: string, request: Request): string | undefined
+  excuseFor(name: string, viewer: Viewer): string | Overloaded | undefined
   /** What its upstream has declared of the extensions that pass through, by id. */
   readonly extensions: Readonly<Record<string, JsonObject>>
   /** Called with each request, before it is routed. */
@@ -60,6 +63,9 @@ export const maxInstructionsLength = 32_768
 /** How many places in a list each mount has. The server's own items have as many before them. */
 const placesEach = 1e10
 
+/** A mount's function cannot be cut short, so one request may wait for it for each so much of the memory. */
+const bytesPerPreparation = 128 * KiB
+
 const takenProblem = (collection: string, key: string): string => {
   if (collection === "resources" || collection === "templates") return `${quote(key)} is taken by an earlier item`
   return `The name ${quote(key)} is taken. Give the upstream a prefix (--prefix)`
@@ -72,10 +78,17 @@ export class Mounts implements SourceHooks {
   readonly delays: Delays = new Delays()
   /** While items are being reloaded: the upstreams of the mounts that have closed, for new ones to take over. */
   readonly vacant: Map<Instances, string> = new Map()
+  /** How many requests may wait for the `headers` or `env` of one mount. */
+  readonly maxPreparations: number
+  /** Those of all mounts. A part is kept for mounts that have few, so that a slow function does not lock out a quick one. */
+  readonly preparations: Pool
   #opened = 0
 
   constructor(core: ServerCore) {
+    const most = Math.ceil(core.memory.capacity / bytesPerPreparation)
     this.core = core
+    this.maxPreparations = most
+    this.preparations = new Pool(1.5 * most, { reserve: (3 / 8) * most, little: most / 16 })
   }
 
   /** Whether the server has more to serve than one upstream. */
@@ -150,9 +163,9 @@ export class Mounts implements SourceHooks {
     return { maxInputBytes: Math.max(...bounds.map(({ maxInputBytes }) => maxInputBytes)), mayBeHidden: true }
   }
 
-  excuseFor(name: string, request: Request): string | undefined {
-    const excuse = [...this.all].map((mount) => mount.excuseFor(name, request)).find(Boolean)
-    return excuse && `An upstream server that may have it ${excuse}`
+  excuseFor(name: string, viewer: Viewer): string | Overloaded | undefined {
+    const excuse = [...this.all].map((mount) => mount.excuseFor(name, viewer)).find(Boolean)
+    return typeof excuse === "string" ? `An upstream server that may have it ${excuse}` : excuse
   }
 
   instructions(viewer: Viewer): ReadonlyArray<Instructions> {

@@ -5,6 +5,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { Call } from "../../../Call.ts"
+import { Overloaded } from "../../../Errors.ts"
 import { KiB } from "../../base/bounds.ts"
 import { secretsOf, type Sender } from "../../dispatch/contract.ts"
 import { logCause, soleFailure } from "../../dispatch/failure.ts"
@@ -27,14 +28,15 @@ import type { Values } from "./target.ts"
 
 /** Its fibers and its call, besides the request. */
 const preparationBytes = 24 * KiB
-/** A mount has one place for each so much of the memory. A function cannot be cut short, so a slow one must not fill it all. */
-const bytesPerPlace = 128 * KiB
 
 const isForOneItem = ({ method }: Request): boolean => !method.endsWith("/list")
 
+/** Why a request got no lists. */
+type Refusal = string | Overloaded
+
 interface Outcome {
-  /** Why the request got no lists, if its client may know. */
-  refusal?: string | undefined
+  /** Absent if its client may not know. */
+  refusal?: Refusal | undefined
   /** What stands for the lists, if its caller has to connect an account first. */
   connector?: Shelf | undefined
 }
@@ -56,7 +58,9 @@ export class Preparations {
   readonly #isShown: PreparationsOptions["isShown"]
   readonly #values: PreparationsOptions["values"]
   readonly #connectorOf: PreparationsOptions["connectorOf"]
+  /** Its callers share these, and each is one of the places that all mounts share too. */
   readonly #places: Pool
+  readonly #holder = crypto.randomUUID()
   /** A caller has one at a time, which its other requests wait for too. */
   readonly #running = new Map<Peer, Outcome>()
   /** By frame, which a search shares with the list that it waits for. */
@@ -69,8 +73,7 @@ export class Preparations {
     this.#isShown = isShown
     this.#values = values
     this.#connectorOf = connectorOf
-    const { memory } = mounts.core
-    this.#places = reserving(Math.ceil(memory.capacity / bytesPerPlace), { within: [memory, preparationBytes] })
+    this.#places = reserving(mounts.maxPreparations, { within: [mounts.core.memory, preparationBytes] })
   }
 
   outcomeOf(request: Request): Readonly<Outcome> | undefined {
@@ -80,7 +83,7 @@ export class Preparations {
   /** Called with each request, before it is routed. */
   expect(viewer: Viewer): void {
     const { request, sender } = viewer
-    const { core, delays } = this.#mounts
+    const { core, delays, preparations } = this.#mounts
     const needs = (one: Viewer): boolean =>
       needsLists(this.#mounts.seenBy(one), connectorIn(one.request) === undefined ? this.#prefix : "", one.request)
     if (this.#outcomes.has(request.frame) || !(isGreeting(request) ? core.hasOneClient : needs(viewer))) return
@@ -90,13 +93,17 @@ export class Preparations {
     this.#outcomes.set(request.frame, outcome)
     if (this.#running.has(key)) return
     const lease = this.#places.lease(sender.caller)
-    if (!lease.resize(1, preparationBytes + 2 * request.frame.bytes))
-      return void (outcome.refusal = memoryFull().message)
+    const place = preparations.take(this.#holder, 1)
+    if (place === undefined || !lease.resize(1, preparationBytes + 2 * request.frame.bytes)) {
+      place?.release()
+      return void (outcome.refusal = memoryFull())
+    }
     this.#running.set(key, outcome)
     const end = delays.begin(startWaitMillis, (request, sender) => keyOf(sender) === key && needs({ request, sender }))
     const finish = Effect.sync(() => {
       this.#running.delete(key)
       lease.release()
+      place.release()
       end()
     })
     const port = subscriberCall(core, request.peer, sender, request.method)
@@ -106,9 +113,12 @@ export class Preparations {
   }
 
   /** Gets a request's values, and has its instance list with them. It gives the refusal, if there is one. */
-  list(viewer: Viewer, given = this.#values, onSend?: () => void): Effect.Effect<string | void, unknown> {
+  list(viewer: Viewer, given = this.#values, onSend?: () => void): Effect.Effect<Refusal | void, unknown> {
     const instances = this.#instances
-    const supply = (values: Values, onRejected: (challenge: string) => void): Effect.Effect<string | void, unknown> => {
+    const supply = (
+      values: Values,
+      onRejected: (challenge: string) => void
+    ): Effect.Effect<Refusal | void, unknown> => {
       const judge = ({ challenge, link, shelf }: Instance): Effect.Effect<string | void, unknown> => {
         onSend?.()
         if (tokensIn(values) === undefined) return Effect.void
@@ -126,8 +136,10 @@ export class Preparations {
       )
       return Effect.matchEffect(listed, {
         onSuccess: judge,
-        onFailure: ({ _tag, message }) =>
-          Effect.sync(() => (instances.log.fold(_tag, `is not listed for a caller: ${message}`), message))
+        onFailure: (error) => {
+          instances.log.fold(error._tag, `is not listed for a caller: ${error.message}`)
+          return Effect.succeed(error instanceof Overloaded ? error : error.message)
+        }
       })
     }
     return Effect.flatMap(this.#isShown, (isShown) =>

@@ -3,7 +3,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import type { SetupError } from "../../../Errors.ts"
+import type { Overloaded, SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
 import type { Memory } from "../../limits/memory.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
@@ -50,8 +50,8 @@ export interface SourceHooks {
   readyFor?(request: Request, sender: Sender): Effect.Effect<void>
   /** The bound on the arguments of a tool or a prompt in its view, before it is known who is calling. */
   boundOf?(collection: "tools" | "prompts", name: string): InputBound | undefined
-  /** A sentence to add to the error for a tool or a prompt that is not known. */
-  excuseFor?(name: string, request: Request): string | undefined
+  /** A sentence to add to the error for a tool or a prompt that is not known, or the lack of room that hides it. */
+  excuseFor?(name: string, viewer: Viewer): string | Overloaded | undefined
   /** Texts to follow the server's own instructions. One that would not fit the handshake's frame is left out. */
   instructions?(viewer: Viewer): ReadonlyArray<Instructions>
   /** What the server declares for it in `capabilities.extensions`. */

@@ -4,6 +4,7 @@ import * as Gateway from "../../../../src/Gateway.ts"
 import * as Tool from "../../../../src/Tool.ts"
 import { KiB, MiB } from "../../../../src/internal/base/bounds.ts"
 import { instanceBytes } from "../../../../src/internal/features/gateway/pool.ts"
+import { clock } from "../../../support/clock.ts"
 import { byHeader, older, personal, through } from "../../../support/gateway.ts"
 import { listen, openSession, postStateless, readEvents } from "../../../support/http.ts"
 import { rogue } from "../../../support/rogue.ts"
@@ -62,33 +63,54 @@ test("a caller for whose instance there is no room is refused, and served once t
   expect(textOf(await ada.ask(call(3, "peek")))).toBe("[]")
 })
 
-test("callers who wait for a mount's slow function leave room for those of other tools", async () => {
+/** A server with mounts `slow0_` and so on, whose function waits for `finish`, and `quick_`, whose function does not. */
+const withSlowMounts = async (count, own = []) => {
   let [begun, answered, finish] = [0, 0, undefined]
   const slow = new Promise((resolve) => (finish = () => resolve({})))
-  const target = { ...(await personal("mcp")), headers: () => (begun++, slow) }
-  const mount = Gateway.mount(target, { prefix: "slow_", isolation: "shared" })
-  const items = [mount, Tool.make("own", { execute: () => "served" })]
+  const target = await personal("mcp")
+  const mount = (prefix, headers) => Gateway.mount({ ...target, headers }, { prefix, isolation: "shared" })
+  const items = [
+    ...Array.from({ length: count }, (_, at) => mount(`slow${at}_`, () => (begun++, slow))),
+    mount("quick_", () => ({})),
+    Tool.make("own", { execute: () => "served" }),
+    ...own
+  ]
   const { root, server } = await listen({ items, limits: { memory: 8 * MiB }, caller: byHeader })
-  const { memory } = server.core
-  const as = async (caller, name) =>
-    (await postStateless(root, call(1, name), { headers: { "x-caller": caller } })).text()
-
+  const as = async (caller, message) => (await postStateless(root, message, { headers: { "x-caller": caller } })).text()
   const waiting = []
-  for (let at = 0; at < 150; at++) {
-    const before = begun + answered
-    waiting.push(
-      as(`caller ${at}`, "slow_peek")
-        .catch(String)
-        .finally(() => answered++)
-    )
-    await eventually(() => begun + answered > before)
+  const crowd = async (at) => {
+    for (let left = 80; left > 0; left--) {
+      const before = begun + answered
+      const reply = as(`caller ${waiting.length}`, call(1, `slow${at}_peek`))
+      waiting.push(reply.catch(String).finally(() => answered++))
+      await eventually(() => begun + answered > before)
+    }
   }
+  clock.stop()
+  for (let at = 0; at < count; at++) await crowd(at)
+  clock.start()
+  return { as, begun, waiting, memory: server.core.memory, finish: () => (finish(), Promise.all(waiting)) }
+}
+
+test.each([1, 4])("callers who wait for the slow functions of %i mounts leave room for all others", async (count) => {
+  const { as, begun, waiting, memory, finish } = await withSlowMounts(count)
   expect(begun).toBeGreaterThanOrEqual(56)
   expect(memory.total).toBeLessThan(memory.ample)
-  expect(await waiting.at(-1)).toContain("limits.memory is used up")
-  expect(await as("ada", "own")).toContain("served")
+  expect(JSON.parse(await waiting.at(-1)).error.code).toBe(-31000)
+  const prompt = request(1, "prompts/get", { name: "slow0_any" })
+  expect(JSON.parse(await as("ada", prompt)).error.code).toBe(-31000)
+  expect(await as("ada", call(1, "own"))).toContain("served")
+  expect(await as("ada", call(1, "quick_peek"))).toContain('"text":"[]"')
 
-  finish()
-  await Promise.all(waiting)
-  expect(await as("ada", "slow_peek")).toContain('"text":"[]"')
+  await finish()
+  expect(await as("ada", call(1, "slow0_peek"))).toContain('"text":"[]"')
+})
+
+test("a mount that has no room does not tell a hidden tool from an unknown one", async () => {
+  const hidden = Tool.make("slow0_hidden", { visible: () => false, execute: () => "served" })
+  const { as, finish } = await withSlowMounts(1, [hidden])
+  const unknown = await as("ada", call(1, "slow0_absent"))
+  expect(unknown).toContain("Unknown tool")
+  expect(await as("ada", call(1, "slow0_hidden"))).toBe(unknown.replace("absent", "hidden"))
+  await finish()
 })
