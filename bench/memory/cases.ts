@@ -111,10 +111,13 @@ const large = (tool: string, bytes: number) => calls(1, 1, { tool, bytes, ms: 50
 const keys = (tool: string, bytes: number, peers = 1) =>
   calls(peers, peers, { tool, caller: "c*", rows: list(sparse, bytes) })
 const tasks = (count: number, more: Calls) => calls(1, count, { tool: "task", modern: true, ...more })
-const listens = (count: number, headers: Http.Headers, uris: ReadonlyArray<string> = []) =>
-  each(count, { modern: true, caller: "", headers }, ({ request }) => {
-    void request("subscriptions/listen", { notifications: { toolsListChanged: true, resourceSubscriptions: uris } })
-  })
+const listen = ({ request }: Peer, uris: ReadonlyArray<string> = []) =>
+  void request("subscriptions/listen", { notifications: { toolsListChanged: true, resourceSubscriptions: uris } })
+const listens = (count: number, headers: Http.Headers, uris?: ReadonlyArray<string>) =>
+  each(count, { modern: true, caller: "", headers }, (peer) => listen(peer, uris))
+/** They come as fast as the server answers, so no newcomer waits behind thousands in the system's queue of connections. */
+const pacedListens = (count: number, headers: Http.Headers) =>
+  each(count, { modern: true, caller: "", headers }, (peer) => (listen(peer), peer.responded))
 const subscribe = (peer: Peer) => Promise.all(uris(8).map((uri) => peer.request("resources/subscribe", { uri })))
 const chunked = (port: number) =>
   `${head(port)}Transfer-Encoding: chunked\r\n\r\nc800000\r\n${"x".repeat(200 * MiB)}\r\n0\r\n\r\n`
@@ -206,7 +209,12 @@ export const cases: ReadonlyArray<Case> = [
   ["upstream-keys", fronts, replies(32, sparse, MiB)],
 
   ["sdk-servers", ["mounted"], calls(1000, 1, { tool: "sdk_tool0", caller: "greedy*", ms: 0 })],
-  ["slow-headers", ["mounted"], calls(3000, 1, { tool: "keyed_any", caller: "greedy*" })],
+  ["slow-headers", ["mounted"], calls(3000, 1, { tool: "keyed0_any", caller: "greedy*" })],
+  [
+    "slow-mounts",
+    ["mounted"],
+    inTurn(times(5, (at) => calls(700, 1, { tool: `keyed${at}_any`, caller: `greedy${at}-*` })))
+  ],
 
   [
     "unwritten-records",
@@ -239,6 +247,7 @@ export const cases: ReadonlyArray<Case> = [
   ["long-body", ["http"], raw(1, chunked), /413|cut/],
   ["header-lines", ["http"], listens(2040, lines(980)), /431|cut/],
   ["long-headers", ["http"], listens(4000, lines(90))],
+  ["long-headers-paced", ["http"], pacedListens(4000, lines(90))],
   ["unfinished-headers", ["http", "proxy"], raw(8000, (port) => head(port, lines(90)))],
   ["unfinished-bodies", ["http", "proxy"], raw(1000, (port) => `${head(port)}Content-Length: 262000\r\n\r\n${text}`)],
   ["idle-connections", ["http"], raw(10_000, () => "")],
@@ -255,6 +264,6 @@ export const cases: ReadonlyArray<Case> = [
   ...flooding
 ]
 
-/** About two minutes in all, and each way in. */
+/** About two minutes in all, and each way in. None makes thousands of connections at once, which times the machine. */
 export const short = `ordinary/http parallel/pair keys-admitted-hold/http nested/stdio nested/openapi two-byte/proxy
-  tasks-nested/http answers/http long-headers/http unread-large/proxy some-abandoned-sign-ins/login`.split(/\s+/)
+  tasks-nested/http answers/http long-headers-paced/http unread-large/proxy some-abandoned-sign-ins/login`.split(/\s+/)

@@ -60,6 +60,8 @@ export const connect = ({ port, callOf, ...child }: Target) => {
 
   const peer = async ({ caller = "greedy", modern, answer, deaf, hello, ...habits }: Habits = {}) => {
     const headers: Record<string, string> = { ...Http.json, ...(caller && Http.asCaller(caller)), ...habits.headers }
+    let onResponse: () => void = ignore
+    const responded = new Promise<void>((resolve) => (onResponse = resolve))
     const receive = (line: string) => {
       if (!/^(data: ?)?\{/.test(line)) return
       const message = JSON.parse(line.slice(line.indexOf("{"))) as Message
@@ -81,6 +83,8 @@ export const connect = ({ port, callOf, ...child }: Target) => {
         }
         request({ agent, host: Http.host, port, path: "/mcp", method: body ? "POST" : "GET", headers: all }, read)
           .on("error", () => resolve("cut"))
+          .on("response", onResponse)
+          .on("close", onResponse)
           .end(body)
       })
     const frame = (id: number, method: string, members: string) =>
@@ -96,11 +100,13 @@ export const connect = ({ port, callOf, ...child }: Target) => {
       const end = await ask("initialize", members, undefined, true)
       if (end !== "served") {
         const fail = () => track(Promise.resolve(end))
-        return { headers, request: fail, call: fail, listen: fail }
+        return { headers, responded, request: fail, call: fail, listen: fail }
       }
     }
     return {
       headers,
+      /** Over HTTP, resolves when its first response has begun, or its connection has failed. */
+      responded,
       request: (method: string, params: object) => track(ask(method, JSON.stringify(params).slice(1, -1))),
       call: (tool: string, given: string) => {
         const [name, args] = callOf(tool, given)

@@ -1,4 +1,4 @@
-/** The library with default limits, and a server of the official SDK for each caller. A slow function gives another mount's headers. */
+/** The library with default limits, and a server of the official SDK for each caller. A slow function gives the headers of five other mounts. */
 import { setTimeout as delay } from "node:timers/promises"
 import { McpServer } from "@modelcontextprotocol/server"
 import * as Cli from "sluice-mcp/Cli"
@@ -24,7 +24,7 @@ const headers = (): Promise<Record<string, string>> => delay(600_000, {}, { ref:
 
 const mounts = [
   Gateway.mount({ server }, { prefix: "sdk_" }),
-  Gateway.mount({ url: "http://127.0.0.1:1", headers }, { prefix: "keyed_" })
+  ...[0, 1, 2, 3, 4].map((at) => Gateway.mount({ url: "http://127.0.0.1:1", headers }, { prefix: `keyed${at}_` }))
 ]
 
 Cli.run({ name: "mounted", items: [...sharedTools, ...mounts], caller })
