@@ -177,6 +177,8 @@ export interface Route {
   readonly ifForbidden?: (sender: Sender) => Route | undefined
   /** Whether this is such a route. */
   readonly forbidden?: boolean
+  /** Whether it only tells the client that there is no room for the request. */
+  readonly isOverloaded?: boolean
 }
 
 /** What a request can be doing once it is left waiting or suspended. */

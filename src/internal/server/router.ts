@@ -1,9 +1,10 @@
 /** Finds a request's row in the method table, and gives dispatch the route for it. */
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
-import { MethodNotFound } from "../../Errors.ts"
+import { MethodNotFound, Overloaded } from "../../Errors.ts"
 import type { Entry } from "./catalog/entry.ts"
 import type { Methods, Route, Sender } from "../dispatch/contract.ts"
+import { reject } from "../dispatch/failure.ts"
 import type { Request } from "../protocol/messages.ts"
 import { isIn, isStateless, type Revision } from "../protocol/revision.ts"
 import type { Method, ServerCore } from "./core.ts"
@@ -18,6 +19,8 @@ const isOffered = ({ catalog, logging }: ServerCore, { capability }: Method, rev
   // Some older hosts take a missing list for a failed start, so they get an empty one.
   return (capability !== "completions" && !isStateless(revision)) || catalog.offers(capability)
 }
+
+const isAnswer = ({ asks }: Pick<Route, "asks">, request: Request): boolean => asks === true && namesHold(request)
 
 const routeTo = (core: ServerCore, method: Method, kind: Route["kind"], entry: Entry | undefined): Route => {
   const { name, asks, subject, handler, withPolicy } = method
@@ -48,7 +51,10 @@ export const makeRouter = (getCore: () => ServerCore): ((request: Request, sende
     if (method === undefined || !isIn(method.revisions, revision)) return notFound
     const mayWait = core.catalog.hooks.length > 0 && method.kind !== "listen"
     const gate = mayWait ? core.catalog.fromSources((hooks) => hooks.gateFor?.(request, sender)) : undefined
-    if (gate !== undefined) return { ...routeTo(core, method, "handler", undefined), gate }
+    if (gate instanceof Overloaded) {
+      if (!isAnswer(method, request))
+        return { ...routeTo(core, method, "instant", undefined), isOverloaded: true, run: () => reject(gate) }
+    } else if (gate !== undefined) return { ...routeTo(core, method, "handler", undefined), gate }
     const entry = method.targets
       ? core.catalog.seenBy({ request, sender })[method.targets].get(request.params.name as string)
       : method.limitedBy?.(core, request, sender)
@@ -67,6 +73,6 @@ export const routingAnswers = (route: Methods["route"]): Methods["route"] => {
   const asAnswer = memoize((usual: Route): Route => ({ ...usual, kind: "answer" }))
   return (request, sender) => {
     const usual = route(request, sender)
-    return usual.asks === true && namesHold(request) ? asAnswer(usual) : usual
+    return isAnswer(usual, request) ? asAnswer(usual) : usual
   }
 }

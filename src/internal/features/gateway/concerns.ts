@@ -18,6 +18,10 @@ export const connectorIn = (request: Request): string | undefined => {
   return typeof name === "string" && name.startsWith(connectorName("")) ? name : undefined
 }
 
+/** How the names begin that, like this request's, have a mount run its function if they are not known. */
+export const reachOf = (prefix: string, request: Request): string =>
+  connectorIn(request) === undefined ? prefix.slice(0, keptOfPrefix) : connectorName("")
+
 export const needsLists = (known: View, prefix: string, request: Request): boolean => {
   const { tools, prompts, resources, templates } = known
   const isNewName = (entries: View["tools" | "prompts"], name: unknown): boolean =>

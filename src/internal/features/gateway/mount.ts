@@ -10,14 +10,13 @@ import { digest } from "../../base/platform.ts"
 import type { Spawn } from "../../client/target.ts"
 import { withTokens } from "../../server/call/accounts.ts"
 import type { RequestPort } from "../../server/call/request.ts"
-import { collectionNames, type View, type Viewer } from "../../server/catalog/collection.ts"
+import { collectionNames, type Entries, type View, type Viewer } from "../../server/catalog/collection.ts"
 import { isVisible, mayBeHidden } from "../../server/catalog/access.ts"
 import { asItem, type Entry } from "../../server/catalog/entry.ts"
 import type { Changed } from "../../server/catalog/hub.ts"
 import type { TemplateEntry } from "../../server/catalog/resources.ts"
 import type { Place } from "../../server/catalog/source.ts"
 import type { Route, Sender } from "../../dispatch/contract.ts"
-import { reject } from "../../dispatch/failure.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
@@ -25,7 +24,7 @@ import { lacksScopes } from "../../server/methods/tools.ts"
 import { readMoreName } from "../paging/page.ts"
 import { providersOf } from "../skills/providers.ts"
 import { hasNextPage, withTaggedCursor } from "./aliases.ts"
-import { connectorIn, connectorName, isGreeting, needsLists } from "./concerns.ts"
+import { connectorIn, connectorName, isGreeting, needsLists, reachOf } from "./concerns.ts"
 import type { Exclusion } from "./exclusions.ts"
 import { relayedIn } from "./extensions.ts"
 import { forward } from "./forward.ts"
@@ -231,7 +230,7 @@ export class Mount implements Mounted, Upstream, Keeper {
     return Stream.unwrap(Effect.orElseSucceed(watching, () => Stream.empty))
   }
 
-  expect(viewer: Viewer): void {
+  expect(viewer: Viewer): Overloaded | undefined {
     const { request, sender } = viewer
     const { method } = request
     this.#instances.expect(sender)
@@ -239,6 +238,9 @@ export class Mount implements Mounted, Upstream, Keeper {
     if (this.#preparations !== undefined) this.#preparations.expect(viewer)
     else if (method.endsWith("/list") && !request.params.cursor)
       this.#instances.of(viewer)?.lists.wanted(method.split("/")[0]!)
+    const overload = this.#preparations?.outcomeOf(request)?.overload
+    if (overload === undefined || isGreeting(request)) return undefined
+    return method.endsWith("/list") || !this.#mustBeDiscreet(viewer) ? overload : undefined
   }
 
   /** A name that only some callers have must look like an unknown one to the others. */
@@ -249,13 +251,10 @@ export class Mount implements Mounted, Upstream, Keeper {
     return entry?.limits && { maxInputBytes: entry.limits.maxInputBytes, mayBeHidden: !usual || mayBeHidden(usual) }
   }
 
-  excuseFor(name: string, viewer: Viewer): string | Overloaded | undefined {
-    const { prefix, policy } = this.settings
-    const mayBeSecret = policy.visible !== undefined || this.#mounts.core.options.access !== undefined
-    if (mayBeSecret || !name.startsWith(prefix)) return undefined
+  excuseFor(name: string, viewer: Viewer): string | undefined {
+    if (!name.startsWith(this.settings.prefix) || this.#mustBeDiscreet(viewer)) return undefined
     const refusal = this.#preparations?.outcomeOf(viewer.request)?.refusal
-    if (refusal !== undefined && !this.#mayHideOthers(viewer))
-      return typeof refusal === "string" ? `is not available to you: ${refusal}` : refusal
+    if (refusal !== undefined) return `is not available to you: ${refusal}`
     if (this.hasResources === undefined) return "is not available"
     return this.#slip && `is not served, since ${this.#slip.problem}`
   }
@@ -353,13 +352,22 @@ export class Mount implements Mounted, Upstream, Keeper {
     return instance === this.model || this.settings.values !== undefined
   }
 
-  /** A call of a hidden item does not run this mount's function, so the lack of its refusal would tell that the item exists. */
-  #mayHideOthers(viewer: Viewer): boolean {
-    const { tools, prompts } = this.#mounts.seenBy(viewer)
-    const entries = [tools, prompts].flatMap((list): ReadonlyArray<Entry> =>
-      list.dynamic > 0 ? [...list.values()] : []
-    )
-    return entries.some((entry) => mayBeHidden(entry) && entry.key.startsWith(this.settings.prefix))
+  /**
+   * Whether to say why an item is missing could give away the mount, or a hidden item that may be taken for its own. A request for
+   * such an item does not run the mount's function, and so would get another answer.
+   */
+  #mustBeDiscreet(viewer: Viewer): boolean {
+    const { prefix, policy, values } = this.settings
+    if (policy.visible !== undefined || this.#mounts.core.options.access !== undefined) return true
+    if (values === undefined) return false
+    const view = this.#mounts.seenBy(viewer)
+    const { method } = viewer.request
+    const reach = reachOf(prefix, viewer.request)
+    const mayHide = (entries: Entries<Entry>, start = ""): boolean =>
+      entries.dynamic > 0 && [...entries.values()].some((entry) => mayBeHidden(entry) && entry.key.startsWith(start))
+    if (method === "tools/call") return mayHide(view.tools, reach)
+    if (method === "prompts/get") return mayHide(view.prompts, reach)
+    return mayHide(view.prompts, reach) || mayHide(view.resources) || mayHide(view.templates)
   }
 
   #introduce(instance: Instance, { peer }: Request): void {
@@ -377,12 +385,10 @@ export class Mount implements Mounted, Upstream, Keeper {
     if (this.#connectors.has(name)) return Effect.succeed(this.#connectors.get(name))
     const connecting = Effect.flatMap(
       Effect.flatMap(currentPort, ({ context }) => this.#preparations!.list(context)),
-      (refusal): Effect.Effect<string, unknown> => {
-        if (typeof refusal === "object") return reject(refusal)
-        return refusal
+      (refusal) =>
+        refusal
           ? Effect.fail(new ToolError({ message: `The upstream server is not available to you: ${refusal}` }))
           : Effect.succeed(`The account ${quote(account)} is connected. List the tools again to see what it offers.`)
-      }
     )
     return Effect.match(this.#items.connector(account, connecting), {
       onSuccess: (shelf) => (this.#connectors.set(name, shelf), shelf),

@@ -8,8 +8,9 @@ import type { Entry } from "../../server/catalog/entry.ts"
 import type { Instructions, SourceHooks } from "../../server/catalog/source.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Sender } from "../../dispatch/contract.ts"
+import { reject } from "../../dispatch/failure.ts"
 import type { Gate } from "../../limits/gate.ts"
-import { Pool } from "../../limits/pool.ts"
+import { type Pool, reserving } from "../../limits/pool.ts"
 import type { InputBound } from "../../protocol/frameLimits.ts"
 import type { Request } from "../../protocol/messages.ts"
 import type { Extension, Hooks, ServerCore } from "../../server/core.ts"
@@ -49,11 +50,11 @@ export interface Mounted extends Readable, Pick<Aliased, "cursorTag"> {
   review(taken: ReadonlyArray<string>, isUnseen: boolean): void
   boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined
   /** Why it does not serve an unknown name that may be its own. */
-  excuseFor(name: string, viewer: Viewer): string | Overloaded | undefined
+  excuseFor(name: string, viewer: Viewer): string | undefined
   /** What its upstream has declared of the extensions that pass through, by id. */
   readonly extensions: Readonly<Record<string, JsonObject>>
-  /** Called with each request, before it is routed. */
-  expect(viewer: Viewer): void
+  /** Called with each request, before it is routed. It gives the refusal if there is no room to get the lists that it needs. */
+  expect(viewer: Viewer): Overloaded | undefined
   rootsChanged(peer: unknown): void
   sessionEnded(id: string): void
 }
@@ -64,7 +65,7 @@ export const maxInstructionsLength = 32_768
 const placesEach = 1e10
 
 /** A mount's function cannot be cut short, so one request may wait for it for each so much of the memory. */
-const bytesPerPreparation = 128 * KiB
+const bytesPerPreparation = 256 * KiB
 
 const takenProblem = (collection: string, key: string): string => {
   if (collection === "resources" || collection === "templates") return `${quote(key)} is taken by an earlier item`
@@ -79,16 +80,15 @@ export class Mounts implements SourceHooks {
   /** While items are being reloaded: the upstreams of the mounts that have closed, for new ones to take over. */
   readonly vacant: Map<Instances, string> = new Map()
   /** How many requests may wait for the `headers` or `env` of one mount. */
-  readonly maxPreparations: number
-  /** Those of all mounts. A part is kept for mounts that have few, so that a slow function does not lock out a quick one. */
+  readonly preparationsEach: number
+  /** The places that all mounts share, once each has used its own part of `preparationsEach`. */
   readonly preparations: Pool
   #opened = 0
 
   constructor(core: ServerCore) {
-    const most = Math.ceil(core.memory.capacity / bytesPerPreparation)
     this.core = core
-    this.maxPreparations = most
-    this.preparations = new Pool(1.5 * most, { reserve: (3 / 8) * most, little: most / 16 })
+    this.preparationsEach = Math.ceil(core.memory.capacity / bytesPerPreparation)
+    this.preparations = reserving(3 * this.preparationsEach, { little: Math.max(2, this.preparationsEach / 64) })
   }
 
   /** Whether the server has more to serve than one upstream. */
@@ -146,15 +146,13 @@ export class Mounts implements SourceHooks {
     return Effect.forEach(collectionNames, (name) => catalog.warnIfPaged(name, view[name].values()), { discard: true })
   }
 
-  gateFor(request: Request, sender: Sender): Gate | undefined {
-    const viewer = { request, sender }
-    for (const mount of this.all) mount.expect(viewer)
-    return this.delays.gateFor(request, sender)
+  gateFor(request: Request, sender: Sender): Gate | Overloaded | undefined {
+    return this.#expect({ request, sender }) ?? this.delays.gateFor(request, sender)
   }
 
-  readyFor(request: Request, sender: Sender): Effect.Effect<void> {
-    for (const mount of this.all) mount.expect({ request, sender })
-    return this.delays.over(request, sender)
+  readyFor(request: Request, sender: Sender): Effect.Effect<void, Overloaded> {
+    const overload = this.#expect({ request, sender })
+    return overload === undefined ? this.delays.over(request, sender) : reject(overload)
   }
 
   boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined {
@@ -163,9 +161,9 @@ export class Mounts implements SourceHooks {
     return { maxInputBytes: Math.max(...bounds.map(({ maxInputBytes }) => maxInputBytes)), mayBeHidden: true }
   }
 
-  excuseFor(name: string, viewer: Viewer): string | Overloaded | undefined {
+  excuseFor(name: string, viewer: Viewer): string | undefined {
     const excuse = [...this.all].map((mount) => mount.excuseFor(name, viewer)).find(Boolean)
-    return typeof excuse === "string" ? `An upstream server that may have it ${excuse}` : excuse
+    return excuse && `An upstream server that may have it ${excuse}`
   }
 
   instructions(viewer: Viewer): ReadonlyArray<Instructions> {
@@ -197,6 +195,14 @@ export class Mounts implements SourceHooks {
 
   sessionEnded(id: string): void {
     for (const mount of this.all) mount.sessionEnded(id)
+  }
+
+  #expect(viewer: Viewer): Overloaded | undefined {
+    for (const mount of this.all) {
+      const overload = mount.expect(viewer)
+      if (overload !== undefined) return overload
+    }
+    return undefined
   }
 
   #rootsChanged(peer: unknown): void {

@@ -17,3 +17,6 @@ export const peerOf = ({ sessionId, headers, session, caller }: Sender): Peer | 
 /** A known caller, whichever client it uses, or else an anonymous client that can be told from others. */
 export const holderOf = (sender: Sender): Peer | undefined =>
   sender.caller === undefined ? peerOf(sender) : callerPeer(sender.caller)
+
+/** Equal for the requests that can share one run of a mount's function. One that nothing ties to another goes by its headers. */
+export const waiterOf = (sender: Sender): Peer => accountPeer(sender) ?? holderOf(sender) ?? sender.headers ?? ""

@@ -5,9 +5,9 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { Call } from "../../../Call.ts"
-import { Overloaded } from "../../../Errors.ts"
+import type { Overloaded } from "../../../Errors.ts"
 import { KiB } from "../../base/bounds.ts"
-import { secretsOf, type Sender } from "../../dispatch/contract.ts"
+import { secretsOf } from "../../dispatch/contract.ts"
 import { logCause, soleFailure } from "../../dispatch/failure.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import { type Pool, reserving } from "../../limits/pool.ts"
@@ -16,27 +16,27 @@ import { AccountError, blameAccount, NotConnected, tokensIn, withTokens } from "
 import { type RequestPort, subscriberCall } from "../../server/call/request.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
 import { shownText } from "../../server/invoke.ts"
-import { connectorIn, isGreeting, needsLists } from "./concerns.ts"
+import { isGreeting, needsLists, reachOf } from "./concerns.ts"
 import type { Instance } from "./instance.ts"
 import type { Instances } from "./instances.ts"
 import type { Shelf } from "./items.ts"
 import { startWaitMillis } from "./link.ts"
 import type { Mounts } from "./mounts.ts"
-import { accountPeer, holderOf, type Peer } from "./peers.ts"
+import { type Peer, waiterOf } from "./peers.ts"
 import type { Use } from "./pool.ts"
 import type { Values } from "./target.ts"
 
 /** Its fibers and its call, besides the request. */
-const preparationBytes = 24 * KiB
+export const preparationBytes: number = 24 * KiB
 
 const isForOneItem = ({ method }: Request): boolean => !method.endsWith("/list")
 
-/** Why a request got no lists. */
-type Refusal = string | Overloaded
-
 interface Outcome {
-  /** Absent if its client may not know. */
-  refusal?: Refusal | undefined
+  readonly began: number
+  /** Present if there was no room to get them. */
+  overload?: Overloaded | undefined
+  /** Why the request got no lists, if its client may know. */
+  refusal?: string | undefined
   /** What stands for the lists, if its caller has to connect an account first. */
   connector?: Shelf | undefined
 }
@@ -58,9 +58,7 @@ export class Preparations {
   readonly #isShown: PreparationsOptions["isShown"]
   readonly #values: PreparationsOptions["values"]
   readonly #connectorOf: PreparationsOptions["connectorOf"]
-  /** Its callers share these, and each is one of the places that all mounts share too. */
   readonly #places: Pool
-  readonly #holder = crypto.randomUUID()
   /** A caller has one at a time, which its other requests wait for too. */
   readonly #running = new Map<Peer, Outcome>()
   /** By frame, which a search shares with the list that it waits for. */
@@ -73,7 +71,7 @@ export class Preparations {
     this.#isShown = isShown
     this.#values = values
     this.#connectorOf = connectorOf
-    this.#places = reserving(mounts.maxPreparations, { within: [mounts.core.memory, preparationBytes] })
+    this.#places = reserving(mounts.preparationsEach, { within: [mounts.preparations, 1] })
   }
 
   outcomeOf(request: Request): Readonly<Outcome> | undefined {
@@ -83,27 +81,29 @@ export class Preparations {
   /** Called with each request, before it is routed. */
   expect(viewer: Viewer): void {
     const { request, sender } = viewer
-    const { core, delays, preparations } = this.#mounts
+    const { core, delays, all, preparationsEach } = this.#mounts
     const needs = (one: Viewer): boolean =>
-      needsLists(this.#mounts.seenBy(one), connectorIn(one.request) === undefined ? this.#prefix : "", one.request)
+      needsLists(this.#mounts.seenBy(one), reachOf(this.#prefix, one.request), one.request)
     if (this.#outcomes.has(request.frame) || !(isGreeting(request) ? core.hasOneClient : needs(viewer))) return
-    const keyOf = (each: Sender): Peer => accountPeer(each) ?? holderOf(each) ?? each.headers ?? this
-    const key = keyOf(sender)
-    const outcome = this.#running.get(key) ?? {}
+    const key = waiterOf(sender)
+    const outcome = this.#running.get(key) ?? { began: performance.now() }
     this.#outcomes.set(request.frame, outcome)
     if (this.#running.has(key)) return
-    const lease = this.#places.lease(sender.caller)
-    const place = preparations.take(this.#holder, 1)
-    if (place === undefined || !lease.resize(1, preparationBytes + 2 * request.frame.bytes)) {
-      place?.release()
-      return void (outcome.refusal = memoryFull())
+    const [place, lease] = [this.#places.lease(sender.caller), core.memory.lease(sender.caller)]
+    // A list waits for every mount at once. Any other request keeps its session and its stream for this wait alone.
+    const weight = isForOneItem(request) ? 2 : 1
+    // Functions that hang keep their shared places for good, so each mount has a few of its own.
+    const hasOwnPlace = this.#running.size < preparationsEach / all.size
+    if (!place.resize(1, hasOwnPlace ? 0 : weight) || !lease.resize(preparationBytes + 2 * request.frame.bytes)) {
+      place.release()
+      return this.#refuse(outcome)
     }
     this.#running.set(key, outcome)
-    const end = delays.begin(startWaitMillis, (request, sender) => keyOf(sender) === key && needs({ request, sender }))
+    const end = delays.beginFor(key, startWaitMillis, (request, sender) => needs({ request, sender }))
     const finish = Effect.sync(() => {
       this.#running.delete(key)
-      lease.release()
       place.release()
+      lease.release()
       end()
     })
     const port = subscriberCall(core, request.peer, sender, request.method)
@@ -113,12 +113,9 @@ export class Preparations {
   }
 
   /** Gets a request's values, and has its instance list with them. It gives the refusal, if there is one. */
-  list(viewer: Viewer, given = this.#values, onSend?: () => void): Effect.Effect<Refusal | void, unknown> {
+  list(viewer: Viewer, given = this.#values, onSend?: () => void): Effect.Effect<string | void, unknown> {
     const instances = this.#instances
-    const supply = (
-      values: Values,
-      onRejected: (challenge: string) => void
-    ): Effect.Effect<Refusal | void, unknown> => {
+    const supply = (values: Values, onRejected: (challenge: string) => void): Effect.Effect<string | void, unknown> => {
       const judge = ({ challenge, link, shelf }: Instance): Effect.Effect<string | void, unknown> => {
         onSend?.()
         if (tokensIn(values) === undefined) return Effect.void
@@ -136,15 +133,20 @@ export class Preparations {
       )
       return Effect.matchEffect(listed, {
         onSuccess: judge,
-        onFailure: (error) => {
-          instances.log.fold(error._tag, `is not listed for a caller: ${error.message}`)
-          return Effect.succeed(error instanceof Overloaded ? error : error.message)
-        }
+        onFailure: ({ _tag, message }) =>
+          Effect.sync(() => (instances.log.fold(_tag, `is not listed for a caller: ${message}`), message))
       })
     }
     return Effect.flatMap(this.#isShown, (isShown) =>
       isShown ? withTokens(given, supply, instances.areShared) : Effect.void
     )
+  }
+
+  /** A function that hangs is like an upstream that is down, and must not keep clients from the lists of the others. */
+  #refuse(outcome: Outcome): void {
+    const [oldest = outcome] = this.#running.values()
+    if (outcome.began - oldest.began < startWaitMillis) return void (outcome.overload = memoryFull())
+    this.#instances.log.fold("stuck", "is not listed for a caller, since its function has not ended for earlier ones")
   }
 
   #prepare(viewer: Viewer, outcome: Outcome, port: RequestPort): Effect.Effect<void> {

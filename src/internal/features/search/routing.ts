@@ -83,8 +83,9 @@ export const routing = (core: ServerCore): NonNullable<Hooks["route"]> => {
     const { name, arguments: args } = request.params
     const isCarried = name === callToolName && namesTool(args)
     const route = isCarried ? carrying(next(asCall(request))) : next(request)
-    // A search waits for the upstreams that a list would wait for.
-    const gate = route.target === searchToolsName ? next(asList(request)).gate : undefined
-    return gate === undefined ? route : { ...route, gate }
+    // A search waits for the upstreams that a list would wait for, and is refused if a list would be.
+    const list = route.target === searchToolsName ? next(asList(request)) : undefined
+    if (list?.isOverloaded) return { ...list, method: route.method, target: route.target }
+    return list?.gate === undefined ? route : { ...route, gate: list.gate }
   }
 }

@@ -6,10 +6,9 @@ import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { Call } from "../../../Call.ts"
-import { InvalidConfig, InvalidParams, type Overloaded, type SetupError } from "../../../Errors.ts"
+import { InvalidConfig, type SetupError } from "../../../Errors.ts"
 import type { Limits } from "../../../Limits.ts"
 import type { Registry } from "../../../Registry.ts"
-import { quote } from "../../base/json.ts"
 import { HowToRaise, warn } from "../../base/options.ts"
 import type { Account } from "../../store/cluster.ts"
 import type { Consume } from "../../store/rateLimit.ts"
@@ -98,11 +97,10 @@ export class Catalog implements Registrar {
     return undefined
   }
 
-  /** The error for a tool or a prompt that a request cannot reach. */
-  unknown(kind: "tool" | "prompt", name: string, viewer: Viewer): InvalidParams | Overloaded {
+  /** What to add to the error for a tool or a prompt that is not known, or else nothing. */
+  excuseFor(name: string, viewer: Viewer): string {
     const excuse = this.fromSources((hooks) => hooks.excuseFor?.(name, viewer))
-    if (typeof excuse === "object") return excuse
-    return new InvalidParams({ message: `Unknown ${kind}: ${quote(name)}${excuse === undefined ? "" : `. ${excuse}`}` })
+    return excuse === undefined ? "" : `. ${excuse}`
   }
 
   notified(method: string, peer: unknown, account?: Account): void {

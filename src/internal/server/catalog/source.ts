@@ -44,14 +44,17 @@ export interface Instructions {
 export interface SourceHooks {
   /** Adds what a request can reach of its entries. A request about one resource gives its `uri`. */
   view?(under: View, viewer: Viewer, uri: string | undefined): View
-  /** The gate at which a request waits, if it may concern items that are not known yet. It is then routed afresh. */
-  gateFor?(request: Request, sender: Sender): Gate | undefined
+  /**
+   * The gate at which a request waits, if it may concern items that are not known yet. It is then routed afresh. It is refused if
+   * there is no room to learn of them.
+   */
+  gateFor?(request: Request, sender: Sender): Gate | Overloaded | undefined
   /** The same wait, for a request that is running. */
-  readyFor?(request: Request, sender: Sender): Effect.Effect<void>
+  readyFor?(request: Request, sender: Sender): Effect.Effect<void, Overloaded>
   /** The bound on the arguments of a tool or a prompt in its view, before it is known who is calling. */
   boundOf?(collection: "tools" | "prompts", name: string): InputBound | undefined
-  /** A sentence to add to the error for a tool or a prompt that is not known, or the lack of room that hides it. */
-  excuseFor?(name: string, viewer: Viewer): string | Overloaded | undefined
+  /** A sentence to add to the error for a tool or a prompt that is not known. */
+  excuseFor?(name: string, viewer: Viewer): string | undefined
   /** Texts to follow the server's own instructions. One that would not fit the handshake's frame is left out. */
   instructions?(viewer: Viewer): ReadonlyArray<Instructions>
   /** What the server declares for it in `capabilities.extensions`. */

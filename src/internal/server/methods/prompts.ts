@@ -9,7 +9,7 @@ import { isVisible } from "../catalog/access.ts"
 import { asItem } from "../catalog/entry.ts"
 import type { PromptEntry } from "../catalog/prompts.ts"
 import type { RequestContext } from "../../dispatch/contract.ts"
-import { invalidParams, reject } from "../../dispatch/failure.ts"
+import { invalidParams } from "../../dispatch/failure.ts"
 import { withinOutputLimit } from "../../dispatch/output.ts"
 import { blockFor, isContent } from "../../protocol/content.ts"
 import { ForwardedResult } from "../../protocol/forwarded.ts"
@@ -49,7 +49,7 @@ const getThrough = Effect.fnUntraced(function* (
   if (prompt === undefined || !isAllowed || !(yield* isVisible(prompt))) {
     port.isRefused = true
     if (prompt !== undefined) port.verdict = "denied"
-    return yield* reject(core.catalog.unknown("prompt", port.name, port.context))
+    return yield* invalidParams(`Unknown prompt: ${quote(port.name)}${core.catalog.excuseFor(port.name, port.context)}`)
   }
   const { input, options } = prompt
   const { request } = port.context

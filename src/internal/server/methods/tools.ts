@@ -2,7 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { InsufficientScope, ToolError } from "../../../Errors.ts"
-import { isObject, type JsonObject, toJson } from "../../base/json.ts"
+import { isObject, type JsonObject, quote, toJson } from "../../base/json.ts"
 import { Mistake } from "../../base/mistake.ts"
 import * as Eager from "../../base/eager.ts"
 import type { RequestPort } from "../call/request.ts"
@@ -72,7 +72,7 @@ const unknownTool = ({ catalog }: ServerCore, port: RequestPort): Effect.Effect<
   const { context } = port
   port.isRefused = true
   const name = context.request.params.name as string
-  return reject(catalog.unknown("tool", name, context))
+  return invalidParams(`Unknown tool: ${quote(name)}${catalog.excuseFor(name, context)}`)
 }
 
 const hiddenTool = (core: ServerCore, port: RequestPort): Effect.Effect<never, unknown> => {
