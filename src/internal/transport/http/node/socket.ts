@@ -83,17 +83,19 @@ class NodeSocket implements RequestSocket {
       return Effect.void
     }
     return Effect.callback<void, unknown>((resume) => {
+      // A listener that stayed would keep what has been read alive, unpaid for, for as long as the connection is open.
+      const detach = (): IncomingMessage => message.off("data", onData).off("end", onEnd)
       const onData = (chunk: Uint8Array): void => {
         if (consume(chunk)) return
-        message.off("data", onData).pause()
+        detach().pause()
         resume(Effect.void)
       }
-      message.on("data", onData)
-      message.on("end", () => {
-        message.off("data", onData)
+      const onEnd = (): void => {
+        detach()
         resume(Effect.void)
-      })
-      return Effect.sync(() => void message.off("data", onData))
+      }
+      message.on("data", onData).on("end", onEnd)
+      return Effect.sync(detach)
     })
   }
 
