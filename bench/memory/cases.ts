@@ -264,6 +264,6 @@ export const cases: ReadonlyArray<Case> = [
   ...flooding
 ]
 
-/** About two minutes in all, and each way in. None makes thousands of connections at once, which times the machine. */
+/** About two minutes in all, and each way in. A burst of connections that times the machine is left out. */
 export const short = `ordinary/http parallel/pair keys-admitted-hold/http nested/stdio nested/openapi two-byte/proxy
   tasks-nested/http answers/http long-headers-paced/http unread-large/proxy some-abandoned-sign-ins/login`.split(/\s+/)
