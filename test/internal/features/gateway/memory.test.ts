@@ -5,8 +5,8 @@ import * as Tool from "../../../../src/Tool.ts"
 import { KiB, MiB } from "../../../../src/internal/base/bounds.ts"
 import { mountsOf } from "../../../../src/internal/features/gateway/mounts.ts"
 import { instanceBytes } from "../../../../src/internal/features/gateway/pool.ts"
-import { clock } from "../../../support/clock.ts"
 import { preparationBytes } from "../../../../src/internal/features/gateway/preparing.ts"
+import { clock } from "../../../support/clock.ts"
 import { byHeader, older, personal, through } from "../../../support/gateway.ts"
 import { listen, openSession, postStateless, readEvents } from "../../../support/http.ts"
 import { rogue } from "../../../support/rogue.ts"
@@ -92,7 +92,7 @@ const withSlowMounts = async (count, { own = [], isAnonymous = false, toolSearch
     waiting.push(reply.catch(String).finally(() => answered++))
     await eventually(() => begun + answered > before)
   }
-  return { as, begun, core: server.core, finish: () => (clock.start(), finish(), Promise.all(waiting)) }
+  return { as, begun, waiting, core: server.core, finish: () => (clock.start(), finish(), Promise.all(waiting)) }
 }
 
 const codeOf = (text) => JSON.parse(text).error?.code
@@ -101,9 +101,13 @@ const peeked = '"text":"[]"'
 test.each([1, 4])(
   "the callers who wait for %i slow mounts leave room for others, and give it all back",
   async (count) => {
-    const { as, begun, core, finish } = await withSlowMounts(count)
+    const { as, begun, waiting, core, finish } = await withSlowMounts(count)
     expect(begun).toBeGreaterThanOrEqual(28)
     expect(begun).toBeLessThanOrEqual(75)
+    expect(core.memory.heldBy("caller 0")).toBeGreaterThan(preparationBytes)
+    expect(core.memory.total - core.memory.spare).toBeGreaterThan(begun * preparationBytes)
+    expect(core.memory.total).toBeLessThan(core.memory.ample)
+    expect(await waiting.at(-1)).toContain("limits.memory is used up")
     expect(await as("bob", call(1, "own"))).toContain("served")
     clock.start()
     expect(await as("bob", call(1, "quick_peek"))).toContain(peeked)
@@ -121,6 +125,7 @@ test("with no room to get a mount's lists, a request is refused, and is not told
     call(1, "slow0_peek"),
     request(1, "prompts/get", { name: "slow0_any" }),
     request(1, "resources/read", { uri: "state://all" }),
+    request(1, "subscriptions/listen", { notifications: { resourceSubscriptions: ["state://all"] } }),
     request(1, "tools/list"),
     call(1, "search_tools", { query: "peek" }),
     call(1, "call_tool", { name: "slow0_peek", arguments: {} })
