@@ -1,8 +1,6 @@
 /** One peer's calls within `limits.memory`. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import { expect, test } from "vitest"
 import * as Ask from "../../../src/Ask.ts"
 import { Call, log } from "../../../src/Call.ts"
@@ -10,6 +8,7 @@ import { ForwardedError, ServerFault } from "../../../src/internal/base/errors.t
 import { refusal } from "../../../src/internal/protocol/messages.ts"
 import * as Limits from "../../../src/Limits.ts"
 import * as Tool from "../../../src/Tool.ts"
+import { collectGarbage } from "../../support/garbage.ts"
 import { clock } from "../../support/clock.ts"
 import { argumentsOf, costly, held, MiB, rows, sized } from "../../support/large.ts"
 import { eras, open } from "../../support/peer.ts"
@@ -20,11 +19,6 @@ const limits = { memory: 76 * MiB }
 const serve = (items, more = {}) => open("2025-11-25", { items, limits, ...more })
 const start = (peer, count, args) =>
   Array.from({ length: count }, () => peer.start("tools/call", { name: "held", arguments: args }))
-const collect = async () => {
-  await new Promise((resolve) => setTimeout(resolve))
-  setFlagsFromString("--expose-gc")
-  runInNewContext("gc")()
-}
 
 test("calls that take much memory parsed wait for it, small ones pass them, and all of it comes back", async () => {
   const { item, release } = held({})
@@ -110,14 +104,14 @@ test("a refusal keeps nothing of the calls that made its error", async () => {
     return [new WeakRef(receiver), refusal(receiver.fail())]
   }
   const [receiver, kept] = make()
-  await collect()
+  await collectGarbage()
   expect([receiver.deref(), kept._tag]).toEqual([undefined, "Refusal"])
 })
 
 test("a paged text is kept as bytes, and not as a string too", async () => {
   const handler = () => Effect.sync(() => Buffer.alloc(16 * MiB, "x").toString("utf8"))
   const peer = await serve([tool("long", { paging: true, handler })])
-  const live = async () => (await collect(), process.memoryUsage().heapUsed)
+  const live = async () => (await collectGarbage(), process.memoryUsage().heapUsed)
   const before = await live()
   for (const _ of [1, 2]) await peer.request("tools/call", { name: "long" })
   expect(peer.server.core.memory.total).toBeGreaterThan(32 * MiB)
@@ -182,7 +176,7 @@ test("a handler that waits for the client keeps no more than its input and one `
   peer.start("tools/call", { name: "held", arguments: costly(1000), _meta: { progressToken: 1 } })
   await expect.poll(() => copies.length).toBe(5)
   await peer.holds({ asking: 1 })
-  await collect()
+  await collectGarbage()
   const [validated, ...read] = copies.map((copy) => copy.deref())
   expect([validated, new Set(read).size]).toEqual([undefined, 2])
 })
@@ -197,7 +191,7 @@ test("a handler that starts late does not keep the request as it was parsed", as
   })
   start(peer, 1, costly(1000))
   await eventually(() => sent !== undefined)
-  await collect()
+  await collectGarbage()
   expect(sent.deref()).toBeUndefined()
 })
 

@@ -1,16 +1,12 @@
 /** A connection can stay open long after its body has been given up, and its lease has gone. */
 import { IncomingMessage, ServerResponse } from "node:http"
 import { Socket } from "node:net"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { expect, test } from "vitest"
 import { NodeSockets } from "../../../../../src/internal/transport/http/node/socket.ts"
+import { collectGarbage } from "../../../../support/garbage.ts"
 import { eventually } from "../../../../support/wire.ts"
-
-setFlagsFromString("--expose-gc")
-const collect = runInNewContext("gc")
 
 test.each(["is cut", "is too long"])("an open request keeps nothing of a body that %s", async (ending) => {
   const message = new IncomingMessage(new Socket())
@@ -24,6 +20,6 @@ test.each(["is cut", "is too long"])("an open request keeps nothing of a body th
     return new WeakRef(chunks)
   }
   const kept = await read()
-  await eventually(() => (collect(), kept.deref() === undefined))
+  await eventually(async () => (await collectGarbage(), kept.deref() === undefined))
   expect(message.complete).toBe(false)
 })
