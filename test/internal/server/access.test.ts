@@ -191,7 +191,11 @@ describe("access", () => {
           upstream: "127.0.0.1:9"
         }
       ],
-      ["far_drop", {}, { kind: "tool", name: "far_drop", annotations: { destructiveHint: true }, upstream: "far" }]
+      [
+        "far_drop",
+        {},
+        { kind: "tool", name: "far_drop", ownName: "drop", annotations: { destructiveHint: true }, upstream: "far" }
+      ]
     ])
   })
 

@@ -241,7 +241,8 @@ export class Items {
     given: JsonObject,
     objections: Array<SetupError>
   ): Effect.Effect<Item<unknown>, SetupError> {
-    const upstream = { name: this.#upstream.settings.name, annotations: given.annotations }
+    const { name } = this.#upstream.settings
+    const upstream = { name, annotations: given.annotations, ...(keyFields[kind] === "name" && { ownName: key }) }
     return Effect.map(this.#itemOf(kind, key, served, given, objections), (item) => ({ ...item, upstream }))
   }
 

@@ -96,7 +96,9 @@ export class Mount implements Mounted, Upstream, Keeper {
     const mounts = mountsOf(place.catalog)
     this.settings = settings
     this.narrow = portioner(() => mounts.servesOthers)
-    this.cursorTag = `${digest(JSON.stringify([settings.name, settings.prefix, mounts.all.size])).slice(0, 6)}~`
+    // Its place among the mounts is not the same on a node that has reloaded them, so that only tells twins apart.
+    const twins = [...mounts.all].filter((other) => other.settings.name === settings.name).length
+    this.cursorTag = `${digest(JSON.stringify([settings.name, settings.prefix, twins])).slice(0, 6)}~`
     this.#mounts = mounts
     this.#items = new Items(this, place, mounts.core.catalog.settings.largest.maxOutputBytes, mounts.nextOrder())
     this.#isServed = this.#slip === undefined

@@ -18,6 +18,8 @@ export interface AccessItem {
   readonly annotations: Annotations & ResourceAnnotations
   /** The `name` of the mount or the API that serves it. Undefined for the server's own items. */
   readonly upstream: string | undefined
+  /** For a tool or a prompt of an upstream, the name that it has there, whatever `name` it is served by. */
+  readonly ownName?: string | undefined
   /** For a resource that a template serves, that template. */
   readonly template?: string | undefined
   /** For a resource that one of the server's own templates serves, the variables that its handler would get. */

@@ -93,10 +93,10 @@ export const compileItem = (
     const entry = yield* entryOf(yield* withEffects(item, key), settings.limiter)
     const visible = both(item.onlyIf, entry.visible)
     const { replay } = item.options
-    const upstream = item.upstream?.name
+    const { name: upstream, ownName } = item.upstream ?? {}
     const annotations = objectOrEmpty(item.upstream?.annotations ?? objectOrEmpty(item.options).annotations)
-    const guard =
-      settings.access && guardFor(settings.access, { kind: kinds[item._tag], name: key, annotations, upstream })
+    const asked = { kind: kinds[item._tag], name: key, annotations, upstream, ...(ownName && { ownName }) }
+    const guard = settings.access && guardFor(settings.access, asked)
     const compiled = {
       ...entry,
       visible,

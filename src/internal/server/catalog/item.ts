@@ -43,7 +43,7 @@ export interface Item<out R = never> {
    */
   readonly foreign?: object | undefined
   /** @internal The server or the API that serves it, with the annotations that it has there. */
-  readonly upstream?: { readonly name: string; readonly annotations?: unknown } | undefined
+  readonly upstream?: { readonly name: string; readonly ownName?: string; readonly annotations?: unknown } | undefined
   /** @internal Gives the item that is registered in its place. Registering such an item again does nothing. */
   readonly load?: Effect.Effect<Item<unknown>, InvalidConfig> | undefined
   /** @internal The bytes of a result that a server makes room for if it starts with this item, whose limits come later. */
