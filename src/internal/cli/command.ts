@@ -19,6 +19,8 @@ const commands = new Map<string, Command>([
   ["openapi", { summary: "serve a REST API from its OpenAPI document", load: () => import("./openapi.ts") }],
   ["list", { summary: "print a server's tools, resources and prompts", load: () => import("./list.ts") }],
   ["call", { summary: "call one tool, and print its result", load: () => import("./call.ts") }],
+  ["read", { summary: "print one resource", load: () => import("./read.ts") }],
+  ["prompt", { summary: "print the messages of one prompt", load: () => import("./prompt.ts") }],
   ["logout", { summary: "forget the tokens that are kept for a server", load: () => import("./logout.ts") }]
 ])
 

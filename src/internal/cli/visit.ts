@@ -1,4 +1,4 @@
-/** What `list` and `call` share: they connect to one server, print something, and exit. */
+/** What `list`, `call`, `read` and `prompt` share: they connect to one server, print something, and exit. */
 import { statSync } from "node:fs"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import * as Cause from "effect/Cause"
@@ -76,8 +76,8 @@ export const itemsOf = (
   )
 
 export interface Printout {
-  /** Already fit for a terminal. */
-  readonly text: string
+  /** A string is already fit for a terminal, and gets a line feed. Bytes are written as they are. */
+  readonly text: string | Uint8Array
   readonly code: number
 }
 
@@ -92,7 +92,7 @@ export const visit = (
     Effect.callback((resume) => {
       // A reader such as `head` may leave early. A full disk is a failure.
       process.stdout.on("error", () => {})
-      process.stdout.write(text === "" ? "" : `${text}\n`, (error) =>
+      process.stdout.write(typeof text === "string" && text !== "" ? `${text}\n` : text, (error) =>
         resume(error && !isHangUp(error) ? Effect.die(error) : Effect.succeed(code))
       )
     })

@@ -11,14 +11,17 @@ const run = (...args) => runToEnd([bin, ...args])
 const steering = /[^\P{Cc}\n\t]|\u202e/u
 
 describe("the command", () => {
-  it.each(["proxy", "list", "call"])("has help for %s, and still serves a file of that name", async (name) => {
-    expect(await run(name, "--help")).toMatchObject({
-      code: 0,
-      stdout: expect.stringContaining(`Usage: sluice-mcp ${name} `)
-    })
-    const folder = makeFolder({ [name]: 'module.exports = { name: "own", version: "7" }' })
-    expect(await runToEnd([bin, name, "-v"], [], folder)).toMatchObject({ code: 0, stdout: "7\n" })
-  })
+  it.each(["proxy", "list", "call", "read", "prompt"])(
+    "has help for %s, and still serves a file of that name",
+    async (name) => {
+      expect(await run(name, "--help")).toMatchObject({
+        code: 0,
+        stdout: expect.stringContaining(`Usage: sluice-mcp ${name} `)
+      })
+      const folder = makeFolder({ [name]: 'module.exports = { name: "own", version: "7" }' })
+      expect(await runToEnd([bin, name, "-v"], [], folder)).toMatchObject({ code: 0, stdout: "7\n" })
+    }
+  )
 
   it("still takes a module after --", async () => {
     expect((await run("-v", "--", fixture("unruly"))).stdout).toBe("2.3.4\n")
