@@ -3,44 +3,20 @@
  * `#node-state` to this file where Node's modules exist.
  */
 import { randomBytes, randomUUID } from "node:crypto"
-import { existsSync, readFileSync } from "node:fs"
-import { chmod, link, mkdir, opendir, readFile, rename, rm, stat, writeFile } from "node:fs/promises"
+import { existsSync } from "node:fs"
+import { chmod, link, mkdir, opendir, readFile, rename, rm } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as UserDirectories from "effect/persistence/UserDirectories"
 import { objectOrEmpty, parseOrUndefined } from "../base/json.ts"
 import { digest } from "../base/platform.ts"
 import type { Records } from "./cluster.ts"
+import { ageOf, lock, SharedFile, textIn, unless, unlock, writeWhole } from "./file.ts"
 
 /** A lock or a half-written file of this age was left by a process that has died. */
 const abandonedMillis = 10 * 60_000
 
 type Stored = { readonly sealed?: string; readonly expiresAt?: number }
-
-const unless =
-  <A>(code: string, fallback: A) =>
-  (error: unknown): A => {
-    if (objectOrEmpty(error).code === code) return fallback
-    throw error
-  }
-
-/** Each call that wants a token reads a small file. That takes a fraction of the time that the thread pool would. */
-const textIn = (path: string): Promise<string | undefined> =>
-  new Promise<string>((resolve) => resolve(readFileSync(path, "utf8"))).catch(unless("ENOENT", undefined))
-
-const ageOf = (path: string): Promise<number> =>
-  stat(path).then(({ mtimeMs }) => Date.now() - mtimeMs, unless("ENOENT", 0))
-
-/** Nobody reads a file half written, and it is on the disk before `place` gives it its name. */
-const writeWhole = async (path: string, text: string, place: typeof rename): Promise<void> => {
-  const draft = `${path}.${randomUUID()}.draft`
-  try {
-    await writeFile(draft, text, { mode: 0o600, flush: true })
-    await place(draft, path)
-  } finally {
-    await rm(draft, { force: true })
-  }
-}
 
 /** In hexadecimal, since some file systems ignore case. */
 const nameOf = (key: string): string => Buffer.from(key, "base64url").toString("hex")
@@ -58,18 +34,8 @@ const recordsIn = (folder: string): Records => {
     get: async (key) => (await read(key)) ?? undefined,
     set: (key, sealed, expiresAt) => writeWhole(pathOf(key, "json"), JSON.stringify({ sealed, expiresAt }), rename),
     remove: (key) => rm(pathOf(key, "json"), { force: true }),
-    lock: async (key, holder, millis) => {
-      const path = pathOf(key, "lock")
-      const isTaken = await writeFile(path, holder, { flag: "wx", mode: 0o600 }).then(
-        () => true,
-        unless("EEXIST", false)
-      )
-      if (!isTaken && (await ageOf(path)) > millis) await rm(path, { force: true })
-      return isTaken
-    },
-    unlock: async (key, holder) => {
-      if ((await textIn(pathOf(key, "lock"))) === holder) await rm(pathOf(key, "lock"), { force: true })
-    },
+    lock: (key, holder, millis) => lock(pathOf(key, "lock"), holder, millis),
+    unlock: (key, holder) => unlock(pathOf(key, "lock"), holder),
     // The folder has one key for good, so nothing is sealed anew.
     tidy: async () => {
       for await (const { name } of await opendir(folder)) {
@@ -113,7 +79,10 @@ const openFolder = async (
   return { records: recordsIn(folder), key }
 }
 
-export const nodeState: { readonly openFolder: typeof openFolder; readonly hasFolder: typeof hasFolder } | undefined = {
-  openFolder,
-  hasFolder
-}
+export const nodeState:
+  | {
+      readonly openFolder: typeof openFolder
+      readonly hasFolder: typeof hasFolder
+      readonly SharedFile: typeof SharedFile
+    }
+  | undefined = { openFolder, hasFolder, SharedFile }

@@ -57,6 +57,7 @@ export class Instance {
       first: this.shelf?.definitions,
       usual: () => owner.keeper.model.shelf?.definitions,
       usesAccounts: () => tokensIn(this.link.values) !== undefined,
+      values: () => this.link.values,
       redacted: (list) => this.link.redacted(list),
       publish: () => this.shelve,
       delay: (onEnd) => this.#delay(refreshMillis, onEnd)

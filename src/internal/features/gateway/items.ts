@@ -67,6 +67,10 @@ export interface Shelf extends Collections, OwnNames {
   /** What made it. A mount that replaces another makes its own entries. */
   readonly maker: object
   readonly definitions: Definitions
+  /** Those of them that are not as they were pinned. */
+  readonly unaccepted: ReadonlySet<JsonObject>
+  /** The entries that stand for those. Nobody sees them, and they keep any other from taking their names. */
+  readonly placeholders: ReadonlySet<Entry>
   readonly listed: Listed
   /** By the text of what each was made from, so that a list which is fetched again changes only what differs. */
   readonly made: ReadonlyMap<string, Entry>
@@ -141,26 +145,36 @@ export class Items {
       handler: () => handler
     })
     return Effect.gen({ self: this }, function* () {
-      const shelf = yield* this.shelfOf(noDefinitions, [])
+      const shelf = yield* this.shelfOf(noDefinitions, [], new Set())
       shelf.tools.put((yield* this.#compile({ ...tool, upstream: { name } }, undefined)) as ToolEntry)
       return shelf
     })
   }
 
   /** It takes what it can from the `earlier` shelves. A definition with no name or URI cannot be asked for, and is left out. */
-  shelfOf(given: Definitions, others: ReadonlyArray<Shelf | undefined>): Effect.Effect<Shelf> {
+  shelfOf(
+    given: Definitions,
+    others: ReadonlyArray<Shelf | undefined>,
+    unaccepted: ReadonlySet<JsonObject>
+  ): Effect.Effect<Shelf> {
     const earlier = others.filter((shelf): shelf is Shelf => shelf?.maker === this)
-    const same = earlier.find(({ definitions }) => kinds.every((kind) => definitions[kind] === given[kind]))
+    const same = earlier.find(
+      (shelf) =>
+        kinds.every((kind) => shelf.definitions[kind] === given[kind]) &&
+        shelf.unaccepted.size === unaccepted.size &&
+        [...unaccepted].every((each) => shelf.unaccepted.has(each))
+    )
     if (same !== undefined) return Effect.succeed(same)
     const { prefix, filter, excludesServed } = this.#upstream.settings
     const allowsName = (name: unknown): boolean =>
       typeof name === "string" && filter.allows(name) && !excludesServed(prefix + name)
     // A tool that is included brings its page.
-    const pages = pagesOf(given.tools.filter(({ name }) => allowsName(name)))
+    const pages = pagesOf(given.tools.filter((tool) => allowsName(tool.name) && !unaccepted.has(tool)))
     const definitions = withPages(given, pages)
     return Effect.gen({ self: this }, function* () {
       const collections = emptyCollections()
       const made = new Map<string, Entry>()
+      const placeholders = new Set<Entry>()
       const objections: Array<SetupError> = []
       const withheld: Array<Matcher> = []
       const ownTools = new Map<string, ToolEntry | undefined>()
@@ -189,11 +203,14 @@ export class Items {
           }
           const isPage = kind === "resources" && pages.has(key) && !filter.excludes(key)
           if (!(filter.allows(key) || isPage) || aliases.length > 0) continue
-          const text = JSON.stringify([kind, served, definition])
+          const isWithheld = unaccepted.has(definition)
+          const text = JSON.stringify([kind, served, isWithheld ? key : definition])
           if (made.has(text)) continue
           const namesake = earlier.map((shelf) => shelf[name].get(served)).find(Boolean)
           const fresh = Effect.flatMap(
-            Effect.suspend(() => this.#make(kind, key, served, definition, objections)),
+            Effect.suspend(() =>
+              isWithheld ? this.#placeholder(kind, key, served) : this.#make(kind, key, served, definition, objections)
+            ),
             (item) => (entries.has(served) ? Effect.fail(duplicate(item, served)) : this.#compile(item, namesake))
           )
           const known = entries.has(served) ? undefined : earlier.map((shelf) => shelf.made.get(text)).find(Boolean)
@@ -201,6 +218,7 @@ export class Items {
           if (entry === undefined) continue
           entries.set(served, entry)
           made.set(text, entry)
+          if (isWithheld) placeholders.add(entry)
           if (kind === "tools") ownTools.set(key, entry as ToolEntry)
         }
         const collection: Collection<Entry> = collections[name]
@@ -213,6 +231,8 @@ export class Items {
         ...collections,
         maker: this,
         definitions: given,
+        unaccepted,
+        placeholders,
         listed,
         made,
         withholds,
@@ -244,6 +264,10 @@ export class Items {
     const { name } = this.#upstream.settings
     const upstream = { name, annotations: given.annotations, ...(keyFields[kind] === "name" && { ownName: key }) }
     return Effect.map(this.#itemOf(kind, key, served, given, objections), (item) => ({ ...item, upstream }))
+  }
+
+  #placeholder(kind: ListKind, key: string, served: string): Effect.Effect<Item<unknown>, SetupError> {
+    return Effect.map(this.#make(kind, key, served, {}, []), (item) => ({ ...item, onlyIf: Effect.succeed(false) }))
   }
 
   #itemOf(

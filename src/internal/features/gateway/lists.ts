@@ -13,6 +13,7 @@ import type { ListKind } from "../../client/session.ts"
 import type { Lease } from "../../limits/pool.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import type { UpstreamLog } from "./log.ts"
+import type { Values } from "./target.ts"
 
 type List = ReadonlyArray<JsonObject>
 
@@ -54,6 +55,8 @@ export interface ListsOptions {
   readonly usual: () => Definitions | undefined
   /** Whether a refusal of the credentials is routine, and leads its caller to connect. */
   readonly usesAccounts: () => boolean
+  /** The headers or variables of the latest call. */
+  readonly values: () => Values | undefined
   readonly redacted: (list: List) => List
   /** Serves the lists. */
   readonly publish: () => Effect.Effect<void>
@@ -80,6 +83,8 @@ export class Lists {
   readonly #options: ListsOptions
   readonly #fetchers = new Map<string, Fetcher>()
   readonly #heard = new Set<ListName>()
+  /** The lists that it has fetched itself, each with the headers or variables that it was last asked for with. */
+  readonly #fetched = new Map<ListKind, Values | undefined>()
   /** The delays that have not been ended. Those of a connection that is lost end with the next one's lists. */
   readonly #delays = new Set<() => void>()
   #definitions: Definitions
@@ -104,6 +109,15 @@ export class Lists {
   /** Whether each list has been asked for, and has come or failed. */
   get areIn(): boolean {
     return this.#heard.size === listNames.length
+  }
+
+  /** False while a list is only what stands for it. */
+  hasFetched(kind: ListKind): boolean {
+    return this.#fetched.has(kind)
+  }
+
+  valuesOf(kind: ListKind): Values | undefined {
+    return this.#fetched.get(kind)
   }
 
   /** A list that is refused does not keep a caller from the tools that are not. */
@@ -193,13 +207,15 @@ export class Lists {
   #fetch(live: Connected, name: ListName, fetcher: Fetcher): Effect.Effect<void> {
     const { log, publish, budget } = this.#options
     /** Gives how long the list is good for. */
-    const refresh = (kind: ListKind): Effect.Effect<number, Error> =>
+    const refresh = (kind: ListKind, values = this.#options.values()): Effect.Effect<number, Error> =>
       Effect.acquireUseRelease(
         Effect.sync(() => budget.memory.lease(budget.holder)),
         (lease) =>
-          Effect.flatMap(Effect.timeout(listOf(live, kind, { lease }), fetchMillis), ({ items, ttlMs }) =>
-            this.#keep(kind, this.#options.redacted(items), lease) ? Effect.succeed(ttlMs ?? freshMillis) : noRoom()
-          ),
+          Effect.flatMap(Effect.timeout(listOf(live, kind, { lease }), fetchMillis), ({ items, ttlMs }) => {
+            if (!this.#keep(kind, this.#options.redacted(items), lease)) return noRoom()
+            this.#fetched.set(kind, values)
+            return Effect.succeed(ttlMs ?? freshMillis)
+          }),
         (lease) => Effect.sync(() => lease.release())
       )
     return Effect.gen({ self: this }, function* () {

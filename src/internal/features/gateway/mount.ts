@@ -37,6 +37,8 @@ import type { Definitions } from "./lists.ts"
 import { type Mounted, type Mounts, mountsOf } from "./mounts.ts"
 import type { NamedUris } from "./named.ts"
 import { holderOf } from "./peers.ts"
+import { openPinFile } from "./pinFile.ts"
+import { changeLogger, type Judge, Pins } from "./pins.ts"
 import type { Use } from "./pool.ts"
 import { Preparations } from "./preparing.ts"
 import type { Settings } from "./settings.ts"
@@ -82,6 +84,9 @@ export class Mount implements Mounted, Upstream, Keeper {
   /** By the name of its one tool, the shelf for those who have yet to connect each account. */
   readonly #connectors = new Map<string, Shelf>()
   #instances!: Instances
+  #pins!: Judge
+  /** What the upstream has last given as its instructions, and which instance has. */
+  #instructed: readonly [Instance, string | undefined] | undefined
   #lastResort: TemplateEntry | undefined
   /** What has been logged of the items that are left out, so that a new list does not say it all again. */
   #objections = new Set<string>()
@@ -118,6 +123,13 @@ export class Mount implements Mounted, Upstream, Keeper {
         )
       if (settings.account !== undefined && [...all].some((other) => other.settings.account === settings.account))
         return yield* invalid("name", `must differ for each upstream with oauth, and two have ${quote(settings.name)}`)
+      if (
+        settings.pins !== undefined &&
+        [...all].some(({ settings: { name, pins } }) => pins && name === settings.name)
+      )
+        return yield* invalid("name", `must differ for each upstream with pins, and two have ${quote(settings.name)}`)
+      const file =
+        settings.pins === undefined ? undefined : yield* openPinFile(core, settings.pins, !settings.keepsPins)
       this.#lastResort = yield* this.#items.lastResort
       const services = yield* Effect.context<never>()
       const [running] = [...vacant].find(([, key]) => key === settings.upstreamKey) ?? []
@@ -134,6 +146,10 @@ export class Mount implements Mounted, Upstream, Keeper {
           values: asItem(this.#lastResort, settings.values),
           connectorOf: (account) => this.#connectorOf(account)
         })
+      const { log } = this.#instances
+      const pins = file && new Pins({ settings, file, log, judge: this.#judgeAnew })
+      this.#pins = pins ?? changeLogger(settings, log)
+      if (pins !== undefined) yield* file!.follow(pins)
       yield* Effect.addFinalizer(() => this.#close())
       if (running !== undefined) yield* this.#takeOver(running)
       else {
@@ -158,6 +174,23 @@ export class Mount implements Mounted, Upstream, Keeper {
       this.#mounts.all.add(this)
       yield* this.#mounts.review(false)
     })
+  }
+
+  get #judgeAnew(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      if (!this.#mounts.all.has(this)) return Effect.void
+      if (this.#instructed !== undefined) this.#instruct(...this.#instructed)
+      // The model goes first, so that the others can share its entries.
+      const listed = [...new Set([this.model, ...this.#instances.all])].filter(({ shelf }) => shelf !== undefined)
+      return Effect.forEach(listed, ({ shelve }) => shelve, { discard: true })
+    })
+  }
+
+  #instruct(instance: Instance, text: string | undefined): void {
+    const { prefix } = this.settings
+    const heading = prefix === "" ? "" : `For the tools and prompts whose names begin with ${prefix}:\n`
+    this.#instructed = [instance, text]
+    this.instructions = this.#pins.allowsInstructions(instance, text) ? text && heading + text : undefined
   }
 
   #close(): Effect.Effect<void> {
@@ -258,6 +291,10 @@ export class Mount implements Mounted, Upstream, Keeper {
     const refusal = this.#preparations?.outcomeOf(viewer.request)?.refusal
     if (refusal !== undefined) return `is not available to you: ${refusal}`
     if (this.hasResources === undefined) return "is not available"
+    const shelf = this.shelfFor(viewer)
+    const entry = shelf?.[viewer.request.method === "tools/call" ? "tools" : "prompts"].get(name)
+    if (entry !== undefined && shelf!.placeholders.has(entry))
+      return "has changed it, so it is withheld until an operator accepts that"
     return this.#slip && `is not served, since ${this.#slip.problem}`
   }
 
@@ -270,9 +307,9 @@ export class Mount implements Mounted, Upstream, Keeper {
   }
 
   shelve(instance: Instance, definitions: Definitions): Effect.Effect<void> {
-    return Effect.suspend(() => {
+    return Effect.flatMap(this.#pins.withheldOf(instance, definitions), (withheld) => {
       const before = instance.shelf
-      return Effect.flatMap(this.#items.shelfOf(definitions, [before, this.model.shelf]), (shelf) => {
+      return Effect.flatMap(this.#items.shelfOf(definitions, [before, this.model.shelf], withheld), (shelf) => {
         instance.shelf = shelf
         this.#announce(instance, before, shelf)
         if (!this.#speaksForAll(instance)) return Effect.void
@@ -311,13 +348,12 @@ export class Mount implements Mounted, Upstream, Keeper {
   connected(instance: Instance, { server: { info, capabilities, instructions } }: Live): void {
     if (!this.#speaksForAll(instance)) return
     const { core } = this.#mounts
-    const { prefix, policy, isLone } = this.settings
+    const { policy, isLone } = this.settings
     this.hasResources = isObject(capabilities.resources)
     this.extensions = relayedIn(capabilities)
     // These go to every client, so they come neither from a mount that some may not see, nor from one caller's instance.
     if (policy.visible === undefined && (instance === this.model || core.hasOneClient)) {
-      const heading = prefix === "" ? "" : `For the tools and prompts whose names begin with ${prefix}:\n`
-      this.instructions = instructions && heading + instructions
+      this.#instruct(instance, instructions)
       if (isLone || !(core.options.name || this.#mounts.servesOthers)) speakFor(core, info)
     }
     // Under `access`, its lists decide who gets its instructions.

@@ -44,6 +44,11 @@ export interface Options<R = never> extends Policy<R> {
    * place, or with `isolation: "caller"` for 10 minutes.
    */
   readonly idleTimeout?: Duration.Input | undefined
+  /**
+   * The path of a file that records the other server's tools, prompts and instructions when they are first seen. One that then
+   * changes or appears is withheld until it is accepted. Mounts may share the file, and each needs a `name`.
+   */
+  readonly pins?: string | undefined
 }
 
 /** What only the command gives. */
@@ -55,6 +60,8 @@ export interface FromCommand {
   /** A host's own list, which may name tools that are gone. */
   readonly disabled: ReadonlyArray<string>
   readonly authorize: Authorize | undefined
+  /** Applies the pins, and never writes to their files. */
+  readonly keepsPins?: boolean | undefined
 }
 
 export interface Settings extends Omit<CheckedTarget, "isSingle"> {
@@ -73,6 +80,8 @@ export interface Settings extends Omit<CheckedTarget, "isSingle"> {
   /** Undefined unless the target is a command. */
   readonly maxProcesses: number | undefined
   readonly idleMillis: number
+  readonly pins: string | undefined
+  readonly keepsPins: boolean
   readonly policy: Policy<unknown>
   readonly authorize: Authorize | undefined
 }
@@ -86,6 +95,7 @@ const types: Types<Options> = {
   roots: "boolean",
   maxProcesses: "other",
   idleTimeout: "other",
+  pins: "string",
   ...policyTypes
 }
 
@@ -117,7 +127,20 @@ export const settingsOf: (
   const checked = yield* checkTarget(target, options.name)
   yield* checkTexts("include", options.include)
   yield* checkTexts("exclude", options.exclude)
-  const { name, prefix = "", include, exclude = [], isolation, roots, maxProcesses, idleTimeout, ...policy } = options
+  const {
+    name,
+    prefix = "",
+    include,
+    exclude = [],
+    isolation,
+    roots,
+    maxProcesses,
+    idleTimeout,
+    pins,
+    ...policy
+  } = options
+  if (pins === "") return yield* invalid("pins", "must be the path of a file")
+  if (pins !== undefined && name === undefined) return yield* invalid("name", "is needed, since pins are kept by name")
   if (!/^[\w.-]{0,64}$/.test(prefix)) {
     return yield* invalid("prefix", "must be at most 64 letters, digits, underscores, hyphens and dots")
   }
@@ -158,6 +181,8 @@ export const settingsOf: (
       command?.rules.map(({ spellings }) => spellings[0]!)
     ).excludes,
     rules,
+    pins,
+    keepsPins: command?.keepsPins === true,
     policy,
     authorize: command?.authorize
   }
