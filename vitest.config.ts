@@ -5,6 +5,7 @@ const source = (path: string): string => new URL(`src/internal/${path}`, import.
 const alias = {
   "#primitives": source("base/node.ts"),
   "#outbound": source("base/undici.ts"),
+  "#node-admin": source("features/admin/listen.ts"),
   "#node-child": source("client/child/child.ts"),
   "#node-files": source("features/skills/nodeFiles.ts"),
   "#node-login": source("features/login/open.ts"),

@@ -13,6 +13,7 @@ const conditional = [
   "internal/base/undici.ts",
   "internal/base/fetch.ts",
   "internal/client/child/child.ts",
+  "internal/features/admin/listen.ts",
   "internal/features/skills/nodeFiles.ts",
   "internal/features/login/open.ts",
   "internal/oauth/loopback.ts",
@@ -24,8 +25,8 @@ const conditional = [
 
 /** Loaded only by those who use them, or only on some runtimes. Each is the start of a path under `src/`. */
 const apartPaths = [
-  "(bin|index|Account|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
-  "internal/(oauth|transport|client|cli|features/(accounts|login|gateway|openapi|skills|testing|toolkit))/",
+  "(bin|index|Account|Admin|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
+  "internal/(oauth|transport|client|cli|features/(accounts|admin|login|gateway|openapi|skills|testing|toolkit))/",
   "internal/features/(tasks|paging|search)/(?!extension|layer|settings|spec)",
   "internal/features/apps/(?!link)",
   "internal/base/(node|web|workerd|absent|outbound|undici|fetch)",

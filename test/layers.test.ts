@@ -22,6 +22,7 @@ const rows = [
 /** The folders of `features`, each with what it may import of the others. All may import `features/options.ts`. */
 const features: Record<string, ReadonlyArray<string>> = {
   accounts: [],
+  admin: [],
   apps: [],
   // It passes an upstream's apps, paged results and skills on, and must not declare tasks to one.
   gateway: ["accounts/account.ts", "apps/host.ts", "apps/spec.ts", "paging/page.ts", "skills/", "tasks/spec.ts"],

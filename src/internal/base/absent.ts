@@ -2,6 +2,7 @@
 
 export const files: undefined = undefined
 export const spawn: undefined = undefined
+export const nodeAdmin: undefined = undefined
 export const nodeHttp: undefined = undefined
 export const nodeStdio: undefined = undefined
 export const nodeLogin: undefined = undefined

@@ -64,9 +64,11 @@ export const plain = (text: string, length = 80): string =>
     length
   )
 
-const style = `
+export const colors = `
 :root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--text:#1b1f24;--quiet:#565f6b;--line:#d9dde3;--field:#8a929d;--accent:#1f5fd6;--on-accent:#fff;--note:#fff6dc;--bad:#b3261e;--good:#1a7240}
-@media(prefers-color-scheme:dark){:root{--page:#101317;--card:#1a1e24;--text:#e8ebef;--quiet:#a3acb8;--line:#323943;--field:#717b88;--accent:#7aa9ff;--on-accent:#0c1526;--note:#362e17;--bad:#ff9c94;--good:#6fd398}}
+@media(prefers-color-scheme:dark){:root{--page:#101317;--card:#1a1e24;--text:#e8ebef;--quiet:#a3acb8;--line:#323943;--field:#717b88;--accent:#7aa9ff;--on-accent:#0c1526;--note:#362e17;--bad:#ff9c94;--good:#6fd398}}`
+
+const style = `${colors}
 *{box-sizing:border-box}
 body{margin:0;padding:clamp(1rem,10vh,6rem) 1rem 2rem;background:var(--page);color:var(--text);font:1rem/1.5 system-ui,sans-serif;overflow-wrap:anywhere}
 main{max-width:29rem;margin:auto;padding:clamp(1.25rem,5vw,2rem);background:var(--card);border:1px solid var(--line);border-radius:.875rem}
@@ -98,13 +100,16 @@ button:hover,.button:hover{border-color:var(--text)}
 .good{color:var(--good)}
 `
 
+/** What lets a content security policy allow one inline style or script. */
+export const hashSource = (text: string): string => `'sha256-${encodeBase64(decodeBase64(digest(text)))}'`
+
 /** With `no-referrer`, a form's `Origin` would be null. `form-action` is left out, since it would also bind the redirects. */
-const guards = {
+export const guards: Readonly<Record<string, string>> = {
   "cache-control": "no-store",
   "referrer-policy": "same-origin",
   "x-content-type-options": "nosniff",
   "x-frame-options": "DENY",
-  "content-security-policy": `default-src 'none'; style-src 'sha256-${encodeBase64(decodeBase64(digest(style)))}'; base-uri 'none'; frame-ancestors 'none'`
+  "content-security-policy": `default-src 'none'; style-src ${hashSource(style)}; base-uri 'none'; frame-ancestors 'none'`
 }
 
 /** `site` is the name of the server. */

@@ -101,6 +101,7 @@ export const assemble = (
       openExtensions,
       services,
       monitor: new Telemetry(services),
+      upstreams: new Set(),
       memory,
       scheduler: new Scheduler(memory),
       hasClients: false,

@@ -19,6 +19,7 @@ import type { Trail } from "./audit/trail.ts"
 import type { AnyOptions, Config } from "./config.ts"
 import type { Middleware } from "./middleware.ts"
 import type { Telemetry } from "./telemetry.ts"
+import type { Upstream } from "./upstreams.ts"
 
 /** One server without a transport. */
 export interface ServerCore extends Methods, CallSettings {
@@ -37,6 +38,8 @@ export interface ServerCore extends Methods, CallSettings {
   /** Opens those that are not open yet. */
   readonly openExtensions: (extensions: ReadonlyArray<ItemExtension>) => Effect.Effect<void, SetupError>
   readonly monitor: Telemetry
+  /** The servers that it has mounted. Each is here for as long as it is kept running. */
+  readonly upstreams: Set<Upstream>
   readonly holds: CallSettings["holds"]
   /** The services that were in context where the server was made. */
   readonly services: Context.Context<never>

@@ -8,9 +8,9 @@ import * as Metric from "effect/Metric"
 import * as Record from "effect/Record"
 import * as References from "effect/References"
 import * as Tracer from "effect/Tracer"
-import { Internal, type WireError } from "../../Errors.ts"
+import { codes, Internal, type WireError } from "../../Errors.ts"
 import * as Eager from "../base/eager.ts"
-import { cut, objectOrEmpty } from "../base/json.ts"
+import { cut, objectOrEmpty, oneLine } from "../base/json.ts"
 import { digest } from "../base/platform.ts"
 import { maskUrls } from "../base/secrets.ts"
 import type { Activity, Circumstances, Failure, Monitor, RequestContext, Route } from "../dispatch/contract.ts"
@@ -18,12 +18,31 @@ import { disclose } from "../dispatch/failure.ts"
 import { hasFailed, type Result } from "../protocol/messages.ts"
 import type { Revision } from "../protocol/revision.ts"
 import { codeOf } from "../protocol/wire.ts"
-import { RefusalLog } from "./refusals.ts"
+import { RefusalLog, type RefusalWatcher } from "./refusals.ts"
 import { isTraced, remoteParentIn, traceStateOf } from "./traceContext.ts"
 
-const seconds = [0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300]
+/** In seconds. */
+export const durationBuckets: ReadonlyArray<number> = [
+  0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300
+]
 /** Items can be registered without end, and a series is never dropped. */
 const maxTargets = 1024
+/** Each way in which a target fails is a series too. */
+const maxNamedFailures = 1024
+const maxLabelLength = 128
+const other = "_OTHER"
+
+/** Ours, and those that the protocol and the official SDKs use. An upstream may answer with any number. */
+const knownCodes: ReadonlySet<number> = new Set([...Object.values(codes), -32000, -32001, -32042])
+
+type FailureLabel = Failure | "expired" | typeof other
+
+const bounded = (failure: FailureLabel | undefined): FailureLabel | undefined =>
+  typeof failure === "number" && !knownCodes.has(failure) ? other : failure
+
+/** Two names that differ only in half of a surrogate pair would be one name in UTF-8, and so one series given twice. */
+export const asLabel = (name: string): string =>
+  cut(oneLine(cut(name, maxLabelLength)), maxLabelLength).replace(/\p{Cs}/gu, "\ufffd")
 
 const labelsOf = (method: string, target: string | undefined): Record<string, string> => ({
   "mcp.method.name": method,
@@ -49,7 +68,7 @@ const attributesOf = (
   }
 }
 
-const failureLabelsOf = (failure: Failure | undefined): Record<string, string> => ({
+const failureLabelsOf = (failure: FailureLabel | undefined): Record<string, string> => ({
   ...(failure !== undefined && { "error.type": String(failure) }),
   ...(typeof failure === "number" && { "rpc.response.status_code": String(failure) })
 })
@@ -128,11 +147,13 @@ export class Telemetry implements Monitor {
   /** Requests that are answered without suspending never show here. */
   readonly counts: Record<Activity, number> = { running: 0, waiting: 0, asking: 0, listening: 0 }
   readonly log: RefusalLog
+  readonly watchers: Set<RefusalWatcher> = new Set()
   readonly #context: Context.Context<never>
   readonly #active: Record<Activity, Series>
   readonly #refusals = new Map<string, Metric.Counter<number>>()
-  readonly #durations = new WeakMap<Route, Map<Failure | undefined, Series>>()
+  readonly #durations = new WeakMap<Route, Map<FailureLabel | undefined, Series>>()
   readonly #targets = new Set<string>()
+  readonly #namedFailures = new Set<string>()
 
   /** Metrics go to the registry of `context`. */
   constructor(context: Context.Context<never>) {
@@ -147,10 +168,16 @@ export class Telemetry implements Monitor {
   }
 
   run(route: Route, context: RequestContext): Effect.Effect<Result, unknown> {
-    if (!isTraced(context.sender.services)) return Eager.now(() => route.run(context))
-    return Effect.withFiber(({ cache: { tracerEnabled, span } }) =>
-      tracerEnabled ? traced(route, context, span) : route.run(context)
-    )
+    const run = isTraced(context.sender.services)
+      ? Effect.withFiber(({ cache: { tracerEnabled, span } }) =>
+          tracerEnabled ? traced(route, context, span) : route.run(context)
+        )
+      : Eager.now(() => route.run(context))
+    if (this.watchers.size === 0 || Eager.isSuccess(run)) return run
+    return Effect.onExitPrimitive(run, (exit) => {
+      const error = Exit.isFailure(exit) ? disclose(exit.cause) : undefined
+      if (error !== undefined) for (const watcher of this.watchers) watcher.failing(error, context)
+    })
   }
 
   moved(from: Activity | undefined, to: Activity | undefined): void {
@@ -158,13 +185,15 @@ export class Telemetry implements Monitor {
     if (to !== undefined) this.#count(to, 1)
   }
 
-  finished(route: Route, millis: number, failure: Failure | undefined): void {
+  finished(route: Route, millis: number, given: Failure | undefined): void {
+    const failure = bounded(given)
     const histogram = this.#durations.get(route)?.get(failure) ?? this.#addHistogram(route, failure)
     histogram().update(millis / 1000, this.#context)
   }
 
   refused(error: WireError, circumstances?: Circumstances): void {
     this.log.refused(error, circumstances)
+    for (const watcher of this.watchers) watcher.refused(error, circumstances)
     const { _tag } = error
     const counter =
       this.#refusals.get(_tag) ??
@@ -177,10 +206,15 @@ export class Telemetry implements Monitor {
     counter.updateUnsafe(1, this.#context)
   }
 
-  /** The name of a tool or a prompt, as metrics have it. */
-  labelFor(target: string): string {
-    if (this.#targets.size < maxTargets) this.#targets.add(target)
-    return this.#targets.has(target) ? target : "_OTHER"
+  /** The name of a tool or a prompt and its failure, as metrics have them. */
+  labelsFor(target: string, given: FailureLabel | undefined): readonly [string, FailureLabel | undefined] {
+    const [name, failure] = [asLabel(target), bounded(given)]
+    const admits = (known: Set<string>, key: string, max: number): boolean =>
+      (known.size < max ? known.add(key) : known).has(key)
+    const isNamed =
+      admits(this.#targets, name, maxTargets) &&
+      (failure === undefined || admits(this.#namedFailures, `${failure} ${name}`, maxNamedFailures))
+    return [isNamed ? name : other, failure]
   }
 
   #count(state: Activity, change: number): void {
@@ -188,20 +222,20 @@ export class Telemetry implements Monitor {
     this.#active[state]().modify(change, this.#context)
   }
 
-  #addHistogram(route: Route, failure: Failure | undefined): Series {
+  #addHistogram(route: Route, failure: FailureLabel | undefined): Series {
     const { method, target } = route
     const histogram = Metric.histogram("mcp.server.operation.duration", {
       description: "Seconds from the start of a handler to its answer",
-      boundaries: seconds,
+      boundaries: durationBuckets,
       attributes: {
-        ...labelsOf(method, target === undefined ? undefined : this.labelFor(target)),
+        ...labelsOf(method, target === undefined ? undefined : this.labelsFor(target, failure)[0]),
         ...failureLabelsOf(failure),
         // Effect's exporters take a metric's unit from this attribute.
         unit: "s"
       }
     })
     const series = seriesOf(histogram, this.#context)
-    const known = this.#durations.get(route) ?? new Map<Failure | undefined, Series>()
+    const known = this.#durations.get(route) ?? new Map<FailureLabel | undefined, Series>()
     this.#durations.set(route, known.set(failure, series))
     return series
   }

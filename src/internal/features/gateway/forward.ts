@@ -4,6 +4,7 @@
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import { arrayOrEmpty } from "../../base/arrays.ts"
 import { ForwardedError } from "../../base/errors.ts"
@@ -204,7 +205,8 @@ const send = (forwarding: Forwarding, live: Live): Forwarded => {
       if (isMended) return Effect.undefined
       const challenge = challengeOf(error)
       if (challenge !== undefined) forwarding.onRejected?.(challenge)
-      if (challenge === undefined || tokensIn(forwarding.values) === undefined) link.failed(method, error)
+      if (challenge === undefined || tokensIn(forwarding.values) === undefined)
+        link.failed(method, error, forwarding.values)
       return fail(port, link.redacted(failureOf(error, method)))
     })
   const sending = Effect.catch(tracked(link, live, call, { ...request, ...retry }, how), failed)
@@ -253,5 +255,15 @@ export const forward = (
   const peer = peerOf(port.context.sender) ?? {}
   const through = ({ instance }: Use): Forwarded =>
     attempt({ core, instance, port, peer, names, values, onRejected, attempts: 0 })
-  return Effect.acquireUseRelease(use, through, ({ release }) => Effect.sync(release))
+  const since = performance.now()
+  return Effect.acquireUseRelease(use, through, ({ instance: { link }, release }, exit) =>
+    Effect.sync(() => {
+      release()
+      if (Exit.isSuccess(exit)) link.vitals.answered()
+      link.vitals.calls.add(
+        since,
+        Exit.isSuccess(exit) ? exit.value.isError === true : Exit.hasFails(exit) || port.context.stoppedBy !== undefined
+      )
+    })
+  )
 }

@@ -21,6 +21,7 @@ import { holderOf, peerOf } from "./peers.ts"
 import { OwnInstances, type Use } from "./pool.ts"
 import type { Settings } from "./settings.ts"
 import type { Values } from "./target.ts"
+import { Vitals } from "./vitals.ts"
 
 export interface InstancesOptions {
   readonly core: ServerCore
@@ -35,6 +36,7 @@ const nothing = (): void => {}
 export class Instances {
   keeper: Keeper
   readonly log: UpstreamLog
+  readonly vitals: Vitals
   readonly named: NamedUris
   readonly pool: OwnInstances
   /** Whether a request has come from a caller who gets an instance of its own. */
@@ -60,6 +62,8 @@ export class Instances {
     this.#options = options
     this.#holder = `the upstream ${settings.name}`
     this.log = new UpstreamLog(core, settings.name)
+    this.vitals = new Vitals(settings, this.log, () => this.all)
+    this.log.onError = (text) => this.vitals.failed(text)
     this.named = new NamedUris(core.memory, settings.isolation === "caller")
     this.pool = new OwnInstances(
       settings,
@@ -82,6 +86,7 @@ export class Instances {
 
   start(): void {
     const { isolation, values } = this.#options.settings
+    this.#options.core.upstreams.add(this.vitals)
     this.#untouched = this.#make(isolation === "caller", this.#holder)
     if (values === undefined) this.#fork(this.#untouched.run)
     else disconnectListeners(this.#options.core).add(this.#onDisconnect)
@@ -91,6 +96,7 @@ export class Instances {
   get close(): Effect.Effect<void> {
     return Effect.suspend(() => {
       this.named.close()
+      this.#options.core.upstreams.delete(this.vitals)
       disconnectListeners(this.#options.core).delete(this.#onDisconnect)
       return Effect.all([this.pool.close, Scope.close(this.#scope, Exit.void)], { concurrency: 2, discard: true })
     })
@@ -196,7 +202,8 @@ export class Instances {
     const { target, values, roots: relaysRoots, authorize } = settings
     const budget: Budget = { memory: core.memory, holder }
     const needsValues = values !== undefined
-    const options = { core, spawn, target, needsValues, isOwn, relaysRoots, budget, authorize, log: this.log }
+    const { log, vitals } = this
+    const options = { core, spawn, target, needsValues, isOwn, relaysRoots, budget, authorize, log, vitals }
     return new Instance(this, options, needsValues ? undefined : model)
   }
 

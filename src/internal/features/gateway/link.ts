@@ -21,6 +21,7 @@ import type { Spawn, Target } from "../../client/target.ts"
 import type { Abilities } from "../../protocol/peer.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import type { ServerCore } from "../../server/core.ts"
+import type { UpstreamState } from "../../server/upstreams.ts"
 import type { UpstreamLog } from "./log.ts"
 import type { Peer } from "./peers.ts"
 import { noSuchMethod } from "./questions.ts"
@@ -29,6 +30,7 @@ import { Subscriptions } from "./subscriptions.ts"
 import type { Values } from "./target.ts"
 import { capabilitiesOf, type Started, Terms } from "./terms.ts"
 import { type Flight, Traffic } from "./traffic.ts"
+import { keepLine, type Vitals } from "./vitals.ts"
 
 /** How long a request waits for an upstream that is starting. */
 export const startWaitMillis = 10_000
@@ -68,6 +70,7 @@ export interface LinkOptions {
   readonly spawn: Spawn | undefined
   readonly authorize?: Authorize | undefined
   readonly log: UpstreamLog
+  readonly vitals: Vitals
   /** False if not even a question within one call may ask for roots. */
   readonly relaysRoots: boolean
   /** Whether it is started for a call, beside another process or connection of the same upstream. */
@@ -106,6 +109,9 @@ export class Link {
   readonly subscriptions: Subscriptions
   readonly relaysRoots: boolean
   readonly isRemote: boolean
+  readonly vitals: Vitals
+  /** Once it is `down`, it stays so until an attempt has succeeded. */
+  state: UpstreamState = "idle"
   /** Takes the log messages that come between calls, where there is only one client that they can be for. */
   betweenCalls: Port | undefined
   /** What the server said when it refused to connect with an account's token. It is not tried again until a call wants it. */
@@ -123,6 +129,8 @@ export class Link {
   #replaced: Live | undefined
   #firstUser: Peer | undefined
   #isShared = false
+  /** The last words of its latest process. */
+  #stderr: Array<string> = []
   /** The outcome of the attempt that is under way, or about to be. */
   #next: Deferred.Deferred<Live | undefined> | undefined = Deferred.makeUnsafe()
   /** Completes when the connection that was last replaced has finished its calls. */
@@ -132,6 +140,7 @@ export class Link {
     this.#options = options
     this.subscriptions = new Subscriptions(options.log)
     this.#terms = new Terms(options)
+    this.vitals = options.vitals
     this.relaysRoots = options.relaysRoots
     this.isRemote = "url" in options.target
   }
@@ -201,11 +210,15 @@ export class Link {
       yield* this.#terms.known
       for (let pause = firstPauseMillis; ; pause = Math.min(2 * pause, longestPauseMillis)) {
         this.#next ??= Deferred.makeUnsafe()
+        if (this.state === "down") this.vitals.restarts++
+        else this.state = "starting"
+        this.#stderr = []
         const { values } = this.#terms
         const scope = Scope.makeUnsafe()
         const ending = Effect.map(Scope.provide(this.#once, scope), ({ why, ranMillis, live, challenge }) => {
           if (challenge !== undefined && values === this.#terms.values && tokensIn(values) !== undefined) {
             this.challenge = challenge
+            this.state = "idle"
             this.#wanted.closeUnsafe()
             this.#settle(undefined)
             onDown?.()
@@ -217,6 +230,8 @@ export class Link {
           // A call may have ended it, and one caller must not be able to lock the others out.
           if (wasCalled) pause = Math.min(pause, shortPauseMillis)
           const isRoutine = live?.connection.isRetired === true && (isSteady || wasCalled || live === this.#replaced)
+          this.state = isRoutine ? "starting" : "down"
+          if (!isRoutine) this.vitals.failed(why, values, this.#stderr)
           const isSoon = isRoutine || pause <= shortPauseMillis || values !== this.#terms.values
           if (live === undefined || !isSoon) this.#settle(undefined)
           if (isSoon) this.#next ??= Deferred.makeUnsafe()
@@ -250,8 +265,10 @@ export class Link {
   }
 
   /** Logs why a request got no answer, which its client is not told. */
-  failed(method: string, error: ClientError): void {
+  failed(method: string, error: ClientError, values: Values | undefined): void {
     if (error._tag === "RpcError" && !didNotRun(error)) return
+    // The end of a connection is reported with more, such as a process's last words.
+    if (this.#live?.connection.hasEnded === false) this.vitals.failed(`failed a ${method}: ${error.message}`, values)
     const kind = error._tag === "Disconnected" ? `lost ${error.status}` : error._tag
     this.#options.log.fold(kind, `failed a ${method}: ${error.message}`)
   }
@@ -333,6 +350,8 @@ export class Link {
         yield* Effect.forkScoped(this.subscriptions.keep(live), { startImmediately: true })
         yield* Effect.forkScoped(this.#options.whileUp?.(live) ?? Effect.void)
         this.subscriptions.refresh()
+        this.state = "up"
+        this.vitals.answered()
         this.#settle(live)
         this.introduce(undefined)
         const { message } = yield* live.connection.ended
@@ -362,6 +381,7 @@ export class Link {
   #connect(): Effect.Effect<Live, unknown, Scope.Scope> {
     const { core, budget, spawn, authorize, log, isOwn, isCopy, needsValues } = this.#options
     const traffic = new Traffic(() => this.#isShared)
+    const stderr = this.#stderr
     const isShared = !isOwn && !core.hasOneClient
     const roots = this.relaysRoots && !isShared ? new Roots() : undefined
     const onRequest = (question: Question): Effect.Effect<JsonObject, RpcError> => {
@@ -386,7 +406,10 @@ export class Link {
       onNotification: (notification) => this.hear(notification, traffic),
       onDropped: (problem, text) =>
         log.said(() => `sent output that was ignored (${problem}): ${cut(log.masked(text ?? ""), 256)}`),
-      onStderr: (line) => log.said(() => `wrote: ${line}`)
+      onStderr: (line) => {
+        keepLine(stderr, line)
+        log.said(() => `wrote: ${line}`)
+      }
     })
     return Effect.flatMap(connecting, (connected) => {
       const live = { ...connected, server: this.redacted(connected.server), traffic, roots, started }

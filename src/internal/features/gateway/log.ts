@@ -13,6 +13,8 @@ const foldMillis = 10_000
 export class UpstreamLog {
   /** Each gives the tokens of one instance. An upstream may print its own. */
   readonly secrets: Set<() => ReadonlyArray<string>> = new Set()
+  /** Hears of what keeps the upstream from being served. */
+  onError: ((text: string) => void) | undefined
   readonly #name: string
   readonly #run: (log: Effect.Effect<void>) => void
   readonly #folds = new Map<string, { readonly until: number; skipped: number }>()
@@ -41,6 +43,7 @@ export class UpstreamLog {
   }
 
   error(text: string): void {
+    this.onError?.(text)
     this.#run(Effect.logError(this.#line(text)))
   }
 

@@ -5,7 +5,7 @@ import * as Tracer from "effect/Tracer"
 import type { WireError } from "../../../Errors.ts"
 import { oneLine } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
-import type { CallOutcome } from "../../dispatch/contract.ts"
+import type { CallOutcome, Failure } from "../../dispatch/contract.ts"
 import type { Heading } from "../../server/audit/record.ts"
 import type { Run, ServerCore } from "../../server/core.ts"
 import { inSpan } from "../../server/telemetry.ts"
@@ -38,11 +38,11 @@ export const traceRun = (port: TaskPort, stoppedBy: () => WireError | undefined,
 const outcomeOf = ({ status, outcome = "ok" }: Task): CallOutcome =>
   status === "completed" ? outcome : status === "cancelled" ? status : "failed"
 
-const failureOf = (task: Detailed): string | undefined => {
+const failureOf = (task: Detailed): Failure | "expired" | undefined => {
   const { status, detail = "{}" } = task
   if (!hasEnded(task)) return "expired"
   if (status === "cancelled") return status
-  if (status === "failed") return String((JSON.parse(detail) as { readonly code: number }).code)
+  if (status === "failed") return (JSON.parse(detail) as { readonly code: number }).code
   return outcomeOf(task) === "ok" ? undefined : "tool_error"
 }
 
@@ -51,11 +51,11 @@ export const reportEnd = ({ audit, monitor, services }: ServerCore, task: Detail
   const { id, tool, status, message = "", heading } = task
   // A task that was accepted while its server had no `audit` has no first record, and gets no second.
   if (heading !== undefined) audit?.record(JSON.parse(heading) as Heading, outcomeOf(task), Date.now() - task.createdAt)
-  const failure = failureOf(task)
+  const [name, failure] = monitor.labelsFor(tool, failureOf(task))
   Metric.histogram("mcp.server.task.duration", {
     description: "Seconds from the creation of a task to its end",
     boundaries: seconds,
-    attributes: { "gen_ai.tool.name": monitor.labelFor(tool), ...(failure && { "error.type": failure }), unit: "s" }
+    attributes: { "gen_ai.tool.name": name, ...(failure !== undefined && { "error.type": String(failure) }), unit: "s" }
   }).updateUnsafe(Math.max(0, Date.now() - task.createdAt) / 1000, services)
   if (failure === "expired") return Effect.logWarning(`The task ${id} of ${tool} had not finished when its ttl ran out`)
   return status === "failed" ? Effect.logWarning(oneLine(`The task ${id} of ${tool} failed: ${message}`)) : Effect.void

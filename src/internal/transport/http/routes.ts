@@ -9,6 +9,7 @@ import * as Eager from "../../base/eager.ts"
 import { held } from "../../base/hold.ts"
 import { toJson } from "../../base/json.ts"
 import { refusal } from "../../protocol/messages.ts"
+import { canServe } from "../../server/upstreams.ts"
 import { admit } from "./admit.ts"
 import { documentsOf, metadataFor } from "../auth/metadata.ts"
 import type { Handovers } from "./handover.ts"
@@ -89,10 +90,10 @@ const admitted =
 
 const health: Serve = (http) => {
   const { phase, store, budget, core } = http.state
-  return Effect.map(store.healthy, (healthy) => {
+  return Effect.zipWith(store.healthy, canServe(core), (healthy, hasAny) => {
     const { trouble } = budget
     if (trouble !== undefined) core.monitor.log.warn(`No call can be served: ${trouble}`)
-    const status = phase !== "open" ? "stopping" : healthy && trouble === undefined ? "ok" : "degraded"
+    const status = phase !== "open" ? "stopping" : healthy && hasAny && trouble === undefined ? "ok" : "degraded"
     const report = { status, ...(http.state.relay.shared && { redis: healthy ? "up" : "down" }) }
     return body(http, status === "ok" ? 200 : 503, JSON.stringify(report), { "cache-control": "no-store" })
   })

@@ -1,19 +1,18 @@
 /** A Node server of our own. */
 import { identity } from "effect/Function"
-import { lookup } from "node:dns/promises"
 import { createServer, type Server } from "node:http"
-import { BlockList } from "node:net"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { HttpServer } from "effect/http/HttpServer"
 import type * as Scope from "effect/Scope"
-import { InvalidConfig } from "../../../../Errors.ts"
+import type { InvalidConfig } from "../../../../Errors.ts"
 import { KiB } from "../../../base/bounds.ts"
 import { maxHeaderLines } from "../headers.ts"
 import { patienceFor, stallMillis } from "../socket.ts"
 import type { HttpState } from "../state.ts"
 import { refusal } from "../../../protocol/messages.ts"
+import { checkPort, loopbackOr, unbound } from "./address.ts"
 import { Connections } from "./connections.ts"
 import { shutDown } from "./shutdown.ts"
 import { NodeSockets } from "./socket.ts"
@@ -36,38 +35,12 @@ const limitConnections = (server: Server, { core, settings, write }: HttpState):
   return connections
 }
 
-const reasons: Readonly<Record<string, string>> = {
-  EADDRINUSE: "is already in use; stop what is listening there, or choose another port",
-  EACCES: "may not be bound by this user; choose a port above 1023",
-  EADDRNOTAVAIL: "is not an address of this machine",
-  ENOTFOUND: "has a host name that does not resolve"
-}
-
-const refused = (host: string, port: number, problem: string): InvalidConfig =>
-  new InvalidConfig({ field: `The address ${host.includes(":") ? `[${host}]` : host}:${port}`, problem })
-
-const unbound = (host: string, port: number, cause: unknown): InvalidConfig => {
-  const { code = "", message } = cause as NodeJS.ErrnoException
-  return refused(host, port, reasons[code] ?? `cannot be bound: ${message}`)
-}
-
-const isLoopback = (address: string, family: number): boolean => {
-  const loopback = new BlockList()
-  loopback.addSubnet("127.0.0.0", 8)
-  loopback.addAddress("::1", "ipv6")
-  return loopback.check(address, family === 6 ? "ipv6" : "ipv4")
-}
-
 const exposed =
   "is not loopback, and the server would let anyone in. Set auth, or write auth: Auth.none to allow that. " +
   "Under Cli.run or the command, set SLUICE_MCP_API_KEYS, or add --no-auth"
 
-/** The address for a server that checks nobody. The host is resolved first, since `0` or a name can mean any interface. */
 export const loopbackOf = (host: string, port: number): Effect.Effect<string, InvalidConfig> =>
-  Effect.flatMap(
-    Effect.tryPromise({ try: () => lookup(host), catch: (cause) => unbound(host, port, cause) }),
-    ({ address, family }) => (isLoopback(address, family) ? Effect.succeed(address) : refused(host, port, exposed))
-  )
+  loopbackOr(host, port, exposed)
 
 export const listen: (
   state: HttpState,
@@ -78,9 +51,7 @@ export const listen: (
   host: string,
   port: number
 ) {
-  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
-    return yield* new InvalidConfig({ field: "port", problem: "must be a whole number from 0 to 65535" })
-  }
+  yield* checkPort(port, "port")
   const server = createServer({
     headersTimeout: stallMillis,
     requestTimeout: patienceFor(state.core.limits.maxMessageBytes),
