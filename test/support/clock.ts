@@ -6,6 +6,7 @@
  * on, and a client does not give up when the server's time leaps. Other processes keep their own time.
  */
 import { AsyncResource } from "node:async_hooks"
+import { realpathSync } from "node:fs"
 import { setImmediate as nextTurn } from "node:timers/promises"
 import { eventually } from "./wire.ts"
 
@@ -71,7 +72,9 @@ const timeout = (millis: number) => {
   return controller.signal
 }
 
-const folders = ["src/", "node_modules/effect/"].map((path) => new URL(`../../${path}`, import.meta.url).pathname)
+const folders = ["src/", "node_modules/effect/"].map(
+  (path) => `${realpathSync(new URL(`../../${path}`, import.meta.url))}/`
+)
 
 /** A function that is `ruled` for the code under test, and `usual` for any other caller. */
 const byCaller = (ruled, usual) => {
