@@ -4,10 +4,10 @@
  */
 import { arrayOrEmpty } from "../../base/arrays.ts"
 import { type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import type { Entries, Viewer } from "../../server/catalog/collection.ts"
+import type { Viewer } from "../../server/catalog/collection.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import { cursorKey, readMoreName } from "../paging/page.ts"
-import { Layers } from "./view.ts"
+import { Layers, toolsIn, type ViewsFor } from "./view.ts"
 
 /** The tools of one upstream, by its own names. One that is left out has no entry. */
 export interface OwnNames {
@@ -30,8 +30,8 @@ export class AliasedTools extends Layers<ToolEntry> {
   readonly #mounts: Iterable<Aliased>
   readonly #viewer: Viewer
 
-  constructor(layers: ReadonlyArray<Entries<ToolEntry>>, mounts: Iterable<Aliased>, viewer: Viewer) {
-    super(layers)
+  constructor(views: ViewsFor, mounts: Iterable<Aliased>, viewer: Viewer) {
+    super(toolsIn(views))
     this.#mounts = mounts
     this.#viewer = viewer
   }

@@ -5,7 +5,7 @@ import type { Request } from "../../protocol/messages.ts"
 import { getSkill, listSkills, readDirectory } from "../skills/spec.ts"
 
 /** A name that is too long is cut, which may take the end of a long prefix. */
-const keptOfPrefix = 48
+export const keptOf = (prefix: string): string => prefix.slice(0, 48)
 
 export const isGreeting = ({ method }: Request): boolean => method === "initialize" || method === "server/discover"
 
@@ -20,12 +20,12 @@ export const connectorIn = (request: Request): string | undefined => {
 
 /** How the names begin that, like this request's, have a mount run its function if they are not known. */
 export const reachOf = (prefix: string, request: Request): string =>
-  connectorIn(request) === undefined ? prefix.slice(0, keptOfPrefix) : connectorName("")
+  connectorIn(request) === undefined ? keptOf(prefix) : connectorName("")
 
 export const needsLists = (known: View, prefix: string, request: Request): boolean => {
   const { tools, prompts, resources, templates } = known
   const isNewName = (entries: View["tools" | "prompts"], name: unknown): boolean =>
-    typeof name === "string" && name.startsWith(prefix.slice(0, keptOfPrefix)) && entries.get(name) === undefined
+    typeof name === "string" && name.startsWith(keptOf(prefix)) && entries.get(name) === undefined
   const isNewUri = (uri: unknown): boolean =>
     typeof uri === "string" &&
     resources.get(uri) === undefined &&

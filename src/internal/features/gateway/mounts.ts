@@ -21,9 +21,10 @@ import { relayedIds, settingsFor } from "./extensions.ts"
 import type { Instances } from "./instances.ts"
 import type { Shelf } from "./items.ts"
 import { Unlisted } from "./pages.ts"
+import { MountSet } from "./prefixes.ts"
 import type { Settings } from "./settings.ts"
 import { type Readable, viewOfUri } from "./uris.ts"
-import { emptyView, layered } from "./view.ts"
+import { emptyView, layered, lazilyLayered, type ViewsFor } from "./view.ts"
 
 /** The messages about held calls have the same topic. */
 const topic = "gateway"
@@ -74,8 +75,7 @@ const takenProblem = (collection: string, key: string): string => {
 
 export class Mounts implements SourceHooks {
   readonly core: ServerCore
-  /** In the order in which they were registered, which decides who has a name. */
-  readonly all: Set<Mounted> = new Set()
+  readonly all: MountSet<Mounted> = new MountSet()
   readonly delays: Delays = new Delays()
   /** While items are being reloaded: the upstreams of the mounts that have closed, for new ones to take over. */
   readonly vacant: Map<Instances, string> = new Map()
@@ -107,17 +107,15 @@ export class Mounts implements SourceHooks {
 
   view(own: View, viewer: Viewer, uri: string | undefined): View {
     if (uri !== undefined) return viewOfUri(own, [...this.all], viewer, uri)
-    const views: Array<View> = [own]
-    for (const mount of this.all) views.push(mount.shelfFor(viewer) ?? mount.reserved)
-    if (viewer.request.method !== "tools/call") return layered(views)
-    return {
-      ...layered(views),
-      tools: new AliasedTools(
-        views.map(({ tools }) => tools),
-        this.all,
-        viewer
-      )
+    const views: ViewsFor = (name) => {
+      const found: Array<View> = [own]
+      for (const mount of name === undefined ? this.all : this.all.mayHave(name))
+        found.push(mount.shelfFor(viewer) ?? mount.reserved)
+      return found
     }
+    // A call looks up one name, so it asks only the mounts that may have it. Others may keep their view while they wait.
+    if (viewer.request.method === "tools/call") return lazilyLayered(views, new AliasedTools(views, this.all, viewer))
+    return layered(views())
   }
 
   /** What a request can have whatever else `mount` turns out to list. A listed resource would win over any mount's template. */
@@ -156,13 +154,13 @@ export class Mounts implements SourceHooks {
   }
 
   boundOf(collection: "tools" | "prompts", name: string): InputBound | undefined {
-    const bounds = [...this.all].flatMap((mount) => mount.boundOf(collection, name) ?? [])
+    const bounds = [...this.all.mayHave(name)].flatMap((mount) => mount.boundOf(collection, name) ?? [])
     if (bounds.length <= 1) return bounds[0]
     return { maxInputBytes: Math.max(...bounds.map(({ maxInputBytes }) => maxInputBytes)), mayBeHidden: true }
   }
 
   excuseFor(name: string, viewer: Viewer): string | undefined {
-    const excuse = [...this.all].map((mount) => mount.excuseFor(name, viewer)).find(Boolean)
+    const excuse = [...this.all.mayHave(name)].map((mount) => mount.excuseFor(name, viewer)).find(Boolean)
     return excuse && `An upstream server that may have it ${excuse}`
   }
 
@@ -198,7 +196,9 @@ export class Mounts implements SourceHooks {
   }
 
   #expect(viewer: Viewer): Overloaded | undefined {
-    for (const mount of this.all) {
+    // A mount that all callers share has nothing to get ready for a call, unless it takes on the one client's capabilities.
+    const isPlainCall = viewer.request.method === "tools/call" && !this.core.hasOneClient
+    for (const mount of isPlainCall ? this.all.perCaller : this.all) {
       const overload = mount.expect(viewer)
       if (overload !== undefined) return overload
     }

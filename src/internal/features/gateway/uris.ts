@@ -30,7 +30,7 @@ const viewOf = (mount: Readable, viewer: Viewer, uri: string, claims: boolean): 
   const [shelf, { lastResort }] = [mount.shelfFor(viewer), mount]
   if (shelf === undefined) return mount.reserved
   if (shelf.withholds(uri)) return { ...shelf, templates: emptyView.templates }
-  return claims && lastResort ? { ...shelf, templates: new Layers([shelf.templates, only(lastResort)]) } : shelf
+  return claims && lastResort ? { ...shelf, templates: new Layers(() => [shelf.templates, only(lastResort)]) } : shelf
 }
 
 const refusal = ({ lastResort }: Readable): View => {

@@ -31,6 +31,10 @@ export class Collection<E extends Entry> extends Map<string, E> {
     return entry
   }
 
+  from(order: number): ReadonlyArray<E> {
+    return [...this.values()].filter((entry) => entry.order >= order)
+  }
+
   #count(entry: E | undefined, sign: 1 | -1): void {
     if (entry !== undefined) this.bytes += sign * bytesOf(entry)
     if (entry !== undefined && mayBeHidden(entry)) this.dynamic += sign
@@ -60,6 +64,8 @@ export interface Entries<E extends Entry> {
   readonly limited: number
   get(key: string): E | undefined
   values(): Iterable<E>
+  /** Those from this place in the list on, for a page that may need only the first few. */
+  from(order: number): Iterable<E>
 }
 
 /** What a server has for one client, before `visible` is asked. */

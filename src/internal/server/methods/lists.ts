@@ -56,11 +56,12 @@ class Page {
   }
 }
 
-const entriesOf = (collections: View, key: ListKey): ReadonlyArray<Entry> => {
-  if (key === "resourceTemplates") return [...collections.templates.values()].filter(({ lastResort }) => !lastResort)
-  if (key !== "resources") return [...collections[key].values()]
-  const listing = [...collections.templates.values()].filter((template) => template.list !== undefined)
-  return [...collections.resources.values(), ...listing].sort((a, b) => a.order - b.order)
+const entriesOf = (collections: View, key: ListKey, order: number): Iterable<Entry> => {
+  if (key === "tools" || key === "prompts") return collections[key].from(order)
+  const templates = [...collections.templates.from(order)]
+  if (key === "resourceTemplates") return templates.filter(({ lastResort }) => !lastResort)
+  const listing = templates.filter((template) => template.list !== undefined)
+  return [...collections.resources.from(order), ...listing].sort((a, b) => a.order - b.order)
 }
 
 /** What a template's `list` gave travels in the outcome, since middleware may run it twice, or give one that it has kept. */
@@ -126,8 +127,7 @@ export const list = (core: ServerCore, key: ListKey, context: RequestContext): R
   const port = new RequestPort(core, context, "")
   const fill = Effect.fnUntraced(function* () {
     const page = new Page(pageBytes(limits))
-    for (const entry of entriesOf(core.catalog.seenBy(context), key)) {
-      if (entry.order < from.order) continue
+    for (const entry of entriesOf(core.catalog.seenBy(context), key, from.order)) {
       const listsOthers = key === "resources" && "list" in entry
       const listing = listsOthers ? undefined : listingFor(core, entry, port)
       // The `visible` of an entry that is left out anyway does not run.
