@@ -5,10 +5,13 @@ import { writeDigits } from "./digits.ts"
 import { type Link, within } from "./link.ts"
 import type { Call } from "./messages.ts"
 
+type Request = (id: number) => string
+
 /** A link, and how to speak on it. */
 export interface Lane<Reply> {
   readonly link: Link<Reply>
-  readonly request: (id: number) => string
+  /** Several take turns. */
+  readonly request: Request | ReadonlyArray<Request>
   readonly messageOf: (reply: Reply) => Buffer
 }
 
@@ -25,7 +28,7 @@ export interface Sample {
 let nextId = 100_000_000
 
 /** Encodes a request once, and gives a function that copies it for `count` ids in a row, ready for one write. */
-const makeBatcher = (request: (id: number) => string) => {
+const makeBatcher = (request: Request) => {
   const template = Buffer.from(request(nextId))
   const idEnd = template.lastIndexOf(String(nextId)) + String(nextId).length
   return (firstId: number, count: number) => {
@@ -52,9 +55,10 @@ export const drive = async <Reply>(
   const run = ({ link, request, messageOf }: Lane<Reply>) =>
     new Promise<void>((resolve, reject) => {
       const sentAt = new Map<number, number>()
-      const batch = makeBatcher(request)
+      const batchers = [request].flat().map(makeBatcher)
+      let turn = 0
       const refill = () => {
-        const requests = batch(nextId, inFlight - sentAt.size)
+        const requests = batchers[turn++ % batchers.length]!(nextId, inFlight - sentAt.size)
         const now = performance.now()
         while (sentAt.size < inFlight) sentAt.set(nextId++, now)
         link.send(requests)

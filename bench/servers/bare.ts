@@ -1,5 +1,5 @@
 /** The ceiling: parse, reply, and nothing else. It validates nothing and bounds nothing. */
-import { httpPort, identity, sleep, structuredResult, summarize, textResult } from "./common.ts"
+import { httpPort, identity, serveLines, sleep, structuredResult, summarize, textResult } from "./common.ts"
 
 interface Message {
   readonly id?: number
@@ -27,32 +27,6 @@ const answer = ({ id, method, params }: Message, send: (reply: string) => void) 
   }
 }
 
-const serveStdio = () => {
-  let unfinished = ""
-  let unwritten = ""
-  const flush = () => {
-    if (unwritten !== "") process.stdout.write(unwritten)
-    unwritten = ""
-  }
-  let reading = false
-  const send = (reply: string) => {
-    if (!reading && unwritten === "") setImmediate(flush)
-    unwritten += `${reply}\n`
-  }
-  process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
-    const lines = chunk.split("\n")
-    lines[0] = unfinished + lines[0]
-    unfinished = lines.pop() ?? ""
-    reading = true
-    for (const line of lines) {
-      const message = JSON.parse(line) as Message
-      if (message.id !== undefined) answer(message, send)
-    }
-    reading = false
-    flush()
-  })
-}
-
 const serveHttp = async (port: number) => {
   const { listen } = await import("./listen.ts")
   // The replies of one turn of the event loop are written together, as ours are, or this would be no ceiling.
@@ -67,5 +41,5 @@ const serveHttp = async (port: number) => {
   })
 }
 
-if (httpPort === undefined) serveStdio()
+if (httpPort === undefined) serveLines(answer)
 else await serveHttp(httpPort)

@@ -29,3 +29,32 @@ export const burn = (ms: number) => {
 
 /** How many calls of `narrow` run at once. */
 export const narrowSlots = 4
+
+/** Serves stdio with no library. The replies to the requests of one read share a write. */
+export const serveLines = <Message extends { readonly id?: unknown }>(
+  answer: (message: Message, send: (reply: string) => void) => void
+) => {
+  let unfinished = ""
+  let unwritten = ""
+  const flush = () => {
+    if (unwritten !== "") process.stdout.write(unwritten)
+    unwritten = ""
+  }
+  let reading = false
+  const send = (reply: string) => {
+    if (!reading && unwritten === "") setImmediate(flush)
+    unwritten += `${reply}\n`
+  }
+  process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
+    const lines = chunk.split("\n")
+    lines[0] = unfinished + lines[0]
+    unfinished = lines.pop() ?? ""
+    reading = true
+    for (const line of lines) {
+      const message = JSON.parse(line) as Message
+      if (message.id !== undefined) answer(message, send)
+    }
+    reading = false
+    flush()
+  })
+}
