@@ -6,6 +6,8 @@ import type { TokenRefused } from "./internal/base/errors.ts"
 import { isAbsent, type JsonObject, objectOrEmpty, own } from "./internal/base/json.ts"
 import { objectionToOptions, type Types } from "./internal/base/options.ts"
 import { isScope } from "./internal/server/catalog/tools.ts"
+import type { Access } from "./internal/server/catalog/access.ts"
+import { accessBy, type Role } from "./internal/server/roles.ts"
 import { digest } from "./internal/base/platform.ts"
 import { type Credentials, withOwner } from "./internal/dispatch/contract.ts"
 import { accountPages, accountPaths } from "./internal/features/accounts/site.ts"
@@ -17,7 +19,7 @@ import { keysAt, keysOf } from "./internal/transport/auth/keys.ts"
 import { tokenRefused } from "./internal/transport/auth/refusal.ts"
 import { credentialsFrom, scopesIn, type Verified } from "./internal/transport/auth/verifier.ts"
 
-export type { Anonymous, Auth, Credentials, GitHubOptions, LoginOptions, Provider }
+export type { Anonymous, Auth, Credentials, GitHubOptions, LoginOptions, Provider, Role }
 
 /**
  * Lets anyone in. A server with neither `auth` nor `caller` listens only on loopback, and this is how to open it to
@@ -230,8 +232,8 @@ export const apiKeys = <R = never>(options: ApiKeyOptions<R>): Auth<R> => {
  */
 export const login = (options: LoginOptions): Auth => {
   const objection = objectionToLogin(options) ?? objectionToScopes(options)
-  const { keys, scopes = [], implies } = objection === undefined ? options : {}
-  const ofKeys = keys && apiKeys({ keys, implies })
+  const { keys, findKey, scopes = [], implies } = objection === undefined ? options : {}
+  const ofKeys = findKey ? apiKeys({ verify: findKey, implies }) : keys && apiKeys({ keys, implies })
   const open: Auth["open"] = Effect.fnUntraced(function* (core, places) {
     const { nodeLogin } = yield* Effect.promise(() => import("#node-login"))
     if (nodeLogin === undefined)
@@ -379,3 +381,19 @@ export const jwt = (
   })
   return { ...auth, problem: findProblem() ?? auth.problem }
 }
+
+/**
+ * Makes a server's `access` option from a table of roles. A caller has what any of its roles gives, and is denied the rest.
+ * It throws `InvalidConfig` for a mistake in the table.
+ *
+ * @example
+ * ```ts
+ * import * as Auth from "sluice-mcp/Auth"
+ *
+ * const access = Auth.roles({
+ *   engineers: { members: ["ada", "group:eng"], allow: ["*"], confirm: ["*_delete*"] },
+ *   support: { members: ["bob"], allow: ["files_*"], readOnly: true }
+ * })
+ * ```
+ */
+export const roles = (table: Readonly<Record<string, Role>>): Access => accessBy(table)

@@ -6,3 +6,7 @@ const suffixLength = 8
 /** Tells a name from others like it, within `maxLength`. The suffix depends on `seed` alone, so every node gives the same. */
 export const withSuffix = (name: string, seed: string, maxLength: number): string =>
   `${name.slice(0, maxLength - suffixLength - 1)}_${digest(seed).replace(/\W/g, "").slice(0, suffixLength)}`
+
+export const isPrefix = (text: string): boolean => /^[\w.-]{0,64}$/.test(text)
+
+export const prefixRule = "must be at most 64 letters, digits, underscores, hyphens and dots"

@@ -1,9 +1,10 @@
 /** The flags and the variable that say who may reach a server over HTTP. */
+import * as Effect from "effect/Effect"
 import type * as Auth from "../../Auth.ts"
 import type * as Http from "../../Http.ts"
 import type { Flags, FlagTable, Values } from "./flags.ts"
-import { say } from "./terminal.ts"
-import { readText } from "./text.ts"
+import { type Key, keysIn, keysInFile, KeyTable, someKeys } from "./keys.ts"
+import { Files, type Reloadable } from "./reload.ts"
 
 const keysVariable = "SLUICE_MCP_API_KEYS"
 
@@ -16,7 +17,7 @@ export const accessFlags = {
   "api-key-file": {
     type: "string",
     multiple: true,
-    help: ["--api-key-file FILE", "the same, with one key on each line"]
+    help: ["--api-key-file FILE", "the same, with one key on each line; a save or SIGHUP reloads it"]
   },
   "jwt-issuer": { type: "string", help: ["--jwt-issuer URL", "require an access token from this issuer"] },
   "jwt-audience": {
@@ -44,80 +45,56 @@ export const accessFlags = {
 
 type Given = Values<typeof accessFlags>
 
-interface Key {
-  readonly caller: string | undefined
-  readonly key: string
+interface Keys {
+  readonly table: KeyTable
+  /** One for each key file. */
+  readonly reloadables: ReadonlyArray<Reloadable>
 }
 
-const shortKeyLength = 16
-
-/** Whether an entry that names no caller may end in the padding of base64. `ada=` is base64 too, so one sign needs a long key. */
-const isPadded = (key: string): boolean => /^(?:[^=]+==|(?:[\w+/-]{4}){4,}[\w+/-]{3}=)$/.test(key)
-
-/** What would make a key of something that was not meant as one, and that is often easy to guess. */
-const slipIn = ({ caller, key }: Key): string | undefined => {
-  if (caller === undefined && (key.endsWith(":") || (key.includes("=") && !isPadded(key))))
-    return "lacks a caller or a key; write CALLER=KEY, with no spaces"
-  if (/\s|,.*=|^["']|["']$/.test(key)) return "has a space, a quote or a second entry in its key"
-  if (/^(?:\$[A-Z_]+|\$[{(].*|%\w+%|undefined|null)$/.test(key)) return "has a variable that was not filled in"
-  return undefined
-}
-
-/** A source that is there and holds no key is a mistake, and must not leave the server open. No message repeats an entry. */
-const keysIn = (source: string, texts: ReadonlyArray<string>): Array<Key> => {
-  const entries = texts.map((text) => text.trim()).filter((text) => text !== "")
-  if (entries.length === 0) throw new Error(`${source} holds no key`)
-  return entries.map((entry, index) => {
-    const [, caller, key = entry] = /^([^=\s]+)\s*=\s*([^=].*)$/s.exec(entry) ?? []
-    const place = entries.length === 1 ? source : `Entry ${index + 1} of ${source}`
-    const slip = slipIn({ caller, key })
-    if (slip !== undefined) throw new Error(`${place} ${slip}`)
-    if (key.length < shortKeyLength)
-      say(`Warning: ${place} has a key of under ${shortKeyLength} characters, which is easy to guess`)
-    return { caller, key }
+const keysOf = (given: Given): Keys => {
+  const [table, variable] = [new KeyTable(), process.env[keysVariable]]
+  const from = (source: string, texts: ReadonlyArray<string>): ReadonlyArray<Key> =>
+    someKeys(source, keysIn(source, texts))
+  const keyFiles = (given["api-key-file"] ?? []).map((name) => {
+    const files = new Files()
+    return { name, files, part: `file ${name}`, read: () => keysInFile(files.note(name)) }
   })
-}
-
-const keysOf = (given: Given): Array<Key> => {
-  const variable = process.env[keysVariable]
-  const linesOf = (file: string): Array<string> =>
-    readText(file)
-      .replace(/^\s*#.*/gm, "")
-      .split(/[\r\n]/)
-  return [
-    ...(given["api-key"] ?? []).flatMap((key, index, all) =>
-      keysIn(all.length === 1 ? "--api-key" : `--api-key number ${index + 1}`, [key])
+  table.prepare({
+    flags: (given["api-key"] ?? []).flatMap((key, index, all) =>
+      from(all.length === 1 ? "--api-key" : `--api-key number ${index + 1}`, [key])
     ),
-    ...(given["api-key-file"] ?? []).flatMap((file) => keysIn(file, linesOf(file))),
-    ...(variable === undefined ? [] : keysIn(keysVariable, variable.split(/[\s,]/)))
-  ]
+    ...Object.fromEntries(keyFiles.map(({ name, part, read }) => [part, someKeys(name, read())])),
+    variable: variable === undefined ? [] : from(keysVariable, variable.split(/[\s,]/))
+  })()
+  const reloadables = keyFiles.map(({ name, files, part, read }) => ({
+    name,
+    files,
+    reload: (isAsked: boolean) => Effect.sync(() => table.reread(part, read(), !isAsked))
+  }))
+  return { table, reloadables }
 }
 
-const tableOf = (entries: ReadonlyArray<Key>): Record<string, { caller: string }> => {
-  const owners = new Map<string, { caller: string }>()
-  for (const [index, { caller = `key-${index + 1}`, key }] of entries.entries()) {
-    if (owners.has(key)) throw new Error(`The key of ${caller} is also that of ${owners.get(key)!.caller}`)
-    owners.set(key, { caller })
-  }
-  return Object.fromEntries(owners)
-}
-
-const authOf = (given: Given): ((module: typeof Auth) => Auth.Auth) | undefined => {
+const authOf = (given: Given, keys: KeyTable): ((module: typeof Auth) => Auth.Auth) | undefined => {
   const { "jwt-issuer": issuer, "jwt-audience": audience, "jwks-url": jwksUrl, "jwt-scope": scopes } = given
-  const entries = keysOf(given)
   if (issuer === undefined) {
     if (audience ?? jwksUrl ?? scopes) throw new Error("The flags for tokens need --jwt-issuer")
-    const keys = tableOf(entries)
-    return entries.length === 0 ? undefined : ({ apiKeys }) => apiKeys({ keys })
+    return keys.all.length === 0 ? undefined : ({ apiKeys }) => apiKeys({ verify: keys.find })
   }
-  if (entries.length > 0) throw new Error("Give either API keys or --jwt-issuer")
+  if (keys.all.length > 0) throw new Error("Give either API keys or --jwt-issuer")
   if (audience === undefined)
     throw new Error("--jwt-issuer needs --jwt-audience, or a token for another service would pass")
   return ({ jwt }) => jwt({ issuer, audience, jwksUrl, scopes })
 }
 
 /** Adds to a server's options what the command line and the environment say of access. */
-export type Access = (options: Http.Options) => Promise<Http.Options>
+export interface Access {
+  (options: Http.Options): Promise<Http.Options>
+  /** What to call the flags or the variable that say who may come in, if any do. */
+  readonly givenBy?: string | undefined
+  /** Whether they give each caller a name. */
+  readonly identifies?: boolean
+  readonly reloadables?: ReadonlyArray<Reloadable>
+}
 
 /**
  * Checks the flags at once. It and its result throw errors whose messages are fit to print. Two rules of access that
@@ -130,12 +107,13 @@ export const accessOf = (given: Given, { transport, noAuth }: Flags): Access => 
     if (flag !== undefined) throw new Error(`--${flag} needs -t http or -t sse`)
     return (options) => Promise.resolve(options)
   }
-  const required = authOf(given)
+  const { table, reloadables } = keysOf(given)
+  const required = authOf(given, table)
   if (required && noAuth) {
     throw new Error(`--no-auth cannot go with ${keysVariable}, or with the flags for keys and tokens; remove one`)
   }
   const auth = noAuth ? ({ none }: typeof Auth) => none : required
-  return async (options) => {
+  const apply: Access = async (options) => {
     if (auth && options.auth !== undefined && options.auth?.kind !== "none") {
       const [other, mend] = noAuth ? ["--no-auth", "remove the flag"] : [keysVariable, "unset the variable"]
       throw new Error(`${other} cannot go with the server's own auth option; ${mend}, or remove the option`)
@@ -148,4 +126,6 @@ export const accessOf = (given: Given, { transport, noAuth }: Flags): Access => 
       allowedOrigins: given["allowed-origin"] ?? options.allowedOrigins
     }
   }
+  const givenBy = noAuth ? "--no-auth" : required && `${keysVariable}, or with the flags for keys and tokens`
+  return Object.assign(apply, { givenBy, identifies: required !== undefined, reloadables })
 }

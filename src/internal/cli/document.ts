@@ -7,8 +7,11 @@ import { request } from "#outbound"
 import { codeOf, redirectOf } from "../base/outbound.ts"
 import type { Folder } from "../features/openapi/files.ts"
 import { maxDocumentBytes } from "../features/openapi/bounds.ts"
+import { isKey } from "../features/openapi/responseSecrets.ts"
+import type { PerCall } from "../server/call/perCall.ts"
 import { readBody } from "../limits/body.ts"
 import { messageOf } from "../base/mistake.ts"
+import { isHttpUrl, variablesIn } from "./target.ts"
 import { decodeText, unreadable } from "./text.ts"
 
 const fetchMillis = 30_000
@@ -34,7 +37,7 @@ const textAt = async (path: string): Promise<string> => {
   return decodeText(bytes, path)
 }
 
-export const fromFile = async (path: string): Promise<Loaded> => {
+const fromFile = async (path: string): Promise<Loaded> => {
   const text = await textAt(path)
   const folder = await realpath(dirname(path))
   const read = async (url: URL): Promise<string> => {
@@ -76,8 +79,35 @@ const download = async (
 }
 
 /** With `headers`, no redirect is followed, since it could take them to another origin. Nor is one for a file beside it. */
-export const fromUrl = async (url: URL, headers: Record<string, string> | undefined): Promise<Loaded> => {
+const fromUrl = async (url: URL, headers: Record<string, string> | undefined): Promise<Loaded> => {
   if (url.username || url.password) throw new Error("The URL must have no user name or password; use --header")
   const [text, { href }] = await download(url, headers, headers ? 0 : maxRedirects)
   return { text, url: href, folder: { documentUrl: href, read: async (file) => (await download(file, headers, 0))[0] } }
 }
+
+/** A step from HTTP to HTTPS stays with the host that the user named. */
+const isSameSite = (asked: URL, reached: URL): boolean =>
+  reached.origin === asked.origin || reached.origin === `https://${asked.host}`
+
+/** `headers` are those for the API, which each caller may have its own of. */
+export const loadDocument = async (
+  location: string,
+  baseUrl: string | undefined,
+  headers: PerCall | undefined
+): Promise<Loaded> => {
+  if (!isHttpUrl(location)) return fromFile(location)
+  const url = new URL(location)
+  const fixed = Object.keys(headers ?? {}).length > 0 ? (headers as Record<string, string>) : undefined
+  // The headers are for the API, and a document is often published elsewhere.
+  const loaded = await fromUrl(url, baseUrl !== undefined && new URL(baseUrl).origin === url.origin ? fixed : undefined)
+  const isOpen = fixed === undefined && typeof headers !== "function"
+  // A relative server would take the headers to wherever a redirect has led, such as a CDN.
+  return isOpen || isSameSite(url, new URL(loaded.url!)) ? loaded : { ...loaded, url: undefined }
+}
+
+/** The values of the variables in a base URL that are known to be keys. */
+export const keysIn = (baseUrl: string | undefined, env: NodeJS.ProcessEnv): Array<string> =>
+  variablesIn(baseUrl ?? "").flatMap((variable) => {
+    const value = env[variable]!.trim()
+    return isKey(variable, value) && !isHttpUrl(value) ? value : []
+  })

@@ -100,7 +100,7 @@ export const parse = <T extends FlagTable>(args: ReadonlyArray<string>, table: T
   }
 }
 
-const addressOf = (text: string): NonNullable<Flags["address"]> => {
+export const addressOf = (text: string): NonNullable<Flags["address"]> => {
   const [, host, port] = /^(?:(\[[^\]]+\]|[^:\s/]*):)?(\d{1,5})$/.exec(text) ?? []
   if (port === undefined || Number(port) > 65_535) {
     throw new Error(`The address must be HOST:PORT, such as localhost:8081, not ${quote(text)}`)

@@ -1,13 +1,12 @@
 /** `sluice-mcp openapi`. */
-import { isKey } from "../features/openapi/responseSecrets.ts"
 import { isBaseUrl } from "../features/openapi/settings.ts"
 import { sourceOf } from "../features/openapi/source.ts"
 import { fail, type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
-import { fromFile, fromUrl, type Loaded } from "./document.ts"
+import { keysIn, loadDocument } from "./document.ts"
 import { identity } from "./identity.ts"
 import { messageOf } from "../base/mistake.ts"
 import { servingFlags, servingHelp, servingOf } from "./serving.ts"
-import { headerOf, isHttpUrl, toolTimeoutOf, urlOf, variablesIn } from "./target.ts"
+import { headerOf, isHttpUrl, toolTimeoutOf, urlOf } from "./target.ts"
 
 const apiFlags = {
   "base-url": {
@@ -33,10 +32,6 @@ ${helpOn("The API", apiFlags)}
 
 ${servingHelp()}`
 
-/** A step from HTTP to HTTPS stays with the host that the user named. */
-const isSameSite = (asked: URL, reached: URL): boolean =>
-  reached.origin === asked.origin || reached.origin === `https://${asked.host}`
-
 export const main = (name: string, args: ReadonlyArray<string>): void =>
   orUsage(name, () => {
     const parsed = parse(args, table)
@@ -52,23 +47,13 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
     const headers = Object.fromEntries(header.map(headerOf))
     const timeout = toolTimeoutOf(parsed.values.timeout)
     const { itemLimits, start } = servingOf(parsed, 1)
-    const keys = variablesIn(written ?? "").flatMap((variable) => {
-      const value = process.env[variable]!.trim()
-      return isKey(variable, value) && !isHttpUrl(value) ? value : []
-    })
+    const keys = keysIn(written, process.env)
     const address = urlOf("The document's URL", location)
 
-    const load = async (): Promise<Loaded> => {
-      if (!isHttpUrl(address)) return fromFile(location)
-      const url = new URL(address)
-      // The headers are for the API, and a document is often published elsewhere.
-      const isOfApi = header.length > 0 && baseUrl !== undefined && new URL(baseUrl).origin === url.origin
-      const loaded = await fromUrl(url, isOfApi ? headers : undefined)
-      // A relative server would take the headers to wherever a redirect has led, such as a CDN.
-      return header.length === 0 || isSameSite(url, new URL(loaded.url!)) ? loaded : { ...loaded, url: undefined }
-    }
-    const options = { baseUrl, headers, include, exclude, readOnly, timeout, limits: itemLimits }
-    load()
-      .then(({ text, url, folder }) => start([sourceOf(text, options, { documentUrl: url, folder, keys })]))
+    const options = { baseUrl, headers, include, exclude, readOnly, timeout, limits: itemLimits() }
+    loadDocument(isHttpUrl(address) ? address : location, baseUrl, headers)
+      .then(({ text, url, folder }) =>
+        start([sourceOf(text, options, { documentUrl: url, folder, keys, excludeField: "--exclude" })])
+      )
       .catch((error: unknown) => fail(name, messageOf(error), 1))
   })

@@ -10,7 +10,7 @@ const within = (pattern: string, prefix: string, server: string | undefined): Re
     .map((start) => pattern.slice(start.length))
 
 /** A mount filters by the server's own names, and a user may write them with the server's name, or with `--prefix`. */
-const spellingsOf = (pattern: string, prefix: string, server: string | undefined): ReadonlyArray<string> => [
+export const spellingsOf = (pattern: string, prefix: string, server: string | undefined): ReadonlyArray<string> => [
   ...new Set([
     pattern,
     pattern.startsWith(prefix) ? pattern.slice(prefix.length) : pattern,
@@ -30,20 +30,17 @@ export const includedBy = (
   spellingsOf(pattern, prefix, server.prefix === undefined && pattern.includes("*") ? undefined : server.name)
 
 /**
- * The rules of each of `servers`. A pattern that names a server guards that one, so it guards none if the server is
- * `absent`. Any other pattern guards them all.
+ * Gives the rules of a server, given the names of all. A pattern that names a server guards that one, so it guards none if that
+ * is disabled. Any other pattern guards them all.
  */
-export const rulesFor = (
+export const ruleMaker = (
   patterns: ReadonlyArray<string>,
-  prefix: string,
-  servers: ReadonlyArray<string | undefined>,
-  absent: ReadonlyArray<string>
-): ReadonlyArray<ReadonlyArray<Rule>> => {
-  const byPattern = [...new Set(patterns)].map((pattern) => {
-    const exclusion = new Exclusion("--exclude", pattern)
-    const names = (server: string | undefined): boolean => within(pattern, prefix, server).length > 0
-    const isForAll = ![...servers, ...absent].some(names)
-    return servers.map((server) => exclusion.rule(spellingsOf(pattern, prefix, server), isForAll || names(server)))
-  })
-  return servers.map((_, index) => byPattern.map((rules) => rules[index]!))
+  prefix: string
+): ((server: string | undefined, all: ReadonlyArray<string | undefined>) => ReadonlyArray<Rule>) => {
+  const exclusions = [...new Set(patterns)].map((pattern) => [pattern, new Exclusion("--exclude", pattern)] as const)
+  return (server, all) =>
+    exclusions.map(([pattern, exclusion]) => {
+      const names = (each: string | undefined): boolean => within(pattern, prefix, each).length > 0
+      return exclusion.rule(spellingsOf(pattern, prefix, server), !all.some(names) || names(server))
+    })
 }

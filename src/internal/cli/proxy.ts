@@ -1,22 +1,19 @@
 /** `sluice-mcp proxy`. */
 import { quote } from "../base/json.ts"
-import type { Item } from "../server/catalog/item.ts"
-import { filterOf } from "../server/catalog/filter.ts"
-import type { Rule } from "../features/gateway/exclusions.ts"
-import type { Options } from "../features/gateway/settings.ts"
-import { sourceOf } from "../features/gateway/source.ts"
 import { fail, type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
-import type { Config, Upstream } from "./config/read.ts"
 import { identity } from "./identity.ts"
 import { messageOf } from "../base/mistake.ts"
-import { includedBy, rulesFor } from "./patterns.ts"
+import { type ForAll, mounter } from "./mounting.ts"
 import { servingFlags, servingHelp, servingOf } from "./serving.ts"
 import { signingIn, targetFlags, targetOf, toolTimeoutOf } from "./target.ts"
 import { say } from "./terminal.ts"
 
 const upstreamFlags = {
   ...targetFlags,
-  config: { type: "string", help: ["--config FILE", "the servers of a host's file, such as mcp.json"] },
+  config: {
+    type: "string",
+    help: ["--config FILE", "servers, keys and roles from a file, or a host's mcp.json; a save reloads it"]
+  },
   isolation: {
     type: "string",
     help: [
@@ -69,49 +66,30 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
     if (parsed.values.roots && parsed.values["no-roots"]) throw new Error("Give one of --roots and --no-roots")
     if (!/^[\w.-]*$/.test(prefix)) throw new Error("--prefix may have only letters, digits, _, - and .")
     const timeout = toolTimeoutOf(parsed.values.timeout)
-    const { itemLimits, start, urls, isStdio } = servingOf(parsed, 0)
-    if (!isStdio && parsed.values["client-id"] !== undefined) throw new Error("--client-id is for a proxy on stdio")
+    const serving = servingOf(parsed, 0)
+    if (!serving.isStdio && parsed.values["client-id"] !== undefined)
+      throw new Error("--client-id is for a proxy on stdio")
 
-    const read = async (): Promise<Pick<Config, "upstreams" | "absent">> => {
-      if (target !== undefined) {
-        return {
-          upstreams: [{ target, name: undefined, prefix: undefined, include: undefined, exclude: [] }],
-          absent: []
-        }
-      }
-      const file = (await import("./config/read.ts")).readConfig(config!, process.env, urls)
-      for (const warning of file.warnings) say(`${name}: ${warning}`)
-      return file
-    }
-    const mount = (upstream: Upstream, rules: ReadonlyArray<Rule>): Item => {
-      const include = parsed.values.include?.flatMap((pattern) => includedBy(pattern, prefix, upstream))
-      const options: Options = {
-        name: upstream.name,
-        prefix: prefix + (upstream.prefix ?? ""),
-        include: upstream.include?.filter(filterOf(include).allows) ?? include,
+    const forAll: ForAll = {
+      options: {
         isolation,
         replay: parsed.values.replay,
         roots: parsed.values["no-roots"] ? false : parsed.values.roots,
         maxProcesses: maxProcesses === undefined ? undefined : Number(maxProcesses),
         timeout,
-        limits: itemLimits
-      }
-      return sourceOf(upstream.target, options, {
-        rules,
-        disabled: upstream.exclude,
-        isLone: upstream.prefix === undefined,
-        // Over HTTP, every caller would act as the user who has started the command.
-        authorize: isStdio ? signingIn(upstream.target, parsed.values) : undefined
-      })
+        limits: serving.itemLimits()
+      },
+      prefix,
+      include: parsed.values.include,
+      exclude: parsed.values.exclude,
+      // Over HTTP, every caller would act as the user who has started the command.
+      signingIn: serving.isStdio ? (each) => signingIn(each, parsed.values) : undefined
     }
-    read()
-      .then(({ upstreams, absent }) => {
-        const servers = upstreams.map((upstream) => upstream.name)
-        const rules = rulesFor(parsed.values.exclude ?? [], prefix, servers, absent)
-        return start(
-          upstreams.map((upstream, index) => mount(upstream, rules[index]!)),
-          { logging: true }
-        )
-      })
+    if (target !== undefined) {
+      const lone = { target, name: undefined, prefix: undefined, include: undefined, exclude: [] }
+      return serving.start([mounter(forAll)(lone, [])], { logging: true })
+    }
+    import("./config/endpoint.ts")
+      .then(({ serveFile }) => serveFile(config!, serving, forAll, (warning) => say(`${name}: ${warning}`)))
       .catch((error: unknown) => fail(name, messageOf(error), 1))
   })

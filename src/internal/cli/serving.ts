@@ -1,13 +1,15 @@
 /** What the commands share that serve something other than a module: their flags, and the server's options from those. */
 import * as Layer from "effect/Layer"
 import * as Limits from "../../Limits.ts"
+import type { Server } from "../../Server.ts"
 import { MiB } from "../base/bounds.ts"
 import { quote } from "../base/json.ts"
 import { HowToRaise } from "../base/options.ts"
 import type { Item } from "../server/catalog/item.ts"
 import { bytesOf, type Flags, flagsOf, type FlagTable, helpOn, type Parsed, serverFlags } from "./flags.ts"
 import { type ProgramOptions, serve } from "./program.ts"
-import { accessFlags, accessOf } from "./access.ts"
+import { type Access, accessFlags, accessOf } from "./access.ts"
+import { type Reloadable, reloading } from "./reload.ts"
 import { identity } from "./identity.ts"
 
 const toolFlags = {
@@ -52,13 +54,30 @@ const limitOf = (text: string): readonly [string, number] => {
 
 const howToRaise = Layer.succeed(HowToRaise, (limit) => `--limit ${limit}=SIZE`)
 
+/** What runs with a server, besides its options. */
+interface Companions {
+  readonly services?: Layer.Layer<never, unknown> | undefined
+  /** Is built once the server is serving. */
+  readonly beside?: Layer.Layer<never, unknown, Server>
+  readonly reloadables?: ReadonlyArray<Reloadable>
+}
+
+/** Where a config file and a flag set the same thing, the flag wins. */
 export interface Serving {
   readonly isStdio: boolean
   /** The roots at which the server will be reached. */
   readonly urls: ReadonlyArray<string>
+  readonly access: Access
   /** The limits for each item that is served. */
-  readonly itemLimits: Limits.Options
-  readonly start: (items: ReadonlyArray<Item>, more?: ProgramOptions) => void
+  readonly itemLimits: (ofFile?: Limits.Options) => Limits.Options
+  readonly start: (items: ReadonlyArray<Item>, more?: ProgramOptions, companions?: Companions) => void
+}
+
+/** The limits of the server, and those of each of its items. */
+export const limitsFrom = (given: Limits.Options): readonly [server: Limits.Options, item: Limits.Options] => {
+  // A result has room for a screenshot. The calls only wait for another server, so a client may have more than the library allows.
+  const { maxOutputBytes = 4 * MiB, ...others } = given
+  return [Limits.raised({ maxConcurrentRequests: 64, ...others }), Limits.raised({ maxOutputBytes })]
 }
 
 const urlsOf = ({ transport, address }: Flags, publicUrl: string | undefined): Array<string> => {
@@ -77,15 +96,19 @@ export const servingOf = (parsed: Parsed<typeof servingFlags>, maxWords: number)
   const access = accessOf(values, flags)
   const paging =
     values["page-bytes"] === undefined ? true : { pageBytes: bytesOf("--page-bytes", values["page-bytes"]) }
-  const toolSearch = values["tool-search"]
-  // A result has room for a screenshot. The calls only wait for another server, so a client may have more than the library allows.
-  const { maxOutputBytes = 4 * MiB, ...others } = Object.fromEntries(values.limit?.map(limitOf) ?? [])
-  const limits = Limits.raised({ maxConcurrentRequests: 64, ...others })
+  const ofFlags = Object.fromEntries(values.limit?.map(limitOf) ?? [])
   return {
     isStdio: flags.transport === "stdio",
-    itemLimits: Limits.raised({ maxOutputBytes }),
+    access,
+    itemLimits: (ofFile) => limitsFrom({ ...ofFile, ...ofFlags })[1],
     urls: urlsOf(flags, values["public-url"]),
-    start: (items, more) =>
-      serve({ ...identity, items, limits, paging, toolSearch, ...more }, howToRaise, flags, { access })
+    start: (items, more, { services = Layer.empty, beside = Layer.empty, reloadables = [] } = {}) => {
+      const [limits] = limitsFrom({ ...more?.limits, ...ofFlags })
+      const toolSearch = values["tool-search"] ?? more?.toolSearch
+      serve({ ...identity, items, paging, ...more, limits, toolSearch }, Layer.merge(howToRaise, services), flags, {
+        access,
+        beside: Layer.merge(Layer.orDie(beside), reloading([...reloadables, ...(access.reloadables ?? [])]))
+      })
+    }
   }
 }

@@ -202,7 +202,7 @@ describe("proxy", () => {
     [["--env", "NOT_SET_ANYWHERE", ...plain], "which is not set"],
     [["--api-key", "k", ...plain], "--api-key needs -t http"],
     [["-t", "http", "--api-key", "", ...plain], "--api-key holds no key"],
-    [["-t", "http", "--api-key", "a=k", "--api-key", "b=k", ...plain], "The key of b is also that of a"],
+    [["-t", "http", "--api-key", "a=k", "--api-key", "b=k", ...plain], "--api-key number 2 has the same key as a"],
     [["-t", "http", "--api-key-file", "none", ...plain], "none does not exist"],
     [["-t", "http", "--jwt-issuer", "http://localhost", ...plain], "needs --jwt-audience"],
     [["-t", "http", "--jwt-scope", "read", ...plain], "need --jwt-issuer"],

@@ -1,32 +1,68 @@
-/** A file of JSON with comments, or of TOML, whose fields can say where they are. */
-import * as jsonc from "jsonc-parser"
-import * as toml from "smol-toml"
+/** A file of JSON with comments, of YAML or of TOML, whose fields can say where they are. */
+import { dirname, resolve } from "node:path"
+import { InvalidConfig } from "../../../Errors.ts"
 import { isAbsent, isObject, type JsonObject, own, typeOf } from "../../base/json.ts"
 import { readText } from "../text.ts"
+import { type Parsed, parseJson, parseToml, type Path, type Problem } from "./syntax.ts"
+import { parseYaml } from "./yaml.ts"
 
-interface Document {
+const parsers = { JSON: parseJson, YAML: parseYaml, TOML: parseToml }
+
+export class Document {
   readonly file: string
   readonly text: string
-  /** The parser of TOML keeps no positions. */
-  readonly tree: jsonc.Node | undefined
+  readonly syntax: keyof typeof parsers
+  readonly parsed: Parsed
+
+  /** Throws only if the file cannot be read. */
+  constructor(file: string) {
+    this.file = file
+    this.text = readText(file)
+    this.syntax = /\.toml$/i.test(file) ? "TOML" : /\.ya?ml$/i.test(file) ? "YAML" : "JSON"
+    this.parsed = parsers[this.syntax](this.text)
+  }
+
+  /** Throws if the file does not parse. */
+  get root(): Field {
+    const [first] = this.parsed.problems
+    if (first !== undefined) throw this.refusal({ ...first, problem: `this is not ${this.syntax}: ${first.problem}` })
+    if (this.parsed.value === undefined) throw new Error(`${this.file} is empty`)
+    return new Field(this, [], this.parsed.value)
+  }
+
+  /** A member of the root, if that much parses, whatever is wrong with the rest. */
+  intact(name: string): Field | undefined {
+    const { value, problems, spanOf } = this.parsed
+    const span = spanOf([name])
+    // A line that is wrongly indented ends the member before it, though it was meant to be part of that.
+    const spoils = ({ offset }: Problem): boolean =>
+      span === undefined || (offset >= span.offset && !/(?:^|\n)\w|^\s*,/.test(this.text.slice(span.end, offset + 1)))
+    return isObject(value) && !problems.some(spoils) ? new Field(this, [name], own(value, name)) : undefined
+  }
+
+  placeOf(offset: number): string {
+    const lines = this.text.slice(0, offset).split(/\r\n?|\n/)
+    return `${this.file}:${lines.length}:${lines.at(-1)!.length + 1}`
+  }
+
+  refusal({ offset, problem }: Problem): Error {
+    return new Error(`${this.placeOf(offset)}: ${problem}`)
+  }
 }
 
-const placeOf = (file: string, text: string, offset: number): string => {
-  const lines = text.slice(0, offset).split(/\r\n?|\n/)
-  return `${file}:${lines.length}:${lines.at(-1)!.length + 1}`
-}
-
-const stepOf = (key: jsonc.Segment): string =>
+const stepOf = (key: Path[number]): string =>
   typeof key === "string" && /^[\w-]+$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`
+
+export const nameOf = (path: Path): string => path.map(stepOf).join("").replace(/^\./, "") || "the file"
 
 /** Its readers throw an error that names the file and the field, and never the value, which may be a secret. */
 export class Field {
   readonly value: unknown
-  readonly #document: Document
-  readonly #path: jsonc.JSONPath
+  readonly document: Document
+  readonly #path: Path
 
-  constructor(document: Document, path: jsonc.JSONPath, value: unknown) {
-    this.#document = document
+  constructor(document: Document, path: Path, value: unknown) {
+    this.document = document
     this.#path = path
     this.value = value
   }
@@ -40,18 +76,31 @@ export class Field {
     return String(this.#path.at(-1))
   }
 
-  /** A sentence about this field. */
   says(problem: string): string {
-    const { file, text, tree } = this.#document
-    const place = tree === undefined ? file : placeOf(file, text, (this.#node ?? tree).offset)
-    return `${place}: ${this.#path.map(stepOf).join("").replace(/^\./, "") || "the file"} ${problem}`
+    return `${this.place} ${problem}`
+  }
+
+  /** Its file, line and name. One that is missing has the line of what should hold it. */
+  get place(): string {
+    const { file, parsed } = this.document
+    const holders = [...this.#path.keys(), this.#path.length].map((length) =>
+      parsed.spanOf(this.#path.slice(0, length))
+    )
+    const span = holders.findLast(Boolean)
+    return `${span === undefined ? file : this.document.placeOf(span.offset)}: ${nameOf(this.#path)}`
   }
 
   /** The first of these members that is there. Hosts have different names for one thing. */
   get(...names: readonly [string, ...Array<string>]): Field {
     const object = this.#object()
     const name = names.find((each) => !isAbsent(own(object, each))) ?? names[0]
-    return new Field(this.#document, [...this.#path, name], own(object, name))
+    return new Field(this.document, [...this.#path, name], own(object, name))
+  }
+
+  /** A field further down, whatever lies on the way. */
+  at(path: Path): Field {
+    const step = (value: unknown, key: Path[number]): unknown => (Object(value) as JsonObject)[key]
+    return new Field(this.document, [...this.#path, ...path], path.reduce(step, this.value))
   }
 
   members(): Array<Field> {
@@ -61,17 +110,14 @@ export class Field {
   elements(): Array<Field> {
     const value = this.value ?? []
     if (!Array.isArray(value)) throw this.#mustBe("an array")
-    return value.map((element, index) => new Field(this.#document, [...this.#path, index], element))
+    return value.map((element, index) => new Field(this.document, [...this.#path, index], element))
   }
 
   /** People write a port or a switch without quotes. A number keeps its spelling, which for 3.10 matters. */
   text(): string {
     if (typeof this.value === "string") return this.value
     if (!["number", "bigint", "boolean"].includes(typeof this.value)) throw this.#mustBe("a string")
-    const node = this.#node
-    return node !== undefined && node.value === this.value
-      ? this.#document.text.slice(node.offset, node.offset + node.length)
-      : String(this.value)
+    return this.document.parsed.spanOf(this.#path)?.spelling ?? String(this.value)
   }
 
   flag(): boolean | undefined {
@@ -79,9 +125,34 @@ export class Field {
     return (this.value ?? undefined) as boolean | undefined
   }
 
-  get #node(): jsonc.Node | undefined {
-    const { tree } = this.#document
-    return tree && jsonc.findNodeAtLocation(tree, this.#path)
+  /** Says the library's objection to an option at the field that it was read from, which is this one or lies within it. */
+  blamed(error: unknown): InvalidConfig {
+    const { field: option = "", problem = "" } = error instanceof InvalidConfig ? error : {}
+    const steps = option
+      .split(/[.[\]]+/)
+      .flatMap((step): Path => (/^\d+$/.test(step) ? [Number(step)] : step ? [step] : []))
+    const field = [...steps.keys()].map((from) => this.at(steps.slice(from))).find(({ present }) => present)
+    if (field !== undefined) return new InvalidConfig({ field: field.place, problem })
+    // The file does not have the names of the library's functions.
+    const message = (error as Error).message.replace(
+      /^(?:Gateway\.mount|OpenApi\.tools|Account\.\w+|Admin\.layer)[. ]/,
+      ""
+    )
+    return new InvalidConfig({ field: this.place, problem: `cannot be used: ${message}` })
+  }
+
+  /** Runs the library's own check of what was read from here. */
+  reading<A>(read: () => A): A {
+    try {
+      return read()
+    } catch (error) {
+      throw this.blamed(error)
+    }
+  }
+
+  /** A path that this file gives, which begins at the file's own folder. */
+  beside(path: string): string {
+    return resolve(dirname(this.document.file), path)
   }
 
   #object(): JsonObject {
@@ -93,31 +164,4 @@ export class Field {
   #mustBe(kind: string): Error {
     return new Error(this.says(`must be ${kind}, not ${typeOf(this.value)}`))
   }
-}
-
-const readToml = (file: string, text: string): Field => {
-  try {
-    return new Field({ file, text, tree: undefined }, [], toml.parse(text, { integersAsBigInt: "asNeeded" }))
-  } catch (error) {
-    if (!(error instanceof toml.TomlError)) throw error
-    // The rest of the message quotes the file, which may hold a secret.
-    const problem = error.message.split("\n")[0]!.replace(/^Invalid TOML document: /, "")
-    throw new Error(`${file}:${error.line}:${error.column}: this is not TOML: ${problem}`)
-  }
-}
-
-export const readDocument = (file: string): Field => {
-  const text = readText(file)
-  if (/\.toml$/i.test(file)) return readToml(file, text)
-  const errors: Array<jsonc.ParseError> = []
-  const tree = jsonc.parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true })
-  const [first] = errors
-  if (first !== undefined) {
-    const code = jsonc.printParseErrorCode(first.error)
-    const problem = code.replace(/\B[A-Z]/g, " $&").toLowerCase()
-    const advice = /Escape|Unicode/.test(code) ? "; write each backslash of a path twice" : ""
-    throw new Error(`${placeOf(file, text, first.offset)}: this is not JSON: ${problem}${advice}`)
-  }
-  if (tree === undefined) throw new Error(`${file} is empty`)
-  return new Field({ file, text, tree }, [], jsonc.getNodeValue(tree))
 }

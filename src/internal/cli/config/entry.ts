@@ -22,7 +22,7 @@ const remoteTypes = ["http", "sse", "streamablehttp", "streamable", "remote"]
 export const isEnabled = (entry: Field): boolean =>
   !entry.get("disabled").flag() && entry.get("enabled").flag() !== false
 
-const withHome = (path: string): string => path.replace(/^~(?=$|[\\/])/, homedir)
+export const withHome = (path: string): string => path.replace(/^~(?=$|[\\/])/, homedir)
 
 const recordOf = (field: Field, read: (member: Field) => string): Record<string, string> =>
   Object.fromEntries(field.members().flatMap((member) => (member.present ? [[member.key, read(member)]] : [])))
@@ -68,7 +68,7 @@ const local = (given: Field, around: Surroundings): Address => {
   }
 }
 
-const headersOf = (entry: Field, around: Surroundings): Record<string, string> => {
+export const headersOf = (entry: Field, around: Surroundings): Record<string, string> => {
   const token = entry.get("bearer_token_env_var")
   const bearer = token.present ? valueNamed(token, around) : ""
   if (bearer === undefined) throw new Unusable(token.says(`names ${token.text()}; set that variable`))

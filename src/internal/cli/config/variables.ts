@@ -1,6 +1,7 @@
 /** The variables of the hosts' config files. */
 import { homedir } from "node:os"
 import { basename, dirname, resolve, sep } from "node:path"
+import { isObject } from "../../base/json.ts"
 import type { Field } from "./document.ts"
 
 /** The file is sound, but this server cannot be started as it asks. The others are served. */
@@ -72,3 +73,17 @@ export const expand = (field: Field, around: Surroundings, unset: Unset = "may b
     // Without `env:` it may be meant for a shell that the entry starts.
     return kind === "env" ? "" : whole
   })
+
+/** The value of one of our own keys, with the variables in each of its texts filled in. Its type is what the schema has checked. */
+export const filled = <A = string>(field: Field, around: Surroundings): A => {
+  const { value } = field
+  if (typeof value === "string") {
+    const text = expand(field, around, "is needed").trim()
+    if (text === "" && value !== "") throw new Unusable(field.says("is empty; is its variable set?"))
+    return text as A
+  }
+  if (Array.isArray(value)) return field.elements().map((element) => filled(element, around)) as A
+  return (
+    isObject(value) ? Object.fromEntries(field.members().map((member) => [member.key, filled(member, around)])) : value
+  ) as A
+}

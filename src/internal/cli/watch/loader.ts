@@ -4,6 +4,7 @@ import { pathToFileURL } from "node:url"
 import { MessageChannel } from "node:worker_threads"
 import { messageOf } from "../../base/mistake.ts"
 import { loadModule, type ServerModule } from "../module.ts"
+import { Files } from "../reload.ts"
 import { say } from "../terminal.ts"
 import { type Imported, isOwnFile, stampOf, versionParameter } from "./files.ts"
 
@@ -17,8 +18,8 @@ export const makeLoader = (path: string): Loader => {
   const require = createRequire(import.meta.url)
   // The bundler decides where this file lands, so the way to the hooks starts at the package's root.
   const library = new URL("dist/", pathToFileURL(require.resolve("sluice-mcp/package.json"))).href
-  const stamps = new Map<string, string>()
-  const note = ([url, stamp]: Imported): void => void stamps.set(url, stamps.get(url) ?? stamp)
+  const stamps = new Files()
+  const note = ([url, stamp]: Imported): void => stamps.noteFirst(url, stamp)
   const { port1, port2: port } = new MessageChannel()
   port1.on("message", note).unref()
   register("./internal/cli/watch/hooks.js", library, { data: { port, library }, transferList: [port] })
@@ -41,10 +42,6 @@ export const makeLoader = (path: string): Loader => {
       for (const file of required()) delete require.cache[file]
       return loadModule(path, `?${versionParameter}=${++version}`).finally(noteRequired)
     },
-    saved: () => {
-      const changed = [...stamps].filter(([url, stamp]) => stampOf(url) !== stamp)
-      for (const [url] of changed) stamps.set(url, stampOf(url))
-      return changed.length > 0
-    }
+    saved: () => stamps.saved()
   }
 }

@@ -1,5 +1,4 @@
 /** `--watch`: one server, whose items, middleware, access and services are those of the last good save of its module. */
-import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -9,7 +8,7 @@ import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { type Access, type Middleware, Server } from "../../../Server.ts"
 import { Tasks } from "../../../Task.ts"
-import { canonical, type JsonObject, oneLine } from "../../base/json.ts"
+import { canonical, type JsonObject } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
 import { serverFeatureTypes } from "../../features/options.ts"
 import type { Source } from "../../server/catalog/source.ts"
@@ -17,12 +16,9 @@ import { makeConfig } from "../../server/config.ts"
 import { middlewareOf } from "../../server/middleware.ts"
 import type { Flags } from "../flags.ts"
 import { type ProgramOptions, serve } from "../program.ts"
-import { messageOf } from "../../base/mistake.ts"
+import { nextSave, reportFailed } from "../reload.ts"
 import { makeLoader } from "./loader.ts"
 import { type Items, swap } from "./swap.ts"
-
-/** Files are polled, which also works on the mounts of a container and over a network. */
-const pollMillis = 100
 
 interface Version extends Items {
   readonly middleware: Middleware | undefined
@@ -104,22 +100,15 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
     if (ignored.length > 0) yield* warn(`A change to ${ignored.join(" or ")} needs a restart`)
   })
 
-  const report = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
-    Cause.hasInterruptsOnly(cause)
-      ? Effect.void
-      : Effect.logError(
-          `Cannot reload ${path}, so the last good version serves on: ${oneLine(messageOf(Cause.squash(cause)))}`
-        )
-
   const watching = Effect.gen(function* () {
     const lifetime = yield* Effect.scope
     const reloading = yield* FiberHandle.make()
     const oneAtATime = Semaphore.makeUnsafe(1)
-    const saved = Effect.delay(Effect.sync(loader.saved), pollMillis)
-    // A compiler writes many files, so a reload waits for a quiet moment. It gives way to the next, since it may hang.
-    yield* Effect.repeat(saved, { until: (yes) => yes }).pipe(
-      Effect.andThen(Effect.repeat(saved, { while: (yes) => yes })),
-      Effect.andThen(FiberHandle.run(reloading, oneAtATime.withPermit(Effect.catchCause(reload(lifetime), report)))),
+    // A reload gives way to the next, since it may hang.
+    yield* nextSave(loader.saved).pipe(
+      Effect.andThen(
+        FiberHandle.run(reloading, oneAtATime.withPermit(Effect.catchCause(reload(lifetime), reportFailed(path))))
+      ),
       Effect.forever,
       Effect.forkScoped
     )

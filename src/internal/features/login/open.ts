@@ -133,7 +133,7 @@ const open: (
   // An outage of the provider must not keep the server from serving those who are signed in.
   provider.check().catch((error: unknown) => setting.report("Nobody can sign in until the provider is found", error))
 
-  const ofAccounts = accountPages(core, places, options.keys !== undefined, {
+  const ofAccounts = accountPages(core, places, (options.keys ?? options.findKey) !== undefined, {
     vault,
     signIn: (browser, returnTo, isAnother) => Flow.leave(setting, browser, isAnother ? "switch" : "visit", { returnTo })
   })

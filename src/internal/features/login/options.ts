@@ -32,6 +32,8 @@ export interface LoginOptions {
   readonly allow: ReadonlyArray<string> | Allow
   /** API keys that are taken too, as in `Auth.apiKeys`. The name of such a caller has no `@` or `:`. */
   readonly keys?: Readonly<Record<string, Pick<Identity, "caller" | "scopes">>> | undefined
+  /** @internal In the place of `keys`, for a table that can change. */
+  readonly findKey?: ((key: string) => Identity | undefined) | undefined
   /** The hosts whose client id metadata documents are fetched although their address is not public, such as an intranet's. */
   readonly privateClientHosts?: ReadonlyArray<string> | undefined
   /** The scopes that every request needs. A tool's own `scopes` are required in addition. */
@@ -44,6 +46,7 @@ const types: Types<LoginOptions> = {
   provider: "object",
   allow: "other",
   keys: "object",
+  findKey: "function",
   privateClientHosts: "array",
   scopes: "array",
   implies: "object"

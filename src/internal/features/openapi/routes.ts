@@ -62,3 +62,8 @@ export const namerFor = (routes: ReadonlyArray<Route>): ((route: Route) => strin
     return withSuffix(name, `${route.method} ${route.path}`, maxNameLength)
   }
 }
+
+export const prefixed = (prefix: string | undefined, name: string): string => {
+  const whole = (prefix ?? "") + name
+  return whole.length <= maxNameLength ? whole : withSuffix(whole, name, maxNameLength)
+}

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { InvalidConfig } from "../../../Errors.ts"
 import { isObject, typeOf } from "../../base/json.ts"
+import { isPrefix, prefixRule } from "../../base/names.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
 import { type Account, bearerOf, isAccount } from "../../server/call/accounts.ts"
 import { isPerCall, type PerCall, valuesFor } from "../../server/call/perCall.ts"
@@ -12,6 +13,8 @@ import type { Folder } from "./files.ts"
 export interface Options<R = never> extends Policy<R> {
   /** The API's name, which `access` and `audit` get as `upstream`. The default is the host that requests go to. */
   readonly name?: string | undefined
+  /** A prefix for the name of each tool, such as `"pets_"`. */
+  readonly prefix?: string | undefined
   /** The URL that requests go to, such as `"https://api.example.com/v2"`. It replaces the document's servers, but a bare origin keeps the path of a relative one. */
   readonly baseUrl?: string | undefined
   /**
@@ -38,11 +41,11 @@ export interface FromCommand {
   readonly folder: Folder | undefined
   /** The parts of `baseUrl` that are known to be keys. */
   readonly keys: ReadonlyArray<string>
+  /** What the user calls `exclude`. */
+  readonly excludeField: string
 }
 
 export interface Settings extends Omit<Options, keyof Policy | "account">, Omit<FromCommand, "folder"> {
-  /** What the user calls `exclude`. */
-  readonly excludeField: string
   readonly hasHeaders: boolean
   /** The headers that are known to be set, in lower case. */
   readonly preset: ReadonlySet<string>
@@ -55,6 +58,7 @@ export interface Settings extends Omit<Options, keyof Policy | "account">, Omit<
 
 const types: Types<Options> = {
   name: "string",
+  prefix: "string",
   baseUrl: "string",
   headers: "other",
   account: "object",
@@ -79,10 +83,11 @@ export const settingsOf: (
   command: FromCommand | undefined
 ) {
   yield* checkOptions(options, types, owner)
-  const { name, baseUrl, headers, account, include, exclude, readOnly, ...policy } = options
+  const { name, prefix, baseUrl, headers, account, include, exclude, readOnly, ...policy } = options
   for (const [field, patterns = []] of Object.entries({ include, exclude })) {
     if (patterns.some((pattern) => typeof pattern !== "string")) return yield* invalid(field, "must hold only strings")
   }
+  if (!isPrefix(prefix ?? "")) return yield* invalid("prefix", prefixRule)
   if (baseUrl !== undefined && !isBaseUrl(baseUrl)) {
     return yield* invalid("baseUrl", "must be an http or https URL, with no user name or password")
   }
@@ -98,10 +103,10 @@ export const settingsOf: (
     preset.add("authorization")
   }
   const hasHeaders = preset.size > 0 || (!isFixed && headers !== undefined)
-  const { documentUrl, keys = [] } = command ?? {}
-  const excludeField = command ? "--exclude" : `${owner}.exclude`
+  const { documentUrl, keys = [], excludeField = `${owner}.exclude` } = command ?? {}
   return {
     name,
+    prefix,
     baseUrl,
     headers: account === undefined ? headers : bearerOf(account, valuesFor("headers", headers)),
     hasHeaders,

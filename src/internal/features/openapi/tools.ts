@@ -15,7 +15,7 @@ import { inputOf, sizeOf, withoutPatterns } from "./input.ts"
 import type { Arguments, Operation } from "./operation.ts"
 import { Excess, Fault, type Located } from "./place.ts"
 import { listShareOf, pagesOf, shareOf, type Size } from "./room.ts"
-import { namerFor, type Route, routesOf } from "./routes.ts"
+import { namerFor, prefixed, type Route, routesOf } from "./routes.ts"
 import { Schemas } from "./schemas.ts"
 import { selector } from "./selection.ts"
 import { send } from "./send.ts"
@@ -75,7 +75,10 @@ export const toolsOf = (
   let spent = 0
 
   const draftOf = (route: Route): Draft => {
-    const [name, definition] = [nameOf(route), definitionOf(route, destinationOf(route), schemas, settings)]
+    const [name, definition] = [
+      prefixed(settings.prefix, nameOf(route)),
+      definitionOf(route, destinationOf(route), schemas, settings)
+    ]
     const { operation, input, ...shown } = definition
     const fixed = encode({ name, ...shown }).bytes + entryOverheadBytes
     const { own, whole } = sizeOf(input, schemas, page)
@@ -97,7 +100,7 @@ export const toolsOf = (
     ? listShareOf(drafts, page, catalog.collections.tools.bytes)
     : Math.min(page, shareOf(drafts, maxDefinitionBytes))
   const shortened: Array<string> = []
-  const toolOf = ({ name, fixed, definition: { operation, input, ...shown } }: Draft): Item<unknown> => {
+  const toolOf = ({ route, name, fixed, definition: { operation, input, ...shown } }: Draft): Item<unknown> => {
     const isMergePatch = /merge-patch\+json/i.test(operation.bodies.at(-1)?.contentType ?? "")
     const { schema, bytes, isShortened } = inputOf(input, schemas, share - fixed, isMergePatch)
     lengths.push(fixed + bytes)
@@ -108,7 +111,7 @@ export const toolsOf = (
       input: new Deferred(schema, withoutPatterns) as unknown as Arguments,
       handler: handlerOf(operation, settings, limits, catalog.settings.memory)
     })
-    return { ...tool, upstream: { name: settings.name ?? new URL(operation.baseUrl).host } }
+    return { ...tool, upstream: { name: settings.name ?? new URL(operation.baseUrl).host, ownName: nameOf(route) } }
   }
   const tools = drafts.flatMap((draft) => unlessFaulty(draft.route, () => toolOf(draft)))
 

@@ -8,22 +8,30 @@ export interface Filter {
 }
 
 /** Without a regular expression, which a client's URI could make backtrack. */
-const matches = (pattern: string, text: string): boolean => {
+const testOf = (pattern: string): ((text: string) => boolean) => {
   const [first = "", ...inner] = pattern.split("*")
   const last = inner.pop()
-  if (last === undefined) return text === first
-  if (!text.startsWith(first)) return false
-  let from = first.length
-  for (const part of inner) {
-    const at = text.indexOf(part, from)
-    if (at === -1) return false
-    from = at + part.length
+  return (text) => {
+    if (last === undefined) return text === first
+    if (!text.startsWith(first)) return false
+    let from = first.length
+    for (const part of inner) {
+      const at = text.indexOf(part, from)
+      if (at === -1) return false
+      from = at + part.length
+    }
+    return text.length - last.length >= from && text.endsWith(last)
   }
-  return text.length - last.length >= from && text.endsWith(last)
+}
+
+/** Tells whether any of the patterns matches a text. `*` matches any text. */
+export const matcherOf = (patterns: ReadonlyArray<string>): ((text: string) => boolean) => {
+  const tests = patterns.map(testOf)
+  return (text) => tests.some((test) => test(text))
 }
 
 /** Upper case, since the lower case of a Greek sigma depends on the letters around it, which a `*` hides. */
-const folded = (text: string): string => text.toUpperCase()
+export const folded = (text: string): string => text.toUpperCase()
 
 /**
  * `exclude` ignores case, and `include` does not, so that a doubt leaves an item out. `disabled` is a host's own list
@@ -34,21 +42,15 @@ export const filterOf = (
   exclude: ReadonlyArray<string> = [],
   disabled: ReadonlyArray<string> = []
 ): Filter => {
-  const patterns = exclude.map(folded)
-  const excludes = (name: string): boolean => {
-    const text = patterns.length === 0 ? name : folded(name)
-    return patterns.some((pattern) => matches(pattern, text)) || disabled.some((pattern) => matches(pattern, name))
-  }
-  return { excludes, allows: (name) => include.some((pattern) => matches(pattern, name)) && !excludes(name) }
+  const [isIncluded, isExcluded, isDisabled] = [matcherOf(include), matcherOf(exclude.map(folded)), matcherOf(disabled)]
+  const excludes = (name: string): boolean => (exclude.length > 0 && isExcluded(folded(name))) || isDisabled(name)
+  return { excludes, allows: (name) => isIncluded(name) && !excludes(name) }
 }
 
 /** The patterns of `exclude` that match none of `names`, which are all that the source has, before any filter. */
 export const unmatched = (exclude: ReadonlyArray<string>, names: ReadonlyArray<string>): Array<string> => {
   const texts = exclude.length === 0 ? [] : names.map(folded)
-  return [...new Set(exclude)].filter((given) => {
-    const pattern = folded(given)
-    return !texts.some((text) => matches(pattern, text))
-  })
+  return [...new Set(exclude)].filter((pattern) => !texts.some(testOf(folded(pattern))))
 }
 
 /** `field` is the option or the flag that has the patterns, such as `--exclude`. */

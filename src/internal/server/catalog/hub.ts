@@ -18,6 +18,8 @@ export interface Subscriber {
   updated(subject: string): void
   /** Says that everything may have changed, after a gap in which changes could be missed. */
   refresh(): void
+  /** Says that `access` may now decide otherwise. A subscription to what it denies ends. */
+  review(): void
 }
 
 export type Changed = readonly [collection: keyof Collections, entry: Entry]

@@ -136,12 +136,10 @@ export class Listener implements Subscriber {
     const tell = (): void => this.#offer(() => this.notice(`notifications/${list}/list_changed`), key)
     // A notice names no item, so a needless one costs less than a missed one.
     if (entry === undefined || !mayBeHidden(entry) || this.#checks.size >= maxChecks) return tell()
-    const check = this.#fork(
+    this.#check(
       `visible of ${entry.key}`,
       Effect.map(isListed(entry), (visible) => visible && tell())
     )
-    this.#checks.add(check)
-    check.addObserver(() => this.#checks.delete(check))
   }
 
   updated(subject: string): void {
@@ -153,6 +151,13 @@ export class Listener implements Subscriber {
   refresh(): void {
     for (const list of this.#lists.keys()) this.listChanged(list)
     for (const topic of this.#topics.values()) this.#announce(topic)
+  }
+
+  review(): void {
+    for (const list of this.#lists.keys()) this.listChanged(list)
+    const keepIfFound = (uri: string): Effect.Effect<void, unknown> =>
+      Effect.map(this.#find(uri)[1], (found) => (found === undefined ? this.unwatch(uri) : undefined))
+    this.#check("access", Effect.forEach(this.uris, keepIfFound, { discard: true }))
   }
 
   /** A notification from this listener. `members` is JSON text. */
@@ -222,6 +227,12 @@ export class Listener implements Subscriber {
     if (spent === undefined) return
     topic.spent = undefined
     topic.fiber = this.#fork(`changes of ${spent.key}`, this.#followSuccessor(topic, spent))
+  }
+
+  #check(what: string, effect: Effect.Effect<unknown, unknown>): void {
+    const check = this.#fork(what, effect)
+    this.#checks.add(check)
+    check.addObserver(() => this.#checks.delete(check))
   }
 
   #fork(what: string, effect: Effect.Effect<unknown, unknown>): Fiber.Fiber<void> {

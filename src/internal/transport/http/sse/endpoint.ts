@@ -8,6 +8,7 @@ import { type Frame, type Refusal, refusal } from "../../../protocol/messages.ts
 import { unknownClient } from "../../../protocol/peer.ts"
 import { ConnectionSession } from "../../../server/methods/listen.ts"
 import { withOwner } from "../../../dispatch/contract.ts"
+import { revocationOf } from "../../../dispatch/credentials.ts"
 import { rootPath } from "../../auth/metadata.ts"
 import { readBody } from "../body.ts"
 import { Charge } from "../budget.ts"
@@ -54,7 +55,14 @@ const open = (http: HttpRequestContext, sessions: SseSessions): Served =>
       })
     )
     yield* record(state, id, ownerOf(http))
-    yield* Effect.forkScoped(Effect.map(state.drained.await, () => outbox.end()))
+    // The replies to its calls have no other way, so a stream whose key is revoked waits for them.
+    const finished = Effect.whileLoop({
+      while: () => peer.connection.isRunning,
+      body: () => peer.connection.awaitStep(state.core.limits.drainTimeout),
+      step: () => {}
+    })
+    const over = Effect.race(state.drained.await, Effect.andThen(revocationOf(auth), finished))
+    yield* Effect.forkScoped(Effect.map(over, () => outbox.end()))
     return stream(http, `event: endpoint\ndata: ${rootPath(http)}/message?sessionId=${id}\n\n`, textOf(state, outbox))
   })
 

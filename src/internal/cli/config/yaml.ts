@@ -1,0 +1,56 @@
+/** A config file in YAML. */
+import { isAlias, isCollection, isMap, isNode, isScalar, isSeq, type Node, parseDocument, Scalar, visit } from "yaml"
+import type { Leaf, Parsed, Path, Problem, Span } from "./syntax.ts"
+
+/** The members or elements of a node, each with the node at which it begins. */
+const childrenOf = (node: unknown): Array<readonly [key: string | number, value: unknown, start: unknown]> => {
+  if (isSeq(node)) return node.items.map((item, index) => [index, item, item])
+  return isMap(node) ? node.items.map(({ key, value }) => [String(key), value, key]) : []
+}
+
+const spanIn = (root: Node | null, path: Path): Span | undefined => {
+  let [node, start]: Array<unknown> = [root, root]
+  for (const step of path) [, node, start] = childrenOf(node).find(([key]) => key === step) ?? []
+  if (!isNode(start)) return undefined
+  const [offset] = start.range!
+  const spelling = isScalar(node) ? node.source : undefined
+  return { offset, end: (isNode(node) ? node : start).range![1], spelling }
+}
+
+/** A collection in brackets is one value, since a file that ended within it would not parse. */
+const leavesOf = (node: unknown, path: Path): Array<Leaf> => {
+  if (isCollection(node) && !node.flow)
+    return childrenOf(node).flatMap(([key, value]) => leavesOf(value, [...path, key]))
+  const isOpen = isScalar(node) && node.type === Scalar.PLAIN && typeof node.value !== "boolean"
+  return [{ path, text: isScalar(node) ? (node.source ?? "") : String(node), isOpen }]
+}
+
+const quoteIt = "; put a value that has *, $, { or a colon and a space in quotes"
+
+export const parseYaml = (text: string): Parsed => {
+  const document = parseDocument(text, { prettyErrors: false, stringKeys: true, merge: true })
+  const problems: Array<Problem> = [...document.errors, ...document.warnings].map(({ pos: [offset], message }) => {
+    // The rest of a message quotes the file, which may hold a secret.
+    const problem = message
+      .replace(/(?:: |(?<=escape sequence) ).*$/s, "")
+      .replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())
+    const line = text.slice(text.lastIndexOf("\n", offset) + 1).split("\n", 1)[0]!
+    return { offset, problem: problem + (/(?:^|[\s[,])(?:\*|\$\{)/.test(line) ? quoteIt : "") }
+  })
+  const anchors = new Set<string | undefined>()
+  visit(document, {
+    Node: (_, node) => {
+      if (!isAlias(node)) return void anchors.add(node.anchor)
+      if (anchors.has(node.source)) return undefined
+      problems.push({ offset: node.range![0], problem: `a * begins an alias, and there is no such anchor${quoteIt}` })
+      return Object.assign(new Scalar(null), { range: node.range! })
+    }
+  })
+  const { contents } = document
+  return {
+    value: contents === null ? undefined : document.toJS(),
+    problems: problems.sort((a, b) => a.offset - b.offset),
+    spanOf: (path) => spanIn(contents, path),
+    outline: { leaves: leavesOf(contents, []), hasEndMark: document.directives.docEnd }
+  }
+}
