@@ -315,13 +315,15 @@ describe("access to the proxy", () => {
     }
   )
 
-  it("warns of a short key, and refuses spaces around the sign in the variable", async () => {
+  it("refuses spaces around the sign in the variable", async () => {
     const env = { SLUICE_MCP_API_KEYS: "ada = hush" }
     const { code, stderr } = await runToEnd([bin, "proxy", "-t", "http", ...plain], [], { env })
-    expect([code, stderr]).toEqual([
-      2,
-      expect.stringMatching(/Warning: Entry 1 .* under 16 .*\n.*Entry 2 .* no spaces/)
-    ])
+    expect([code, stderr]).toEqual([2, expect.stringMatching(/Entry 2 .* no spaces/)])
+  })
+
+  it("warns of a short key", async () => {
+    const { stderr } = await startHttp([bin, "proxy", "--url", "http://127.0.0.1:1", "--api-key", "ada=hush"])
+    expect(stderr).toMatch(/Warning: --api-key has a key of under 16 /)
   })
 
   it("does not start open when the variable for keys is empty", async () => {
