@@ -176,10 +176,12 @@ export const make = <I extends Item<unknown> = never, R = never>(
       services: () => services
     }
     const services = Context.add(Context.make(Server, server), Registry, server.registry)
-    yield* core.openExtensions(extensionsFor(options, { audit, paging, toolSearch })).pipe(
-      Effect.andThen(Effect.forEach(options.items ?? [], (item) => core.catalog.add(item), { discard: true })),
-      Effect.onError((cause) => Scope.close(core.catalog.settings.lifetime.scope, Exit.failCause(cause)))
-    )
+    yield* core
+      .openExtensions(extensionsFor(options, { audit: audit(nodeStdio?.claimStderr), paging, toolSearch }))
+      .pipe(
+        Effect.andThen(Effect.forEach(options.items ?? [], (item) => core.catalog.add(item), { discard: true })),
+        Effect.onError((cause) => Scope.close(core.catalog.settings.lifetime.scope, Exit.failCause(cause)))
+      )
     return server
   })
 

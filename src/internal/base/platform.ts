@@ -4,7 +4,7 @@ import type { Primitives } from "./primitives.ts"
 
 export const {
   allocate,
-  appendToFile,
+  appenderTo,
   byteLength,
   cancelLater,
   captureContext,

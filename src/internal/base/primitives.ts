@@ -43,10 +43,10 @@ export interface Primitives {
   /** Gives nothing on a runtime that cannot carry a value through async code. */
   readonly makeAsyncStorage: <Value>() => AsyncStorage<Value> | undefined
   /**
-   * Adds the bytes to a file, all or none, in one write. The file is opened each time, so one that has been moved away is made
-   * anew, for its owner alone. Absent on a runtime without files.
+   * Makes a function that adds lines to a file, all or none, in one write that begins on a line of its own. The file is opened each
+   * time, so one that has been moved away is made anew, for its owner alone. Absent on a runtime without files.
    */
-  readonly appendToFile: ((path: string, bytes: Uint8Array) => Promise<void>) | undefined
+  readonly appenderTo: ((path: string) => (lines: Uint8Array) => Promise<void>) | undefined
   /** Calls back once the event loop has had a turn for I/O. */
   readonly nextTurn: (callback: () => void) => void
   /** Holds the request that is running. Absent where work does not belong to a request. */

@@ -37,7 +37,7 @@ export const primitives: Primitives = {
     resume: (work) => work()
   }),
   makeAsyncStorage: () => asyncHooks && new asyncHooks.AsyncLocalStorage(),
-  appendToFile: undefined,
+  appenderTo: undefined,
   nextTurn: (callback) => void setTimeout(callback, 0),
   holdRequest: undefined,
   later: (callback, millis) => setTimeout(callback, millis),

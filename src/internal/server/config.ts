@@ -47,7 +47,7 @@ export interface CoreOptions<I extends Item<unknown> = Item, R = never> {
   readonly access?: Access<R> | undefined
   /**
    * Is given a record when each tool call, resource read or prompt request ends. It may return a promise or an Effect. A string is
-   * the path of a file, which gets a line of JSON for each. While records cannot be written, calls are refused.
+   * the path of a file, or `"-"` for stderr, which gets a line of JSON for each. While records cannot be written, calls are refused.
    */
   readonly audit?: ((record: AuditRecord) => unknown) | string | undefined
   /** Lets items be registered and removed while serving, and tells clients when they are. */

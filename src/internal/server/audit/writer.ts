@@ -49,6 +49,11 @@ const inTime = (sending: Promise<unknown> | undefined): Promise<unknown> =>
 
 export interface WriterOptions {
   readonly sink: (record: AuditRecord) => unknown
+  /**
+   * Whether the sink is waited for without a limit. A slow file or pipe still writes what it was given, so to try again would
+   * double the record, and to exit would lose it.
+   */
+  readonly alwaysSettles: boolean
   readonly memory: Pool
   readonly services: Context.Context<never>
   /** Logs a warning, and folds those that are alike. */
@@ -135,7 +140,7 @@ export class Writer {
         error
       )
     this.#batch = isTrial ? undefined : batch
-    const sent = inTime(sending).then(
+    const sent = this.#inTime(sending).then(
       () => (close(), this.#written(records, wasDown)),
       (error: unknown) => (close(), Promise.all(records.map((each) => retry(each, error))))
     )
@@ -150,11 +155,16 @@ export class Writer {
       this.#until(() => pending() === 0),
       Effect.promise(() => this.#retry())
     )
-    return Effect.map(Effect.timeoutOption(Effect.interruptible(flushing), millis), () => {
+    const limit = this.#options.alwaysSettles ? Infinity : millis
+    return Effect.map(Effect.timeoutOption(Effect.interruptible(flushing), limit), () => {
       cancelLater(this.#timer)
       if (pending() > 0) this.#log(Effect.logError("The server is stopping before audit has taken every record"))
       for (const unwritten of this.#failed.splice(0)) this.#giveUp(unwritten)
     })
+  }
+
+  #inTime(sending: Promise<unknown> | undefined): Promise<unknown> {
+    return this.#options.alwaysSettles ? Promise.resolve(sending) : inTime(sending)
   }
 
   /** Undefined if the function has taken the record at once. */
@@ -173,7 +183,7 @@ export class Writer {
   async #sendBare(unwritten: Unwritten, error: unknown): Promise<void> {
     const isDown = this.#failed.length > 0
     try {
-      await inTime(this.#send(unwritten.record))
+      await this.#inTime(this.#send(unwritten.record))
       this.#options.warn("audit has failed for a record, and has taken it without its arguments")
       this.#written([unwritten], isDown)
     } catch {
@@ -212,7 +222,7 @@ export class Writer {
     for (let next = this.#failed[0]; next !== undefined; next = this.#failed[0]) {
       const isAtFault = this.#hasRecovered
       this.#hasRecovered = false
-      const isWritten = await inTime(this.#send(next.record)).then(
+      const isWritten = await this.#inTime(this.#send(next.record)).then(
         () => true,
         () => false
       )

@@ -7,9 +7,16 @@ import * as Sink from "effect/Sink"
 import * as Stream from "effect/Stream"
 import { MiB } from "../../base/bounds.ts"
 
-type Write = (chunk: string | Uint8Array, ...rest: ReadonlyArray<unknown>) => boolean
+export type Write = (chunk: string | Uint8Array, ...rest: ReadonlyArray<unknown>) => boolean
 
 const ignore = (): void => {}
+
+/** Ends a write that did not go to the stream. `rest` is what followed its chunk. */
+export const callBack = (rest: ReadonlyArray<unknown>, error?: unknown): true => {
+  const callback = rest.at(-1)
+  if (typeof callback === "function") process.nextTick(callback, error)
+  return true
+}
 
 /** Swaps a stream's `write`, and returns the original and the undoing. A failed write must not end the process. */
 const intercept = (stream: NodeJS.WriteStream, replace: (write: Write) => Write): [Write, () => void] => {
@@ -24,29 +31,49 @@ const intercept = (stream: NodeJS.WriteStream, replace: (write: Write) => Write)
   return [write, restore]
 }
 
-/** Node queues whatever a pipe will not take, and some hosts never read stderr. Past 1 MiB, lines are only counted. */
-export const boundStderr = (): (() => void) => {
-  let dropped = 0
-  const [, restore] = intercept(process.stderr, (write) => (chunk, ...rest) => {
-    if (process.stderr.writableLength < MiB) return write(chunk, ...rest)
-    if (dropped++ === 0) {
-      process.stderr.once("drain", () => {
-        write(`sluice-mcp: ${dropped} writes were dropped while stderr was not being read\n`)
-        dropped = 0
-      })
-    }
-    const callback = rest.at(-1)
-    if (typeof callback === "function") process.nextTick(callback)
-    return true
-  })
-  return restore
-}
-
 interface Claim {
-  readonly write: Write
+  write: Write
   readonly restore: ReadonlyArray<() => void>
   holders: number
 }
+
+let bound: Claim | undefined
+
+const bind = (): Claim => {
+  let dropped = 0
+  const [write, restore] = intercept(process.stderr, () => (chunk, ...rest) => {
+    if (process.stderr.writableLength < MiB) return held.write(chunk, ...rest)
+    if (dropped++ === 0) {
+      process.stderr.once("drain", () => {
+        held.write(`sluice-mcp: ${dropped} writes were dropped while stderr was not being read\n`)
+        dropped = 0
+      })
+    }
+    return callBack(rest)
+  })
+  const held: Claim = { write, restore: [restore], holders: 0 }
+  return held
+}
+
+/** Node queues whatever a pipe will not take, and some hosts never read stderr. Past 1 MiB, lines are only counted. */
+export const boundStderr = (): (() => void) => {
+  const held = (bound ??= bind())
+  held.holders++
+  return () => {
+    if (--held.holders > 0) return
+    for (const restore of held.restore) restore()
+    bound = undefined
+  }
+}
+
+/** Bounds stderr for good, and gives `write` whatever is not dropped. Returns the stream's own, which has no bound. */
+export const divertStderr = (write: Write): Write => {
+  boundStderr()
+  const own = bound!.write
+  bound!.write = write
+  return own
+}
+
 let claim: Claim | undefined
 
 /** Keeps stdout for the protocol, and sends whatever else is written there to stderr, until `release` is called. */

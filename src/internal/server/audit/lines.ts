@@ -1,4 +1,4 @@
-/** An audit log in a file, with one line of JSON for each record. */
+/** An audit log in a file or on stderr, with one line of JSON for each record. */
 import { detach, nextTurn, toUtf8 } from "../../base/platform.ts"
 import { escape, otherLineBreaks } from "../../base/json.ts"
 import type { AuditRecord } from "./record.ts"
@@ -27,6 +27,16 @@ const lineWriter = (): ((record: AuditRecord) => string) => {
     last = record
     const args = record.arguments === undefined ? "" : `"arguments":${JSON.stringify(record.arguments)},`
     return `{"time":"${time}","id":"${id}${middle}${args}"outcome":"${outcome}","ms":${ms}}\n`
+  }
+}
+
+/** One record at a time: a pipe keeps a short write in one piece, and the log's lines need not wait behind a backlog. */
+export const streamSink = (write: (line: Uint8Array) => Promise<void>): ((record: AuditRecord) => Promise<void>) => {
+  const lineOf = lineWriter()
+  let previous: Promise<void> = Promise.resolve()
+  return (record) => {
+    const send = (): Promise<void> => write(bytesOf(lineOf(record)))
+    return (previous = previous.then(send, send))
   }
 }
 
