@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import { type JsonObject, objectOrEmpty } from "../base/json.ts"
 import { taskIdKey, waitToolName } from "../features/tasks/spec.ts"
-import { helpOn, orUsage, parse, print } from "./flags.ts"
-import { argumentsFor, givenOf } from "./arguments.ts"
-import { argumentFlags, converse, handlers, inputOf, shown } from "./request.ts"
+import { helpOn } from "./flags.ts"
+import { argumentsFor } from "./arguments.ts"
+import { argumentFlags, handlers, inputOf, shown, withArguments } from "./request.ts"
 import { json, textOf } from "./terminal.ts"
-import { itemsOf, targetHelp, visitOf } from "./visit.ts"
+import { itemsOf, targetHelp } from "./visit.ts"
 
 const help = (name: string): string => `Usage: ${name} TOOL [key=value...] [options] TARGET
 
@@ -31,28 +31,19 @@ const waiterFor = (called: string, tools: ReadonlyArray<JsonObject>): string | u
     .filter((name) => name.endsWith(waitToolName) && called.startsWith(name.slice(0, -waitToolName.length)))
     .sort((a, b) => b.length - a.length)[0]
 
-export const main = (name: string, args: ReadonlyArray<string>): void =>
-  orUsage(name, () => {
-    const parsed = parse(args, argumentFlags)
-    if (parsed.values.help) return print(help(name))
-    const where = visitOf(parsed)
-    const [wanted, ...pairs] = where.words
-    const given = givenOf(pairs, parsed.values.args)
-    converse(
-      name,
-      where,
-      Effect.fnUntraced(function* (connected) {
-        const tools = yield* itemsOf(connected, "tools", handlers)
-        const input = yield* inputOf("tool", wanted, tools, (tool) => argumentsFor(tool, given))
-        const call = (called: unknown, values: unknown): ReturnType<typeof connected.session.request> =>
-          connected.session.request("tools/call", { name: called, arguments: values }, handlers)
-        const waiter = waiterFor(textOf(wanted), tools)
-        let result = yield* call(wanted, input)
-        while (waiter !== undefined && taskIn(result) !== undefined) {
-          // A server that is stopping, or has no room for an answer, returns at once each time.
-          result = yield* Effect.delay(call(waiter, { taskId: taskIn(result) }), 250)
-        }
-        return { text: parsed.values.json ? json(result) : textIn(result), code: result.isError === true ? 1 : 0 }
-      })
-    )
+export const main = withArguments(
+  help,
+  Effect.fnUntraced(function* (connected, { wanted, given, asJson }) {
+    const tools = yield* itemsOf(connected, "tools", handlers)
+    const input = yield* inputOf("tool", wanted, tools, (tool) => argumentsFor(tool, given))
+    const call = (called: unknown, values: unknown): ReturnType<typeof connected.session.request> =>
+      connected.session.request("tools/call", { name: called, arguments: values }, handlers)
+    const waiter = waiterFor(textOf(wanted), tools)
+    let result = yield* call(wanted, input)
+    while (waiter !== undefined && taskIn(result) !== undefined) {
+      // A server that is stopping, or has no room for an answer, returns at once each time.
+      result = yield* Effect.delay(call(waiter, { taskId: taskIn(result) }), 250)
+    }
+    return { text: asJson ? json(result) : textIn(result), code: result.isError === true ? 1 : 0 }
   })
+)

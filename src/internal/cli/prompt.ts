@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import { arrayOrEmpty } from "../base/arrays.ts"
 import { type JsonObject, objectOrEmpty } from "../base/json.ts"
-import { argumentsFor, givenOf } from "./arguments.ts"
-import { helpOn, orUsage, parse, print } from "./flags.ts"
-import { argumentFlags, converse, handlers, inputOf, shown } from "./request.ts"
+import { argumentsFor } from "./arguments.ts"
+import { helpOn } from "./flags.ts"
+import { argumentFlags, handlers, inputOf, shown, withArguments } from "./request.ts"
 import { json, line, textOf } from "./terminal.ts"
-import { itemsOf, targetHelp, visitOf } from "./visit.ts"
+import { itemsOf, targetHelp } from "./visit.ts"
 
 const help = (name: string): string => `Usage: ${name} NAME [key=value...] [options] TARGET
 
@@ -31,21 +31,12 @@ const textIn = ({ messages }: JsonObject): string =>
     .map(({ role, content }) => `${line(textOf(role))}: ${shown(objectOrEmpty(content))}`)
     .join("\n\n")
 
-export const main = (name: string, args: ReadonlyArray<string>): void =>
-  orUsage(name, () => {
-    const parsed = parse(args, argumentFlags)
-    if (parsed.values.help) return print(help(name))
-    const where = visitOf(parsed)
-    const [wanted, ...pairs] = where.words
-    const given = givenOf(pairs, parsed.values.args)
-    converse(
-      name,
-      where,
-      Effect.fnUntraced(function* (connected) {
-        const prompts = yield* itemsOf(connected, "prompts", handlers)
-        const input = yield* inputOf("prompt", wanted, prompts, (prompt) => argumentsFor(asTool(prompt), given))
-        const result = yield* connected.session.request("prompts/get", { name: wanted, arguments: input }, handlers)
-        return { text: parsed.values.json ? json(result) : textIn(result), code: 0 }
-      })
-    )
+export const main = withArguments(
+  help,
+  Effect.fnUntraced(function* (connected, { wanted, given, asJson }) {
+    const prompts = yield* itemsOf(connected, "prompts", handlers)
+    const input = yield* inputOf("prompt", wanted, prompts, (prompt) => argumentsFor(asTool(prompt), given))
+    const result = yield* connected.session.request("prompts/get", { name: wanted, arguments: input }, handlers)
+    return { text: asJson ? json(result) : textIn(result), code: 0 }
   })
+)

@@ -6,10 +6,11 @@ import type { Connected } from "../client/connect.ts"
 import type { ClientError } from "../client/errors.ts"
 import type { Notification } from "../client/incoming.ts"
 import type { Handlers } from "../client/session.ts"
-import type { FlagTable } from "./flags.ts"
+import { type Given, givenOf } from "./arguments.ts"
+import { type FlagTable, orUsage, parse, print } from "./flags.ts"
 import { answer, capabilities } from "./questions.ts"
 import { block, line, say, textOf } from "./terminal.ts"
-import { Mistaken, type Printout, visit, type Visit, visitFlags } from "./visit.ts"
+import { Mistaken, type Printout, visit, type Visit, visitFlags, visitOf } from "./visit.ts"
 
 export const requestFlags = {
   json: { type: "boolean", help: ["--json", "print the whole result"] },
@@ -36,6 +37,28 @@ export const converse = (
   where: Visit,
   use: (connected: Connected) => Effect.Effect<Printout, ClientError | Mistaken>
 ): void => visit(name, where, use, { capabilities, logLevel: "info", onNotification: report, onRequest: answer })
+
+interface Asked {
+  readonly wanted: string | undefined
+  readonly given: Given
+  readonly asJson: boolean
+}
+
+/** The `main` of a command that takes `NAME [key=value...]`. */
+export const withArguments =
+  (
+    help: (name: string) => string,
+    use: (connected: Connected, asked: Asked) => Effect.Effect<Printout, ClientError | Mistaken>
+  ) =>
+  (name: string, args: ReadonlyArray<string>): void =>
+    orUsage(name, () => {
+      const parsed = parse(args, argumentFlags)
+      if (parsed.values.help) return print(help(name))
+      const where = visitOf(parsed)
+      const [wanted, ...pairs] = where.words
+      const asked = { wanted, given: givenOf(pairs, parsed.values.args), asJson: parsed.values.json === true }
+      converse(name, where, (connected) => use(connected, asked))
+    })
 
 /** A content block's text, or a line that says what else it is. */
 export const shown = ({ type, text, mimeType, uri, resource }: JsonObject): string => {
