@@ -4,6 +4,7 @@ import { type Contender, ours } from "./contenders.ts"
 import { parseOptions, usage } from "./options.ts"
 import { baselineSection } from "./report/baseline.ts"
 import { chart } from "./report/chart.ts"
+import { companySection } from "./report/company.ts"
 import { misdeedsSection, proxiesSection } from "./report/gateway.ts"
 import { neighbourSection } from "./report/neighbour.ts"
 import { githubSection } from "./report/openapi.ts"
@@ -14,6 +15,7 @@ import { comparisonSection, overheadSection, summarySection } from "./report/thr
 import { attempt, type Outcome } from "./rounds.ts"
 import { lackOf, type Store } from "./tasks/databases.ts"
 import { type Pairs, pairSpeeds, pairStartups } from "./workloads/baseline.ts"
+import { measureCompany } from "./workloads/company.ts"
 import { type Damage, measureDamage, type Misdeed } from "./workloads/gateway-misdeeds.ts"
 import { compareProxies } from "./workloads/gateway.ts"
 import { compareNeighbours } from "./workloads/neighbour.ts"
@@ -76,6 +78,9 @@ const run = async (options: Options) => {
       damages.set(misdeed, await attempt(misdeed.title, () => measureDamage(misdeed)))
     console.log(misdeedsSection(damages))
   }
+
+  if (withOurs && options.company)
+    console.log(companySection(await attempt("A company's file", () => measureCompany(timing))))
 
   if (withOurs && options.github)
     console.log(githubSection(await attempt("GitHub's API", () => measureGithub(timing.rounds))))

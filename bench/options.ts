@@ -16,6 +16,7 @@ const groups = new Map([
   ["neighbour", ids(floods)],
   ["tasks", ids(taskWorkloads)],
   ["gateway", ["proxies", ...ids(misdeeds)]],
+  ["config", ["company"]],
   ["openapi", ["github"]]
 ])
 
@@ -87,6 +88,7 @@ export const parseOptions = (args: Array<string>) => {
     taskStores: taskWorkloads.filter(({ id }) => chosen.has(id)).map(({ store }) => store),
     proxies: chosen.has("proxies"),
     misdeeds: misdeeds.filter(({ id }) => chosen.has(id)),
+    company: chosen.has("company"),
     github: chosen.has("github"),
     floodSeconds: positive("flood-seconds", values["flood-seconds"]),
     timing: {

@@ -48,6 +48,9 @@ export const requestFor = (call: Call, revision: Revision) => {
   return (id: number) => `${head}${id}}`
 }
 
+export const statelessRequest = (method: string, params: object) =>
+  JSON.stringify({ method, params: { ...params, _meta }, jsonrpc: "2.0", id: 0 })
+
 export const initialize = (overrides: object = {}) =>
   JSON.stringify({
     method: "initialize",
