@@ -1,18 +1,23 @@
 /** `sluice-mcp list`. */
 import * as Effect from "effect/Effect"
+import * as References from "effect/References"
 import { arrayOrEmpty } from "../base/arrays.ts"
 import { cut, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import type { ListKind } from "../client/session.ts"
-import { type FlagTable, helpOn, orUsage, parse, print } from "./flags.ts"
-import { json, line, textOf } from "./terminal.ts"
-import { itemsOf, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
+import { type FlagTable, helpOn, orUsage, parse, print, type Values } from "./flags.ts"
+import { secondsOf, targetOf } from "./target.ts"
+import { json, line, say, textOf } from "./terminal.ts"
+import { itemsOf, printing, type Printout, targetHelp, visit, visitFlags, visitOf } from "./visit.ts"
 
 const table = {
   json: { type: "boolean", help: ["--json", "print { tools, resources, resourceTemplates, prompts } in full"] },
+  config: { type: "string", help: ["--config FILE", "check a file of the proxy, and print what it would serve"] },
+  as: { type: "string", multiple: true, help: ["--as CALLER|group:NAME", "apply the file's roles for this caller"] },
   ...visitFlags
 } as const satisfies FlagTable
 
 const help = (name: string): string => `Usage: ${name} [options] TARGET
+       ${name} [options] --config FILE
 
 Prints a server's tools, resources, resource templates and prompts. A ? marks an optional argument.
 ${targetHelp}
@@ -70,22 +75,42 @@ const sectionOf = (kind: ListKind, items: ReadonlyArray<JsonObject>): string => 
 
 const kinds = Object.keys(sections) as Array<ListKind>
 
+const printoutOf = <E>(
+  list: (kind: ListKind) => Effect.Effect<ReadonlyArray<JsonObject>, E>,
+  asJson: boolean | undefined
+): Effect.Effect<Printout, E> =>
+  Effect.map(
+    Effect.forEach(kinds, (kind) => Effect.map(list(kind), (items) => [kind, items] as const)),
+    (lists) => {
+      if (asJson) return { text: json(Object.fromEntries(lists)), code: 0 }
+      const shown = lists.filter(([, items]) => items.length > 0).map(([kind, items]) => sectionOf(kind, items))
+      return { text: shown.join("\n\n") || "The server offers nothing.", code: 0 }
+    }
+  )
+
+const listFile = Effect.fnUntraced(
+  function* (file: string, { as = [], json: asJson }: Values<typeof table>) {
+    const { preview } = yield* Effect.promise(() => import("./config/preview.ts"))
+    const { list, faults } = yield* preview(file, as)
+    const { text } = yield* printoutOf(list, asJson)
+    const found = faults()
+    for (const fault of found) say(fault)
+    return { text, code: found.length > 0 ? 1 : 0 }
+  },
+  Effect.provideService(References.LogToStderr, true)
+)
+
 export const main = (name: string, args: ReadonlyArray<string>): void =>
   orUsage(name, () => {
     const parsed = parse(args, table)
-    if (parsed.values.help) return print(help(name))
+    const { values } = parsed
+    if (values.help) return print(help(name))
+    if (values.config !== undefined) {
+      if (targetOf(parsed) ?? parsed.words[0]) throw new Error("Give either --config or a target")
+      return printing(name, secondsOf(values.timeout ?? "Infinity"), listFile(values.config, values))
+    }
+    if (values.as !== undefined) throw new Error("--as needs --config")
     const where = visitOf(parsed)
     if (where.words[0] !== undefined) throw new Error(`Unexpected argument ${quote(where.words[0])}`)
-    visit(
-      name,
-      where,
-      Effect.fnUntraced(function* (connected) {
-        const lists = yield* Effect.forEach(kinds, (kind) =>
-          Effect.map(itemsOf(connected, kind), (items) => [kind, items] as const)
-        )
-        if (parsed.values.json) return { text: json(Object.fromEntries(lists)), code: 0 }
-        const shown = lists.filter(([, items]) => items.length > 0).map(([kind, items]) => sectionOf(kind, items))
-        return { text: shown.join("\n\n") || "The server offers nothing.", code: 0 }
-      })
-    )
+    visit(name, where, (connected) => printoutOf((kind) => itemsOf(connected, kind), values.json))
   })

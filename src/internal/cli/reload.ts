@@ -16,6 +16,10 @@ const pollMillis = 100
 export class Files {
   readonly #stamps = new Map<string, string>()
 
+  get areNone(): boolean {
+    return this.#stamps.size === 0
+  }
+
   /** Called before a file is read, so that no save can fall between the two unnoticed. */
   note(path: string): string {
     const { href } = pathToFileURL(path)
@@ -66,7 +70,7 @@ const follow = ({ name, files, reload }: Reloadable): Effect.Effect<never, never
   const once = (isAsked: boolean): Effect.Effect<void, unknown, Server> => {
     if (isAsked) asked.closeUnsafe()
     return Effect.flatMap(reload(isAsked), (hasChanged) =>
-      hasChanged || isAsked ? Effect.logInfo(`Reloaded ${name}`) : Effect.void
+      hasChanged || (isAsked && !files.areNone) ? Effect.logInfo(`Reloaded ${name}`) : Effect.void
     )
   }
   return Effect.raceFirst(

@@ -5,6 +5,7 @@ import * as Cause from "effect/Cause"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import type { Scope } from "effect/Scope"
 import { cut, type JsonObject, objectOrEmpty, quote } from "../base/json.ts"
 import { connect, type Connected, type ConnectOptions } from "../client/connect.ts"
 import type { ClientError } from "../client/errors.ts"
@@ -81,12 +82,8 @@ export interface Printout {
   readonly code: number
 }
 
-export const visit = (
-  name: string,
-  { target, seconds, authorize }: Visit,
-  use: (connected: Connected) => Effect.Effect<Printout, ClientError | Mistaken>,
-  options: Partial<ConnectOptions> = {}
-): void => {
+/** Runs `work` as the whole of a command, and prints what it gives. */
+export const printing = (name: string, seconds: number, work: Effect.Effect<Printout, unknown, Scope>): void => {
   boundStderr()
   const print = ({ text, code }: Printout): Effect.Effect<number> =>
     Effect.callback((resume) => {
@@ -96,17 +93,8 @@ export const visit = (
         resume(error && !isHangUp(error) ? Effect.die(error) : Effect.succeed(code))
       )
     })
-  const connecting = connect(target, {
-    spawn: withoutRepeats(spawn),
-    clientInfo: identity,
-    capabilities: {},
-    onNotification: () => {},
-    onStderr: say,
-    authorize,
-    ...options
-  })
   const late = Effect.fail(new Error(`The server did not answer within ${seconds} s`))
-  const program = Effect.flatMap(connecting, use).pipe(
+  const program = work.pipe(
     Effect.timeoutOrElse({ duration: seconds * 1000, orElse: () => late }),
     Effect.flatMap(print),
     Effect.scoped
@@ -121,4 +109,22 @@ export const visit = (
       fail(name, `${line(cut(error.message, 8192))}${code}`, error instanceof Mistaken ? 2 : 1)
     }
   })
+}
+
+export const visit = (
+  name: string,
+  { target, seconds, authorize }: Visit,
+  use: (connected: Connected) => Effect.Effect<Printout, ClientError | Mistaken>,
+  options: Partial<ConnectOptions> = {}
+): void => {
+  const connecting = connect(target, {
+    spawn: withoutRepeats(spawn),
+    clientInfo: identity,
+    capabilities: {},
+    onNotification: () => {},
+    onStderr: say,
+    authorize,
+    ...options
+  })
+  printing(name, seconds, Effect.flatMap(connecting, use))
 }

@@ -41,7 +41,9 @@ const load = ({ field, location, options: { baseUrl, headers, account } }: Api):
     throw new Error(field.get("document").says(`cannot be used: ${messageOf(error)}`))
   })
 
-export const itemMaker = (forAll: ForAll): ((config: Config, before?: Items) => Promise<Items>) => {
+export type ItemMaker = (config: Config, before?: Items) => Promise<Items>
+
+export const itemMaker = (forAll: ForAll): ItemMaker => {
   const mount = mounter(forAll)
   const { timeout, limits } = forAll.options
 

@@ -1,0 +1,142 @@
+/** The version of a config file that is being served, and the taking up of the next. */
+import * as Effect from "effect/Effect"
+import type { SetupError } from "../../../Errors.ts"
+import { Server } from "../../../Server.ts"
+import { canonical } from "../../base/json.ts"
+import { warn } from "../../base/options.ts"
+import { Delays } from "../../features/gateway/delays.ts"
+import type { Catalog } from "../../server/catalog/catalog.ts"
+import type { Source } from "../../server/catalog/source.ts"
+import { accessBy, type Decide, strictest } from "../../server/roles.ts"
+import type { Files } from "../reload.ts"
+import { swap } from "../watch/swap.ts"
+import { Document } from "./document.ts"
+import { signOfCut } from "./halfSaved.ts"
+import type { ItemMaker, Items } from "./items.ts"
+import { FileKeys } from "./keys.ts"
+import { type Config, configIn } from "./read.ts"
+
+/** A file that adds or removes one of these is not taken up at all, since the rest of it would be served without that guard. */
+const guards = ["auth", "roles", "audit", "pins"]
+const readOnce = "audit pins admin limits redis stateKeys publicUrl toolSearch auth.jwt auth.login".split(" ")
+
+/** How long requests wait while servers are exchanged. */
+const pauseMillis = 10_000
+
+/** One of our own keys, as a text to compare. */
+const textOf = ({ own, document }: Config, key: string): string | undefined => {
+  const { present, value } = document.root.at(key.split("."))
+  return own !== undefined && present ? canonical(value) : undefined
+}
+
+const differ = (one: Config, other: Config, key: string): boolean => textOf(one, key) !== textOf(other, key)
+
+const takesKeys = (config: Config): boolean =>
+  (textOf(config, "auth.keys") ?? textOf(config, "auth.keyFile")) !== undefined
+
+const rolesOf = ({ own }: Config): Decide | undefined => own?.roles && accessBy(own.roles)
+
+const onlyIn = (these: Items, those: Items): Parameters<typeof swap>[1] => ({
+  items: [...these].flatMap(([key, item]) => (those.has(key) ? [] : item)),
+  services: undefined
+})
+
+/** Requests wait meanwhile, so that none misses a server that is only being replaced. */
+const paused = <E>(catalog: Catalog, work: Effect.Effect<void, E>): Effect.Effect<void, E | SetupError> =>
+  Effect.suspend(() => {
+    const delays = new Delays()
+    const hooks = { gateFor: delays.gateFor.bind(delays), readyFor: delays.over.bind(delays) }
+    const pause: Source = {
+      _tag: "Source",
+      name: "A reload",
+      offers: [],
+      changes: false,
+      open: () => Effect.succeed(hooks)
+    }
+    const end = Effect.sync(delays.begin(pauseMillis, () => true))
+    return Effect.ensuring(
+      Effect.andThen(catalog.add(pause), work),
+      Effect.andThen(Effect.ignore(catalog.registry.remove(pause)), end)
+    )
+  })
+
+export interface Origin {
+  readonly files: Files
+  /** The roots at which this proxy listens. */
+  readonly urls: ReadonlyArray<string>
+  readonly itemsOf: ItemMaker
+}
+
+export class Versions {
+  /** The last good version. */
+  config: Config
+  items: Items
+  decide: Decide | undefined
+  readonly keys: FileKeys
+  readonly #first: Config
+  readonly #origin: Origin
+  /** Whether a version that was not taken up has taken something away since the last good one. */
+  #isNarrowed = false
+
+  constructor(config: Config, items: Items, origin: Origin) {
+    this.config = this.#first = config
+    this.items = items
+    this.decide = rolesOf(config)
+    this.keys = new FileKeys(config)
+    this.#origin = origin
+  }
+
+  /** Says if anything has changed. `isAsked` says that no save is under way. */
+  reload(isAsked: boolean): Effect.Effect<boolean, unknown, Server> {
+    return Effect.gen({ self: this }, function* () {
+      const { catalog } = (yield* Server).core
+      const last = this.config
+      const next = this.#read(isAsked, catalog)
+      const items = yield* Effect.promise(() => this.#origin.itemsOf(next, this.items))
+      const putKeys = this.keys.prepare(next)
+      const [gone, added] = [onlyIn(this.items, items), onlyIn(items, this.items)]
+      const hasOtherItems = gone.items.length + added.items.length > 0
+      const hasOtherRoles = this.#isNarrowed || differ(last, next, "roles")
+      const takeUp = Effect.sync(() => {
+        Object.assign(this, { config: next, items })
+        this.#isNarrowed = false
+        putKeys()
+        if (hasOtherRoles) this.#decideBy(rolesOf(next), catalog)
+      })
+      yield* hasOtherItems
+        ? catalog.reload(paused(catalog, Effect.andThen(swap(catalog, gone, added), takeUp)))
+        : takeUp
+
+      const ignored = readOnce.filter((key) => differ(this.#first, next, key))
+      if (takesKeys(next) && !takesKeys(this.#first)) ignored.push("auth.keys")
+      const warnings = next.warnings.filter((warning) => !last.warnings.includes(warning))
+      if (ignored.length > 0) warnings.push(`A change to ${ignored.join(" or ")} needs a restart`)
+      yield* Effect.forEach(warnings, warn, { discard: true })
+      return hasOtherItems || hasOtherRoles || differ(last, next, "auth")
+    })
+  }
+
+  /** Throws unless the file may be taken up. What it takes away from keys and roles is taken away even so. */
+  #read(isAsked: boolean, catalog: Catalog): Config {
+    const [last, { files, urls }] = [this.config, this.#origin]
+    const document = new Document(files.note(last.document.file))
+    if (this.keys.narrow(document)) this.#isNarrowed = true
+    const next = configIn(document, process.env, urls)
+    const roles = differ(last, next, "roles") ? rolesOf(next) : undefined
+    if (roles !== undefined && this.decide !== undefined) {
+      this.#isNarrowed = true
+      this.#decideBy(strictest(rolesOf(last)!, roles), catalog)
+    }
+    const guard = guards.find((key) => (textOf(last, key) === undefined) !== (textOf(next, key) === undefined))
+    if (guard !== undefined)
+      throw new Error(`to ${textOf(last, guard) === undefined ? "add" : "remove"} ${guard}, restart the proxy`)
+    const sign = isAsked ? undefined : signOfCut(last.document, document)
+    if (sign === undefined) return next
+    throw new Error(`it may be half-saved, since ${sign}. If it is whole, send SIGHUP, or end it with the line ...`)
+  }
+
+  #decideBy(decide: Decide | undefined, catalog: Catalog): void {
+    this.decide = decide
+    if (decide !== undefined) for (const subscriber of catalog.hub.subscribers) subscriber.review()
+  }
+}
