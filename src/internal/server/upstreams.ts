@@ -81,5 +81,8 @@ export const canServe = (server: Serving): Effect.Effect<boolean> => {
   const upstreams = [...server.upstreams]
   if (upstreams.length === 0 || upstreams.some(({ isOnDemand }) => isOnDemand) || hasOwnItems(server))
     return Effect.succeed(true)
-  return Effect.map(checkAll(upstreams), () => upstreams.some((upstream) => upstream.condition().state === "up"))
+  const isUp = (upstream: Upstream): boolean => upstream.condition().state === "up"
+  // One that is sure to be up spares the others a check.
+  if (upstreams.some((upstream) => isUp(upstream) && upstream.check?.() === undefined)) return Effect.succeed(true)
+  return Effect.map(checkAll(upstreams), () => upstreams.some(isUp))
 }

@@ -1,4 +1,4 @@
-/** The latest refusals, with none of a request's own text. */
+/** The latest refusals, without secrets or arguments. */
 import type { WireError } from "../../../Errors.ts"
 import { cut } from "../../base/json.ts"
 import type { Circumstances, RequestContext } from "../../dispatch/contract.ts"
@@ -7,7 +7,7 @@ import type { RefusalWatcher } from "../../server/refusals.ts"
 export const maxRefusals = 20
 const maxLength = 200
 
-/** The message of any other error may repeat an argument, a header or an upstream's words. */
+/** The message of any other error may repeat an argument or a header. That of a warning is in the log as well. */
 const withReason: ReadonlySet<WireError["_tag"]> = new Set([
   "ArgumentLimit",
   "InputLimit",
@@ -58,7 +58,7 @@ export class LatestRefusals implements RefusalWatcher {
     const [request, caller, reason] = [
       subject,
       call?.caller,
-      withReason.has(given._tag) ? given.message : undefined
+      warn || withReason.has(given._tag) ? given.message : undefined
     ].map((text) => text && cut(text, maxLength))
     const error = call?.isDenied ? "Denied" : given._tag
     const kind = `${error}\n${request}\n${caller}\n${given._tag === "TokenRefused" ? reason : ""}`

@@ -106,10 +106,10 @@ export class Vitals implements Upstream {
     return this.#probe && Effect.asVoid(Fiber.await(this.#probe))
   }
 
-  /** It has connected, or answered a request. */
+  /** It has connected, or answered a request. Nothing is asked in a user's name until there is a doubt. */
   answered(): void {
     this.#isLost = false
-    this.#freshUntil = performance.now() + freshMillis
+    this.#freshUntil = this.isOnDemand ? Number.POSITIVE_INFINITY : performance.now() + freshMillis
   }
 
   /** `values` are the headers or variables that a call has given. One request proves nothing, so the next `check` asks again. */
@@ -131,7 +131,7 @@ export class Vitals implements Upstream {
   }
 
   /** Any answer will do, even an error, unless it says that no request would be served. */
-  #ask({ session }: Connected): Effect.Effect<void> {
+  #ask({ session, connection }: Connected): Effect.Effect<void> {
     const faultIn = (error: ClientError): string | undefined => {
       if (error._tag !== "Disconnected") return undefined
       const isRefused = challengeOf(error) !== undefined && !this.isOnDemand
@@ -144,9 +144,12 @@ export class Vitals implements Upstream {
         orElse: () => Effect.succeed(`nothing came in ${probeMillis / 1000} s`)
       }),
       Effect.map((fault) => {
-        if (fault !== undefined) this.failed(`does not answer: ${fault}`)
-        this.answered()
-        this.#isLost = fault !== undefined
+        if (fault === undefined) return this.answered()
+        // Its link tells of a connection that has ended.
+        if (connection.hasEnded) return
+        this.failed(`does not answer: ${fault}`)
+        this.#isLost = true
+        this.#freshUntil = performance.now() + freshMillis
       })
     )
   }
