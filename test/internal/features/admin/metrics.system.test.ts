@@ -93,7 +93,10 @@ it.skipIf(!isInstalled && !process.env.REQUIRE_PROMETHEUS)(
       }
     )
     const exited = once(prometheus, "exit")
-    onTestFinished(async () => void (prometheus.kill("SIGKILL"), await exited))
+    onTestFinished(async () => {
+      prometheus.kill("SIGKILL")
+      await exited
+    })
     const query = async (text: string) => {
       const response = await fetch(`http://${address}/api/v1/query?query=${encodeURIComponent(text)}`).catch(() => {})
       return response?.ok
