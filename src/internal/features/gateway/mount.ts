@@ -5,7 +5,8 @@ import * as Stream from "effect/Stream"
 import { Call } from "../../../Call.ts"
 import { InsufficientScope, type Overloaded, type SetupError, ToolError } from "../../../Errors.ts"
 import type { Gate } from "../../limits/gate.ts"
-import { isObject, type JsonObject, quote } from "../../base/json.ts"
+import { arrayOrEmpty } from "../../base/arrays.ts"
+import { isObject, type JsonObject, objectOrEmpty, quote } from "../../base/json.ts"
 import { digest } from "../../base/platform.ts"
 import type { Spawn } from "../../client/target.ts"
 import { withTokens } from "../../server/call/accounts.ts"
@@ -23,6 +24,7 @@ import type { Request } from "../../protocol/messages.ts"
 import { lacksScopes } from "../../server/methods/tools.ts"
 import { readMoreName } from "../paging/page.ts"
 import { providersOf } from "../skills/providers.ts"
+import { taskIdKey } from "../tasks/spec.ts"
 import { hasNextPage, withTaggedCursor } from "./aliases.ts"
 import { connectorIn, connectorName, isGreeting, needsLists, reachOf } from "./concerns.ts"
 import type { Exclusion } from "./exclusions.ts"
@@ -59,6 +61,9 @@ const portioner = (isNeeded: () => boolean): NonNullable<Route["narrow"]> => {
 
 /** How long after the start a handshake waits for the upstream's instructions. */
 const greetingMillis = 3000
+
+/** The tool that a task's notice ends by naming. It may have a prefix already, if the upstream is a gateway too. */
+const waitTool = /(?<=For its result, call )[\w.-]{1,64}(?= with \{"taskId":"[^"]{1,256}"\}$)/
 
 /** The handlers of a mount's items run for requests alone, never as tasks. */
 const currentPort = Call as unknown as Effect.Effect<RequestPort>
@@ -244,7 +249,7 @@ export class Mount implements Mounted, Upstream, Keeper {
   forward(names: JsonObject): Effect.Effect<ForwardedResult, unknown> {
     return Effect.flatMap(currentPort, (port) =>
       Effect.map(this.#relay(port, names), (given) => {
-        const result = hasNextPage(given) ? this.#readableOn(given, port) : given
+        const result = hasNextPage(given) ? this.#readableOn(given, port) : this.#awaitable(given, port)
         this.named.learn(port.context.sender, result)
         const isPersonal = result.cacheScope === "public" && this.#differsByCaller
         return new ForwardedResult(isPersonal ? { ...result, cacheScope: "private" } : result)
@@ -451,6 +456,18 @@ export class Mount implements Mounted, Upstream, Keeper {
     const reader = this.shelfFor(context)?.ownTools.get(readMoreName)
     const first = [...this.#mounts.seenBy(context).tools.values()].find(({ key }) => key === readMoreName)
     return reader === undefined || reader === first ? page : withTaggedCursor(page, this.cursorTag, reader.key)
+  }
+
+  /** A result, whose notice of an unfinished task, if it has one, names the tool to wait with as that is served here. */
+  #awaitable(result: JsonObject, { context }: RequestPort): JsonObject {
+    if (typeof objectOrEmpty(result._meta)[taskIdKey] !== "string") return result
+    const served = (name: string): string => this.shelfFor(context)?.ownTools.get(name)?.key ?? name
+    const content = arrayOrEmpty(result.content).map((block) =>
+      isObject(block) && typeof block.text === "string"
+        ? { ...block, text: block.text.replace(waitTool, served) }
+        : block
+    )
+    return { ...result, content }
   }
 
   #use({ context }: RequestPort, values: Values | undefined): Effect.Effect<Use, unknown> {
