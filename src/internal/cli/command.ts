@@ -21,6 +21,7 @@ const commands = new Map<string, Command>([
   ["call", { summary: "call one tool, and print its result", load: () => import("./call.ts") }],
   ["read", { summary: "print one resource", load: () => import("./read.ts") }],
   ["prompt", { summary: "print the messages of one prompt", load: () => import("./prompt.ts") }],
+  ["pin", { summary: "show how a proxy's servers have changed, and accept it", load: () => import("./pin.ts") }],
   ["logout", { summary: "forget the tokens that are kept for a server", load: () => import("./logout.ts") }]
 ])
 
