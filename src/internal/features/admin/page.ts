@@ -62,6 +62,9 @@ const refresh = async () => {
 setTimeout(refresh, 3000)
 `
 
+/** In a tagged template, the bundler would rewrite the closing tag with a helper that is not installed. */
+const scriptElement = new Html(`<script>${script}</script>`)
+
 const policy = `default-src 'none'; style-src ${hashSource(style)}; script-src ${hashSource(script)}; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'`
 
 const kinds = { command: "command", url: "URL", server: "in this process", api: "REST API" }
@@ -170,7 +173,7 @@ ${figures({ Running: number(requests.running), Waiting: number(requests.waiting)
 ${refusals.length > 0 ? markup`<ul id="refusals">${refusals.map(refusalRow)}</ul>` : markup`<p class="quiet">Nothing has been refused.</p>`}
 <footer>As of ${time.slice(0, 19).replace("T", " ")} UTC · <a href="status.json">status.json</a> · <a href="metrics">metrics</a></footer>
 </main>
-<script>${new Html(script)}</script>
+${scriptElement}
 </body>
 </html>
 `.text

@@ -11,7 +11,9 @@ const name = '<img src=x onerror="alert(1)">'
 const error = `</pre><script>alert(2)</script><b>${"long".repeat(50)}`
 
 /** The contrast of an element's text with the page, as WCAG defines it, and the page's own luminance. */
-const lookOf = (element) => {
+const lookOf = (selector: string) => {
+  // It is found in the same step, since a refresh replaces it.
+  const element = document.querySelector(selector)
   const [text, page] = [getComputedStyle(element).color, getComputedStyle(document.body).backgroundColor].map((color) =>
     [0.2126, 0.7152, 0.0722].reduce(
       (sum, weight, at) => sum + weight * ((Number(color.match(/\d+/g)[at]) / 255 + 0.055) / 1.055) ** 2.4,
@@ -46,12 +48,14 @@ describeChromium("the status page", () => {
       expect(await page.textContent(".down pre")).toContain(`Error: ${error}`)
       expect(await page.locator("img, b, main script").count()).toBe(0)
       for (const part of ["h1", ".down pre", ".up .state", "dt"])
-        expect(await page.$eval(part, lookOf)).toEqual({ isReadable: true, isDark: colorScheme === "dark" })
-      expect(await page.$eval(".down .why strong", (why) => why.getBoundingClientRect().bottom)).toBeLessThan(640)
+        expect(await page.evaluate(lookOf, part)).toEqual({ isReadable: true, isDark: colorScheme === "dark" })
+      expect(
+        await page.evaluate(() => document.querySelector(".down .why strong").getBoundingClientRect().bottom)
+      ).toBeLessThan(640)
       expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width)
     }
 
-    await page.$eval("main", (main) => (main.id = "first"))
+    await page.evaluate(() => (document.querySelector("main").id = "first"))
     await page.waitForSelector("main:not(#first)")
     expect([await page.textContent("h1"), await page.locator("img, b").count()]).toEqual([`${name} is down`, 0])
     await Effect.runPromise(server.registry.remove(broken))
