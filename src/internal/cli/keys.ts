@@ -26,8 +26,8 @@ const slipIn = ({ caller, key }: Key): string | undefined => {
     return "lacks a caller or a key; write CALLER=KEY, with no spaces"
   if (/\s|,.*=|^["']|["']$/.test(key)) return "has a space, a quote or a second entry in its key"
   if (/^(?:\$[A-Z_]+|\$[{(].*|%\w+%|undefined|null)$/.test(key)) return "has a variable that was not filled in"
-  const objection = objectionToTable({ [key]: { caller: caller ?? "a caller" } })
-  return objection?.replace(/^has a key for "a caller"/, "has a key")
+  const objection = objectionToTable({ [key]: { caller: "-" } })
+  return objection?.replace(' for "-"', "")
 }
 
 const keyOf = (entry: string, place: string): Key => {

@@ -4,6 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
+import * as References from "effect/References"
 import type { Server } from "../../Server.ts"
 import { oneLine } from "../base/json.ts"
 import { messageOf } from "../base/mistake.ts"
@@ -79,7 +80,12 @@ const follow = ({ name, files, reload }: Reloadable): Effect.Effect<never, never
       nextSave(() => files.saved()),
       false
     )
-  ).pipe(Effect.flatMap(once), Effect.catchCause(reportFailed(name)), Effect.forever)
+  ).pipe(
+    Effect.flatMap(once),
+    Effect.catchCause(reportFailed(name)),
+    Effect.forever,
+    Effect.provideService(References.LogToStderr, true)
+  )
 }
 
 export const reloading = (parts: ReadonlyArray<Reloadable>): Layer.Layer<never, never, Server> =>

@@ -51,9 +51,12 @@ export class FileKeys {
   }
 
   /** Checks the keys of a good version, and gives the function that takes them up. */
-  prepare({ own }: Config): () => void {
+  prepare({ own, document }: Config): () => void {
     const { keys: inline = [], keyFile } = own ?? {}
-    const read = (): Array<Key> => (keyFile === undefined ? [] : keysInFile(this.files.note(keyFile)))
+    const read = (): Array<Key> =>
+      keyFile === undefined
+        ? []
+        : document.root.at(["auth", "keyFile"]).reading(() => keysInFile(this.files.note(keyFile)))
     const put = this.table.prepare({ inline, ...(keyFile !== this.#keyFile && { file: read() }) })
     return () => {
       this.#keyFile = keyFile

@@ -16,9 +16,11 @@ const byName = <S extends Schema.Top>(schema: S): Schema.$Record<typeof Text, S>
 
 const like = (pattern: RegExp, expected: string): typeof Text => Text.check(Schema.isPattern(pattern, { expected }))
 
-const Flag = Schema.Boolean.annotate({ expected: "true or false" })
-const Word = like(/\S/, "a string that is not empty").annotate({ expected: "a string" })
-const Words = List(Word).annotate({ expected: "a list, such as [one, another]" })
+const Flag = Schema.Boolean
+const Word = like(/\S/, "a string that is not empty")
+/** A word processor's quotes would be part of the pattern, which would then match nothing. */
+const Unquoted = Word.check(Schema.isPattern(/^[^“”‘’„]*$/, { expected: "in straight quotes, or in none" }))
+const Words = List(Unquoted)
 /** People write a port or a switch without quotes. */
 const Scalar = Union([Text, Schema.Finite, Schema.Boolean]).annotate({ expected: "a string" })
 const Count = Schema.Int.check(Schema.isGreaterThan(0, { expected: "a whole number above 0" }))
@@ -126,7 +128,11 @@ const Account = Struct({
 
 const Auth = Struct({
   keys: optional(
-    byName(Union([Scalar, List(Scalar)]).annotate({ expected: "a key, or a list of keys" })),
+    byName(
+      Union([Text, Schema.Finite, List(Union([Text, Schema.Finite]))]).annotate({
+        expected: "a key, or a list of keys"
+      })
+    ),
     "The API key of each caller, or a list of them."
   ),
   keyFile: optional(Word, "A file with CALLER=KEY on each line."),
@@ -259,6 +265,14 @@ const unknownKey = (issue: SchemaIssue.UnexpectedKey, key: string): string => {
   return near === undefined ? `is not known here; use ${known.join(", ")}` : `is not known; did you mean ${near}?`
 }
 
+const inWords: Readonly<Record<string, string>> = {
+  object: "an object",
+  array: "a list, such as [one, another]",
+  string: "a string",
+  number: "a number",
+  boolean: "true or false"
+}
+
 /** The problem at the end of the first path that has one. Of a union, only the members of the right type are looked at. */
 const problemIn = (issue: SchemaIssue.Issue, path: Path): readonly [Path, string] => {
   if (issue._tag === "Pointer") return problemIn(issue.issue, [...path, ...(issue.path as Path)])
@@ -266,11 +280,10 @@ const problemIn = (issue: SchemaIssue.Issue, path: Path): readonly [Path, string
   if (issue._tag === "MissingKey") return [path, "is needed"]
   const [first] = "issues" in issue ? issue.issues : []
   if (first !== undefined) return problemIn(first, path)
-  const expected = SchemaIssue.makeFormatterDefault()(issue).replace(
-    /^Expected (?:(object|array)|(string|number))?/,
-    (_, vowel, other) => (vowel ? `an ${vowel as string}` : other ? `a ${other as string}` : "")
-  )
-  return [path, `must be ${expected}`]
+  const expected = SchemaIssue.makeFormatterDefault()(issue)
+    .replace(/^Expected /, "")
+    .split(" | ")
+  return [path, `must be ${expected.map((kind) => inWords[kind] ?? kind).join(" or ")}`]
 }
 
 const decode = Schema.decodeUnknownResult(File, { onExcessProperty: "error" })
