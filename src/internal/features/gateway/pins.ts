@@ -88,6 +88,12 @@ export const changeLogger = (settings: Settings, log: UpstreamLog): Judge => {
   }
 }
 
+const lengths = new WeakMap<JsonObject, number>()
+
+/** A list is judged each time that it is fetched, and what has found no room must not be printed again for that. */
+const lengthOf = (definition: JsonObject): number =>
+  lengths.get(definition) ?? lengths.set(definition, printed(definition).length).get(definition)!
+
 /** The latest withheld definition of each name in one kind of list, for `sluice-mcp pin` to show. */
 class Report {
   /** Whether it differs from what has been written. */
@@ -111,7 +117,7 @@ class Report {
       const name = nameOf(definition)
       const [other, freed = 0] = this.#definitions.get(name) ?? []
       if (other && (had.has(fingerprintOf(definition)) || fingerprintOf(other) === fingerprintOf(definition))) continue
-      const { length } = printed(definition)
+      const length = lengthOf(definition)
       if (this.#length - freed + length > maxReportLength) continue
       this.#definitions.set(name, [definition, length])
       this.#length += length - freed
@@ -140,7 +146,7 @@ class Report {
       return now === then || (now === undefined && then !== fingerprintOf(definition))
     })
     const names = new Set(kept.map(nameOf))
-    let room = kept.reduce((left, definition) => left - printed(definition).length, maxReportLength)
+    let room = kept.reduce((left, definition) => left - lengthOf(definition), maxReportLength)
     for (const [name, [definition, length]] of this.#definitions)
       if (!names.has(name) && (room -= length) >= 0) kept.push(definition)
     const onWritten = (): void => {
