@@ -26,13 +26,13 @@ describe("the listener", () => {
   it.each([
     [{ host: "0.0.0.0" }, "is not loopback"],
     [{ host: "::" }, "is not loopback"],
-    [{ key: "" }, "admin.key"],
-    [{ key: " " }, "admin.key"],
-    [{ key: "undefined" }, "admin.key"],
-    [{ key: "${env:ADMIN_KEY}" }, "admin.key"],
-    [{ port: undefined }, "admin.port"],
-    [{ port: 65_536 }, "admin.port"],
-    [{ keys: key }, "admin.keys is not one of"]
+    [{ key: "" }, "Admin.layer.key"],
+    [{ key: " " }, "Admin.layer.key"],
+    [{ key: "undefined" }, "Admin.layer.key"],
+    [{ key: "${env:ADMIN_KEY}" }, "Admin.layer.key"],
+    [{ port: undefined }, "Admin.layer.port"],
+    [{ port: 65_536 }, "Admin.layer.port"],
+    [{ keys: key }, "Admin.layer.keys is not one of"]
   ])("refuses %j", async (admin, words) => {
     await expect(administered({}, admin)).rejects.toMatchObject({
       _tag: "InvalidConfig",

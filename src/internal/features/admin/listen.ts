@@ -75,7 +75,7 @@ const checkKey = (pasted: string): Effect.Effect<string, InvalidConfig> => {
   const key = unwrapKey(pasted)
   if (key !== undefined && /^[!-~]+$/.test(key) && !isPlaceholder(key)) return Effect.succeed(key)
   const problem = "must be one word of ASCII, and neither empty nor a placeholder; check that its variable is set"
-  return new InvalidConfig({ field: "admin.key", problem })
+  return new InvalidConfig({ field: "Admin.layer.key", problem })
 }
 
 const bind = (host: string, port: number): Effect.Effect<Server, InvalidConfig, Scope.Scope> => {
@@ -93,10 +93,10 @@ const bind = (host: string, port: number): Effect.Effect<Server, InvalidConfig, 
 
 const listen = (core: ServerCore, options: Options): Effect.Effect<void, InvalidConfig, Scope.Scope> =>
   Effect.gen(function* () {
-    yield* checkOptions(options, { host: "string", port: "number", key: "string" }, "admin")
+    yield* checkOptions(options, { host: "string", port: "number", key: "string" }, "Admin.layer")
     const { port, key } = options
     const host = options.host?.replace(/^\[(.*)\]$/, "$1") || "127.0.0.1"
-    yield* checkPort(port, "admin.port")
+    yield* checkPort(port, "Admin.layer.port")
     const guard = key === undefined ? byHost(host) : byKey(yield* checkKey(key))
     const exposed = "is not loopback, and anyone could read the server's status there. Give admin a key"
     const read = yield* watch(core)
