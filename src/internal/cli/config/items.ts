@@ -16,9 +16,10 @@ import type { Api } from "./upstreams.ts"
 /** By all that each was made from, in the order of the file. */
 export type Items = ReadonlyMap<string, Source>
 
-/** A source that says where in the file its mistakes are. */
+/** A source that has the name of its entry, and says where in the file its mistakes are. */
 const placed = (source: Source, field: Field): Source => ({
   ...source,
+  name: field.key,
   open: (place) => Effect.mapError(source.open(place), (error) => field.blamed(error))
 })
 

@@ -5,6 +5,7 @@ import { Server } from "../../../Server.ts"
 import { canonical } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
 import { Delays } from "../../features/gateway/delays.ts"
+import { mountsOf } from "../../features/gateway/mounts.ts"
 import type { Catalog } from "../../server/catalog/catalog.ts"
 import type { Source } from "../../server/catalog/source.ts"
 import { accessBy, type Decide, strictest } from "../../server/roles.ts"
@@ -36,10 +37,28 @@ const takesKeys = (config: Config): boolean =>
 
 const rolesOf = ({ own }: Config): Decide | undefined => own?.roles && accessBy(own.roles)
 
-const onlyIn = (these: Items, those: Items): Parameters<typeof swap>[1] => ({
-  items: [...these].flatMap(([key, item]) => (those.has(key) ? [] : item)),
-  services: undefined
-})
+/**
+ * The sources to close, and those to open. Of two mounts with one URI or name, the one that was opened first has it. So a mount
+ * that may share one is opened again, with the same processes, if it would otherwise come before one that the file has above it.
+ */
+const changesBetween = (
+  last: Items,
+  next: Items,
+  catalog: Catalog
+): readonly [gone: Array<Source>, added: Array<Source>] => {
+  const mounts = [...(mountsOf(catalog)?.all ?? [])]
+  const staying = new Set<Source>()
+  let earliest = 0
+  for (const [key, source] of next) {
+    const at = mounts.findIndex(({ settings }) => settings.name === source.name)
+    const mayShare = at !== -1 && (mounts[at]!.hasResources !== false || mounts[at]!.settings.prefix === "")
+    if (!last.has(key) || (mayShare && at < earliest)) earliest = Infinity
+    else staying.add(source)
+    if (mayShare) earliest = Math.max(earliest, at)
+  }
+  const others = (items: Items): Array<Source> => [...items.values()].filter((source) => !staying.has(source))
+  return [others(last), others(next)]
+}
 
 /** Requests wait meanwhile, so that none misses a server that is only being replaced. */
 const paused = <E>(catalog: Catalog, work: Effect.Effect<void, E>): Effect.Effect<void, E | SetupError> =>
@@ -94,8 +113,8 @@ export class Versions {
       const next = this.#read(isAsked, catalog)
       const items = yield* Effect.promise(() => this.#origin.itemsOf(next, this.items))
       const putKeys = this.keys.prepare(next)
-      const [gone, added] = [onlyIn(this.items, items), onlyIn(items, this.items)]
-      const hasOtherItems = gone.items.length + added.items.length > 0
+      const [gone, added] = changesBetween(this.items, items, catalog)
+      const hasOtherItems = gone.length + added.length > 0
       const hasOtherRoles = this.#isNarrowed || differ(last, next, "roles")
       const takeUp = Effect.sync(() => {
         Object.assign(this, { config: next, items })
@@ -103,9 +122,8 @@ export class Versions {
         putKeys()
         if (hasOtherRoles) this.#decideBy(rolesOf(next), catalog)
       })
-      yield* hasOtherItems
-        ? catalog.reload(paused(catalog, Effect.andThen(swap(catalog, gone, added), takeUp)))
-        : takeUp
+      const exchange = swap(catalog, { items: gone, services: undefined }, { items: added, services: undefined })
+      yield* hasOtherItems ? catalog.reload(paused(catalog, Effect.andThen(exchange, takeUp))) : takeUp
 
       const ignored = readOnce.filter((key) => differ(this.#first, next, key))
       if (takesKeys(next) && !takesKeys(this.#first)) ignored.push("auth.keys")

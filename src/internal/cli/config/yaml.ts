@@ -27,7 +27,16 @@ const leavesOf = (node: unknown, path: Path): Array<Leaf> => {
 
 const quoteIt = "; put a value that has *, $, { or a colon and a space in quotes"
 
-export const parseYaml = (text: string): Parsed => {
+/** What the parser's own message would not lead to. */
+const adviceFor = (line: string): string => {
+  if (line.includes("\u00a0")) return "; this line has a no-break space, so type its spaces again"
+  if (line.startsWith("```")) return "; remove the lines with ```"
+  return /(?:^|[\s[,])(?:\*|\$\{)/.test(line) ? quoteIt : ""
+}
+
+export const parseYaml = (saved: string): Parsed => {
+  // YAML allows a lone CR as a line break, and this parser does not.
+  const text = saved.replace(/\r(?!\n)/g, "\n")
   const document = parseDocument(text, { prettyErrors: false, stringKeys: true, merge: true })
   const problems: Array<Problem> = [...document.errors, ...document.warnings].map(({ pos: [offset], message }) => {
     // The rest of a message quotes the file, which may hold a secret.
@@ -35,7 +44,7 @@ export const parseYaml = (text: string): Parsed => {
       .replace(/(?:: |(?<=escape sequence) ).*$/s, "")
       .replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())
     const line = text.slice(text.lastIndexOf("\n", offset) + 1).split("\n", 1)[0]!
-    return { offset, problem: problem + (/(?:^|[\s[,])(?:\*|\$\{)/.test(line) ? quoteIt : "") }
+    return { offset, problem: problem + adviceFor(line) }
   })
   const anchors = new Set<string | undefined>()
   visit(document, {

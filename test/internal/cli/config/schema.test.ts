@@ -63,6 +63,7 @@ describe("a company's file", () => {
   it.each([
     ["JSON", "c.json", JSON.stringify(parse(company))],
     ["UTF-8 with a mark and CRLF", "c.yml", `\ufeff${company.replaceAll("\n", "\r\n")}`],
+    ["YAML with lone CRs", "c.yaml", company.replaceAll("\n", "\r")],
     ["UTF-16", "c.YAML", Buffer.from(`\ufeff${company}`, "utf16le")],
     ["YAML with its marks, and no last line break", "c.yaml", `---\n${company}...`],
     ["YAML with an anchor", "c.yaml", company.replace("members: [bob]", "<<: &s { members: [bob] }")]
@@ -108,6 +109,7 @@ audit: "-"`)
     ["  files: { command: y }", "4:3: this is not YAML: map keys must be unique"],
     ["\targs: []", "4:1: this is not YAML: tabs are not allowed"],
     ["apis: { files: { document: a.json } }", '4:9: apis.files would get the same prefix as "files"'],
+    ["audit:\u00a0a.jsonl\npins: p.json", "this line has a no-break space"],
     ["roles:", "4:1: roles has no value; it must be an object"],
     [role("readonly: true"), "7:5: roles.r.readonly is not known; did you mean readOnly?"],
     [role("readOnly: yes"), "7:5: roles.r.readOnly must be true or false"],

@@ -145,6 +145,22 @@ describe("a save of the config file", () => {
     )
   })
 
+  it("leaves a URI that two servers have with the one that the file has first", async () => {
+    const [older, newer] = [(more) => entry(more, fixture("upstream-older")), entry({}, fixture("upstream-newer"))]
+    const file = (...entries) => `mcpServers:\n  ${entries.join("\n  ")}\n${keysOf("ada")}`
+    const proxy = await serving({ "c.yaml": file(`a: ${older()}`, `b: ${newer}`) })
+    const read = async () => {
+      await proxy.ask("ada", request(1, "resources/list"))
+      return (await proxy.ask("ada", request(1, "resources/read", { uri: "notes://one" }))).result.contents[0].text
+    }
+    const first = await read()
+    expect(first).not.toBe("newer")
+    await proxy.change(file(`a: ${older({ timeout: 9 })}`, `b: ${newer}`))
+    expect(await read()).toBe(first)
+    await proxy.change(file(`b: ${newer}`, `a: ${older({ timeout: 9 })}`))
+    expect(await read()).toBe("newer")
+  })
+
   it("ends a subscription that a role no longer gives", async () => {
     const file = (members) =>
       `mcpServers:\n  bench: ${entry({}, fixture("upstream-newer"))}\n${keysOf("ada", "bob")}roles:\n  all: { members: [${members}], allow: ["*"] }\n`
