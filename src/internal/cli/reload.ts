@@ -45,6 +45,8 @@ export interface Reloadable {
   /** For the log. */
   readonly name: string
   readonly files: Files
+  /** Leaves SIGHUP to end the process. */
+  readonly isDeaf?: boolean
   /** `isAsked` says that a signal has asked for it, so that no save is under way. It gives false if nothing has changed. */
   readonly reload: (isAsked: boolean) => Effect.Effect<boolean, unknown, Server>
 }
@@ -64,10 +66,10 @@ export const nextSave = (wasSaved: () => boolean): Effect.Effect<unknown> => {
   return Effect.andThen(Effect.repeat(saved, { until: (yes) => yes }), Effect.repeat(saved, { while: (yes) => yes }))
 }
 
-const follow = ({ name, files, reload }: Reloadable): Effect.Effect<never, never, Server> => {
+const follow = ({ name, files, isDeaf, reload }: Reloadable): Effect.Effect<never, never, Server> => {
   // From now on, since a signal that came while the server is starting would end it.
   const asked = Latch.makeUnsafe()
-  process.on("SIGHUP", () => asked.openUnsafe())
+  if (!isDeaf) process.on("SIGHUP", () => asked.openUnsafe())
   const once = (isAsked: boolean): Effect.Effect<void, unknown, Server> => {
     if (isAsked) asked.closeUnsafe()
     return Effect.flatMap(reload(isAsked), (hasChanged) =>

@@ -46,9 +46,15 @@ export const serveFile = async (
   const versions = new Versions(config, await itemsOf(config), { files, urls, itemsOf })
   const { keys } = versions
   const reloadables: Array<Reloadable> = [
-    { name: file, files, reload: (isAsked) => versions.reload(isAsked) },
-    { name: "the key file", files: keys.files, reload: (isAsked) => Effect.sync(() => keys.reread(!isAsked)) }
+    // A host that starts the proxy may end it with SIGHUP, as its terminal does.
+    { name: file, files, isDeaf: serving.isStdio && own === undefined, reload: (isAsked) => versions.reload(isAsked) }
   ]
+  if (own?.auth !== undefined)
+    reloadables.push({
+      name: "the key file",
+      files: keys.files,
+      reload: (isAsked) => Effect.sync(() => keys.reread(!isAsked))
+    })
   serving.start(
     [...versions.items.values()],
     {

@@ -146,7 +146,11 @@ describe("a save of the config file", () => {
   })
 
   it("leaves a URI that two servers have with the one that the file has first", async () => {
-    const [older, newer] = [(more) => entry(more, fixture("upstream-older")), entry({}, fixture("upstream-newer"))]
+    const env = { DEFINES: JSON.stringify({ resources: [{ uri: "notes://one", name: "one" }] }) }
+    const [older, newer] = [
+      (more) => entry({ env, ...more }, fixture("upstream-older")),
+      entry({}, fixture("upstream-newer"))
+    ]
     const file = (...entries) => `mcpServers:\n  ${entries.join("\n  ")}\n${keysOf("ada")}`
     const proxy = await serving({ "c.yaml": file(`a: ${older()}`, `b: ${newer}`) })
     const read = async () => {
