@@ -154,7 +154,7 @@ export const statusPage = ({ name, version, time, upstreams, memory, requests, r
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${headline} · ${name}</title>
+<title>${headline} &middot; ${name}</title>
 <style>${new Html(style)}</style>
 </head>
 <body>
@@ -171,7 +171,7 @@ ${figures({ Running: number(requests.running), Waiting: number(requests.waiting)
 </div>
 <h2>Latest refusals</h2>
 ${refusals.length > 0 ? markup`<ul id="refusals">${refusals.map(refusalRow)}</ul>` : markup`<p class="quiet">Nothing has been refused.</p>`}
-<footer>As of ${time.slice(0, 19).replace("T", " ")} UTC · <a href="status.json">status.json</a> · <a href="metrics">metrics</a></footer>
+<footer>As of ${time.slice(0, 19).replace("T", " ")} UTC &middot; <a href="status.json">status.json</a> &middot; <a href="metrics">metrics</a></footer>
 </main>
 ${scriptElement}
 </body>
