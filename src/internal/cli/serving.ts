@@ -11,6 +11,7 @@ import { type ProgramOptions, serve } from "./program.ts"
 import { type Access, accessFlags, accessOf } from "./access.ts"
 import { type Reloadable, reloading } from "./reload.ts"
 import { identity } from "./identity.ts"
+import { tracing } from "./tracing.ts"
 
 const toolFlags = {
   include: {
@@ -105,10 +106,15 @@ export const servingOf = (parsed: Parsed<typeof servingFlags>, maxWords: number)
     start: (items, more, { services = Layer.empty, beside = Layer.empty, reloadables = [] } = {}) => {
       const [limits] = limitsFrom({ ...more?.limits, ...ofFlags })
       const toolSearch = values["tool-search"] ?? more?.toolSearch
-      serve({ ...identity, items, paging, ...more, limits, toolSearch }, Layer.merge(howToRaise, services), flags, {
-        access,
-        beside: Layer.merge(Layer.orDie(beside), reloading([...reloadables, ...(access.reloadables ?? [])]))
-      })
+      serve(
+        { ...identity, items, paging, ...more, limits, toolSearch },
+        Layer.mergeAll(howToRaise, services, tracing),
+        flags,
+        {
+          access,
+          beside: Layer.merge(Layer.orDie(beside), reloading([...reloadables, ...(access.reloadables ?? [])]))
+        }
+      )
     }
   }
 }
