@@ -47,3 +47,15 @@ it("loads no HTTP, auth, Redis or ajv code for a stdio server", () => {
       .filter((url) => /node:http|HttpRouter|RateLimiter|\/(?:ajv|jose|@?redis|uri-templates)\//.test(url))
   ).toEqual([])
 })
+
+it("imports no package that it does not declare, such as a helper of the bundler", () => {
+  const { dependencies, peerDependencies } = JSON.parse(readFileSync(fromRoot("package.json"), "utf8"))
+  const imported = readdirSync(fromRoot("dist"), { recursive: true })
+    .filter((name) => name.endsWith(".js"))
+    .flatMap((name) => [
+      ...readFileSync(fromRoot(`dist/${name}`), "utf8").matchAll(/^import (?:.* from )?"((?:@[\w-]+\/)?[\w-]+)[/"]/gm)
+    ])
+    .map(([, name]) => name)
+  expect(imported).toContain("effect")
+  expect(imported.filter((name) => !(name in dependencies || name in peerDependencies))).toEqual([])
+})

@@ -246,7 +246,7 @@ export class Connection implements Owner {
   }
 
   #refuse(message: Refusal, sender: Sender, subject = "a message"): void {
-    this.methods.monitor.refused(message.error, { subject })
+    this.methods.monitor.refused(message.error, { subject, caller: sender.caller })
     if (message.of === "request") sender.outlet.answer(message)
     else if (message.of === "response") this.pending.deliver(message.id, undefined)
   }

@@ -192,6 +192,9 @@ export interface Circumstances {
   readonly warn?: boolean | undefined
   /** Which warnings it is folded with, where the error's tag is too broad. */
   readonly kind?: string | undefined
+  readonly caller?: string | undefined
+  /** Whether the error stands for an item that the caller may not use. */
+  readonly isDenied?: boolean
 }
 
 /** How a request failed: the JSON-RPC code of its error, a result with `isError`, or no answer at all. */

@@ -463,7 +463,10 @@ export class Job implements RequestContext, Applicant, HeldJob, Tenant {
     const bytes = given === undefined ? 0 : weigh(given)
     const isDropped = bytes > longMessageBytes && this.sender.outlet.makeRoom?.(bytes) === false
     const answer = isDropped ? this.#refusal(noRoomForResult(this.route.method)) : given
-    if (answer?._tag === "Refusal") monitor.refused(answer.error, { subject: this.name })
+    if (answer?._tag === "Refusal") {
+      const isDenied = this.port?.verdict === "denied"
+      monitor.refused(answer.error, { subject: this.name, caller: this.sender.caller, isDenied })
+    }
     if (this.started) monitor.finished(this.route, millis, failureIn(answer))
     this.sender.outlet.retract(this)
     this.sender.outlet.answer(answer)

@@ -7,7 +7,7 @@ import type { WireError } from "../../Errors.ts"
 import { cut, oneLine } from "../base/json.ts"
 import { HowToRaise } from "../base/options.ts"
 import { inBackground, later } from "../base/platform.ts"
-import type { Circumstances, RequestContext } from "../dispatch/contract.ts"
+import type { Circumstances } from "../dispatch/contract.ts"
 import { ResultDropped } from "../dispatch/output.ts"
 
 const foldMillis = 1000
@@ -23,8 +23,6 @@ const noteworthy: ReadonlySet<WireError["_tag"]> = new Set([
 ])
 
 export interface RefusalWatcher {
-  /** A handler has ended with this error, which `refused` hears of next. */
-  failing(error: WireError, context: RequestContext): void
   refused(error: WireError, circumstances: Circumstances | undefined): void
 }
 

@@ -168,16 +168,10 @@ export class Telemetry implements Monitor {
   }
 
   run(route: Route, context: RequestContext): Effect.Effect<Result, unknown> {
-    const run = isTraced(context.sender.services)
-      ? Effect.withFiber(({ cache: { tracerEnabled, span } }) =>
-          tracerEnabled ? traced(route, context, span) : route.run(context)
-        )
-      : Eager.now(() => route.run(context))
-    if (this.watchers.size === 0 || Eager.isSuccess(run)) return run
-    return Effect.onExitPrimitive(run, (exit) => {
-      const error = Exit.isFailure(exit) ? disclose(exit.cause) : undefined
-      if (error !== undefined) for (const watcher of this.watchers) watcher.failing(error, context)
-    })
+    if (!isTraced(context.sender.services)) return Eager.now(() => route.run(context))
+    return Effect.withFiber(({ cache: { tracerEnabled, span } }) =>
+      tracerEnabled ? traced(route, context, span) : route.run(context)
+    )
   }
 
   moved(from: Activity | undefined, to: Activity | undefined): void {

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
+import { ToolError } from "../../Errors.ts"
 import { collectionNames } from "./catalog/collection.ts"
 import type { Catalog } from "./catalog/catalog.ts"
 import { durationBuckets } from "./telemetry.ts"
@@ -18,9 +19,23 @@ export interface LastError {
   readonly stderr: ReadonlyArray<string>
 }
 
+/** A REST API has answered with a failing `status`, or not at all. Only the model gets `more`, which may hold the response. */
+export class ApiError extends ToolError {
+  readonly summary: string
+  readonly status: number | undefined
+
+  constructor(summary: string, more: string, status?: number) {
+    super({ message: summary + more })
+    this.summary = summary
+    this.status = status
+  }
+}
+
 export interface Condition {
   readonly state: UpstreamState
   readonly tools: number
+  /** The tools and prompts that pins keep back. */
+  readonly withheld: number
   /** Its processes or connections. */
   readonly instances: { readonly up: number; readonly down: number }
   readonly restarts: number

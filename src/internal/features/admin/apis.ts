@@ -1,15 +1,17 @@
 /** How the REST APIs behind a server's tools are doing. An API has no connection, so all that is known comes from calls. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { ToolError } from "../../../Errors.ts"
 import type { ToolEntry } from "../../server/catalog/tools.ts"
 import { soleFailure } from "../../dispatch/failure.ts"
 import type { Extension, ServerCore } from "../../server/core.ts"
-import { CallTally, type Condition, type LastError, type Upstream, type UpstreamState } from "../../server/upstreams.ts"
-
-/** The starts of the errors of an API's tools. What follows them may be a response, which is not for the operator. */
-const answered = /^The API answered with HTTP (\d+)/
-const unanswered = /^(?:The API(?: refused|'s host| could not| did not)|(?:A secure|The) connection to the API)[^.]*/
+import {
+  ApiError,
+  CallTally,
+  type Condition,
+  type LastError,
+  type Upstream,
+  type UpstreamState
+} from "../../server/upstreams.ts"
 
 const apiOf = ({ upstream, isForwarded }: ToolEntry): string | undefined => (isForwarded ? undefined : upstream)
 
@@ -28,19 +30,19 @@ class Api implements Upstream {
 
   condition(): Condition {
     const instances = { up: 0, down: 0 }
-    return { state: this.#state, tools: this.tools, instances, restarts: 0, lastError: this.#lastError }
+    return { state: this.#state, tools: this.tools, withheld: 0, instances, restarts: 0, lastError: this.#lastError }
   }
 
   ended(exit: Exit.Exit<unknown, unknown>, since: number): void {
     this.calls.add(since, Exit.hasFails(exit))
     if (Exit.isSuccess(exit)) this.#state = "up"
     const error = Exit.isFailure(exit) && soleFailure(exit.cause)
-    if (!(error instanceof ToolError)) return
-    const [message, status = "503"] = answered.exec(error.message) ?? unanswered.exec(error.message) ?? []
-    if (message === undefined) return
-    this.#state = /^50[234]$/.test(status) ? "down" : "up"
+    if (!(error instanceof ApiError)) return
+    const { summary: message, status = 503 } = error
+    this.#state = [502, 503, 504].includes(status) ? "down" : "up"
     // Any other status is about one request.
-    if (/^(?:5|401|429)/.test(status)) this.#lastError = { time: new Date().toISOString(), message, stderr: [] }
+    if (status >= 500 || status === 401 || status === 429)
+      this.#lastError = { time: new Date().toISOString(), message, stderr: [] }
   }
 }
 

@@ -23,13 +23,14 @@ export const metricsOf = ({ core, upstreams }: Reading): string => {
   const { used, limit } = memoryOf(core)
   add("Gauge", "mcp.server.memory.used.bytes", "How much of the memory budget is in use", { value: used })
   add("Gauge", "mcp.server.memory.limit.bytes", "The memory budget", { value: limit })
-  for (const { name: upstream, state: present, tools, restarts, failures, durations } of upstreams) {
+  for (const { name: upstream, state: present, tools, withheld, restarts, failures, durations } of upstreams) {
     for (const state of states) {
       const value = Number(state === present)
       add("Gauge", "mcp.upstream.state", "1 for the state that an upstream is in", { value }, { upstream, state })
     }
     const labels = { upstream }
     add("Gauge", "mcp.upstream.tools", "The tools of an upstream that are served", { value: tools }, labels)
+    add("Gauge", "mcp.upstream.withheld", "The tools and prompts that pins keep back", { value: withheld }, labels)
     add("Counter", "mcp.upstream.restarts", "Attempts to start again after a failure", { count: restarts }, labels)
     add("Counter", "mcp.upstream.call.failures", "Calls that ended in an error", { count: failures }, labels)
     add("Histogram", "mcp.upstream.call.duration.seconds", "How long the calls of an upstream took", durations, labels)

@@ -121,7 +121,7 @@ const noteOf = ({ state, kind, instances: { up, down } }: UpstreamStatus): strin
 }
 
 const upstreamRow = (upstream: UpstreamStatus): Html => {
-  const { name, state, kind, tools, calls, failures, latency, restarts, lastError } = upstream
+  const { name, state, kind, tools, withheld, calls, failures, latency, restarts, lastError } = upstream
   return markup`<li class="${state}">
 <div><h3>${plain(name, 160)}</h3><span class="state">${state}</span> <small>${kinds[kind]}${noteOf(upstream)}</small></div>
 ${figures({
@@ -132,6 +132,7 @@ ${figures({
   "95% within": duration(latency?.p95),
   Restarts: kind === "api" ? "–" : number(restarts)
 })}
+${withheld > 0 && markup`<div class="why"><p><strong>${number(withheld)} of its definitions ${withheld > 1 ? "are" : "is"} withheld.</strong> Run sluice-mcp pin to see what has changed.</p></div>`}
 ${lastError && why(lastError, state === "down")}
 </li>`
 }

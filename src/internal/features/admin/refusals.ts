@@ -1,7 +1,7 @@
 /** The latest refusals, without secrets or arguments. */
 import type { WireError } from "../../../Errors.ts"
 import { cut } from "../../base/json.ts"
-import type { Circumstances, RequestContext } from "../../dispatch/contract.ts"
+import type { Circumstances } from "../../dispatch/contract.ts"
 import type { RefusalWatcher } from "../../server/refusals.ts"
 
 export const maxRefusals = 20
@@ -40,27 +40,21 @@ export interface Refused {
 export class LatestRefusals implements RefusalWatcher {
   /** Oldest first. Those that are alike are one, so that a flood of them does not push out the rest. */
   readonly #kinds = new Map<string, Omit<Refused, "time"> & { readonly at: number }>()
-  readonly #calls = new WeakMap<WireError, { readonly caller: string | undefined; readonly isDenied: boolean }>()
 
   /** Newest first. */
   get all(): ReadonlyArray<Refused> {
     return [...this.#kinds.values()].reverse().map(({ at, ...rest }) => ({ time: new Date(at).toISOString(), ...rest }))
   }
 
-  failing(error: WireError, { sender, port }: RequestContext): void {
-    this.#calls.set(error, { caller: sender.caller, isDenied: port?.verdict === "denied" })
-  }
-
-  refused(given: WireError, { subject, warn }: Circumstances = {}): void {
+  refused(given: WireError, { subject, warn, caller: sender, isDenied }: Circumstances = {}): void {
     // An upstream's errors are counted with it. And every client begins with no token.
     if (given._tag === "ForwardedError" || warn === false) return
-    const call = this.#calls.get(given)
     const [request, caller, reason] = [
       subject,
-      call?.caller,
+      sender,
       warn || withReason.has(given._tag) ? given.message : undefined
     ].map((text) => text && cut(text, maxLength))
-    const error = call?.isDenied ? "Denied" : given._tag
+    const error = isDenied ? "Denied" : given._tag
     const kind = `${error}\n${request}\n${caller}\n${given._tag === "TokenRefused" ? reason : ""}`
     const count = (this.#kinds.get(kind)?.count ?? 0) + 1
     this.#kinds.delete(kind)

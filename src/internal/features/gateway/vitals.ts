@@ -8,6 +8,8 @@ import type { Connected } from "../../client/connect.ts"
 import { challengeOf, type ClientError } from "../../client/errors.ts"
 import type { Target } from "../../client/target.ts"
 import { isStateless } from "../../protocol/revision.ts"
+import type { Collections } from "../../server/catalog/collection.ts"
+import type { Entry } from "../../server/catalog/entry.ts"
 import { CallTally, type Condition, type LastError, type Upstream, type UpstreamState } from "../../server/upstreams.ts"
 import type { UpstreamLog } from "./log.ts"
 import type { Settings } from "./settings.ts"
@@ -53,8 +55,11 @@ const secretsOf = (target: Target): Array<string> => {
 /** What the vitals need of an instance. */
 interface Part {
   readonly link: { readonly state: UpstreamState; readonly live: Connected | undefined }
-  readonly shelf: { readonly tools: { readonly size: number } } | undefined
+  readonly shelf: (Pick<Collections, "tools"> & { readonly placeholders: ReadonlySet<Entry> }) | undefined
 }
+
+const servedOn = ({ tools, placeholders }: NonNullable<Part["shelf"]>): number =>
+  tools.size - [...placeholders].filter((entry) => tools.get(entry.key) === entry).length
 
 export class Vitals implements Upstream {
   readonly name: string
@@ -85,9 +90,11 @@ export class Vitals implements Upstream {
     const parts = this.#parts()
     const states = parts.map(({ link: { state } }) => (state === "up" && this.#isLost ? "down" : state))
     const count = (state: UpstreamState): number => states.filter((each) => each === state).length
+    const shelves = [...new Set(parts.flatMap(({ shelf }) => shelf ?? []))]
     return {
       state: (["up", "down", "starting"] as const).find((state) => states.includes(state)) ?? "idle",
-      tools: parts.reduce((most, { shelf }) => Math.max(most, shelf?.tools.size ?? 0), 0),
+      tools: Math.max(0, ...shelves.map(servedOn)),
+      withheld: Math.max(0, ...shelves.map(({ placeholders }) => placeholders.size)),
       instances: { up: count("up"), down: count("down") },
       restarts: this.restarts,
       lastError: this.#lastError?.()

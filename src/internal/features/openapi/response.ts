@@ -1,6 +1,6 @@
 /** Reads a response under a bound, and makes a tool's result of it. */
 import * as Content from "../../../Content.ts"
-import { ToolError } from "../../../Errors.ts"
+import { ApiError } from "../../server/upstreams.ts"
 import type { Blocks } from "../../../Tool.ts"
 import { MiB } from "../../base/bounds.ts"
 import type { HttpResponse } from "../../base/outbound.ts"
@@ -71,8 +71,8 @@ export const resultOf = async (
 ): Promise<Blocks> => {
   const status = statusOf(response)
   const headers = redact(headersIn(response, declared))
-  const said = (rest: string): string => status + rest + (headers && `\n\n${headers}`)
-  const failure = (rest: string): ToolError => new ToolError({ message: said(rest) })
+  const more = (rest: string): string => rest + (headers && `\n\n${headers}`)
+  const failure = (rest: string): ApiError => new ApiError(status, more(rest), response.status)
   const success = (body: string | Content.Content): Blocks => (headers ? [body, headers] : body)
   const bytes = await readBody(response.body, maxBytes, lease)
   if (bytes === "no room") {
@@ -81,7 +81,7 @@ export const resultOf = async (
   }
   if (bytes === "too long") throw failure(`, but its response is longer than ${maxBytes} bytes. Ask for less`)
   if (bytes.length === 0) {
-    if (response.ok) return said(" and no body")
+    if (response.ok) return status + more(" and no body")
     throw failure(" and no body")
   }
   const contentType = response.header("content-type") ?? ""

@@ -12,6 +12,7 @@ import type { Pool } from "../../limits/pool.ts"
 import { withTokens } from "../../server/call/accounts.ts"
 import { headersFor, type PerCall } from "../../server/call/perCall.ts"
 import { onwardTrace } from "../../server/traceContext.ts"
+import { ApiError } from "../../server/upstreams.ts"
 import type { Arguments, Operation } from "./operation.ts"
 import { perform, requestOf } from "./request.ts"
 import { resultOf } from "./response.ts"
@@ -42,11 +43,16 @@ const reasonsNotSent: ReadonlyArray<readonly [code: RegExp, reason: string]> = [
 const networkFailure = (thrown: unknown): ToolError => {
   if (thrown instanceof ToolError) return thrown
   const code = codeOf(thrown) ?? ""
-  const reason =
-    thrown instanceof NotSent
-      ? `${reasonsNotSent.find(([known]) => known.test(code))![1]}, so the request was not sent`
-      : `${/^Z_|^ERR__ERROR_|^HPE_/.test(code) ? "The API's response could not be decoded" : "The connection to the API failed"}. ${mayHaveRun}`
-  return new ToolError({ message: code === "" ? reason : `${reason} (${code})` })
+  const suffix = code === "" ? "" : ` (${code})`
+  if (thrown instanceof NotSent)
+    return new ApiError(
+      reasonsNotSent.find(([known]) => known.test(code))![1],
+      `, so the request was not sent${suffix}`
+    )
+  const reason = /^Z_|^ERR__ERROR_|^HPE_/.test(code)
+    ? "The API's response could not be decoded"
+    : "The connection to the API failed"
+  return new ApiError(reason, `. ${mayHaveRun}${suffix}`)
 }
 
 const sendWith = (
@@ -61,9 +67,7 @@ const sendWith = (
     const secrets = secretsOf(configured, operation.baseUrl, keys)
     const request = yield* Effect.try({ try: () => requestOf(operation, args, sent), catch: (error) => error })
     const late = (): ToolError =>
-      new ToolError({
-        message: `The API did not finish its response in ${Duration.toMillis(timeout)} ms. ${mayHaveRun}`
-      })
+      new ApiError(`The API did not finish its response in ${Duration.toMillis(timeout)} ms`, `. ${mayHaveRun}`)
     const { caller, _meta } = yield* Call
     const trace = operation.isForeign || request.headers.has("traceparent") ? undefined : onwardTrace(_meta)
     for (const [name, value] of Object.entries(trace ?? {})) request.headers.set(name, value)

@@ -7,7 +7,7 @@ const descriptions = {
   apiKey: "The API key is not valid (X-API-Key is read only if Authorization holds no token)",
   placeholder: "The API key is a placeholder, such as the name of a variable that the client has not set",
   noCaller: "The application found no user for this request, and did not give Auth.anonymous as its caller",
-  notIssued: "The token was not issued by this server, or has expired or been revoked",
+  notIssued: "The token or key was not issued by this server, or has expired or been revoked",
   opaque: "The token is opaque or malformed, and this server takes only signed JWTs",
   encrypted: "The token is encrypted, and this server takes only signed JWTs",
   malformed: "The token is a malformed JWT",

@@ -162,7 +162,11 @@ export class HttpRefusal {
     const routine = this.status === 401 && tokenIn(http.headers) === undefined
     // Expired tokens are common, and must not hide a wrong audience.
     const kind = error._tag === "TokenRefused" ? error.message : undefined
-    http.state.core.monitor.refused(error, { warn: routine ? false : this.status === 403 || undefined, kind })
+    http.state.core.monitor.refused(error, {
+      warn: routine ? false : this.status === 403 || undefined,
+      kind,
+      caller: http.caller
+    })
     if (http.undispatched !== undefined) http.state.core.audit?.refused(http.undispatched, http)
     return fromPostResponse(http, postResponseOf(http.state, this.answer, this.status), this.headers)
   }

@@ -10,8 +10,9 @@ import { personalServer } from "../../../fixtures/upstream-personal.mjs"
 import { keyOf, keysAuth } from "../../../support/accounts.ts"
 import { administered, crashing } from "../../../support/admin.ts"
 import { clock } from "../../../support/clock.ts"
+import { makeFolder } from "../../../support/folder.ts"
 import { byHeader, older } from "../../../support/gateway.ts"
-import { listen } from "../../../support/http.ts"
+import { listen, post } from "../../../support/http.ts"
 import { bind } from "../../../support/process.ts"
 import * as Rest from "../../../support/restApi.ts"
 import { eventually } from "../../../support/wire.ts"
@@ -27,6 +28,18 @@ const [ok, degraded] = [
 ]
 
 describe("a command", () => {
+  it("has the tools that pins keep back counted apart", async () => {
+    const pins = `${makeFolder().cwd}/pins.json`
+    const { call, status, metrics, url } = await administered({
+      items: [Gateway.mount(older(), { name: "files", pins })]
+    })
+    await call("grow", { name: "extra" })
+    await eventually(async () => (await status()).upstreams[0].withheld === 1)
+    expect((await status()).upstreams[0].tools).toBe(14)
+    expect(await (await fetch(url)).text()).toContain("1 of its definitions is withheld")
+    expect(await metrics()).toContain('mcp_upstream_withheld{upstream="files"} 1')
+  })
+
   it("has its tools, calls, failures and restarts counted", async () => {
     const { call, becomes } = await administered({ items: [Gateway.mount(older(), { name: "files" })] })
     expect(await becomes("files", "up")).not.toHaveProperty("latency")
@@ -154,6 +167,12 @@ it("knows a REST API by its calls, and shows no response", async () => {
 })
 
 describe("the latest refusals", () => {
+  it("name the caller of one that never reached a handler", async () => {
+    const { root, status } = await administered({ items: [hello], auth: keysAuth() })
+    await post(`${root}/mcp`, "{", { "x-api-key": keyOf("ada") })
+    expect((await status()).refusals).toMatchObject([{ caller: "ada" }])
+  })
+
   it("say who was denied what, with no key and no argument", async () => {
     const access = ({ caller }) => (caller === "ada" ? "allow" : "deny")
     const { call, status } = await administered({ items: [hello], auth: keysAuth(), access })
