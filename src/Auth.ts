@@ -7,7 +7,7 @@ import { isAbsent, type JsonObject, objectOrEmpty, own } from "./internal/base/j
 import { objectionToOptions, type Types } from "./internal/base/options.ts"
 import { isScope } from "./internal/server/catalog/tools.ts"
 import type { Access } from "./internal/server/catalog/access.ts"
-import { accessBy, type Role } from "./internal/server/roles.ts"
+import { accessBy, type Role } from "./internal/features/roles/roles.ts"
 import { digest } from "./internal/base/platform.ts"
 import { type Credentials, withOwner } from "./internal/dispatch/contract.ts"
 import { accountPages, accountPaths } from "./internal/features/accounts/site.ts"

@@ -31,6 +31,8 @@ const features: Record<string, ReadonlyArray<string>> = {
   // It reads more of a response if the result will be paged.
   openapi: ["paging/settings.ts"],
   paging: [],
+  // It knows the tools of an upstream that lead to other tools.
+  roles: ["paging/page.ts", "search/spec.ts", "tasks/spec.ts"],
   search: [],
   skills: [],
   tasks: [],

@@ -69,7 +69,12 @@ const keysOf = (given: Given): Keys => {
   const reloadables = keyFiles.map(({ name, files, part, read }) => ({
     name,
     files,
-    reload: (isAsked: boolean) => Effect.sync(() => table.reread(part, read(), !isAsked))
+    reload: (isAsked: boolean) =>
+      Effect.sync(() => {
+        const parts = { [part]: read() }
+        table.narrow(parts)
+        return table.prepare(parts, !isAsked)()
+      })
   }))
   return { table, reloadables }
 }

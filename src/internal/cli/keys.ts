@@ -68,6 +68,8 @@ export class KeyTable {
   #lookup = lookupIn({})
   /** How many keys it has ever held. One that names no caller is known by its number, which no later key gets. */
   #count = 0
+  /** Whether a key has come or gone since the last good version was taken up. */
+  #hasChanged = false
 
   /** `objection` is a further rule for each key. */
   constructor(objection: (key: Key) => string | undefined = () => undefined) {
@@ -81,10 +83,11 @@ export class KeyTable {
   }
 
   /**
-   * Throws if one of these keys cannot be used, and else gives the function that puts them in the place of their parts. With
+   * Throws if one of these keys cannot be used, and else gives the function that puts them in the place of their parts, and says if
+   * any has changed. With
    * `mayBeCut`, their file may still be being written.
    */
-  prepare(parts: Readonly<Record<string, ReadonlyArray<Key>>>, mayBeCut = false): () => void {
+  prepare(parts: Readonly<Record<string, ReadonlyArray<Key>>>, mayBeCut = false): () => boolean {
     const earlier = new Map<string, Key>()
     for (const entry of Object.values({ ...this.#parts, ...parts }).flat()) {
       const { key, says } = entry
@@ -100,22 +103,19 @@ export class KeyTable {
       for (const { says } of [...earlier.values()].filter(({ key }) => this.#isNewAndShort(key)))
         say(`Warning: ${says(`has a key of under ${shortKeyLength} characters, which is easy to guess`)}`)
       this.#put(parts)
+      const hasChanged = this.#hasChanged
+      this.#hasChanged = false
+      return hasChanged
     }
   }
 
-  /** Revokes the keys of a part that are not among these, and says if there were any. It takes no new key, so it cannot fail. */
-  narrow(part: string, keys: ReadonlyArray<Key>): boolean {
-    const [before = [], left] = [this.#parts[part], new Set(keys.map(({ caller, key }) => `${caller} ${key}`))]
-    const kept = before.filter(({ caller, key }) => left.has(`${caller} ${key}`))
-    if (kept.length < before.length) this.#put({ [part]: kept })
-    return kept.length < before.length
-  }
-
-  /** Takes up a file that was saved, and says if its keys have changed. Those that it lacks are revoked even if it throws. */
-  reread(part: string, keys: ReadonlyArray<Key>, mayBeCut: boolean): boolean {
-    const hasChanged = this.narrow(part, keys) || this.#parts[part]?.length !== keys.length
-    this.prepare({ [part]: keys }, mayBeCut)()
-    return hasChanged
+  /** Revokes each key that is in none of these parts, or of those that are not given. It takes no new key, so it cannot fail. */
+  narrow(parts: Readonly<Record<string, ReadonlyArray<Key> | undefined>>): void {
+    const idOf = ({ caller, key }: Key): string => `${caller} ${key}`
+    const before = Object.entries(this.#parts)
+    const left = new Set(before.flatMap(([name, keys]) => parts[name] ?? keys).map(idOf))
+    if (this.all.every((key) => left.has(idOf(key)))) return
+    this.#put(Object.fromEntries(before.map(([name, keys]) => [name, keys.filter((key) => left.has(idOf(key)))])))
   }
 
   #isNewAndShort(key: string): boolean {
@@ -134,6 +134,8 @@ export class KeyTable {
     this.#parts = { ...this.#parts, ...parts }
     this.#held = new Map(this.all.map((entry) => [entry.key, hold(entry)]))
     this.#lookup = lookupIn(Object.fromEntries([...this.#held].map(([key, { identity }]) => [key, identity])))
-    for (const [key, held] of before) if (this.#held.get(key) !== held) held.ending.openUnsafe()
+    const gone = [...before].filter(([key, held]) => this.#held.get(key) !== held)
+    for (const [, { ending }] of gone) ending.openUnsafe()
+    this.#hasChanged ||= gone.length > 0 || this.#held.size > before.size
   }
 }

@@ -128,7 +128,9 @@ const shown = (server: string, changes: ReadonlyArray<Change>, pins: ServerPins,
     if (definitions.length === 0) return [`  No ${kind}`]
     const before = pinned.get(kind)!.get(name)?.at(-1)
     const what = kind === "instructions" ? kind : `${kind.slice(0, -1)} ${printed(name)}`
-    const heading = `  ${before ? "Changed" : "New"} ${what}${replaces ? "" : ", as a proxy has withheld it"}`
+    const isTakenBack = !replaces && listed[kind]?.some((each) => nameOf(each) === name)
+    const origin = `, as a proxy has withheld it${isTakenBack ? ", though the server now lists the pinned one" : ""}`
+    const heading = `  ${before ? "Changed" : "New"} ${what}${replaces ? "" : origin}`
     return definitions.flatMap((definition) => [
       heading,
       ...differenceOf(before ?? (name === "" ? {} : { name }), definition).map((text) => `    ${text}`)

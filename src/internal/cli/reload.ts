@@ -2,9 +2,12 @@
 import { pathToFileURL } from "node:url"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as FiberHandle from "effect/FiberHandle"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as References from "effect/References"
+import type { Scope } from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
 import type { Server } from "../../Server.ts"
 import { oneLine } from "../base/json.ts"
 import { messageOf } from "../base/mistake.ts"
@@ -16,10 +19,6 @@ const pollMillis = 100
 /** The files that something was read from. */
 export class Files {
   readonly #stamps = new Map<string, string>()
-
-  get areNone(): boolean {
-    return this.#stamps.size === 0
-  }
 
   /** Called before a file is read, so that no save can fall between the two unnoticed. */
   note(path: string): string {
@@ -51,14 +50,27 @@ export interface Reloadable {
   readonly reload: (isAsked: boolean) => Effect.Effect<boolean, unknown, Server>
 }
 
-export const reportFailed =
-  (name: string) =>
-  (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
+/** Reloads after each `trigger`, and logs a failure. A reload gives way to the next, since it may hang. */
+export const reloadOn = <A, R>(
+  name: string,
+  trigger: Effect.Effect<A>,
+  reload: (given: A) => Effect.Effect<void, unknown, R>
+): Effect.Effect<never, never, R | Scope> => {
+  const oneAtATime = Semaphore.makeUnsafe(1)
+  const report = (cause: Cause.Cause<unknown>): Effect.Effect<void> =>
     Cause.hasInterruptsOnly(cause)
       ? Effect.void
       : Effect.logError(
           `Cannot reload ${name}, so the last good version serves on: ${oneLine(messageOf(Cause.squash(cause)))}`
         )
+  return Effect.flatMap(FiberHandle.make(), (running) =>
+    Effect.forever(
+      Effect.flatMap(trigger, (given) =>
+        FiberHandle.run(running, oneAtATime.withPermit(Effect.catchCause(reload(given), report)))
+      )
+    )
+  )
+}
 
 /** Completes at the first quiet moment after a save, since a program may write a file in several steps. */
 export const nextSave = (wasSaved: () => boolean): Effect.Effect<unknown> => {
@@ -66,28 +78,23 @@ export const nextSave = (wasSaved: () => boolean): Effect.Effect<unknown> => {
   return Effect.andThen(Effect.repeat(saved, { until: (yes) => yes }), Effect.repeat(saved, { while: (yes) => yes }))
 }
 
-const follow = ({ name, files, isDeaf, reload }: Reloadable): Effect.Effect<never, never, Server> => {
+const follow = ({ name, files, isDeaf, reload }: Reloadable): Effect.Effect<never, never, Server | Scope> => {
   // From now on, since a signal that came while the server is starting would end it.
   const asked = Latch.makeUnsafe()
   if (!isDeaf) process.on("SIGHUP", () => asked.openUnsafe())
-  const once = (isAsked: boolean): Effect.Effect<void, unknown, Server> => {
-    if (isAsked) asked.closeUnsafe()
-    return Effect.flatMap(reload(isAsked), (hasChanged) =>
-      hasChanged || (isAsked && !files.areNone) ? Effect.logInfo(`Reloaded ${name}`) : Effect.void
-    )
-  }
-  return Effect.raceFirst(
-    Effect.as(asked.await, true),
+  const signal = Effect.as(Effect.andThen(asked.await, asked.close), true)
+  const trigger = Effect.raceFirst(
+    signal,
     Effect.as(
       nextSave(() => files.saved()),
       false
     )
-  ).pipe(
-    Effect.flatMap(once),
-    Effect.catchCause(reportFailed(name)),
-    Effect.forever,
-    Effect.provideService(References.LogToStderr, true)
   )
+  const once = (isAsked: boolean): Effect.Effect<void, unknown, Server> =>
+    Effect.flatMap(reload(isAsked), (hasChanged) =>
+      hasChanged || isAsked ? Effect.logInfo(`Reloaded ${name}`) : Effect.void
+    )
+  return Effect.provideService(reloadOn(name, trigger, once), References.LogToStderr, true)
 }
 
 export const reloading = (parts: ReadonlyArray<Reloadable>): Layer.Layer<never, never, Server> =>

@@ -80,14 +80,18 @@ export class Field {
     return `${this.place} ${problem}`
   }
 
-  /** Its file, line and name. One that is missing has the line of what should hold it. */
   get place(): string {
+    return `${this.line}: ${nameOf(this.#path)}`
+  }
+
+  /** Its file, line and column. One that is missing has those of what should hold it. */
+  get line(): string {
     const { file, parsed } = this.document
     const holders = [...this.#path.keys(), this.#path.length].map((length) =>
       parsed.spanOf(this.#path.slice(0, length))
     )
     const span = holders.findLast(Boolean)
-    return `${span === undefined ? file : this.document.placeOf(span.offset)}: ${nameOf(this.#path)}`
+    return span === undefined ? file : this.document.placeOf(span.offset)
   }
 
   /** The first of these members that is there. Hosts have different names for one thing. */

@@ -1,13 +1,13 @@
 /** `proxy --config`: serves a config file. */
-import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { InvalidConfig } from "../../../Errors.ts"
 import type { Server } from "../../../Server.ts"
 import type { ForAll } from "../mounting.ts"
-import { Files, type Reloadable } from "../reload.ts"
+import { Files } from "../reload.ts"
 import type { Serving } from "../serving.ts"
 import { Document } from "./document.ts"
 import { itemMaker } from "./items.ts"
+import { checkMachine } from "./machine.ts"
 import { type Config, configIn } from "./read.ts"
 import { watchForSlips } from "./slips.ts"
 import { Versions } from "./versions.ts"
@@ -38,23 +38,18 @@ export const serveFile = async (
   const config = configIn(new Document(files.note(file)), process.env, urls)
   const { own, pins, warnings } = config
   if (own !== undefined) checkAgainstFlags(config, serving)
+  await checkMachine(config)
   for (const warning of warnings) say(warning)
-  const itemsOf = itemMaker({
-    ...forAll,
-    options: { ...forAll.options, limits: serving.itemLimits(own?.limits), pins }
-  })
+  const itemsOf = itemMaker(
+    {
+      ...forAll,
+      options: { ...forAll.options, limits: serving.itemLimits(own?.limits), pins }
+    },
+    files
+  )
   const versions = new Versions(config, await itemsOf(config), { files, urls, itemsOf })
-  const { keys } = versions
-  const reloadables: Array<Reloadable> = [
-    // A host that starts the proxy may end it with SIGHUP, as its terminal does.
-    { name: file, files, isDeaf: serving.isStdio && own === undefined, reload: (isAsked) => versions.reload(isAsked) }
-  ]
-  if (own?.auth !== undefined)
-    reloadables.push({
-      name: "the key file",
-      files: keys.files,
-      reload: (isAsked) => Effect.sync(() => keys.reread(!isAsked))
-    })
+  // A host that starts the proxy may end it with SIGHUP, as its terminal does.
+  const isDeaf = serving.isStdio && own === undefined
   serving.start(
     [...versions.items.values()],
     {
@@ -62,13 +57,13 @@ export const serveFile = async (
       limits: own?.limits,
       logging: true,
       listChanged: true,
-      auth: own?.auth?.(keys.table),
+      auth: own?.auth?.(versions.keys.table),
       access: versions.decide && ((call, item) => versions.decide!(call, item))
     },
     {
       services: own?.redis && (await import("../../../Redis.ts")).layer(own.redis),
       beside: Layer.merge(await adminOf(config), own?.roles ? watchForSlips(() => versions.config) : Layer.empty),
-      reloadables
+      reloadables: [{ name: file, files, isDeaf, reload: (isAsked) => versions.reload(isAsked) }]
     }
   )
 }

@@ -32,9 +32,13 @@ export const signOfCut = (last: Document, next: Document): string | undefined =>
   }
   const kept = new Set(now.leaves.map(idOf))
   const lost = before.leaves.slice(before.leaves.findLastIndex((leaf) => kept.has(idOf(leaf))) + 1)
-  const has = (path: Path): boolean => next.parsed.spanOf(path) !== undefined
-  // A role that is new may be cut as well, and then the roles that followed are missing.
+  const inRole = (role: unknown): boolean => lost.every(({ path }) => path[0] === "roles" && path[1] === role)
   const endsInNewRole = end.path[0] === "roles" && last.parsed.spanOf(end.path.slice(0, 2)) === undefined
-  const missed = lost.find((leaf) => endsInNewRole || restricts(leaf, has))
+  const isRenamed = endsInNewRole && inRole(lost[0]?.path[1])
+  const has = (path: Path): boolean =>
+    next.parsed.spanOf(isRenamed && path.length > 1 ? path.with(1, end.path[1]!) : path) !== undefined
+  // A value in the same place is an edit. A role that is new may be cut too, and then the roles that followed are missing.
+  const isEdited = ({ path }: Leaf): boolean => has(path) && end.text !== ""
+  const missed = lost.find((leaf) => !isEdited(leaf) && ((endsInNewRole && !isRenamed) || restricts(leaf, has)))
   return missed && `it ends before ${nameOf(missed.path.slice(0, 3))}`
 }

@@ -7,6 +7,7 @@ import { sourceOf } from "../../features/openapi/source.ts"
 import type { Source } from "../../server/catalog/source.ts"
 import { type Loaded, loadDocument } from "../document.ts"
 import { type ForAll, mounter, withoutUndefined } from "../mounting.ts"
+import type { Files } from "../reload.ts"
 import { isHttpUrl } from "../target.ts"
 import { referencesIn } from "./accounts.ts"
 import type { Field } from "./document.ts"
@@ -44,7 +45,8 @@ const load = ({ field, location, options: { baseUrl, headers, account } }: Api):
 
 export type ItemMaker = (config: Config, before?: Items) => Promise<Items>
 
-export const itemMaker = (forAll: ForAll): ItemMaker => {
+/** The documents on disk are noted among `files`. */
+export const itemMaker = (forAll: ForAll, files?: Files): ItemMaker => {
   const mount = mounter(forAll)
   const { timeout, limits } = forAll.options
 
@@ -53,6 +55,7 @@ export const itemMaker = (forAll: ForAll): ItemMaker => {
     if ((forAll.include ?? forAll.exclude) !== undefined)
       throw new Error(field.says("cannot go with --include or --exclude; give include and exclude in the file"))
     // A document at a URL is fetched again only if its entry changes, so that a reload does not depend on the network.
+    if (!isHttpUrl(location)) files?.note(location)
     const onDisk = isHttpUrl(location) ? undefined : await load(api)
     const key = JSON.stringify([writtenAs(field), options.prefix, onDisk && digest(onDisk.text)])
     if (before.has(key)) return [key, before.get(key)!]

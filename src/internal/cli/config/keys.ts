@@ -2,72 +2,68 @@
 import { isObject } from "../../base/json.ts"
 import { type Key, keysInFile, KeyTable, someKeys } from "../keys.ts"
 import { Files } from "../reload.ts"
-import type { Document } from "./document.ts"
-import { keysOf } from "./options.ts"
+import type { Document, Field } from "./document.ts"
+import { keysOf, pathIn } from "./options.ts"
 import { type Config, surroundingsOf } from "./read.ts"
+import { authKeys } from "./schema.ts"
 
-/** The keys that a file still gives, if they can be read, whatever is wrong with the rest of it. */
-const keysLeftIn = (document: Document): ReadonlyArray<Key> | undefined => {
-  const auth = document.intact("auth")
-  if (!isObject(auth?.value) || !("keys" in auth.value) || !isObject(auth.value.keys ?? {})) return undefined
-  const around = surroundingsOf(document.file, process.env)
-  return auth
-    .get("keys")
-    .members()
-    .flatMap((caller) => {
-      try {
-        return keysOf(caller, around)
-      } catch {
-        return []
-      }
-    })
+const unlessBroken = <A>(read: () => A): A | undefined => {
+  try {
+    return read()
+  } catch {
+    return undefined
+  }
 }
 
 export class FileKeys {
   readonly table: KeyTable
-  readonly files: Files = new Files()
   /** Those who could come in at the start, where keys are the only way. */
   readonly callers: ReadonlySet<string | undefined> | undefined
+  readonly #files: Files
   #keyFile: string | undefined
 
-  /** Throws if a key cannot be used. */
-  constructor(config: Config) {
+  /** Throws if a key cannot be used. The key file is noted among `files`. */
+  constructor(config: Config, files: Files = new Files()) {
     const auth = config.own?.auth && config.document.root.get("auth")
     const hasLogin = auth?.get("login").present === true
+    this.#files = files
     // A key's caller could otherwise have the sessions, the tasks or the roles of another.
     this.table = new KeyTable(({ caller }) => {
       if (caller === undefined) return "names no caller; write CALLER=KEY"
       return hasLogin && /[@:]/.test(caller) ? "stands beside a login, so its caller must have no @ or :" : undefined
     })
-    this.prepare(config)()
+    this.prepare(config, false)()
     const hasOnlyKeys = auth !== undefined && !hasLogin && !auth.get("jwt").present
     this.callers = hasOnlyKeys ? new Set(someKeys(auth.place, this.table.all).map(({ caller }) => caller)) : undefined
   }
 
-  /** Revokes the keys that a version lacks, be it good or not, and says if there were any. */
-  narrow(document: Document): boolean {
-    const left = keysLeftIn(document)
-    return left !== undefined && this.table.narrow("inline", left)
+  /** Revokes the keys that are gone, wherever that can be told, whatever is wrong with the rest. */
+  narrow(document: Document | undefined): void {
+    const intact = document?.intact("auth")
+    const auth = isObject(intact?.value) ? intact : undefined
+    // Beside a key that is misspelt, one that is missing may be that one.
+    const tells = (name: string): boolean =>
+      auth !== undefined &&
+      (name in (auth.value as object) || auth.members().every(({ key }) => authKeys.includes(key)))
+    const around = surroundingsOf(document?.file ?? "", process.env)
+    const keysBy = (caller: Field): Array<Key> => unlessBroken(() => keysOf(caller, around)) ?? []
+    const inline = unlessBroken(() => (tells("keys") ? auth!.get("keys").members().flatMap(keysBy) : undefined))
+    const file = unlessBroken(() => this.#read(tells("keyFile") ? pathIn(auth!.get("keyFile"), around) : this.#keyFile))
+    this.table.narrow({ inline, file })
   }
 
-  /** Checks the keys of a good version, and gives the function that takes them up. */
-  prepare({ own, document }: Config): () => void {
+  /** Checks the keys of a good version and of its key file, and gives the function that takes them up. */
+  prepare({ own, document }: Config, mayBeCut: boolean): () => boolean {
     const { keys: inline = [], keyFile } = own ?? {}
-    const read = (): Array<Key> =>
-      keyFile === undefined
-        ? []
-        : document.root.at(["auth", "keyFile"]).reading(() => keysInFile(this.files.note(keyFile)))
-    const put = this.table.prepare({ inline, ...(keyFile !== this.#keyFile && { file: read() }) })
+    const file = document.root.at(["auth", "keyFile"]).reading(() => this.#read(keyFile))
+    const put = this.table.prepare({ inline, file }, mayBeCut)
     return () => {
       this.#keyFile = keyFile
-      put()
+      return put()
     }
   }
 
-  /** Reads the key file again, and says if its keys have changed. */
-  reread(mayBeCut: boolean): boolean {
-    return (
-      this.#keyFile !== undefined && this.table.reread("file", keysInFile(this.files.note(this.#keyFile)), mayBeCut)
-    )
+  #read(keyFile: string | undefined): Array<Key> {
+    return keyFile === undefined ? [] : keysInFile(this.#files.note(keyFile))
   }
 }

@@ -6,7 +6,7 @@ import * as Limits from "../../../Limits.ts"
 import type * as Redis from "../../../Redis.ts"
 import { isObject } from "../../base/json.ts"
 import { readStateKeys } from "../../server/config.ts"
-import { mayMatch, type Role, startOf } from "../../server/roles.ts"
+import { mayMatch, type Role, startOf } from "../../features/roles/roles.ts"
 import { addressOf as redisAddressOf } from "../../store/redis/address.ts"
 import { addressOf, bytesOf } from "../flags.ts"
 import type { Key, KeyTable } from "../keys.ts"
@@ -33,12 +33,16 @@ export const pathIn = (field: Field, around: Surroundings): string | undefined =
   field.present ? field.beside(withHome(filled(field, around))) : undefined
 
 /** The keys of one member of `auth.keys`. */
-export const keysOf = (caller: Field, around: Surroundings): Array<Key> =>
-  (Array.isArray(caller.value) ? caller.elements() : [caller]).map((field) => ({
+export const keysOf = (caller: Field, around: Surroundings): Array<Key> => {
+  // The library's table has the key first. Written so here, a name would be the key, and the key would be logged.
+  if (/\$\{|^(?=.*\d)[^@]{20,}$/.test(caller.key) && /^[a-z][\w.@-]{0,14}$/i.test(String(caller.value)))
+    throw new Error(`${caller.line}: auth.keys seems to have a key in the place of a name; write CALLER: KEY`)
+  return (Array.isArray(caller.value) ? caller.elements() : [caller]).map((field) => ({
     caller: caller.key,
     key: expand(field, around, "is needed").trim(),
     says: (problem) => field.says(problem)
   }))
+}
 
 const loginIn = (field: Field, around: Surroundings): Auth.LoginOptions => {
   const { provider, github, ...rest } = filled<NonNullable<NonNullable<File["auth"]>["login"]>>(field, around)

@@ -6,12 +6,13 @@ import * as Testing from "../../../Testing.ts"
 import { type JsonObject, quote } from "../../base/json.ts"
 import type { ListKind } from "../../client/session.ts"
 import { mountsOf } from "../../features/gateway/mounts.ts"
-import { accessBy } from "../../server/roles.ts"
+import { accessBy } from "../../features/roles/roles.ts"
 import { identity } from "../identity.ts"
 import { limitsFrom } from "../serving.ts"
 import { say } from "../terminal.ts"
 import { itemMaker } from "./items.ts"
 import { FileKeys } from "./keys.ts"
+import { checkMachine } from "./machine.ts"
 import { readConfig } from "./read.ts"
 import { slipsIn } from "./slips.ts"
 
@@ -28,6 +29,7 @@ export const preview: (file: string, members: ReadonlyArray<string>) => Effect.E
   Effect.fnUntraced(function* (file: string, members: ReadonlyArray<string>) {
     const config = readConfig(file, process.env)
     for (const warning of config.warnings) say(warning)
+    yield* Effect.promise(() => checkMachine(config))
     const { own, pins } = config
     const { callers } = new FileKeys(config)
     const [caller = "", ...others] = members.filter((member) => !member.startsWith(group))

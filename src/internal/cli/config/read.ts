@@ -126,6 +126,9 @@ export const configIn = (document: Document, env: NodeJS.ProcessEnv, urls: Reado
     const [target, options] = isOwn ? serverIn(field, address, accounts, around) : [address, {}]
     return { ...entry, target, options, field, address, name: field.key, prefix: prefixOf(field) }
   })
+  const fetched = allApis.map((api) => api.get("document")).filter(({ value }) => /^https?:/i.test(String(value)))
+  if (isOwn && root.get("pins").present)
+    for (const field of fetched) warnings.push(field.says("is not pinned; save it as a file, so that it cannot change"))
   return {
     document,
     upstreams,

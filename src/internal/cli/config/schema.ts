@@ -3,8 +3,8 @@ import * as JsonSchema from "effect/JsonSchema"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
-import { isObject, type JsonObject, objectOrEmpty } from "../../base/json.ts"
-import type { Field } from "./document.ts"
+import { isObject, type JsonObject, objectOrEmpty, typeOf } from "../../base/json.ts"
+import { type Field, nameOf } from "./document.ts"
 import type { Path } from "./syntax.ts"
 
 const { String: Text, Union, Struct, Array: List } = Schema
@@ -213,6 +213,8 @@ const File = Struct({
   ...own
 }).annotate({ title: "The config file of sluice-mcp proxy" })
 
+export const authKeys: ReadonlyArray<string> = Object.keys(Auth.fields)
+
 export type File = typeof File.Type
 export type ServerEntry = typeof Server.Type
 export type ApiEntry = typeof Api.Type
@@ -238,7 +240,7 @@ const isNear = (given: string, known: string): boolean => {
 }
 
 /** The keys that keep something out. A file in which one of them is misspelt must not pass for a host's. */
-const guards = ["auth", "roles", "audit", "pins"]
+const guards = { auth: "object", roles: "object", audit: "string", pins: "string" }
 const serverGuards = ["include", "exclude", "isolation", "rateLimit"]
 
 /** Hosts have `timeout`, an object as `oauth` and settings under `admin`, all with other meanings. */
@@ -246,7 +248,8 @@ export const isOurs = (root: Field, servers: ReadonlyArray<Field>): boolean => {
   const isOwn = ({ key, value }: Field): boolean =>
     key === "admin" && isObject(value)
       ? "address" in value
-      : Object.hasOwn(own, key) || guards.some((guard) => isNear(key, guard))
+      : Object.hasOwn(own, key) ||
+        Object.entries(guards).some(([guard, type]) => typeOf(value) === type && isNear(key, guard))
   const isOwnInServer = ([key, value]: readonly [string, unknown]): boolean =>
     ["prefix", "maxProcesses"].includes(key) ||
     (key === "oauth" && value === true) ||
@@ -296,6 +299,9 @@ export const checkShape = (root: Field): void => {
   if (Result.isSuccess(result)) return
   const [path, problem] = problemIn(result.failure.issue, [])
   const field = root.at(path)
+  // In brackets, `NAME=SECRET` is a name with no value.
+  if (field.value === null && ["keys", "env", "headers"].includes(path.at(-2) as string))
+    throw new Error(`${field.line}: ${nameOf(path.slice(0, -1))} has an entry with no value; write NAME: VALUE`)
   throw new Error(
     field.says(field.value === null && problem.startsWith("must") ? `has no value; it ${problem}` : problem)
   )

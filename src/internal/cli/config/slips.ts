@@ -5,7 +5,7 @@ import { Server } from "../../../Server.ts"
 import { warn } from "../../base/options.ts"
 import { mountsOf } from "../../features/gateway/mounts.ts"
 import type { Catalog } from "../../server/catalog/catalog.ts"
-import { anyOf, nameOf, startOf } from "../../server/roles.ts"
+import { anyOf, nameOf, startOf } from "../../features/roles/roles.ts"
 import type { Config } from "./read.ts"
 
 const checkMillis = 1000

@@ -8,7 +8,7 @@ import { Delays } from "../../features/gateway/delays.ts"
 import { mountsOf } from "../../features/gateway/mounts.ts"
 import type { Catalog } from "../../server/catalog/catalog.ts"
 import type { Source } from "../../server/catalog/source.ts"
-import { accessBy, type Decide, strictest } from "../../server/roles.ts"
+import { accessBy, type Decide, strictest } from "../../features/roles/roles.ts"
 import type { Files } from "../reload.ts"
 import { swap } from "../watch/swap.ts"
 import { Document } from "./document.ts"
@@ -61,7 +61,7 @@ const changesBetween = (
 }
 
 /** Requests wait meanwhile, so that none misses a server that is only being replaced. */
-const paused = <E>(catalog: Catalog, work: Effect.Effect<void, E>): Effect.Effect<void, E | SetupError> =>
+const reloading = <A, E>(catalog: Catalog, work: Effect.Effect<A, E>): Effect.Effect<A, E | SetupError> =>
   Effect.suspend(() => {
     const delays = new Delays()
     const hooks = { gateFor: delays.gateFor.bind(delays), readyFor: delays.over.bind(delays) }
@@ -73,10 +73,8 @@ const paused = <E>(catalog: Catalog, work: Effect.Effect<void, E>): Effect.Effec
       open: () => Effect.succeed(hooks)
     }
     const end = Effect.sync(delays.begin(pauseMillis, () => true))
-    return Effect.ensuring(
-      Effect.andThen(catalog.add(pause), work),
-      Effect.andThen(Effect.ignore(catalog.registry.remove(pause)), end)
-    )
+    const resume = Effect.andThen(Effect.ignore(catalog.registry.remove(pause)), end)
+    return Effect.uninterruptible(catalog.reload(Effect.ensuring(Effect.andThen(catalog.add(pause), work), resume)))
   })
 
 export interface Origin {
@@ -94,14 +92,14 @@ export class Versions {
   readonly keys: FileKeys
   readonly #first: Config
   readonly #origin: Origin
-  /** Whether a version that was not taken up has taken something away since the last good one. */
+  /** Whether a version that was not taken up has taken something from a role. */
   #isNarrowed = false
 
   constructor(config: Config, items: Items, origin: Origin) {
     this.config = this.#first = config
     this.items = items
     this.decide = rolesOf(config)
-    this.keys = new FileKeys(config)
+    this.keys = new FileKeys(config, origin.files)
     this.#origin = origin
   }
 
@@ -111,45 +109,49 @@ export class Versions {
       const { catalog } = (yield* Server).core
       const last = this.config
       const next = this.#read(isAsked, catalog)
+      const putKeys = this.keys.prepare(next, !isAsked)
       const items = yield* Effect.promise(() => this.#origin.itemsOf(next, this.items))
-      const putKeys = this.keys.prepare(next)
       const [gone, added] = changesBetween(this.items, items, catalog)
       const hasOtherItems = gone.length + added.length > 0
       const hasOtherRoles = this.#isNarrowed || differ(last, next, "roles")
       const takeUp = Effect.sync(() => {
         Object.assign(this, { config: next, items })
         this.#isNarrowed = false
-        putKeys()
         if (hasOtherRoles) this.#decideBy(rolesOf(next), catalog)
+        return putKeys()
       })
       const exchange = swap(catalog, { items: gone, services: undefined }, { items: added, services: undefined })
-      yield* hasOtherItems ? catalog.reload(paused(catalog, Effect.andThen(exchange, takeUp))) : takeUp
+      const hasOtherKeys = yield* hasOtherItems ? reloading(catalog, Effect.andThen(exchange, takeUp)) : takeUp
 
       const ignored = readOnce.filter((key) => differ(this.#first, next, key))
       if (takesKeys(next) && !takesKeys(this.#first)) ignored.push("auth.keys")
       const warnings = next.warnings.filter((warning) => !last.warnings.includes(warning))
       if (ignored.length > 0) warnings.push(`A change to ${ignored.join(" or ")} needs a restart`)
       yield* Effect.forEach(warnings, warn, { discard: true })
-      return hasOtherItems || hasOtherRoles || differ(last, next, "auth")
+      return hasOtherItems || hasOtherRoles || hasOtherKeys
     })
   }
 
-  /** Throws unless the file may be taken up. What it takes away from keys and roles is taken away even so. */
+  /** Throws unless the file may be taken up. The keys that it lacks are revoked even so. */
   #read(isAsked: boolean, catalog: Catalog): Config {
     const [last, { files, urls }] = [this.config, this.#origin]
-    const document = new Document(files.note(last.document.file))
-    if (this.keys.narrow(document)) this.#isNarrowed = true
-    const next = configIn(document, process.env, urls)
-    const roles = differ(last, next, "roles") ? rolesOf(next) : undefined
-    if (roles !== undefined && this.decide !== undefined) {
-      this.#isNarrowed = true
-      this.#decideBy(strictest(rolesOf(last)!, roles), catalog)
+    let document: Document | undefined
+    try {
+      document = new Document(files.note(last.document.file))
+    } finally {
+      this.keys.narrow(document)
     }
+    const next = configIn(document, process.env, urls)
     const guard = guards.find((key) => (textOf(last, key) === undefined) !== (textOf(next, key) === undefined))
     if (guard !== undefined)
       throw new Error(`to ${textOf(last, guard) === undefined ? "add" : "remove"} ${guard}, restart the proxy`)
     const sign = isAsked ? undefined : signOfCut(last.document, document)
     if (sign === undefined) return next
+    // It may also be whole, so what it takes away from a role is taken away.
+    if (differ(last, next, "roles")) {
+      this.#isNarrowed = true
+      this.#decideBy(strictest(rolesOf(last)!, rolesOf(next)!), catalog)
+    }
     throw new Error(`it may be half-saved, since ${sign}. If it is whole, send SIGHUP, or end it with the line ...`)
   }
 

@@ -48,6 +48,15 @@ export const parseYaml = (saved: string): Parsed => {
   })
   const anchors = new Set<string | undefined>()
   visit(document, {
+    Pair: (_, { key, value }) => {
+      if (!isScalar(key) || key.source !== "<<" || key.type !== Scalar.PLAIN) return undefined
+      const sources = (isSeq(value) ? value.items : [value]).map((each) =>
+        isAlias(each) ? each.resolve(document) : each
+      )
+      if (sources.every(isMap)) return undefined
+      problems.push({ offset: key.range![0], problem: "<< must be followed by an alias of an object" })
+      return visit.REMOVE
+    },
     Node: (_, node) => {
       if (!isAlias(node)) return void anchors.add(node.anchor)
       if (anchors.has(node.source)) return undefined
@@ -57,7 +66,7 @@ export const parseYaml = (saved: string): Parsed => {
   })
   const { contents } = document
   return {
-    value: contents === null ? undefined : document.toJS(),
+    value: contents === null ? undefined : document.toJS({ maxAliasCount: -1 }),
     problems: problems.sort((a, b) => a.offset - b.offset),
     spanOf: (path) => spanIn(contents, path),
     outline: { leaves: leavesOf(contents, []), hasEndMark: document.directives.docEnd }

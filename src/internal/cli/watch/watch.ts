@@ -2,7 +2,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as FiberHandle from "effect/FiberHandle"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
@@ -16,7 +15,7 @@ import { makeConfig } from "../../server/config.ts"
 import { middlewareOf } from "../../server/middleware.ts"
 import type { Flags } from "../flags.ts"
 import { type ProgramOptions, serve } from "../program.ts"
-import { nextSave, reportFailed } from "../reload.ts"
+import { nextSave, reloadOn } from "../reload.ts"
 import { makeLoader } from "./loader.ts"
 import { type Items, swap } from "./swap.ts"
 
@@ -100,19 +99,9 @@ export const watch = async (path: string, flags: Flags): Promise<void> => {
     if (ignored.length > 0) yield* warn(`A change to ${ignored.join(" or ")} needs a restart`)
   })
 
-  const watching = Effect.gen(function* () {
-    const lifetime = yield* Effect.scope
-    const reloading = yield* FiberHandle.make()
-    const oneAtATime = Semaphore.makeUnsafe(1)
-    // A reload gives way to the next, since it may hang.
-    yield* nextSave(loader.saved).pipe(
-      Effect.andThen(
-        FiberHandle.run(reloading, oneAtATime.withPermit(Effect.catchCause(reload(lifetime), reportFailed(path))))
-      ),
-      Effect.forever,
-      Effect.forkScoped
-    )
-  })
+  const watching = Effect.flatMap(Effect.scope, (lifetime) =>
+    Effect.forkScoped(reloadOn(path, nextSave(loader.saved), () => reload(lifetime)))
+  )
 
   const items = [...(first.options.items ?? []), offeringAll]
   const wrappers = { middleware, around: undefined, access: first.options.access && access }

@@ -91,16 +91,23 @@ const bind = (host: string, port: number): Effect.Effect<Server, InvalidConfig, 
   )
 }
 
-const listen = (core: ServerCore, options: Options): Effect.Effect<void, InvalidConfig, Scope.Scope> =>
-  Effect.gen(function* () {
+/** Checks the options, and gives the address to listen on with the guard for each request. */
+export const settingsOf: (options: Options) => Effect.Effect<readonly [host: string, guard: Guard], InvalidConfig> =
+  Effect.fnUntraced(function* (options: Options) {
     yield* checkOptions(options, { host: "string", port: "number", key: "string" }, "Admin.layer")
     const { port, key } = options
     const host = options.host?.replace(/^\[(.*)\]$/, "$1") || "127.0.0.1"
     yield* checkPort(port, "Admin.layer.port")
-    const guard = key === undefined ? byHost(host) : byKey(yield* checkKey(key))
+    if (key !== undefined) return [host, byKey(yield* checkKey(key))] as const
     const exposed = "is not loopback, and anyone could read the server's status there. Give admin a key"
+    return [yield* loopbackOr(host, port, exposed), byHost(host)] as const
+  })
+
+const listen = (core: ServerCore, options: Options): Effect.Effect<void, InvalidConfig, Scope.Scope> =>
+  Effect.gen(function* () {
+    const [host, guard] = yield* settingsOf(options)
     const read = yield* watch(core)
-    const server = yield* bind(key === undefined ? yield* loopbackOr(host, port, exposed) : host, port)
+    const server = yield* bind(host, options.port)
 
     const answer = (request: IncomingMessage): Effect.Effect<PageResponse> => {
       const refusal = guard(request)

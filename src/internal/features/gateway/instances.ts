@@ -19,6 +19,7 @@ import { UpstreamLog } from "./log.ts"
 import { NamedUris } from "./named.ts"
 import { holderOf, peerOf } from "./peers.ts"
 import { OwnInstances, type Use } from "./pool.ts"
+import { secretsOf } from "./secrets.ts"
 import type { Settings } from "./settings.ts"
 import type { Values } from "./target.ts"
 import { Vitals } from "./vitals.ts"
@@ -62,6 +63,8 @@ export class Instances {
     this.#options = options
     this.#holder = `the upstream ${settings.name}`
     this.log = new UpstreamLog(core, settings.name)
+    const secrets = secretsOf(settings.target)
+    this.log.secrets.add(() => secrets)
     this.vitals = new Vitals(settings, this.log, () => this.all)
     this.log.onError = (text) => this.vitals.failed(text)
     this.named = new NamedUris(core.memory, settings.isolation === "caller")

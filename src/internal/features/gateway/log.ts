@@ -11,7 +11,7 @@ const maxLineLength = 2048
 const foldMillis = 10_000
 
 export class UpstreamLog {
-  /** Each gives the tokens of one instance. An upstream may print its own. */
+  /** Each gives the secrets of the target, or the tokens of one instance. An upstream may print its own. */
   readonly secrets: Set<() => ReadonlyArray<string>> = new Set()
   /** Hears of what keeps the upstream from being served. */
   onError: ((text: string) => void) | undefined

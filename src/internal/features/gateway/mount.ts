@@ -444,8 +444,17 @@ export class Mount implements Mounted, Upstream, Keeper {
 
   #relay(port: RequestPort, names: JsonObject): Effect.Effect<JsonObject, unknown> {
     const { values } = this.settings
+    // A call that gets no process has failed too.
+    const count = Effect.sync(() => this.#instances.vitals.calls.add(performance.now(), true))
     const send = (given?: Values, onRejected?: (challenge: string) => void): Effect.Effect<JsonObject, unknown> =>
-      forward(this.#mounts.core, this.#use(port, given), port, names, given, onRejected)
+      forward(
+        this.#mounts.core,
+        Effect.tapError(this.#use(port, given), () => count),
+        port,
+        names,
+        given,
+        onRejected
+      )
     return (
       this.#permitted(port) ?? (values === undefined ? send() : withTokens(values, send, this.#instances.areShared))
     )

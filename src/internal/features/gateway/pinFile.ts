@@ -69,6 +69,8 @@ export class PinFile {
   readonly #followers = new Set<Follower>()
   /** By activity, the last failure, so that each is logged once. */
   readonly #problems = new Map<string, string>()
+  /** The fingerprints of what is recorded as withheld. */
+  #suspect: ReadonlySet<string> = new Set()
   #stamp: string | undefined
   #withheldStamp = ""
   #hasExisted = false
@@ -84,6 +86,12 @@ export class PinFile {
   /** Throws if the file cannot be used. Later on, that is only logged. */
   async open(records: boolean): Promise<void> {
     await this.#inTurn(() => this.#load())
+    // Without pins, all is trusted anew. A record that cannot be read is logged when it is next written.
+    if (this.#hasExisted)
+      await this.#withheld
+        .read()
+        .then((text) => this.#noteWithheld(pinsIn(text)))
+        .catch(() => {})
     if (records && !this.#hasExisted) await this.#file.checkFolder()
   }
 
@@ -91,8 +99,12 @@ export class PinFile {
     return this.#accepted.get(server)?.[kind]
   }
 
-  /** Accepts a list that has no pins yet. If another process turns out to have been first, its pins take over. */
-  trust({ name, records }: Follower, kind: PinKind, list: List): void {
+  /**
+   * Accepts a list that has no pins yet, but for what is withheld from another server, which may be this one under an earlier name.
+   * If another process turns out to have been first, its pins take over.
+   */
+  trust({ name, records }: Follower, kind: PinKind, given: List): void {
+    const list = given.filter((definition) => !this.#suspect.has(fingerprintOf(definition)))
     this.#accept(name, kind, list)
     if (records) setList(this.#unsaved, name, kind, list)
   }
@@ -226,6 +238,10 @@ export class PinFile {
     for (const [server, kind] of saved) this.#markSaved(server, kind)
   }
 
+  #noteWithheld(withheld: Pinned): void {
+    this.#suspect = new Set([...withheld.values()].flatMap((lists) => Object.values(lists).flat().map(fingerprintOf)))
+  }
+
   async #report(): Promise<void> {
     const { path, stamp } = this.#withheld
     const reporters = [...this.#followers].filter((each) => each.records && each.hasNews(stamp !== this.#withheldStamp))
@@ -235,6 +251,7 @@ export class PinFile {
       const change = (text: string | undefined): string | null | undefined => {
         const withheld = pinsIn(text)
         onWritten = reporters.map((each) => each.report(withheld))
+        this.#noteWithheld(withheld)
         const next = textOfWithheld(withheld)
         return next === (text ?? null) ? undefined : next
       }

@@ -2,9 +2,9 @@
 import { canonical, escape, isObject, type JsonObject, quote } from "../../base/json.ts"
 import { messageOf } from "../../base/mistake.ts"
 import { digest } from "../../base/platform.ts"
-import { distinctLength, redactAll, redactorOf } from "../../base/redact.ts"
-import { namesSecret } from "../../base/secrets.ts"
+import { redactAll, redactorOf } from "../../base/redact.ts"
 import type { Target } from "../../client/target.ts"
+import { secretsOf } from "./secrets.ts"
 import type { Values } from "./target.ts"
 
 const version = 1
@@ -39,27 +39,9 @@ export const fingerprintOf = (definition: JsonObject): string => {
   return fingerprints.get(definition)!
 }
 
-/** What a target is given under the name of a secret, and whatever else in it looks like a key. */
-const secretsIn = (target: Target, values: Values | undefined): Array<string> => {
-  const url = "url" in target ? new URL(target.url) : undefined
-  const args = "command" in target ? (target.args ?? []) : []
-  const given = [
-    ...Object.entries({ ...("url" in target && target.headers), ...("command" in target && target.env), ...values }),
-    ...(url === undefined ? [] : [...url.searchParams, ["password", url.password], ["", url.pathname]]),
-    ...args.map((arg, index) => /^(-[^=]+)=(.*)$/s.exec(arg)?.slice(1) ?? [/^-[^=]+$/.exec(args[index - 1]!)?.[0], arg])
-  ]
-  return given
-    .flatMap(([name = "", value = ""]) => [
-      ...(namesSecret(name) || /key$/i.test(name) ? [value.replace(/^(?:Bearer|Basic|token) +/i, "")] : []),
-      ...(/:\/\/[^\s/:@]*:([^\s/]+)@/.exec(value)?.slice(1) ?? []),
-      ...(value.match(/\w{20,}/g) ?? []).filter((word) => /\d/.test(word))
-    ])
-    .filter((secret) => secret.length >= distinctLength)
-}
-
 /** Gives a definition as it is pinned: without the target's secrets, so that a new key is no change either. */
 export const concealerFor = (target: Target, values?: Values): ((definition: JsonObject) => JsonObject) => {
-  const secrets = secretsIn(target, values)
+  const secrets = secretsOf(target, values)
   if (secrets.length === 0) return (definition) => definition
   const redact = redactorOf(secrets)
   return (definition) => {

@@ -203,6 +203,8 @@ export class Pins implements Judge, Follower {
         (kind) => hasListed && instance.lists.hasFetched(kind) && !file.accepted(this.name, kind)
       )
       for (const kind of unseen) file.trust(this, kind, this.#asPinned(instance, kind, definitions[kind]))
+      if (unseen.includes("tools") && this.records)
+        this.#options.log.said(() => "has no pins yet, so what it lists now is pinned")
       return unseen.length === 0 ? judged : Effect.andThen(file.sync, judged)
     })
   }

@@ -3,15 +3,16 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { cut, oneLine } from "../../base/json.ts"
 import { redactorOf } from "../../base/redact.ts"
-import { mask, maskUrls, namesSecret } from "../../base/secrets.ts"
+import { mask, maskUrls } from "../../base/secrets.ts"
 import type { Connected } from "../../client/connect.ts"
-import { challengeOf, type ClientError } from "../../client/errors.ts"
+import type { ClientError } from "../../client/errors.ts"
 import type { Target } from "../../client/target.ts"
 import { isStateless } from "../../protocol/revision.ts"
 import type { Collections } from "../../server/catalog/collection.ts"
 import type { Entry } from "../../server/catalog/entry.ts"
 import { CallTally, type Condition, type LastError, type Upstream, type UpstreamState } from "../../server/upstreams.ts"
 import type { UpstreamLog } from "./log.ts"
+import { secretsOf, spellingsOf, valuesIn } from "./secrets.ts"
 import type { Settings } from "./settings.ts"
 import type { Values } from "./target.ts"
 
@@ -29,27 +30,11 @@ export const keepLine = (lines: Array<string>, line: string): void => {
   if (!noise.test(line) && !lines.includes(line) && lines.push(line) > maxStderrLines) lines.shift()
 }
 
-/** A short value, such as `1`, occurs by chance. A server may also repeat a header without its scheme. */
-const secretsIn = (values: Readonly<Record<string, string | undefined>> | undefined): Array<string> =>
-  Object.entries(values ?? {}).flatMap(([name, value = ""]) =>
-    value.length >= (namesSecret(name) ? 1 : 4) ? [value, value.replace(/^[\w-]+ +(?=\S{4})/, "")] : []
-  )
-
-const secretsOf = (target: Target): Array<string> => {
-  if ("server" in target) return []
-  if ("url" in target) {
-    const { pathname, searchParams } = new URL(target.url)
-    const path = pathname.split("/").filter(({ length }) => length >= 16)
-    return [...secretsIn(target.headers), ...secretsIn(Object.fromEntries(searchParams)), ...path]
-  }
-  const { args = [], env } = target
-  const isSecret = (name = ""): boolean => namesSecret(name) || /key$/i.test(name)
-  const given = args.flatMap((arg, at) => {
-    const [, name, value] = /^([\w-]+)(?:=|: *)(.+)$/s.exec(arg) ?? []
-    if (isSecret(name)) return secretsIn({ secret: value })
-    return /^-[\w-]+$/.test(args[at - 1] ?? "") && isSecret(args[at - 1]) ? secretsIn({ secret: arg }) : []
-  })
-  return [...secretsIn(env), ...given]
+/** A page hides more than the log: every value too, unless it is as short as `1`, which occurs by chance. */
+const hiddenIn = (target: Target, values: Values | undefined): Array<string> => {
+  const query = "url" in target ? [...new URL(target.url).searchParams] : []
+  const all = [...valuesIn(target, values), ...query].flatMap(([, value = ""]) => spellingsOf(value))
+  return [...secretsOf(target, values, 1), ...all.filter(({ length }) => length >= 4)]
 }
 
 /** What the vitals need of an instance. */
@@ -127,7 +112,7 @@ export class Vitals implements Upstream {
     this.#freshUntil = 0
     this.#lastError = () => {
       if (worded !== undefined) return worded
-      const redact = redactorOf([...secretsOf(this.#target), ...secretsIn(values)])
+      const redact = redactorOf(hiddenIn(this.#target, values))
       const show = (text: string): string => {
         const start = maskUrls(cut(redact(text), 2048)).replace(/\b(Bearer|Basic) +[\w.~+/=-]{16,}/g, `$1 ${mask}`)
         // Colours are of no use outside a terminal.
@@ -141,8 +126,9 @@ export class Vitals implements Upstream {
   #ask({ session, connection }: Connected): Effect.Effect<void> {
     const faultIn = (error: ClientError): string | undefined => {
       if (error._tag !== "Disconnected") return undefined
-      const isRefused = challengeOf(error) !== undefined && !this.isOnDemand
-      return isRefused || (error.status ?? 500) >= 500 ? error.message : undefined
+      const { status = 500 } = error
+      // The first is about this one request, and the others about one user.
+      return status === 429 || (this.isOnDemand && [401, 403].includes(status)) ? undefined : error.message
     }
     return session.round(isStateless(session.revision) ? "server/discover" : "ping", {}).pipe(
       Effect.match({ onSuccess: () => undefined, onFailure: faultIn }),

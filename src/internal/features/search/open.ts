@@ -2,7 +2,8 @@
 import type { Hooks, ServerCore } from "../../server/core.ts"
 import { warmUp } from "./rank.ts"
 import { routing } from "./routing.ts"
-import { callTool, callToolName, isSearchable, searchTools, toolsFor } from "./tools.ts"
+import { callToolName } from "./spec.ts"
+import { callTool, isSearchable, searchTools, toolsFor } from "./tools.ts"
 
 export const hooksFor = (core: ServerCore): Hooks => {
   core.catalog.allowLong("tools")

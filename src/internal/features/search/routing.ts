@@ -6,7 +6,7 @@ import type { Request } from "../../protocol/messages.ts"
 import { CarriedRequest } from "../../server/call/carried.ts"
 import { isHostKey } from "../../schema/slips.ts"
 import type { Hooks, ServerCore } from "../../server/core.ts"
-import { callToolName, searchToolsName } from "./tools.ts"
+import { callToolName, searchToolsName } from "./spec.ts"
 
 /** An argument beside these two was meant for the tool, which must not run without it. */
 const namesTool = (args: unknown): boolean =>

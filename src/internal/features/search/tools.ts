@@ -15,10 +15,8 @@ import { newestHandshake } from "../../protocol/revision.ts"
 import type { Hooks, ServerCore } from "../../server/core.ts"
 import { listingFor } from "../../server/methods/lists.ts"
 import { definitionsWithin } from "./definitions.ts"
+import { callToolName, searchToolsName } from "./spec.ts"
 import { rank } from "./rank.ts"
-
-export const searchToolsName = "search_tools"
-export const callToolName = "call_tool"
 
 const maxQueryLength = 500
 const defaultLimit = 5

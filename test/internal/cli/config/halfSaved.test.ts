@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest"
 import { Document } from "../../../../src/internal/cli/config/document.ts"
 import { signOfCut } from "../../../../src/internal/cli/config/halfSaved.ts"
 import { configIn } from "../../../../src/internal/cli/config/read.ts"
-import { accessBy } from "../../../../src/internal/server/roles.ts"
+import { accessBy } from "../../../../src/internal/features/roles/roles.ts"
 import { makeFolder } from "../../../support/folder.ts"
 
 const servers = `mcpServers:
@@ -95,6 +95,8 @@ describe("a YAML file that is cut short", () => {
     ["no last role", plain, plain.split("  support")[0], undefined],
     ["no last server", servers, servers.split("  files")[0], undefined],
     ["no last key", servers + auth, (servers + auth).split("    bob")[0], undefined],
+    ["another last pattern", servers, servers.replace("move*", "mov*"), undefined],
+    ["another name for its last role", plain, plain.replace("support", "helpers"), undefined],
     ["another last value", plain, plain.replace("readOnly: true", "readOnly: false"), undefined],
     ["a restriction less in its middle", plain, plain.replace("      - git_blame\n", ""), undefined],
     ["a restriction less before the end mark", plain, plain.replace("    readOnly: true\n", "...\n"), undefined],
@@ -108,7 +110,7 @@ describe("a YAML file that is cut short", () => {
       "a new role, and nothing of what followed",
       plain,
       plain.split("  support")[0] + newRole,
-      "it ends before roles.support.allow"
+      "it ends before roles.support.deny"
     ],
     ["a new role, and no longer the end mark", `${plain}...\n`, plain + newRole, "it no longer ends with the line ..."]
   ])("is told from one with %s", (_, before, after, sign) => {

@@ -129,6 +129,10 @@ audit: "-"`)
       `  files_admin: { command: y }\n${role("allow: [files_*]")}`,
       "4:3: mcpServers.files_admin would be given by a role that allows files_*"
     ],
+    ["auth: { keys: { a=hush } }", "4:17: auth.keys has an entry with no value"],
+    ["    env: { TOKEN:hush }", "4:12: mcpServers.files.env has an entry with no value"],
+    ["auth: { keys: { hush-0123456789abcdef: ada } }", "4:17: auth.keys seems to have a key in the place of a name"],
+    [role("<<: *lost"), "7:5: this is not YAML: << must be followed by an alias"],
     ["auth: {}", "4:1: auth needs keys, keyFile, jwt or login"],
     ["auth: { keys: {} }", "4:1: auth holds no key"],
     ["auth: { keys: { a: ${env:ADA_KEY} } }", "put a value that has *, $, { or a colon and a space in quotes"],
@@ -189,9 +193,19 @@ audit: "-"`)
     ]
   ])("does not take %s for a host's file", (text, message) => expect(refusalOf(text, "c.json")).toContain(message))
 
+  it("says that a document at a URL is not pinned", () => {
+    const { warnings } = read('apis: { a: { document: "https://example.com/a.json" } }\npins: p.json')
+    expect(warnings).toEqual([expect.stringContaining("c.yaml:1:14: apis.a.document is not pinned")])
+  })
+
+  it("takes an anchor any number of times", () => {
+    const roles = Array.from({ length: 200 }, (_, at) => `  r${at}: *r\n`).join("")
+    expect(Object.keys(read(`${server}roles:\n  r: &r { members: [a] }\n${roles}`).own.roles)).toHaveLength(201)
+  })
+
   it("leaves a host's own settings alone", () => {
     const text = json(
-      { admin: { secureModeEnabled: true }, apps: {}, author: "a" },
+      { admin: { secureModeEnabled: true }, apps: {}, audio: { loud: true }, author: "a" },
       { timeout: 60_000, oauth: { enabled: true } }
     )
     expect(read(text, "c.json")).toMatchObject({ own: undefined, upstreams: [{ options: {} }] })

@@ -134,6 +134,25 @@ describe("a save of the config file", () => {
     expect(await state()).toEqual({ motto: true, keys: [401, 401, 401, 200] })
   })
 
+  it("revokes keys that are gone as a whole, and while a document is slow to come", async () => {
+    const proxy = await serving({
+      "c.yaml": `${servers + keysOf("ada", "bob")}  keyFile: keys.txt\n`,
+      "keys.txt": `cy=${keyOf("cy")}`
+    })
+    const statuses = () => Promise.all(["ada", "bob", "cy"].map(proxy.statusOf))
+    const api = await listen(() => {})
+    const slow = `apis: { slow: { document: "${api.baseUrl}" } }\n`
+    proxy.save("c.yaml", `${servers + slow + keysOf("ada", "bob")}  keyFile: keys.txt\n`)
+    await eventually(() => api.seen.length === 1)
+    await proxy.change(`${servers}rols: {}\n${keysOf("ada", "bob")}`)
+    expect([await statuses(), api.seen[0].closed]).toEqual([[200, 200, 401], false])
+
+    expect(await proxy.change(`${servers}auth: { keyFile: new.txt }\n`)).toContain("new.txt does not exist")
+    expect(await statuses()).toEqual([401, 401, 401])
+    expect(await proxy.change(`bob=${keyOf("bob")}\n`, "new.txt")).toContain("Reloaded")
+    expect(await statuses()).toEqual([401, 200, 401])
+  })
+
   it("keeps the last good servers if a new one cannot be opened, and says what needs a restart", async () => {
     const proxy = await serving({ "c.yaml": servers + keysOf("ada"), "pets.json": "{}" })
     const before = await proxy.namesOf("ada")
@@ -264,6 +283,8 @@ describe("list --config", () => {
   it.each([
     [file.replace("one_motto", "one_moto"), "c.yaml:12:9: roles.all.deny[0] matches nothing that one has"],
     [`${servers}  lost: { command: ./lost }`, 'The server "lost" has not started'],
+    [`${servers}audit: lost/audit.jsonl`, "c.yaml:4:1: audit cannot be used: "],
+    [`${servers}admin: 0.0.0.0:0`, "c.yaml:4:1: admin cannot be used: "],
     [`${servers}rols: {}`, "c.yaml:4:1: rols is not known"]
   ])("fails for a fault: case %#", async (text, message) =>
     expect(await list(text)).toMatchObject({ code: 1, stderr: expect.stringContaining(message) })

@@ -28,6 +28,29 @@ const [ok, degraded] = [
 ]
 
 describe("a command", () => {
+  it("has a call that got no process counted as failed", async () => {
+    const items = [Gateway.mount(older(), { name: "files", maxProcesses: 1 })]
+    const { call, becomes } = await administered({ items, caller: byHeader })
+    for (const caller of ["ada", "bob", "bob"]) await call("seen", {}, { "x-caller": caller })
+    expect(await becomes("files", "up")).toMatchObject({ calls: 3, failures: 2 })
+  })
+
+  it("has the parts of its secrets hidden, on the page and in the log", async () => {
+    const env = {
+      PRIVATE_KEY: "BEGIN\nhidden-line-one\nhidden-line-two",
+      DATABASE_URL: "pg://ada:hidden%40word@db/main"
+    }
+    const text =
+      '[env.PRIVATE_KEY, decodeURIComponent(new URL(env.DATABASE_URL).password), argv[1].split("/")[3]].join(" ")'
+    const target = crashing(text, env, ["https://example.com/hidden-0123-4567-89ab/mcp"])
+    const { becomes, logs } = await administered({ items: [Gateway.mount(target, { name: "db" })] })
+    const shown = [JSON.stringify(await becomes("db", "down")), logs.join("\n")]
+    expect(shown.map((each) => [/Error: .*redacted/s.test(each), /hidden/.test(each)])).toEqual([
+      [true, false],
+      [true, false]
+    ])
+  })
+
   it("has the tools that pins keep back counted apart", async () => {
     const pins = `${makeFolder().cwd}/pins.json`
     const { call, status, metrics, url } = await administered({
@@ -121,6 +144,17 @@ describe("a URL", () => {
     await eventually(async () => (await healthOf(root))[0] === 200)
   })
 
+  it("is down once it refuses every request", async () => {
+    const upstream = personalServer("2026-07-28")
+    const url = `http://127.0.0.1:${await bind(upstream)}/mcp`
+    onTestFinished(() => upstream.close().closeAllConnections())
+    const { becomes } = await administered({ items: [Gateway.mount({ url }, { name: "crm" })] })
+    await becomes("crm", "up")
+    upstream.removeAllListeners("request").on("request", (_, response) => response.writeHead(403).end())
+    await clock.advance(5000)
+    expect((await becomes("crm", "down")).lastError.message).toContain("403")
+  })
+
   it("is asked once in five seconds, however often the status is read", async () => {
     const upstream = personalServer("2026-07-28")
     const url = `http://127.0.0.1:${await bind(upstream)}/mcp`
@@ -142,7 +176,7 @@ describe("a URL", () => {
     })
     const target = { url: `${baseUrl}/hidden-in-the-path?t=hidden-2`, headers: { authorization: "Bearer hidden-3" } }
     const { becomes } = await administered({ items: [Gateway.mount(target, { name: "crm" })] })
-    expect((await becomes("crm", "down")).lastError.message).toContain('"/[redacted]?t=[redacted] [redacted]"')
+    expect((await becomes("crm", "down")).lastError.message).toMatch(/"\/.redacted.\?t=.redacted. .redacted."/)
   })
 })
 

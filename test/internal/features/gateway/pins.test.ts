@@ -61,6 +61,16 @@ describe("a definition that differs from its pin", () => {
     await eventually(() => recorded() === undefined)
   })
 
+  test("stays withheld when its server is renamed", async () => {
+    const before = { tools: [read, write] }
+    const { peer, target, pins, recorded } = await guarded({ tools: [read, tool("write", "Changed.")] }, { before })
+    await lists(peer, ["read"])
+    await eventually(recorded)
+    const renamed = await through(revision, target, { name: "memos", pins })
+    expect(await renamed.names()).toEqual(["read"])
+    expect(said(renamed, "has no pins yet")).toHaveLength(1)
+  })
+
   test("may differ in any field, but not in the order of its keys", async () => {
     const fields = {
       annotations: { readOnlyHint: true },

@@ -1,11 +1,12 @@
 import { describe, expect, it } from "vitest"
-import * as Auth from "../../../src/Auth.ts"
-import * as Gateway from "../../../src/Gateway.ts"
-import * as OpenApi from "../../../src/OpenApi.ts"
-import * as Testing from "../../../src/Testing.ts"
-import { accessBy, strictest } from "../../../src/internal/server/roles.ts"
-import { fixture } from "../../support/programs.ts"
-import { documentOf } from "../../support/restApi.ts"
+import * as Auth from "../../../../src/Auth.ts"
+import * as Gateway from "../../../../src/Gateway.ts"
+import * as OpenApi from "../../../../src/OpenApi.ts"
+import * as Testing from "../../../../src/Testing.ts"
+import { accessBy, strictest } from "../../../../src/internal/features/roles/roles.ts"
+import { bin } from "../../../support/process.ts"
+import { fixture } from "../../../support/programs.ts"
+import { documentOf } from "../../../support/restApi.ts"
 
 const item = (kind, upstream, ownName, annotations = {}) => ({
   kind,
@@ -51,6 +52,8 @@ describe("roles", () => {
     ["a resource, with only some tools", as("al@partner.example"), item("resource", "files"), "deny"],
     ["another server's template", as("bob"), item("template", "git"), "deny"],
     ["the tool that connects an account", as("al@partner.example"), tool("files"), "allow"],
+    ["the pages of any tool", as("al@partner.example"), tool("files", "read_more", true), "allow"],
+    ["a tool of that name that writes", as("al@partner.example"), tool("files", "read_more"), "deny"],
     ["that of a server out of reach", as("bob"), tool("git"), "deny"]
   ])("decide on %s", (_, call, asked, decision) => expect(decide(call, asked)).toBe(decision))
 
@@ -73,6 +76,23 @@ describe("roles", () => {
     [{ members: ["a"], deny: [undefined] }, "deny must hold only strings"],
     [{ allow: ["*"] }, "members is required"]
   ])("refuse the role %j", (role, text) => expect(() => Auth.roles({ role })).toThrow(text))
+
+  it("hold for the tool that an upstream's call_tool names", async () => {
+    const args = [bin, "proxy", "--tool-search", "--", process.execPath, fixture("plain-sdk")]
+    const access = Auth.roles({ some: { members: ["bob"], allow: ["*"], deny: ["in_motto"], confirm: ["in_env"] } })
+    const server = await Testing.start({
+      items: [Gateway.mount({ command: process.execPath, args }, { name: "in" })],
+      access
+    })
+    const client = await server.connect({ caller: "bob", can: { form: false } })
+    const through = (given) => client.call("call_tool", given).then(({ text }) => text, String)
+    expect(await through({ name: "echo", arguments: { text: "hi" } })).toBe("hi")
+    for (const given of [{ name: "motto" }, { name: ["motto"] }, { name: "call_tool", arguments: { name: "motto" } }])
+      expect(await through(given)).toContain("Unknown tool")
+    expect(await through('{"name":"motto"}')).not.toContain("flow")
+    expect(await through({ name: "env" })).toMatch(/^RpcError.*capabilit/)
+    await server.close()
+  })
 
   it("go by an item's own name, whatever it is served as, and hold in a search", async () => {
     const items = [

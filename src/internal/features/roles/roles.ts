@@ -1,10 +1,13 @@
 /** The option `access`, from a table of roles. */
-import { InvalidConfig } from "../../Errors.ts"
-import { isObject, quote } from "../base/json.ts"
-import { objectionToOptions, type Types } from "../base/options.ts"
-import type { PlainCall } from "./call/plainCall.ts"
-import type { AccessItem, Decision } from "./catalog/access.ts"
-import { folded, matcherOf } from "./catalog/filter.ts"
+import { InvalidConfig } from "../../../Errors.ts"
+import { isObject, quote } from "../../base/json.ts"
+import { objectionToOptions, type Types } from "../../base/options.ts"
+import type { PlainCall } from "../../server/call/plainCall.ts"
+import type { AccessItem, Decision } from "../../server/catalog/access.ts"
+import { folded, matcherOf } from "../../server/catalog/filter.ts"
+import { readMoreName } from "../paging/page.ts"
+import { callToolName } from "../search/spec.ts"
+import { waitToolName } from "../tasks/spec.ts"
 
 /**
  * Who has a role, and what it gives. A pattern ignores case, and `*` in it matches any text. It is matched against
@@ -24,7 +27,7 @@ export interface Role {
   readonly readOnly?: boolean | undefined
 }
 
-export type Decide = (call: Pick<PlainCall, "caller" | "auth">, item: AccessItem) => Decision
+export type Decide = (call: Pick<PlainCall, "caller" | "auth" | "arguments">, item: AccessItem) => Decision
 
 type Test = (name: string) => boolean
 
@@ -106,6 +109,19 @@ const membership = (table: ReadonlyArray<Role>): ((call: Parameters<Decide>[0]) 
   }
 }
 
+const decisionOf = (roles: ReadonlyArray<Compiled>, name: string, writes: boolean): Decision => {
+  if (!roles.some((role) => !(role.readOnly && writes) && role.allows(name) && !role.denies(name))) return "deny"
+  return roles.some((role) => role.confirms(name)) ? "confirm" : "allow"
+}
+
+const stricter = (one: Decision, other: Decision): Decision => (one === "allow" || other === "deny" ? other : one)
+
+/**
+ * These tools of an upstream only give the rest of another's result. They come with any of its tools, as does the gateway's tool
+ * that connects an account, which has no own name.
+ */
+const followers = [readMoreName, waitToolName]
+
 /** Throws `InvalidConfig` for a mistake in the table. */
 export const accessBy = (table: Readonly<Record<string, Role>>): Decide => {
   if (!isObject(table)) throw new InvalidConfig({ field: "roles", problem: "must be an object of roles by name" })
@@ -115,20 +131,22 @@ export const accessBy = (table: Readonly<Record<string, Role>>): Decide => {
   return (call, item) => {
     const roles = rolesOf(call)
     const name = names.get(item) ?? names.set(item, nameOf(item)).get(item)!
-    const isTool = item.kind === "tool"
-    // The gateway's tool that connects an account does nothing upstream, and stands for tools that are not known yet.
-    if (isTool && item.upstream !== undefined && item.ownName === undefined)
-      return roles.some((role) => role.reaches(name) && !role.denies(name)) ? "allow" : "deny"
-    const writes = isTool && item.annotations.readOnlyHint !== true
-    if (!roles.some((role) => !(role.readOnly && writes) && role.allows(name) && !role.denies(name))) return "deny"
-    return roles.some((role) => role.confirms(name)) ? "confirm" : "allow"
+    const { kind, upstream, ownName, annotations } = item
+    const writes = kind === "tool" && annotations.readOnlyHint !== true
+    if (kind !== "tool" || upstream === undefined) return decisionOf(roles, name, writes)
+    if (ownName === undefined || (!writes && followers.some((follower) => ownName.endsWith(follower))))
+      return roles.some((role) => role.reaches(startOf(upstream)) && !role.denies(name)) ? "allow" : "deny"
+    const decision = decisionOf(roles, name, writes)
+    if (!ownName.endsWith(callToolName) || Object.keys(call.arguments).length === 0) return decision
+    // An upstream that has tool search runs the tool that the arguments name.
+    const { name: inner } = call.arguments
+    if (typeof inner !== "string" || inner.endsWith(callToolName)) return "deny"
+    return stricter(decision, decisionOf(roles, nameOf({ upstream, ownName: inner, name: inner }), true))
   }
 }
 
 /** Gives only what both give. */
 export const strictest =
   (first: Decide, second: Decide): Decide =>
-  (call, item) => {
-    const [one, other] = [first(call, item), second(call, item)]
-    return one === "allow" || other === "deny" ? other : one
-  }
+  (call, item) =>
+    stricter(first(call, item), second(call, item))
