@@ -81,21 +81,31 @@ const smallest: Company = { servers: 1, tools: 1, roles: 1, keys: 1 }
 const lone: ReadonlyArray<Use> = [[0, toolName(0, 0)]]
 const lastServer = large.servers - 1
 
-const spread = (serverOf: (user: number) => number) =>
-  upTo(large.keys).map((user): Use => [user, toolName(serverOf(user), user % freeTools)])
+const everyUser = (toolOf: (user: number) => string) => upTo(large.keys).map((user): Use => [user, toolOf(user)])
 
-const everywhere = spread((user) => serversOf(large, user % large.roles)[Math.floor(user / large.roles) % 5]!)
+const everywhere = everyUser((user) =>
+  toolName(serversOf(large, user % large.roles)[Math.floor(user / large.roles) % 5]!, user % freeTools)
+)
+
+const withLarge = (called: string, uses: ReadonlyArray<Use>): Setting => ({
+  label: `The large file, calls to ${called}`,
+  role: "large",
+  company: large,
+  uses
+})
 
 const settings: ReadonlyArray<Setting> = [
   { label: "1 upstream, 1 tool, 1 key, no roles", role: "no roles", company: { ...smallest, roles: 0 }, uses: lone },
   { label: "The same with 1 role", role: "smallest", company: smallest, uses: lone },
-  {
-    label: "The large file, calls to its last upstream",
-    role: "large",
-    company: large,
-    uses: spread(() => lastServer)
-  },
-  { label: "The large file, calls to all upstreams", role: "large", company: large, uses: everywhere }
+  withLarge(
+    "one tool of its last upstream",
+    everyUser(() => toolName(lastServer, 0))
+  ),
+  withLarge(
+    `${freeTools} tools of that upstream`,
+    everyUser((user) => toolName(lastServer, user % freeTools))
+  ),
+  withLarge("all upstreams", everywhere)
 ]
 
 const compareCalls = (served: ReadonlyMap<Company, Served>, { rounds, seconds, warmup }: Timing) => {
