@@ -50,7 +50,7 @@ it("loads no HTTP, auth, Redis or ajv code for a stdio server", () => {
 
 it("imports no package that it does not declare, such as a helper of the bundler", () => {
   const { dependencies, peerDependencies } = JSON.parse(readFileSync(fromRoot("package.json"), "utf8"))
-  const imported = readdirSync(fromRoot("dist"), { recursive: true })
+  const imported = readdirSync(fromRoot("dist"), { recursive: true, encoding: "utf8" })
     .filter((name) => name.endsWith(".js"))
     .flatMap((name) => [
       ...readFileSync(fromRoot(`dist/${name}`), "utf8").matchAll(/^import (?:.* from )?"((?:@[\w-]+\/)?[\w-]+)[/"]/gm)

@@ -38,7 +38,7 @@ export const secretsOf = (target: Target, values?: Values, least: number = disti
     ...("command" in target ? argumentsIn(target.args ?? []) : [])
   ]
   return [...given, ...given.flatMap(([, value]) => partsOfUrl(value))]
-    .flatMap(([name, value = ""]) => [
+    .flatMap(([name, value]) => [
       ...(namesSecret(name) || /key$/i.test(name) ? spellingsOf(value) : []),
       ...(value.match(/\w{20,}/g) ?? []).filter((word) => /\d/.test(word))
     ])

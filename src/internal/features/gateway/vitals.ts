@@ -33,7 +33,7 @@ export const keepLine = (lines: Array<string>, line: string): void => {
 /** A page hides more than the log: every value too, unless it is as short as `1`, which occurs by chance. */
 const hiddenIn = (target: Target, values: Values | undefined): Array<string> => {
   const query = "url" in target ? [...new URL(target.url).searchParams] : []
-  const all = [...valuesIn(target, values), ...query].flatMap(([, value = ""]) => spellingsOf(value))
+  const all = [...valuesIn(target, values), ...query].flatMap(([, value]) => spellingsOf(value))
   return [...secretsOf(target, values, 1), ...all.filter(({ length }) => length >= 4)]
 }
 

@@ -24,6 +24,9 @@ export interface Subscriber {
 
 export type Changed = readonly [collection: keyof Collections, entry: Entry]
 
+/** A notice names no item. For more entries than this, a needless one costs less than a check of each for each subscriber. */
+const maxChecked = 64
+
 export class Hub {
   readonly collections: Collections
   readonly subscribers: Set<Subscriber> = new Set()
@@ -48,7 +51,8 @@ export class Hub {
    */
   announce(changes: ReadonlyArray<Changed>, concerns?: (viewer: Viewer) => boolean): void {
     if (changes.length === 0) return
-    const open = new Set(changes.filter(([, entry]) => !mayBeHidden(entry)).map(([name]) => listOf(name)))
+    const forAll = changes.length > maxChecked ? changes : changes.filter(([, entry]) => !mayBeHidden(entry))
+    const open = new Set(forAll.map(([name]) => listOf(name)))
     const guarded = changes.filter(([name]) => !open.has(listOf(name)))
     for (const subscriber of this.subscribers) {
       if (concerns?.(subscriber.viewer) === false) continue
