@@ -72,7 +72,7 @@ type Served = Awaited<ReturnType<typeof serve>>
 
 export interface Setting {
   readonly label: string
-  readonly role: "no roles" | "smallest" | "large"
+  readonly role: "no roles" | "smallest" | "spread" | "large"
   readonly company: Company
   readonly uses: ReadonlyArray<Use>
 }
@@ -105,7 +105,14 @@ const settings: ReadonlyArray<Setting> = [
     `${freeTools} tools of that upstream`,
     everyUser((user) => toolName(lastServer, user % freeTools))
   ),
-  withLarge("all upstreams", everywhere)
+  withLarge("all upstreams", everywhere),
+  // What it costs to call so many processes on one machine, whatever the size of the file.
+  {
+    label: `${large.servers} upstreams with 1 tool each, 1 key, no roles, calls to all`,
+    role: "spread",
+    company: { servers: large.servers, tools: large.servers, roles: 0, keys: 1 },
+    uses: upTo(large.keys).map((call) => [0, toolName(call % large.servers, 0)])
+  }
 ]
 
 const compareCalls = (served: ReadonlyMap<Company, Served>, { rounds, seconds, warmup }: Timing) => {

@@ -47,7 +47,7 @@ export class Hub {
 
   /**
    * Tells this node's subscribers, or those that `concerns` picks, of entries that have come or gone. A list that has
-   * changed for everyone gets one notice. Otherwise each entry's `visible` says who hears of it.
+   * changed for everyone, or in many entries, gets one notice. Otherwise each entry's `visible` says who hears of it.
    */
   announce(changes: ReadonlyArray<Changed>, concerns?: (viewer: Viewer) => boolean): void {
     if (changes.length === 0) return
