@@ -89,6 +89,8 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
       const lone = { target, name: undefined, prefix: undefined, include: undefined, exclude: [] }
       return serving.start([mounter(forAll)(lone, [])], { logging: true })
     }
+    // A signal that comes before the file is followed would end the process. Any save until then is noticed anyway.
+    if (!serving.isStdio) process.on("SIGHUP", () => {})
     import("./config/endpoint.ts")
       .then(({ serveFile }) => serveFile(config!, serving, forAll, (warning) => say(`${name}: ${warning}`)))
       .catch((error: unknown) => fail(name, messageOf(error), 1))

@@ -187,6 +187,7 @@ describe("access", () => {
         {
           kind: "tool",
           name: "get_a",
+          ownName: "get_a",
           annotations: expect.objectContaining({ readOnlyHint: true }),
           upstream: "127.0.0.1:9"
         }

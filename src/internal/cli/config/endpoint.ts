@@ -63,7 +63,10 @@ export const serveFile = async (
     {
       services: own?.redis && (await import("../../../Redis.ts")).layer(own.redis),
       beside: Layer.merge(await adminOf(config), own?.roles ? watchForSlips(() => versions.config) : Layer.empty),
-      reloadables: [{ name: file, files, isDeaf, reload: (isAsked) => versions.reload(isAsked) }]
+      reloadables:
+        config.document.syntax === "TOML"
+          ? []
+          : [{ name: file, files, isDeaf, reload: (isAsked) => versions.reload(isAsked) }]
     }
   )
 }

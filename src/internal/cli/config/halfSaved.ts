@@ -30,15 +30,24 @@ export const signOfCut = (last: Document, next: Document): string | undefined =>
     const wasLonger = ({ text }: Leaf): boolean => text !== end.text && text.startsWith(end.text)
     if (last.text.endsWith("\n") || before.leaves.some(wasLonger)) return "its last line has no line break"
   }
+  const [lastRole, endRole] = [before.leaves.at(-1)!.path, end.path].map((path) =>
+    path[0] === "roles" ? path[1] : undefined
+  )
+  const endsInNewRole = endRole !== undefined && last.parsed.spanOf(end.path.slice(0, 2)) === undefined
+  const has = (path: Path): boolean => next.parsed.spanOf(path) !== undefined
   const kept = new Set(now.leaves.map(idOf))
-  const lost = before.leaves.slice(before.leaves.findLastIndex((leaf) => kept.has(idOf(leaf))) + 1)
-  const inRole = (role: unknown): boolean => lost.every(({ path }) => path[0] === "roles" && path[1] === role)
-  const endsInNewRole = end.path[0] === "roles" && last.parsed.spanOf(end.path.slice(0, 2)) === undefined
-  const isRenamed = endsInNewRole && inRole(lost[0]?.path[1])
-  const has = (path: Path): boolean =>
-    next.parsed.spanOf(isRenamed && path.length > 1 ? path.with(1, end.path[1]!) : path) !== undefined
-  // A value in the same place is an edit. A role that is new may be cut too, and then the roles that followed are missing.
-  const isEdited = ({ path }: Leaf): boolean => has(path) && end.text !== ""
-  const missed = lost.find((leaf) => !isEdited(leaf) && ((endsInNewRole && !isRenamed) || restricts(leaf, has)))
+  const lostOf = (leaves: ReadonlyArray<Leaf>): ReadonlyArray<Leaf> =>
+    leaves.slice(leaves.findLastIndex((leaf) => kept.has(idOf(leaf))) + 1)
+  const gone = lostOf(before.leaves)
+  const isRenamed = endsInNewRole && gone.every(({ path }) => path[0] === "roles" && path[1] === lastRole)
+  const lost = isRenamed ? lostOf(gone.map((leaf) => ({ ...leaf, path: leaf.path.with(1, endRole) }))) : gone
+  // A last argument that is new stands in the place of the old one. One that was there before has only moved down.
+  const isEdit =
+    lost.length === 1 &&
+    end.path[2] === "args" &&
+    has(lost[0]!.path) &&
+    !before.leaves.some((leaf) => idOf(leaf) === idOf(end))
+  // A role that is new may be cut too, and then the roles that followed are missing.
+  const missed = isEdit ? undefined : lost.find((leaf) => (endsInNewRole && !isRenamed) || restricts(leaf, has))
   return missed && `it ends before ${nameOf(missed.path.slice(0, 3))}`
 }

@@ -74,7 +74,7 @@ export const surroundingsOf = (file: string, env: NodeJS.ProcessEnv, warnings: A
   warn: (message) => void warnings.push(message)
 })
 
-/** Gives the prefix of each entry. One that is left out still `counts`, so that names do not change when its variable is set. */
+/** Gives the prefix of each entry. One that is left out still `counts`, so that names do not change when it comes back. */
 const prefixer = (entries: ReadonlyArray<Field>, counts: number): ((entry: Field) => string | undefined) => {
   const prefixOf = (entry: Field): string => (entry.get("prefix").value as string | undefined) ?? prefixFor(entry.key)
   for (const entry of entries) {
@@ -93,6 +93,9 @@ export const configIn = (document: Document, env: NodeJS.ProcessEnv, urls: Reado
   if (isServedAbove(file, env)) throw new Error(`${file} lists the proxy that serves it; disable that entry`)
   const { servers, inputs, isChosen } = partsOf(root)
   const isOwn = isOurs(root, servers)
+  // TOML has no end that would tell a whole file from the first part of one.
+  if (isOwn && document.syntax === "TOML")
+    throw new Error(`${file} has keys such as auth or exclude, which need JSON or YAML`)
   if (isOwn) checkShape(root)
   const allApis = isOwn ? root.get("apis").members() : []
   if (servers.length + allApis.length === 0) throw new Error(`${file} has no server under "mcpServers" or "servers"`)
@@ -119,7 +122,7 @@ export const configIn = (document: Document, env: NodeJS.ProcessEnv, urls: Reado
   const served = [...usable.map(([field]) => field), ...apis]
   if (served.length === 0) throw new Error(unusable[0] ?? `${file} has no enabled server besides this proxy`)
 
-  const prefixOf = prefixer(served, served.length + unusable.length)
+  const prefixOf = prefixer(served, isOwn ? servers.length + allApis.length : served.length + unusable.length)
   const accounts = isOwn ? accountsIn(root.get("accounts"), around) : new Map()
   const upstreams = usable.map(([field, entry]) => {
     const address = marked(entry.target, file, env)

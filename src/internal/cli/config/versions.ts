@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { SetupError } from "../../../Errors.ts"
 import { Server } from "../../../Server.ts"
-import { canonical } from "../../base/json.ts"
+import { canonical, quote } from "../../base/json.ts"
 import { warn } from "../../base/options.ts"
 import { Delays } from "../../features/gateway/delays.ts"
 import { mountsOf } from "../../features/gateway/mounts.ts"
@@ -34,6 +34,9 @@ const differ = (one: Config, other: Config, key: string): boolean => textOf(one,
 
 const takesKeys = (config: Config): boolean =>
   (textOf(config, "auth.keys") ?? textOf(config, "auth.keyFile")) !== undefined
+
+const prefixesOf = ({ upstreams, apis }: Config): ReadonlyMap<string, string> =>
+  new Map([...upstreams, ...apis.map(({ options }) => options)].map(({ name, prefix = "" }) => [name!, prefix]))
 
 const rolesOf = ({ own }: Config): Decide | undefined => own?.roles && accessBy(own.roles)
 
@@ -72,7 +75,11 @@ const reloading = <A, E>(catalog: Catalog, work: Effect.Effect<A, E>): Effect.Ef
       changes: false,
       open: () => Effect.succeed(hooks)
     }
-    const end = Effect.sync(delays.begin(pauseMillis, () => true))
+    // A request that waits for a server which is replaced meanwhile has to wait for the new one.
+    const end = Effect.andThen(
+      Effect.sync(() => mountsOf(catalog)?.delays.renew()),
+      Effect.sync(delays.begin(pauseMillis, () => true))
+    )
     const resume = Effect.andThen(Effect.ignore(catalog.registry.remove(pause)), end)
     return Effect.uninterruptible(catalog.reload(Effect.ensuring(Effect.andThen(catalog.add(pause), work), resume)))
   })
@@ -126,6 +133,10 @@ export class Versions {
       const ignored = readOnce.filter((key) => differ(this.#first, next, key))
       if (takesKeys(next) && !takesKeys(this.#first)) ignored.push("auth.keys")
       const warnings = next.warnings.filter((warning) => !last.warnings.includes(warning))
+      const [before, now] = [last, next].map(prefixesOf)
+      for (const [name, prefix] of now!)
+        if ((before!.get(name) ?? prefix) !== prefix)
+          warnings.push(`The tools of ${quote(name)} have new names, since its prefix is now ${quote(prefix)}`)
       if (ignored.length > 0) warnings.push(`A change to ${ignored.join(" or ")} needs a restart`)
       yield* Effect.forEach(warnings, warn, { discard: true })
       return hasOtherItems || hasOtherRoles || hasOtherKeys

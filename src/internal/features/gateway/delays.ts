@@ -41,7 +41,7 @@ export class Delays {
   /** Kept apart, so that the end of one client's delay does not route the requests of a thousand others again. */
   readonly #byWaiter = new Map<Peer, Group>()
   /** The newest delay when each request first had to wait. It waits for no later one, or it might wait for ever. */
-  readonly #arrivals = new WeakMap<Request, number>()
+  #arrivals = new WeakMap<Request, number>()
   #count = 0
 
   /** Holds up the requests that `concerns` picks, for at most `millis`. Gives a function that ends the delay sooner. */
@@ -61,6 +61,11 @@ export class Delays {
       if (group.open.size === 0) this.#byWaiter.delete(waiter)
       group.release()
     })
+  }
+
+  /** Has the requests that are waiting also wait for the delays that have begun since. */
+  renew(): void {
+    this.#arrivals = new WeakMap()
   }
 
   gateFor(request: Request, sender: Sender): Gate | undefined {

@@ -34,7 +34,7 @@ import { speakFor } from "./identity.ts"
 import type { Instance, Keeper } from "./instance.ts"
 import { Instances } from "./instances.ts"
 import { Items, type Shelf, type Upstream } from "./items.ts"
-import type { Live } from "./link.ts"
+import { type Live, startWaitMillis } from "./link.ts"
 import type { Definitions } from "./lists.ts"
 import { type Mounted, type Mounts, mountsOf } from "./mounts.ts"
 import type { NamedUris } from "./named.ts"
@@ -207,9 +207,17 @@ export class Mount implements Mounted, Upstream, Keeper {
     this.#isServed = false
     if (reloading === undefined || upstreamKey === undefined) return instances.close
     vacant.set(instances, upstreamKey)
+    const retire = (): Effect.Effect<unknown> => {
+      const { starting } = instances.pool
+      if (starting === undefined) return instances.close
+      const later = Effect.ensuring(Effect.timeoutOption(starting, startWaitMillis), instances.close)
+      return Effect.forkIn(Effect.interruptible(later), core.catalog.settings.lifetime.scope, {
+        startImmediately: true
+      })
+    }
     return Scope.addFinalizer(
       reloading,
-      Effect.suspend(() => (vacant.delete(instances) ? instances.close : Effect.void))
+      Effect.suspend(() => (vacant.delete(instances) ? retire() : Effect.void))
     )
   }
 

@@ -6,6 +6,7 @@ import { KiB } from "../../base/bounds.ts"
 import { cancelLater, inBackground, later, longestTimerMillis } from "../../base/platform.ts"
 import { connectionsIn } from "../../server/call/accounts.ts"
 import type { Viewer } from "../../server/catalog/collection.ts"
+import { revocationOf } from "../../dispatch/credentials.ts"
 import { reject } from "../../dispatch/failure.ts"
 import { memoryFull } from "../../limits/memory.ts"
 import type { Holder, Lease, Pool } from "../../limits/pool.ts"
@@ -32,6 +33,8 @@ interface Member {
   readonly lease: Lease
   readonly instance: Instance
   readonly fiber: Fiber.Fiber<never>
+  /** Completes when the key that has last used it is revoked. */
+  revocation: Effect.Effect<void>
   uses: number
   idleSince: number
   timer?: ReturnType<typeof setTimeout>
@@ -103,7 +106,7 @@ export class OwnInstances {
         const message = "This server keeps state for each caller, so it needs a session or an authenticated caller"
         return reject(new InvalidParams({ message }))
       }
-      const member = this.#members.get(key) ?? this.#admit(key, byHeaders === undefined, viewer.sender.caller)
+      const member = this.#members.get(key) ?? this.#admit(key, byHeaders === undefined, viewer.sender)
       if (member instanceof Overloaded) return reject(member)
       const release = (): void => {
         if (--member.uses > 0 || this.#members.get(key) !== member) return
@@ -114,6 +117,7 @@ export class OwnInstances {
         )
       }
       member.uses++
+      member.revocation = revocationOf(viewer.sender.auth)
       cancelLater(member.timer)
       return Effect.succeed({ instance: member.instance, release })
     })
@@ -144,6 +148,18 @@ export class OwnInstances {
       if (connectionsIn(instance.link.values).includes(connection)) this.stop(key)
   }
 
+  /** Completes when the calls that wait for their process to start have been sent. Undefined if there are none. */
+  get starting(): Effect.Effect<unknown> | undefined {
+    const links = [...this.#members.values()].flatMap(({ uses, instance: { link } }) =>
+      uses > 0 && !link.live ? link : []
+    )
+    if (links.length === 0) return undefined
+    return Effect.andThen(
+      Effect.forEach(links, (link) => Effect.ignore(link.ready(undefined))),
+      Effect.yieldNow
+    )
+  }
+
   /** Stops them all at once, and waits for them. */
   get close(): Effect.Effect<unknown> {
     return Effect.suspend(() => {
@@ -171,7 +187,7 @@ export class OwnInstances {
     return [...this.#members].filter(([, each]) => isAbandoned(each)).sort(([, a], [, b]) => a.idleSince - b.idleSince)
   }
 
-  #admit(key: Peer, isOwn: boolean, holder: Holder): Member | Overloaded {
+  #admit(key: Peer, isOwn: boolean, { caller: holder, auth }: Viewer["sender"]): Member | Overloaded {
     const { maxProcesses = maxConnections } = this.#settings
     const spare = isOwn ? [] : this.#abandoned().filter(([, each]) => !each.isOwn)
     for (const [oldest] of spare.slice(0, -maxIdleByHeaders)) this.stop(oldest)
@@ -193,11 +209,18 @@ export class OwnInstances {
     if (leaving !== undefined) this.#stopping.delete(leaving)
     const instance = this.#make(isOwn, holder)
     const turn = leaving === undefined ? Effect.void : Effect.uninterruptible(Fiber.await(leaving))
+    const revocation = revocationOf(auth)
+    const stopIfRevoked = (awaited: Effect.Effect<void>): Effect.Effect<void> =>
+      Effect.flatMap(Effect.andThen(awaited, Effect.yieldNow), () =>
+        member.revocation === awaited ? Effect.sync(() => this.stop(key)) : stopIfRevoked(member.revocation)
+      )
+    const watch = revocation === Effect.never ? Effect.void : Effect.forkChild(stopIfRevoked(revocation))
     const member: Member = {
+      revocation,
       isOwn,
       lease,
       instance,
-      fiber: this.#fork(Effect.andThen(turn, instance.run)),
+      fiber: this.#fork(turn.pipe(Effect.andThen(watch), Effect.andThen(instance.run))),
       uses: 0,
       idleSince: 0
     }

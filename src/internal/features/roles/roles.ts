@@ -35,8 +35,10 @@ interface Compiled {
   readonly allows: Test
   readonly denies: Test
   readonly confirms: Test
-  /** Whether it may give anything of the upstream whose names begin so. */
-  readonly reaches: Test
+  /** Whether a pattern may match something of the upstream whose names begin so. */
+  readonly mayAllow: Test
+  readonly mayDeny: Test
+  readonly mayConfirm: Test
   readonly readOnly: boolean
 }
 
@@ -76,36 +78,54 @@ const check = (name: string, role: Role): void => {
   }
 }
 
-const compile = ({ allow = [], deny, confirm, readOnly = false }: Role): Compiled => ({
+const reaching =
+  (patterns: ReadonlyArray<string> = []): Test =>
+  (start) =>
+    patterns.some((pattern) => mayMatch(pattern, start))
+
+const compile = ({ allow, deny, confirm, readOnly = false }: Role): Compiled => ({
   allows: anyOf(allow),
   denies: anyOf(deny),
   confirms: anyOf(confirm),
-  reaches: (start) => allow.some((pattern) => mayMatch(pattern, start)),
+  mayAllow: reaching(allow),
+  mayDeny: reaching(deny),
+  mayConfirm: reaching(confirm),
   readOnly
 })
 
-/** Finds the roles of a caller, in a time that does not grow with the members. */
+/** Roles by the name of a caller or of a group. Finding them takes no longer with more names. */
+class Members {
+  readonly #byName = new Map<string, Array<Compiled>>()
+  readonly #byPattern: Array<readonly [Test, Compiled]> = []
+
+  add(member: string, role: Compiled): void {
+    if (member.includes("*")) this.#byPattern.push([matcherOf([member]), role])
+    else this.#byName.set(member, [...(this.#byName.get(member) ?? []), role])
+  }
+
+  rolesOf(name: string): ReadonlyArray<Compiled> {
+    const roles = [...(this.#byName.get(name) ?? [])]
+    for (const [matches, role] of this.#byPattern) if (matches(name)) roles.push(role)
+    return roles
+  }
+}
+
 const membership = (table: ReadonlyArray<Role>): ((call: Parameters<Decide>[0]) => ReadonlyArray<Compiled>) => {
-  const [byName, byGroup] = [new Map<string, Array<Compiled>>(), new Map<string, Array<Compiled>>()]
-  const byPattern: Array<readonly [Test, Compiled]> = []
+  const [callers, groups] = [new Members(), new Members()]
   for (const role of table) {
     const compiled = compile(role)
-    const add = (index: typeof byName, key: string): void => void index.set(key, [...(index.get(key) ?? []), compiled])
     for (const member of role.members) {
-      if (member.startsWith(group)) add(byGroup, member.slice(group.length).trim())
-      else if (member.includes("*")) byPattern.push([matcherOf([memberKey(member)]), compiled])
-      else add(byName, memberKey(member))
+      if (member.startsWith(group)) groups.add(member.slice(group.length).trim(), compiled)
+      else callers.add(memberKey(member), compiled)
     }
   }
   return ({ caller, auth }) => {
     if (caller === undefined) return []
-    const key = memberKey(caller)
-    const roles = [...(byName.get(key) ?? [])]
-    for (const [matches, role] of byPattern) if (matches(key)) roles.push(role)
-    const groups = auth?.claims?.groups
+    const [own, claim] = [callers.rolesOf(memberKey(caller)), auth?.claims?.groups]
     // Some providers write a lone group without the list.
-    if (groups !== undefined) for (const name of [groups].flat()) roles.push(...(byGroup.get(name as string) ?? []))
-    return roles
+    return claim === undefined
+      ? own
+      : [...own, ...[claim].flat().flatMap((name) => (typeof name === "string" ? groups.rolesOf(name) : []))]
   }
 }
 
@@ -114,13 +134,23 @@ const decisionOf = (roles: ReadonlyArray<Compiled>, name: string, writes: boolea
   return roles.some((role) => role.confirms(name)) ? "confirm" : "allow"
 }
 
+/** For a call that could be of any tool of an upstream. */
+const decisionOfAny = (roles: ReadonlyArray<Compiled>, start: string): Decision => {
+  if (!roles.some((role) => !role.readOnly && role.allows(`${start}*`) && !role.mayDeny(start))) return "deny"
+  return roles.some((role) => role.mayConfirm(start)) ? "confirm" : "allow"
+}
+
+/** An upstream that has tool search runs the tool that the arguments of this one name. */
+const isCarrier = (ownName: string): boolean =>
+  ownName.endsWith(callToolName) && !/[a-z\d]/i.test(ownName.at(-callToolName.length - 1) ?? "")
+
 const stricter = (one: Decision, other: Decision): Decision => (one === "allow" || other === "deny" ? other : one)
 
 /**
  * These tools of an upstream only give the rest of another's result. They come with any of its tools, as does the gateway's tool
  * that connects an account, which has no own name.
  */
-const followers = [readMoreName, waitToolName]
+const followers: ReadonlyArray<string> = [readMoreName, waitToolName]
 
 /** Throws `InvalidConfig` for a mistake in the table. */
 export const accessBy = (table: Readonly<Record<string, Role>>): Decide => {
@@ -134,14 +164,18 @@ export const accessBy = (table: Readonly<Record<string, Role>>): Decide => {
     const { kind, upstream, ownName, annotations } = item
     const writes = kind === "tool" && annotations.readOnlyHint !== true
     if (kind !== "tool" || upstream === undefined) return decisionOf(roles, name, writes)
-    if (ownName === undefined || (!writes && followers.some((follower) => ownName.endsWith(follower))))
-      return roles.some((role) => role.reaches(startOf(upstream)) && !role.denies(name)) ? "allow" : "deny"
+    if (ownName === undefined || (!writes && followers.includes(ownName)))
+      return roles.some((role) => role.mayAllow(startOf(upstream)) && !role.denies(name)) ? "allow" : "deny"
     const decision = decisionOf(roles, name, writes)
-    if (!ownName.endsWith(callToolName) || Object.keys(call.arguments).length === 0) return decision
-    // An upstream that has tool search runs the tool that the arguments name.
+    if (!isCarrier(ownName) || Object.keys(call.arguments).length === 0) return decision
     const { name: inner } = call.arguments
-    if (typeof inner !== "string" || inner.endsWith(callToolName)) return "deny"
-    return stricter(decision, decisionOf(roles, nameOf({ upstream, ownName: inner, name: inner }), true))
+    const isKnown = typeof inner === "string" && !isCarrier(inner)
+    return stricter(
+      decision,
+      isKnown
+        ? decisionOf(roles, nameOf({ upstream, ownName: inner, name }), true)
+        : decisionOfAny(roles, startOf(upstream))
+    )
   }
 }
 

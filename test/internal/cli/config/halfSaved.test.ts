@@ -88,6 +88,7 @@ describe("a YAML file that is cut short", () => {
   })
 
   const plain = servers + auth + roles.split("  careful")[0]
+  const [withArgs, denying] = [servers.split("    exclude")[0], plain.split("    readOnly")[0]]
   const newRole = "  guests:\n    members: [cy]\n    allow: [git_*]\n"
   it.each([
     ["a new role at the end", plain, plain + newRole, undefined],
@@ -95,7 +96,19 @@ describe("a YAML file that is cut short", () => {
     ["no last role", plain, plain.split("  support")[0], undefined],
     ["no last server", servers, servers.split("  files")[0], undefined],
     ["no last key", servers + auth, (servers + auth).split("    bob")[0], undefined],
-    ["another last pattern", servers, servers.replace("move*", "mov*"), undefined],
+    ["another last argument", withArgs, withArgs.replace("--read-only", "--ro"), undefined],
+    [
+      "a pattern put first, and the last one cut",
+      denying,
+      denying.replace("git_log\n      - git_blame", "git_show\n      - git_log"),
+      "it ends before roles.support.deny"
+    ],
+    [
+      "a pattern in the place of the last one",
+      denying,
+      denying.replace("git_blame", "git_show"),
+      "it ends before roles.support.deny"
+    ],
     ["another name for its last role", plain, plain.replace("support", "helpers"), undefined],
     ["another last value", plain, plain.replace("readOnly: true", "readOnly: false"), undefined],
     ["a restriction less in its middle", plain, plain.replace("      - git_blame\n", ""), undefined],
@@ -110,7 +123,7 @@ describe("a YAML file that is cut short", () => {
       "a new role, and nothing of what followed",
       plain,
       plain.split("  support")[0] + newRole,
-      "it ends before roles.support.deny"
+      "it ends before roles.guests.deny"
     ],
     ["a new role, and no longer the end mark", `${plain}...\n`, plain + newRole, "it no longer ends with the line ..."]
   ])("is told from one with %s", (_, before, after, sign) => {

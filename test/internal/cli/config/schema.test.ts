@@ -198,6 +198,12 @@ audit: "-"`)
     expect(warnings).toEqual([expect.stringContaining("c.yaml:1:14: apis.a.document is not pinned")])
   })
 
+  it("keeps a server's prefix while the other is disabled", () =>
+    expect(read(`${server}  off: { command: y, disabled: true }`).upstreams).toMatchObject([{ prefix: "files_" }]))
+
+  it("refuses our keys in TOML", () =>
+    expect(refusalOf('[mcp_servers.a]\ncommand = "x"\nexclude = ["b"]', "c.toml")).toContain("need JSON or YAML"))
+
   it("takes an anchor any number of times", () => {
     const roles = Array.from({ length: 200 }, (_, at) => `  r${at}: *r\n`).join("")
     expect(Object.keys(read(`${server}roles:\n  r: &r { members: [a] }\n${roles}`).own.roles)).toHaveLength(201)

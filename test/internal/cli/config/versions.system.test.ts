@@ -1,8 +1,9 @@
 /** The built command, while its config file and its key file change. */
-import { renameSync } from "node:fs"
+import { renameSync, rmSync } from "node:fs"
 import { describe, expect, it } from "vitest"
 import { clients, connectClient } from "../../../support/clients.ts"
 import { makeFolder } from "../../../support/folder.ts"
+import { isRunning } from "../../../support/gateway.ts"
 import { openSession, openSse, postStateless, readEvents, replyIn } from "../../../support/http.ts"
 import { bin, startHttp, startStdio } from "../../../support/process.ts"
 import { fixture, runToEnd } from "../../../support/programs.ts"
@@ -151,6 +152,31 @@ describe("a save of the config file", () => {
     expect(await statuses()).toEqual([401, 401, 401])
     expect(await proxy.change(`bob=${keyOf("bob")}\n`, "new.txt")).toContain("Reloaded")
     expect(await statuses()).toEqual([401, 200, 401])
+  })
+
+  it("loses no call that waits for its server to start, and ends a revoked caller's process", async () => {
+    // It says that it has begun, and waits for a file before it serves.
+    const wait = `console.error("begun"); while (!fs.existsSync(process.env.GO)) await timers.promises.setTimeout(20)`
+    const program = `import fs from "node:fs"; import timers from "node:timers"; ${wait}; await import(process.argv[1])`
+    const args = ["--input-type=module", "-e", program, fixture("upstream-older")]
+    const file = (GO, ...names) =>
+      `mcpServers:\n  s: ${entry({ args, env: { GO }, isolation: undefined })}\n${keysOf(...names)}`
+    const proxy = await serving({ "c.yaml": file("a", "ada", "bob"), a: "" })
+    const pidOf = async (name) => JSON.parse(textOf(await proxy.ask(name, call(1, "seen")))).pid
+    const begun = (count) => eventually(() => proxy.stderr.split("wrote: begun").length > count)
+    await proxy.namesOf("ada")
+    rmSync(proxy.save("a", ""))
+    const ofOldProcess = pidOf("bob")
+    await begun(2)
+    await proxy.change(file("b", "ada", "bob"))
+    const betweenSaves = pidOf("ada")
+    await begun(3)
+    await proxy.change(file("c", "ada", "bob"))
+    for (const name of ["a", "c"]) proxy.save(name, "")
+    const [old, ada, bob] = [await ofOldProcess, await betweenSaves, await pidOf("bob")]
+    await proxy.change(file("c", "ada"))
+    await eventually(() => !isRunning(old) && !isRunning(bob))
+    expect(await pidOf("ada")).toBe(ada)
   })
 
   it("keeps the last good servers if a new one cannot be opened, and says what needs a restart", async () => {

@@ -23,6 +23,7 @@ describe("roles", () => {
     engineers: { members: ["ada", "group:eng"], allow: ["*"], confirm: ["*_delete*"] },
     support: { members: ["bob", "eve", "Cy@Example.com"], allow: ["FILES_*"], deny: ["files_search*"], readOnly: true },
     searchers: { members: ["eve", "*@partner.example"], allow: ["files_search*", "my.wiki_get_page"] },
+    teams: { members: ["max", "group:team-*"], allow: ["git_*"] },
     careful: { members: ["eve"], confirm: ["files_read*", "git_*"] }
   })
 
@@ -53,6 +54,11 @@ describe("roles", () => {
     ["another server's template", as("bob"), item("template", "git"), "deny"],
     ["the tool that connects an account", as("al@partner.example"), tool("files"), "allow"],
     ["the pages of any tool", as("al@partner.example"), tool("files", "read_more", true), "allow"],
+    ["a name that only ends so", as("al@partner.example"), tool("files", "thread_more", true), "deny"],
+    ["a name that only ends as call_tool", { ...as("ada"), arguments: { id: 1 } }, tool("git", "recall_tool"), "allow"],
+    ["a call_tool that may run a delete", { ...as("ada"), arguments: { id: 1 } }, tool("git", "call_tool"), "confirm"],
+    ["a call_tool with nothing to keep out", { ...as("max"), arguments: { id: 1 } }, tool("git", "call_tool"), "allow"],
+    ["a pattern of groups", as("zoe", ["team-a"]), tool("git", "push"), "allow"],
     ["a tool of that name that writes", as("al@partner.example"), tool("files", "read_more"), "deny"],
     ["that of a server out of reach", as("bob"), tool("git"), "deny"]
   ])("decide on %s", (_, call, asked, decision) => expect(decide(call, asked)).toBe(decision))
