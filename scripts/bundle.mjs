@@ -26,7 +26,7 @@ const conditional = [
 /** Loaded only by those who use them, or only on some runtimes. Each is the start of a path under `src/`. */
 const apartPaths = [
   "(bin|index|Account|Admin|App|Auth|Cli|Gateway|Http|OpenApi|Redis|Skill|Testing|Toolkit)\\.ts",
-  "internal/(oauth|transport|client|cli|features/(accounts|admin|login|gateway|openapi|skills|testing|toolkit))/",
+  "internal/(oauth|transport|client|cli|features/(accounts|admin|login|gateway|openapi|roles|skills|testing|toolkit))/",
   "internal/features/(tasks|paging|search)/(?!extension|layer|settings|spec)",
   "internal/features/apps/(?!link)",
   "internal/base/(node|web|workerd|absent|outbound|undici|fetch)",

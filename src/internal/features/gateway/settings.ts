@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type { InvalidConfig } from "../../../Errors.ts"
 import { count, millis } from "../../base/bounds.ts"
 import { canonical } from "../../base/json.ts"
+import { isPrefix, prefixRule } from "../../base/names.ts"
 import { checkOptions, type Types } from "../../base/options.ts"
 import type { Authorize } from "../../client/http/remote.ts"
 import { type Filter, filterOf } from "../../server/catalog/filter.ts"
@@ -141,9 +142,7 @@ export const settingsOf: (
   } = options
   if (pins === "") return yield* invalid("pins", "must be the path of a file")
   if (pins !== undefined && name === undefined) return yield* invalid("name", "is needed, since pins are kept by name")
-  if (!/^[\w.-]{0,64}$/.test(prefix)) {
-    return yield* invalid("prefix", "must be at most 64 letters, digits, underscores, hyphens and dots")
-  }
+  if (!isPrefix(prefix)) return yield* invalid("prefix", prefixRule)
   if (isolation !== undefined && isolation !== "caller" && isolation !== "shared")
     return yield* invalid("isolation", 'must be "caller" or "shared"')
   const rules =

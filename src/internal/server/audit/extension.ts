@@ -44,7 +44,7 @@ export const audit = (claimStderr: ClaimStderr): Extension => ({
     )
     const writer = new Writer({
       sink: yield* sinkFor(core.options.audit!, claimStderr),
-      alwaysSettles: typeof core.options.audit === "string",
+      isFile: typeof core.options.audit === "string",
       memory: core.memory,
       services: Context.add(core.services, References.LogToStderr, true),
       warn: (line) => core.monitor.log.warn(line)

@@ -50,10 +50,10 @@ const inTime = (sending: Promise<unknown> | undefined): Promise<unknown> =>
 export interface WriterOptions {
   readonly sink: (record: AuditRecord) => unknown
   /**
-   * Whether the sink is waited for without a limit. A slow file or pipe still writes what it was given, so to try again would
-   * double the record, and to exit would lose it.
+   * Whether the sink is a file or stderr. A slow one still writes what it was given, so it is waited for without a limit. And it
+   * has nothing against any one record, though a disk that is nearly full takes a short one and not a long one.
    */
-  readonly alwaysSettles: boolean
+  readonly isFile: boolean
   readonly memory: Pool
   readonly services: Context.Context<never>
   /** Logs a warning, and folds those that are alike. */
@@ -155,7 +155,7 @@ export class Writer {
       this.#until(() => pending() === 0),
       Effect.promise(() => this.#retry())
     )
-    const limit = this.#options.alwaysSettles ? Infinity : millis
+    const limit = this.#options.isFile ? Infinity : millis
     return Effect.map(Effect.timeoutOption(Effect.interruptible(flushing), limit), () => {
       cancelLater(this.#timer)
       if (pending() > 0) this.#log(Effect.logError("The server is stopping before audit has taken every record"))
@@ -164,7 +164,7 @@ export class Writer {
   }
 
   #inTime(sending: Promise<unknown> | undefined): Promise<unknown> {
-    return this.#options.alwaysSettles ? Promise.resolve(sending) : inTime(sending)
+    return this.#options.isFile ? Promise.resolve(sending) : inTime(sending)
   }
 
   /** Undefined if the function has taken the record at once. */
@@ -220,7 +220,7 @@ export class Writer {
   /** A record that fails although another has just been written is at fault itself, and must not keep calls out for good. */
   async #retryInTurn(): Promise<void> {
     for (let next = this.#failed[0]; next !== undefined; next = this.#failed[0]) {
-      const isAtFault = this.#hasRecovered
+      const isAtFault = this.#hasRecovered && !this.#options.isFile
       this.#hasRecovered = false
       const isWritten = await this.#inTime(this.#send(next.record)).then(
         () => true,
