@@ -7,6 +7,8 @@ const suffixLength = 8
 export const withSuffix = (name: string, seed: string, maxLength: number): string =>
   `${name.slice(0, maxLength - suffixLength - 1)}_${digest(seed).replace(/\W/g, "").slice(0, suffixLength)}`
 
-export const isPrefix = (text: string): boolean => /^[\w.-]{0,64}$/.test(text)
+export const prefixPattern: RegExp = /^[\w.-]{0,64}$/
+
+export const isPrefix = (text: string): boolean => prefixPattern.test(text)
 
 export const prefixRule = "must be at most 64 letters, digits, underscores, hyphens and dots"

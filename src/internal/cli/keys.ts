@@ -1,7 +1,7 @@
 /** API keys as people write them down, and the table that holds them while a command runs. No message repeats a key. */
 import * as Latch from "effect/Latch"
 import { type Revocable, revoked } from "../dispatch/credentials.ts"
-import { lookupIn, objectionToTable } from "../transport/auth/apiKeys.ts"
+import { lookupIn, objectionToKey } from "../transport/auth/apiKeys.ts"
 import type { Identity } from "../transport/auth/verifier.ts"
 import { say } from "./terminal.ts"
 import { readText } from "./text.ts"
@@ -26,8 +26,8 @@ const slipIn = ({ caller, key }: Key): string | undefined => {
     return "lacks a caller or a key; write CALLER=KEY, with no spaces"
   if (/\s|,.*=|^["']|["']$/.test(key)) return "has a space, a quote or a second entry in its key"
   if (/^(?:\$[A-Z_]+|\$[{(].*|%\w+%|undefined|null)$/.test(key)) return "has a variable that was not filled in"
-  const objection = objectionToTable({ [key]: { caller: "-" } })
-  return objection?.replace(' for "-"', "")
+  const objection = objectionToKey(key)
+  return objection && `has a key ${objection}`
 }
 
 const keyOf = (entry: string, place: string): Key => {
@@ -84,8 +84,7 @@ export class KeyTable {
 
   /**
    * Throws if one of these keys cannot be used, and else gives the function that puts them in the place of their parts, and says if
-   * any has changed. With
-   * `mayBeCut`, their file may still be being written.
+   * any has changed. With `mayBeCut`, their file may still be being written.
    */
   prepare(parts: Readonly<Record<string, ReadonlyArray<Key>>>, mayBeCut = false): () => boolean {
     const earlier = new Map<string, Key>()

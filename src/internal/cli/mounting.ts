@@ -30,16 +30,31 @@ export type Mounter = (upstream: Upstream, names: ReadonlyArray<string | undefin
 export const withoutUndefined = <O extends object>(options: O): O =>
   Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as O
 
+interface Patterns {
+  readonly include: ReadonlyArray<string> | undefined
+  /** The spellings of each pattern, beginning with the one that is written. */
+  readonly exclude: ReadonlyArray<ReadonlyArray<string>>
+}
+
+/** The patterns of a server's own entry, as they apply to its own names. `prefix` is that of the flag. */
+export const patternsOf = (upstream: Upstream, prefix: string): Patterns => {
+  const { include, exclude = [] } = upstream.options ?? {}
+  return {
+    include: upstream.include ?? include?.flatMap((pattern) => includedBy(pattern, prefix, upstream)),
+    exclude: exclude.map((pattern) => spellingsOf(pattern, upstream.prefix ?? "", upstream.name))
+  }
+}
+
 /** What a server's own entry says wins over a flag, and both of their patterns apply. */
 export const mounter = ({ options, prefix = "", include, exclude = [], signingIn, keepsPins }: ForAll): Mounter => {
   const rulesFor = ruleMaker(exclude, prefix)
   return (upstream, names) => {
-    const { name, target, options: { include: ownInclude, exclude: ownExclude = [], ...own } = {} } = upstream
+    const { name, target, options: own = {} } = upstream
     const ofFlags = include?.flatMap((pattern) => includedBy(pattern, prefix, upstream))
-    const ofFile = upstream.include ?? ownInclude?.flatMap((pattern) => includedBy(pattern, prefix, upstream))
+    const ofFile = patternsOf(upstream, prefix)
     const differsByCaller = "oauth" in target || Object.values(target).some((value) => typeof value === "function")
-    const ownRules = ownExclude.map((pattern) =>
-      new Exclusion("exclude", pattern, differsByCaller).rule(spellingsOf(pattern, upstream.prefix ?? "", name), true)
+    const ownRules = ofFile.exclude.map((spellings) =>
+      new Exclusion("exclude", spellings[0]!, differsByCaller).rule(spellings, true)
     )
     return sourceOf(
       target,
@@ -50,7 +65,8 @@ export const mounter = ({ options, prefix = "", include, exclude = [], signingIn
         ...withoutUndefined(own),
         name,
         prefix: prefix + (upstream.prefix ?? ""),
-        include: ofFile?.filter(filterOf(ofFlags).allows) ?? ofFlags
+        include: ofFile.include?.filter(filterOf(ofFlags).allows) ?? ofFlags,
+        exclude: undefined
       },
       {
         rules: [...rulesFor(name, names), ...ownRules],

@@ -1,9 +1,6 @@
 /** `sluice-mcp pin`. */
 import { createInterface } from "node:readline"
-import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import { canonical, cut, quote } from "../base/json.ts"
 import { messageOf } from "../base/mistake.ts"
 import { digest } from "../base/platform.ts"
@@ -31,15 +28,14 @@ import { checkTarget } from "../features/gateway/target.ts"
 import { capabilitiesOf } from "../features/gateway/terms.ts"
 import { filterOf } from "../server/catalog/filter.ts"
 import { SharedFile } from "../store/file.ts"
-import { exit } from "../transport/stdio/stdio.ts"
 import { readConfig, type Upstream } from "./config/read.ts"
 import { differenceOf } from "./difference.ts"
-import { fail, type FlagTable, helpFlag, helpOn, orUsage, parse, print, type Values } from "./flags.ts"
+import { type FlagTable, helpFlag, helpOn, orUsage, parse, print, type Values } from "./flags.ts"
 import { identity } from "./identity.ts"
-import { includedBy, spellingsOf } from "./patterns.ts"
+import { patternsOf } from "./mounting.ts"
 import { secondsOf, signingIn } from "./target.ts"
 import { line, say } from "./terminal.ts"
-import { Mistaken } from "./visit.ts"
+import { Mistaken, printing } from "./visit.ts"
 
 const table = {
   config: { type: "string", help: ["--config FILE", "the proxy's file, which names the pins file under pins"] },
@@ -100,11 +96,8 @@ const lookAt = Effect.fnUntraced(function* (upstream: Upstream, onStderr: (text:
 
 const changesOf = (upstream: Upstream, pins: ServerPins, listed: ServerPins, withheld: ServerPins): Array<Change> => {
   const server = upstream.name!
-  const { allows } = filterOf(
-    upstream.include ?? upstream.options?.include?.flatMap((pattern) => includedBy(pattern, "", upstream)),
-    upstream.options?.exclude?.flatMap((pattern) => spellingsOf(pattern, upstream.prefix ?? "", server)),
-    upstream.exclude
-  )
+  const { include, exclude } = patternsOf(upstream, "")
+  const { allows } = filterOf(include, exclude.flat(), upstream.exclude)
   // A server that lists nothing at all may not be ready.
   const isReady = Boolean(listed.tools?.length || listed.prompts?.length)
   return pinKinds.flatMap((kind) => {
@@ -254,13 +247,10 @@ export const main = (name: string, args: ReadonlyArray<string>): void =>
     if (values.config === undefined) throw new Error("Give --config FILE")
     if (values.check && values.accept !== undefined) throw new Error("Give one of --check and --accept")
     process.stdout.on("error", () => {})
-    NodeRuntime.runMain(pin(values, [...words, ...rest], secondsOf(values.timeout ?? "120")), {
-      disableErrorReporting: true,
-      teardown: (end) => {
-        if (Exit.isSuccess(end)) return exit(end.value as number)
-        if (Cause.hasInterruptsOnly(end.cause)) return exit(130)
-        const error = Cause.squash(end.cause)
-        fail(name, line(messageOf(error)), error instanceof Mistaken ? 2 : 1)
-      }
-    })
+    const work = pin(values, [...words, ...rest], secondsOf(values.timeout ?? "120"))
+    printing(
+      name,
+      Infinity,
+      Effect.map(work, (code) => ({ text: "", code }))
+    )
   })

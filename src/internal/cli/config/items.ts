@@ -27,10 +27,7 @@ const placed = (source: Source, field: Field): Source => ({
 /** An entry as it is written, with the accounts that it names. */
 const writtenAs = (field: Field): ReadonlyArray<unknown> => {
   const { root } = field.document
-  const names = [
-    ...referencesIn(JSON.stringify(field.value, (_, value) => (typeof value === "bigint" ? "" : value))),
-    objectOrEmpty(field.value).account
-  ]
+  const names = [...referencesIn(JSON.stringify(field.value)), objectOrEmpty(field.value).account]
   return [
     field.key,
     field.value,

@@ -6,7 +6,7 @@ import * as Testing from "../../../Testing.ts"
 import { type JsonObject, quote } from "../../base/json.ts"
 import type { ListKind } from "../../client/session.ts"
 import { mountsOf } from "../../features/gateway/mounts.ts"
-import { accessBy } from "../../features/roles/roles.ts"
+import { accessBy, group } from "../../features/roles/roles.ts"
 import { identity } from "../identity.ts"
 import { limitsFrom } from "../serving.ts"
 import { say } from "../terminal.ts"
@@ -21,8 +21,6 @@ export interface Preview {
   /** What is wrong with the file, as far as the lists show it. */
   readonly faults: () => ReadonlyArray<string>
 }
-
-const group = "group:"
 
 /** `members` are a caller's name and groups, as a role has them. With none, no role is applied. */
 export const preview: (file: string, members: ReadonlyArray<string>) => Effect.Effect<Preview, unknown, Scope.Scope> =

@@ -4,6 +4,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { isObject, type JsonObject, objectOrEmpty, typeOf } from "../../base/json.ts"
+import { prefixPattern } from "../../base/names.ts"
 import { type Field, nameOf } from "./document.ts"
 import type { Path } from "./syntax.ts"
 
@@ -53,7 +54,7 @@ export const millisOf = (time: typeof Time.Type): number => {
 
 const policy = {
   prefix: optional(
-    like(/^[\w.-]{0,64}$/, "at most 64 letters, digits, _, - and ."),
+    like(prefixPattern, "at most 64 letters, digits, _, - and ."),
     "Goes before each name. The default is the server's name and _, unless it is the only server."
   ),
   include: optional(Words, "Serves only the names that match. * matches any text."),

@@ -44,7 +44,8 @@ interface Compiled {
 
 const types: Types<Role> = { members: "array", allow: "array", deny: "array", confirm: "array", readOnly: "boolean" }
 
-const group = "group:"
+/** How a member begins that names a group. */
+export const group = "group:"
 
 /** A served name has `_` in the place of other punctuation, and a pattern may be written either way. */
 const spelled = (text: string): string => folded(text.replace(/[^\p{L}\p{N}*-]/gu, "_"))

@@ -9,6 +9,14 @@ import type { Identity } from "./verifier.ts"
 export const isPlaceholder = (key: string): boolean =>
   /^(?:undefined|null|\$\{.*\}|\$[A-Z][A-Z_]*|%[A-Z][A-Z_]*%|<.*>)$/.test(key)
 
+/** Goes after words that name the key. */
+export const objectionToKey = (pasted: string): string | undefined => {
+  const key = unwrapKey(pasted)
+  if (key === undefined || !/^[!-~]+$/.test(key))
+    return "that is empty, or has a space, a quote or a character that is not ASCII inside it"
+  return isPlaceholder(key) ? 'that is "undefined" or another placeholder; check that its variable is set' : undefined
+}
+
 const objectionToEntry = (pasted: string, owner: unknown, earlier: Set<string>): string | undefined => {
   if (!isObject(owner) || typeof owner.caller !== "string" || owner.caller === "") {
     return 'must map each key to its owner, such as { [key]: { caller: "ada" } }'
@@ -19,11 +27,9 @@ const objectionToEntry = (pasted: string, owner: unknown, earlier: Set<string>):
   if (!Array.isArray(scopes) || !scopes.every((scope) => typeof scope === "string" && isScope(scope))) {
     return `${entry} whose scopes are not an array of scopes, such as ["read"]`
   }
-  const key = unwrapKey(pasted)
-  if (key === undefined || !/^[!-~]+$/.test(key)) {
-    return `${entry} that is empty, or has a space, a quote or a character that is not ASCII inside it`
-  }
-  if (isPlaceholder(key)) return `${entry} that is "undefined" or another placeholder; check that its variable is set`
+  const objection = objectionToKey(pasted)
+  if (objection !== undefined) return `${entry} ${objection}`
+  const key = unwrapKey(pasted)!
   if (earlier.has(key)) return `${entry} that is in the table twice`
   earlier.add(key)
   return undefined
